@@ -1,0 +1,141 @@
+import { FatalError, RecordError, show } from 'millrace';
+import { CellReader, type Convention } from './cell-reader.ts';
+import type { Column } from './columns.ts';
+import type { DateOrder } from './dates.ts';
+import { type Layout, simplify } from './layout.ts';
+import type { DecimalMark } from './numbers.ts';
+import type { Rows } from './rows.ts';
+
+export interface CellSettings {
+  columns: Record<string, Column> | undefined;
+  trim: boolean;
+  decimalMark: DecimalMark | undefined;
+  dateOrder: DateOrder | undefined;
+}
+
+interface Field {
+  name: string;
+  /** Its index in a row. */
+  at: number;
+  reader: CellReader;
+}
+
+const TEXT: Column = { type: 'text', nullable: false };
+
+/** Makes a record of each row: an object by its columns, or an array if the file has neither header nor columns. */
+export class RecordMaker {
+  readonly #width: number;
+  readonly #widthSource: string;
+  readonly #trim: boolean;
+  readonly #fields: Field[];
+  /** Columns that the header gives no name. They must stay empty, or their cells would be lost. */
+  readonly #unnamed: number[];
+  /** Copies of one object share its layout, which is faster than adding fields one by one. */
+  readonly #blank: Record<string, unknown>;
+
+  constructor(
+    { names, width }: Layout,
+    settings: CellSettings,
+    conventions: readonly (Convention | null)[],
+    file: string,
+  ) {
+    const { columns = {}, decimalMark, dateOrder } = settings;
+    const declared = Object.keys(columns);
+    const placed = names ? placeByHeader(declared, names, file) : declared.map((name, at) => ({ name, at }));
+    this.#width = names || declared.length === 0 ? width : declared.length;
+    this.#widthSource = names ? 'the header has' : declared.length > 0 ? 'the columns are' : 'the others have';
+    this.#trim = settings.trim;
+    this.#fields = placed.map(({ name, at }) => {
+      const column = Object.hasOwn(columns, name) ? columns[name]! : TEXT;
+      return {
+        name,
+        at,
+        reader: new CellReader(
+          name,
+          column,
+          (column.type === 'date' ? dateOrder : decimalMark) ?? conventions[at] ?? undefined,
+        ),
+      };
+    });
+    this.#unnamed = [...(names?.keys() ?? [])].filter((at) => !placed.some((field) => field.at === at));
+    this.#blank = Object.fromEntries(placed.map(({ name }) => [name, null]));
+  }
+
+  /** By column, what its cells have settled. */
+  get conventions(): (Convention | null)[] {
+    const conventions = Array.from({ length: this.#width }, (): Convention | null => null);
+    for (const { at, reader } of this.#fields) conventions[at] = reader.convention ?? null;
+    return conventions;
+  }
+
+  make(rows: Rows, index: number): unknown {
+    const row = rows.cells[index]!;
+    if (row.length !== this.#width) {
+      throw new RecordError(
+        `the row has ${row.length} ${row.length === 1 ? 'field' : 'fields'}, but ${this.#widthSource} ${this.#width}: ${show(rows.raw(index))}`,
+      );
+    }
+    if (this.#trim)
+      for (let at = 0; at < row.length; at++) if (isPadded(row[at]!)) row[at] = unpad(row[at]!, rows.raw(index));
+    for (const at of this.#unnamed) {
+      if (row[at] !== '')
+        throw new RecordError(`field ${at + 1} is ${show(row[at])}, but the header gives that column no name`);
+    }
+    const fields = this.#fields;
+    if (fields.length === 0) return row;
+    const record = { ...this.#blank };
+    for (let next = 0; next < fields.length; next++) {
+      const { name, at, reader } = fields[next]!;
+      record[name] = reader.read(row[at]!);
+    }
+    return record;
+  }
+
+  /** Lets each column that is still unsettled learn from rows that lie ahead. */
+  lookAhead(rows: readonly string[][]): void {
+    for (const { at, reader } of this.#fields) {
+      for (const row of rows) if (row.length === this.#width) reader.learnFrom(row[at]!);
+      reader.hasLookedAhead = true;
+    }
+  }
+}
+
+/** The declared columns in their order, and then the others. An unnamed first column is the index that data frames write. */
+function placeByHeader(declared: string[], header: string[], file: string): { name: string; at: number }[] {
+  const names = header.map((name, at) => name || (at === 0 && declared.length === 0 ? 'column_1' : ''));
+  const repeated = (name: string): FatalError =>
+    new FatalError(`${file}: the header has the column ${show(name)} more than once: ${show(header)}`);
+  const seen = new Set<string>();
+  for (const name of names) {
+    if (name !== '' && seen.has(name)) throw repeated(name);
+    seen.add(name);
+  }
+  const simple = names.map(simplify);
+  const placed = declared.map((name) => {
+    const at = names.includes(name) ? names.indexOf(name) : simple.indexOf(simplify(name));
+    if (at === -1) throw new FatalError(`${file}: the header has no column ${show(name)}. It has ${show(header)}`);
+    if (names[at] !== name && simple.lastIndexOf(simple[at]!) !== at) throw repeated(name);
+    return { name, at };
+  });
+  const taken = new Set(placed.map(({ at }) => at));
+  if (taken.size < placed.length)
+    throw new FatalError(`${file}: two declared columns match the same one in the header: ${show(header)}`);
+  return [
+    ...placed,
+    ...names.map((name, at) => ({ name, at })).filter(({ name, at }) => name !== '' && !taken.has(at)),
+  ];
+}
+
+function isPadded(cell: string): boolean {
+  if (cell === '') return false;
+  const first = cell.charCodeAt(0);
+  const last = cell.charCodeAt(cell.length - 1);
+  return first <= 32 || last <= 32 || first === 0xa0 || last === 0xa0;
+}
+
+/** Space inside quotes is part of the value. Space before an opening quote keeps the tokenizer from seeing the quotes. */
+function unpad(cell: string, raw: string): string {
+  if (raw.includes(`"${cell.replaceAll('"', '""')}"`)) return cell;
+  const text = cell.trim();
+  return !cell.startsWith('"') && /^"[^]*"$/.test(text) ? text.slice(1, -1).replaceAll('""', '"') : text;
+}

@@ -1,0 +1,31 @@
+import { open, stat } from 'node:fs/promises';
+import { codeOf, RefusedError } from 'millrace';
+
+/** Undefined if there is no such file. */
+export async function sizeOf(path: string): Promise<number | undefined> {
+  try {
+    return (await stat(path)).size;
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw error;
+  }
+}
+
+/** A new name survives a power cut only once its folder has been synced. Windows has no way to do so. */
+export async function syncFolder(path: string): Promise<void> {
+  if (process.platform === 'win32') return;
+  const folder = await open(path);
+  await folder.sync().finally(() => folder.close());
+}
+
+export function foreignFile(path: string): RefusedError {
+  return new RefusedError(
+    `${path} exists, and this instance of the job didn't write it. Move it away, or let the sink replace it with overwrite: true`,
+  );
+}
+
+export function lostOutput(path: string): RefusedError {
+  return new RefusedError(
+    `the output that the job has committed to ${path} is gone or has changed. Put it back to resume, or pass --new-instance to start over`,
+  );
+}

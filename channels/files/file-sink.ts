@@ -1,0 +1,69 @@
+import { mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { type RefusedRow, RefusedError, RowsRefusedError, type Sink, type SinkContext } from 'millrace';
+import type { CommittedFile } from './committed-file.ts';
+import { GrowingFile } from './growing-file.ts';
+import type { Place } from './place.ts';
+import { StagedFile } from './staged-file.ts';
+
+/** Turns rows into text. */
+export interface TextFormat<T> {
+  /** `fields` is what the last committed call returned, and is undefined for the first rows of the file. */
+  format(rows: readonly T[], fields: string[] | undefined, context: SinkContext): { text: string; fields?: string[] };
+  /** The text of a file that got no rows. */
+  empty?(context: SinkContext): string;
+}
+
+export interface FileReceipt {
+  written: unknown;
+  fields?: string[] | undefined;
+}
+
+/** A finite job's file appears when it is complete. A polling job's never is, so it grows with each commit. */
+export function fileSink<T>(
+  { path, identity, name }: Place,
+  overwrite: boolean,
+  format: TextFormat<T>,
+): Sink<T, FileReceipt> {
+  return {
+    identity,
+    async openWriter(context) {
+      if (path === undefined) throw new RefusedError(`${name} is a URL, but only a path can be written to`);
+      await mkdir(dirname(path), { recursive: true });
+      const settings = { overwrite, emptyText: format.empty?.(context) ?? '' };
+      const file: CommittedFile<unknown> = await (context.polling ? GrowingFile : StagedFile).open(
+        path,
+        settings,
+        context,
+        context.receipt?.written as never,
+      );
+      let fields = context.receipt?.fields;
+      return {
+        async commit(rows) {
+          const formatted = format.format(rows, fields, context);
+          return { written: await file.append(formatted.text), fields: formatted.fields };
+        },
+        committed(receipt) {
+          ({ fields } = receipt);
+          return file.committed(receipt.written);
+        },
+        close: (complete) => file.close(complete),
+      };
+    },
+  };
+}
+
+/** Formats each row, or refuses those that can't be. */
+export function formatEach<T, Formatted>(rows: readonly T[], format: (row: T) => Formatted): Formatted[] {
+  const formatted: Formatted[] = [];
+  const refused: RefusedRow[] = [];
+  for (let index = 0; index < rows.length; index++) {
+    try {
+      formatted.push(format(rows[index]!));
+    } catch (error) {
+      refused.push({ index, error });
+    }
+  }
+  if (refused.length > 0) throw new RowsRefusedError(refused);
+  return formatted;
+}

@@ -1,0 +1,84 @@
+import { TextDecoder } from 'node:util';
+import { type BadRecord, type ChannelContext, option, type Reader, RefusedError, type Source } from 'millrace';
+import type { Place } from './place.ts';
+import { type TextMark, TextStream } from './text-stream.ts';
+
+/** Records, keyed by the line on which each starts. */
+export interface Records<T> {
+  values: T[];
+  keys: number[];
+  bad: BadRecord[];
+}
+
+/** Takes one format's records from the front of a text. */
+export interface RecordReader<T, Learned> {
+  /** At most `max` records, and perhaps none. Undefined at the end of the text. */
+  next(max: number): Promise<Records<T> | undefined>;
+  /** What it has found out about the file, which a resumed reader is given. */
+  readonly learned: Learned;
+}
+
+export interface TextPosition<Learned> extends TextMark {
+  learned: Learned;
+}
+
+export type OpenRecords<T, Learned> = (
+  text: TextStream,
+  learned: Learned | undefined,
+  context: ChannelContext,
+) => Promise<RecordReader<T, Learned>>;
+
+export const encodingOption = option.withDefault(
+  option.define("an encoding such as 'utf-8', 'windows-1252' or 'utf-16le'", (value) => {
+    try {
+      return new TextDecoder(value as string).encoding;
+    } catch {
+      return undefined;
+    }
+  }),
+  'utf-8',
+);
+
+/** A resumable source over a text file. Its fingerprint is the digest of the text. */
+export function textSource<T, Learned>(
+  place: Place,
+  encoding: string,
+  openRecords: OpenRecords<T, Learned>,
+): Source<T, TextPosition<Learned>> {
+  return {
+    identity: place.identity,
+    place: (line) => `${place.name} line ${line}`,
+
+    async openReader(context, position) {
+      if (context.polling)
+        throw new RefusedError(`${place.name} is a file, which has an end. Use read() for it, not poll()`);
+      const text = await TextStream.open(place, encoding, context.signal);
+      if (position) await text.resume(position);
+      return pagesOf(text, await openRecords(text, position?.learned, context));
+    },
+
+    async fingerprint({ signal }) {
+      const text = await TextStream.open(place, encoding, signal);
+      await text.skipTo(Infinity).finally(() => text.close());
+      return text.mark.digest;
+    },
+  };
+}
+
+function pagesOf<T, Learned>(text: TextStream, records: RecordReader<T, Learned>): Reader<T, TextPosition<Learned>> {
+  let { offset } = text.mark;
+  let hasGivenPage = false;
+  return {
+    async read(max) {
+      // Even an empty file gives one page, so that its fingerprint commits.
+      const page = (await records.next(max)) ?? (hasGivenPage ? undefined : { values: [] });
+      if (!page) return 'end';
+      hasGivenPage = true;
+      const { mark, fraction } = text;
+      const bytes = mark.offset - offset;
+      offset = mark.offset;
+      return { ...page, position: { ...mark, learned: records.learned }, bytes, fraction, fingerprint: mark.digest };
+    },
+    close: () => text.close(),
+  };
+}

@@ -1,0 +1,16 @@
+import { RecordError } from 'millrace';
+
+/** The provider refused one call for what it asked. Catch it to handle a status such as 404 yourself. */
+export class HttpError extends RecordError {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Whether the same request may well succeed later. */
+export function isTransient(status: number): boolean {
+  return status === 408 || status === 429 || (status >= 500 && status !== 501 && status !== 505);
+}

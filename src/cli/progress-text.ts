@@ -1,0 +1,63 @@
+import { formatDuration } from '../core/duration.ts';
+import type { Progress } from '../jobs/execution.ts';
+import type { Summary, Tally } from '../jobs/summary.ts';
+import { formatCount } from './output.ts';
+
+const BAR_WIDTH = 24;
+
+export function formatProgress(progress: Progress, elapsed: number, rate: number): string {
+  const { fraction, fractionAtStart, queues, waitingFor } = progress;
+  const lines = [
+    `${formatTally(progress)}, ${rate < 10 ? rate.toFixed(1) : formatCount(rate)} written/s, ${formatDuration(Math.round(elapsed / 1000) * 1000)}`,
+  ];
+  if (fraction !== undefined) {
+    const left =
+      fraction > fractionAtStart && fraction < 1
+        ? `, ${formatDuration(Math.ceil((elapsed * (1 - fraction)) / (fraction - fractionAtStart) / 1000) * 1000)} left`
+        : '';
+    lines.unshift(`${bar(fraction)} ${Math.floor(fraction * 100)}% read${left}`);
+  }
+  for (const { name, depth, capacity, consumers } of queues) {
+    lines.push(
+      `queue ${name}: depth ${formatCount(depth)} of ${formatCount(capacity)}, ${counted(consumers, 'consumer')}`,
+    );
+  }
+  if (waitingFor) lines.push(waitingFor);
+  return lines.join('\n');
+}
+
+export function formatSummary(summary: Summary): string {
+  const { job, status, error, completedBefore, execution, durationMs, deadLetters } = summary;
+  if (completedBefore) return `${job} has completed before, so nothing was run. Pass --new-instance to run it again.`;
+  const lines =
+    execution && status !== 'refused'
+      ? [`${job} ${status} after ${formatDuration(durationMs)}: ${formatTally(summary)}`]
+      : [];
+  if (status === 'stopped') lines.push('The same command resumes it.');
+  if (deadLetters > 0 && !error) lines.push(`See the dead letters with: millrace dead-letters ${job}`);
+  if (error) lines.push(`error: ${error.message}`, ...usersFrames(error.stack));
+  return lines.join('\n');
+}
+
+function formatTally({ read, written, filtered, deadLetters }: Tally): string {
+  const counts = [`${formatCount(read)} read`, `${formatCount(written)} written`];
+  if (filtered > 0) counts.push(`${formatCount(filtered)} filtered`);
+  if (deadLetters > 0) counts.push(counted(deadLetters, 'dead letter'));
+  return counts.join(', ');
+}
+
+/** Where in the user's code an error was thrown: the top of its stack. */
+function usersFrames(stack = ''): string[] {
+  return stack
+    .split('\n')
+    .filter((line) => /^\s+at /.test(line) && !line.includes('node:'))
+    .slice(0, 1);
+}
+
+function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+function bar(fraction: number): string {
+  return `[${'#'.repeat(Math.floor(fraction * BAR_WIDTH)).padEnd(BAR_WIDTH, '.')}]`;
+}

@@ -1,0 +1,16 @@
+import { Option } from 'commander';
+import type { Store } from '../core/store.ts';
+import { openStore } from '../store/open-store.ts';
+
+export function storeOption(near: string): Option {
+  return new Option(
+    '--store <url>',
+    `sqlite:PATH or memory: (default: $MILLRACE_STORE, or .millrace/store.db beside the package.json nearest to ${near})`,
+  );
+}
+
+/** For commands that only look, and so create no store. */
+export async function withExistingStore(url: string | undefined, use: (store: Store) => Promise<void>): Promise<void> {
+  const store = await openStore(url, { create: false });
+  await use(store).finally(() => store.close());
+}

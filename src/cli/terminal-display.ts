@@ -1,0 +1,60 @@
+import { createLogUpdate } from 'log-update';
+import { createLogger } from '../jobs/log.ts';
+import type { Display } from './display.ts';
+import { printable } from './output.ts';
+import { formatProgress, formatSummary } from './progress-text.ts';
+
+const REDRAW_EVERY = 200;
+
+/** The rate is taken over this many redraws. */
+const RATE_SAMPLES = 10;
+
+const LEVEL_PREFIXES: Record<number, string> = { 40: 'warning: ', 50: 'error: ', 60: 'error: ' };
+
+export function terminalDisplay(): Display {
+  // Hiding the cursor would leave it hidden after a kill.
+  const live = createLogUpdate(process.stderr, { showCursor: true });
+  let timer: NodeJS.Timeout | undefined;
+  const say = (text: string): void => {
+    live.clear();
+    process.stderr.write(`${printable(text)}\n`);
+  };
+  return {
+    log: createLogger({ write: (line) => say(formatLogLine(line)) }),
+    watch(execution) {
+      const startedAt = performance.now();
+      const samples = [{ at: startedAt, written: 0 }];
+      timer = setInterval(() => {
+        const progress = execution.progress();
+        const at = performance.now();
+        const oldest = samples[0]!;
+        if (samples.push({ at, written: progress.written }) > RATE_SAMPLES) samples.shift();
+        live(
+          printable(
+            formatProgress(progress, at - startedAt, ((progress.written - oldest.written) * 1000) / (at - oldest.at)),
+          ),
+        );
+      }, REDRAW_EVERY).unref();
+    },
+    finish(summary) {
+      clearInterval(timer);
+      say(formatSummary(summary));
+    },
+  };
+}
+
+function formatLogLine(line: string): string {
+  const {
+    level,
+    msg = '',
+    time: _time,
+    pid: _pid,
+    hostname: _hostname,
+    job: _job,
+    ...fields
+  } = JSON.parse(line) as { level: number; msg?: string; [field: string]: unknown };
+  const details = Object.entries(fields).map(
+    ([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
+  );
+  return `${LEVEL_PREFIXES[level] ?? ''}${msg}${details.length > 0 ? `  (${details.join(', ')})` : ''}`;
+}

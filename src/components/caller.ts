@@ -1,0 +1,125 @@
+import { backoffDelay } from '../core/backoff.ts';
+import { callInScope } from '../core/call-scope.ts';
+import { sleep } from '../core/clock.ts';
+import type { StageContext } from '../core/component.ts';
+import type { Duration } from '../core/duration.ts';
+import { kindOf, messageOf } from '../core/errors.ts';
+import { option } from '../core/options.ts';
+import type { Origin } from '../core/origin.ts';
+import type { Consumers } from '../throttle/consumers.ts';
+import { Limiter } from '../throttle/limiter.ts';
+import type { Rate } from '../throttle/rate.ts';
+import { Call, type CallSite, type MessageContext } from './call.ts';
+
+export type MessageFunction<In, Out> = (message: In, context: MessageContext) => Out | PromiseLike<Out>;
+
+export interface CallOptions {
+  /** The stage's id in counts, logs and state. */
+  name?: string;
+  /** How long one attempt may take, not counting waits for a rate limit. */
+  timeout?: Duration;
+  retry?: RetryOptions;
+}
+
+export interface RetryOptions {
+  /** Attempts in all, the first included. */
+  maxAttempts: number;
+  /** The longest wait after the first failure (default `200ms`). It doubles each time, with jitter. */
+  backoff?: Duration;
+  /** Default `30s`. */
+  maxBackoff?: Duration;
+}
+
+export const callOptions = {
+  name: option.optional(option.name),
+  timeout: option.optional(option.positiveDuration),
+  retry: option.optional(
+    option.object({
+      maxAttempts: option.wholeNumber(1),
+      backoff: option.withDefault(option.duration, '200ms'),
+      maxBackoff: option.withDefault(option.duration, '30s'),
+    }),
+  ),
+};
+
+export interface CallSettings {
+  timeout?: number | undefined;
+  retry?: ReturnType<typeof callOptions.retry>;
+  /** What the queue in front of the stage sets. */
+  consumers?: Consumers | undefined;
+  rate?: Rate | undefined;
+}
+
+/** An error of a user's function is the message's fault unless it is classed otherwise. */
+export function isRecordError(error: unknown): boolean {
+  return (kindOf(error) ?? 'record') === 'record';
+}
+
+/** Calls a user's function with its timeout, retries and rate, and waits out outages. */
+export class Caller<In, Out> implements CallSite {
+  readonly stage: StageContext;
+  readonly timeout: number | undefined;
+  readonly consumers: Consumers | undefined;
+  readonly #fn: MessageFunction<In, Out>;
+  readonly #retry: CallSettings['retry'];
+  readonly #limiter: Limiter | undefined;
+
+  constructor(stage: StageContext, fn: MessageFunction<In, Out>, { timeout, retry, consumers, rate }: CallSettings) {
+    this.stage = stage;
+    this.timeout = timeout;
+    this.consumers = consumers;
+    this.#fn = fn;
+    this.#retry = retry;
+    this.#limiter = rate && new Limiter(rate);
+  }
+
+  /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
+  call(message: In, origin: Origin): Out | Promise<Out> {
+    const first = this.#attempt(message, origin, 1);
+    return isThenable(first) ? this.#settle(first, message, origin) : first;
+  }
+
+  #attempt(message: In, origin: Origin, attempt: number): Out | PromiseLike<Out> {
+    const call = new Call(this, origin, attempt);
+    if (!this.#limiter) return this.#invoke(message, call);
+    return call.heldUp(this.#limiter.acquire({ signal: this.stage.signal })).then(() => this.#invoke(message, call));
+  }
+
+  #invoke(message: In, call: Call): Out | PromiseLike<Out> {
+    try {
+      const result = callInScope(this.#fn, message, call);
+      return isThenable(result) ? call.within(result) : result;
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
+  }
+
+  async #settle(first: PromiseLike<Out>, message: In, origin: Origin): Promise<Out> {
+    const { stage } = this;
+    let attempt = 1;
+    let outage: { since: number; tries: number } | undefined;
+    for (let result: Out | PromiseLike<Out> = first; ; result = this.#attempt(message, origin, attempt)) {
+      try {
+        return await result;
+      } catch (error) {
+        stage.signal.throwIfAborted();
+        if (kindOf(error) === 'outage') {
+          outage ??= { since: stage.clock.now(), tries: 0 };
+          await new Call(this, origin, attempt).heldUp(stage.waitOutOutage(error, outage.since, ++outage.tries));
+        } else if (this.#retry && attempt < this.#retry.maxAttempts && isRecordError(error)) {
+          outage = undefined;
+          const wait = backoffDelay(attempt, { initial: this.#retry.backoff, max: this.#retry.maxBackoff });
+          stage.log.debug({ place: stage.placeOf(origin), attempt, wait }, `will retry: ${messageOf(error)}`);
+          await sleep(stage.clock, wait, stage.signal);
+          attempt++;
+        } else {
+          throw error;
+        }
+      }
+    }
+  }
+}
+
+function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === 'function';
+}

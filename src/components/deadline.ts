@@ -1,0 +1,55 @@
+import { abortable } from '../core/clock.ts';
+import type { StageContext } from '../core/component.ts';
+import { formatDuration } from '../core/duration.ts';
+import { RecordError } from '../core/errors.ts';
+
+class TimeoutError extends RecordError {}
+
+/** A timeout that runs only while a result is awaited and nothing has paused it. */
+export class Deadline {
+  readonly #controller = new AbortController();
+  readonly #stage: StageContext;
+  readonly #timeout: number;
+  #left: number;
+  #pauses = 1;
+  #stopTimer: (() => void) | undefined;
+
+  constructor(stage: StageContext, timeout: number) {
+    this.#stage = stage;
+    this.#timeout = this.#left = timeout;
+  }
+
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  async race<T>(result: PromiseLike<T>): Promise<T> {
+    const lane = this.#stage.signal;
+    const abort = (): void => this.#controller.abort(lane.reason);
+    lane.addEventListener('abort', abort);
+    this.resume();
+    try {
+      return await abortable(result, this.signal);
+    } finally {
+      this.pause();
+      lane.removeEventListener('abort', abort);
+    }
+  }
+
+  pause(): void {
+    if (this.#pauses++ === 0) this.#stopTimer?.();
+  }
+
+  resume(): void {
+    if (--this.#pauses > 0) return;
+    const { clock } = this.#stage;
+    const since = clock.now();
+    const cancel = clock.setTimer(this.#left, () =>
+      this.#controller.abort(new TimeoutError(`it took longer than its timeout of ${formatDuration(this.#timeout)}`)),
+    );
+    this.#stopTimer = () => {
+      cancel();
+      this.#left -= clock.now() - since;
+    };
+  }
+}

@@ -1,0 +1,83 @@
+import type { Component } from '../../core/component.ts';
+import type { Duration } from '../../core/duration.ts';
+import { RefusedError } from '../../core/errors.ts';
+import { option } from '../../core/options.ts';
+import { Consumers } from '../../throttle/consumers.ts';
+import type { ScalingRule } from '../../throttle/hysteresis.ts';
+import { rateOption } from '../../throttle/rate.ts';
+import type { QueueSettings } from '../map-messages.ts';
+import { dequeue } from './dequeue.ts';
+import { enqueue } from './enqueue.ts';
+import { QueueLink } from './queue-link.ts';
+
+export interface QueueOptions {
+  /** At this many messages, what feeds the queue waits. Default 10,000. */
+  capacity?: number;
+  /** How fast messages may be handled, retries included, such as `50/s`. */
+  rate?: string;
+  /** How many calls each stage behind the queue may run at once: a number (default 1), or a range to scale in. */
+  consumers?: number | ConsumerOptions;
+}
+
+export interface ConsumerOptions {
+  /** Default 1. */
+  min?: number;
+  max: number;
+  /** Consumers double while the queue holds more messages than this. Default: a tenth of the capacity, at most 200. */
+  growAbove?: number;
+  /** They halve while it holds fewer than this. Default: a tenth of `growAbove`. */
+  shrinkBelow?: number;
+  /** The least time between two changes. Default `250ms`. */
+  cooldown?: Duration;
+}
+
+export interface Queue {
+  name: string;
+  /** The last stage of the lane before the queue, and the first of the lane behind it. */
+  enqueue: Component;
+  dequeue: Component;
+  settings: QueueSettings;
+}
+
+const consumerRange = option.object({
+  min: option.withDefault(option.wholeNumber(1), 1),
+  max: option.wholeNumber(1),
+  growAbove: option.optional(option.wholeNumber(0)),
+  shrinkBelow: option.optional(option.wholeNumber(1)),
+  cooldown: option.withDefault(option.positiveDuration, '250ms'),
+});
+
+const queueOptions = option.object({
+  capacity: option.withDefault(option.wholeNumber(1), 10_000),
+  rate: option.optional(rateOption),
+  consumers: (value: unknown = 1, label: string) => {
+    const count = typeof value === 'number' ? option.wholeNumber(1)(value, label) : undefined;
+    return consumerRange(count === undefined ? value : { min: count, max: count }, label);
+  },
+});
+
+export function queue(name: string, options?: QueueOptions): Queue {
+  option.name(name, 'the first argument of queue()');
+  const label = `queue('${name}')`;
+  const { capacity, rate, consumers: range } = queueOptions(options, label);
+  const consumers = new Consumers(scalingRule(range, capacity, label));
+  const link = new QueueLink(name, capacity);
+  return { name, enqueue: enqueue(link), dequeue: dequeue(link, consumers), settings: { consumers, rate } };
+}
+
+function scalingRule(range: ReturnType<typeof consumerRange>, capacity: number, label: string): ScalingRule {
+  const { min, max, cooldown } = range;
+  const growAbove = range.growAbove ?? Math.max((range.shrinkBelow ?? 1) * 2, Math.min(200, Math.floor(capacity / 10)));
+  const shrinkBelow = range.shrinkBelow ?? Math.max(1, Math.floor(growAbove / 10));
+  if (min > max) throw new RefusedError(`${label}: consumers.min (${min}) must not exceed consumers.max (${max})`);
+  if (growAbove <= shrinkBelow)
+    throw new RefusedError(
+      `${label}: consumers.growAbove (${growAbove}) must exceed consumers.shrinkBelow (${shrinkBelow})`,
+    );
+  if (min < max && growAbove >= capacity) {
+    throw new RefusedError(
+      `${label}: consumers.growAbove (${growAbove}) must be below the capacity (${capacity}), or the consumers could never grow`,
+    );
+  }
+  return { min, max, growAbove, shrinkBelow, cooldown };
+}

@@ -1,0 +1,103 @@
+import type { Logger } from 'pino';
+import type { SourceKey } from './origin.ts';
+
+export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
+
+export interface ChannelContext {
+  /** True under `poll`, where the flow has no end. */
+  readonly polling: boolean;
+  readonly log: Logger;
+  /** Fires when the lane gives up what it has in flight. */
+  readonly signal: AbortSignal;
+}
+
+/** A place that messages come from. It does no I/O until it is opened. */
+export interface Source<T, Position = unknown> {
+  /** Where it points, with no secret in it. A job that has read from one place refuses to go on from another. */
+  readonly identity: string;
+  /** The fields of its messages, where they are declared. */
+  readonly columns?: Readonly<Record<string, ColumnType>> | undefined;
+  /** Starts after `position`, the last committed page's. Called again after an outage. */
+  openReader(context: ChannelContext, position: Position | undefined): Promise<Reader<T, Position>>;
+  /** Words for a message's key, such as `payments.csv line 7`. */
+  place?(key: SourceKey): string;
+  /** A digest of the whole input, equal to the last page's if nothing has changed. Without it, nobody can tell. */
+  fingerprint?(context: ChannelContext): Promise<string>;
+}
+
+export interface Reader<T, Position = unknown> {
+  /** At most `max` records, bad ones included, or `idle` if there are none for now. Calls never overlap. */
+  read(max: number): Promise<Page<T, Position> | 'idle' | 'end'>;
+  /** All up to `position` is durable: the time to acknowledge it. A crash may leave a call out. */
+  committed?(position: Position): void | Promise<void>;
+  close(): void | Promise<void>;
+}
+
+export interface Page<T, Position = unknown> {
+  values: T[];
+  /** One for each value. Without them, messages are numbered from 1 as they are read. */
+  keys?: SourceKey[];
+  bad?: BadRecord[];
+  /** Where a new reader would start to get what follows this page. It is stored, so it must be plain data. */
+  position: Position;
+  /** About how large the page is. Keep it to a few megabytes. */
+  bytes?: number;
+  /** How much of the input has been read, from 0 to 1, where its size is known. */
+  fraction?: number | undefined;
+  /** A digest of the input up to the end of this page. */
+  fingerprint?: string;
+}
+
+export interface BadRecord {
+  key: SourceKey;
+  /** Its index among all records of the page, good and bad. */
+  index: number;
+  /** The record as it was found, such as the line's text. */
+  raw: unknown;
+  error: unknown;
+}
+
+export interface SinkContext<Receipt = unknown> extends ChannelContext {
+  /** Names what is being written, the same in each execution of an instance. A marker is kept under this name. */
+  readonly lane: string;
+  /** Higher at each opening. A writer with a lower one has lost its lease, and must not be able to commit. */
+  readonly token: number;
+  /** True if the job was taken over from a stalled process, which may still hold locks. */
+  readonly afterTakeover: boolean;
+  /** What the last committed `commit` returned. */
+  readonly receipt: Receipt | undefined;
+  /** The source's columns, if its messages reach the sink unchanged. */
+  readonly columns: Readonly<Record<string, ColumnType>> | undefined;
+}
+
+/** A place that messages go to. It does no I/O until it is opened. */
+export interface Sink<T, Receipt = unknown> {
+  readonly identity: string;
+  /** A sink that keeps markers raises the lane's token, durably, before it reports the marker's sequence. */
+  readonly openWriter: (context: SinkContext<Receipt>) => Promise<Writer<T, Receipt>>;
+  /** The sequence in a lane's marker, or 0. It changes nothing. */
+  readonly readMarker?: (lane: string) => Promise<number>;
+}
+
+/**
+ * A writer gets each message's effect once in one of two ways.
+ * - With a marker: `commit` stores the rows and the sequence in one transaction, provided that the marker still has
+ *   this writer's token and the sequence before.
+ * - With receipts: `commit` makes the rows durable where nobody sees them yet, and returns where they are. Only what a
+ *   committed receipt names is ever shown.
+ *
+ * One that does neither gets each message at least once.
+ */
+export interface Writer<T, Receipt = unknown> {
+  /** The sequence found in the marker, or 0 if there is none yet. Absent if the sink keeps no markers. */
+  readonly marker?: number;
+  /**
+   * Calls never overlap, and `rows` is never empty. To refuse some rows, commit nothing and throw `RowsRefusedError`:
+   * the call is repeated without them.
+   */
+  readonly commit: (rows: readonly T[], sequence: number) => Promise<Receipt>;
+  /** The store has committed the receipt. A crash may leave the call out. */
+  committed?(receipt: Receipt): void | Promise<void>;
+  /** `complete` says that all rows have committed. After a crash it may be said again, to a new writer. */
+  close(complete: boolean): void | Promise<void>;
+}

@@ -1,0 +1,61 @@
+import { type Counts, noCounts } from './counts.ts';
+import type { Fault } from './fault.ts';
+import type { Origin } from './origin.ts';
+import type { ResultsAppend } from './store.ts';
+
+/** The most that a chunk of the engine's choosing carries. */
+export const MAX_CHUNK_MESSAGES = 10_000;
+export const MAX_CHUNK_BYTES = 4 * 1024 * 1024;
+
+/** Messages, with notes among them (see `Part.note`). `origins[i]` belongs to `values[i]`. */
+export interface Batch<T = unknown> {
+  readonly values: T[];
+  readonly origins: Origin[];
+}
+
+/** The messages that travel and commit together. Each stage emits one chunk for each that it gets, with the same ledger. */
+export interface Chunk<T = unknown> extends Batch<T> {
+  readonly ledger: Ledger;
+}
+
+/** `complete`: no message will ever follow. `drained`: none will in this run. */
+export type Ending = 'complete' | 'drained';
+
+export interface Failure {
+  fault: Fault;
+  /** The message's index among those that its stage handled in this chunk. */
+  index: number;
+}
+
+/** All that a chunk changes on its way. It becomes durable at once, with the chunk's rows, or not at all. */
+export class Ledger {
+  /** How many messages a stage may bring into this chunk from its state. */
+  readonly size: number;
+  /** How many were brought in, by the source or from state, and about how large they are. */
+  taken = 0;
+  bytes = 0;
+  /** Set once the input has ended. A stage that still has messages to give clears it, and asks for another chunk. */
+  ending: Ending | undefined;
+  /** Where the source stands after this chunk. Absent if the chunk read nothing. */
+  source: { position: unknown; fingerprint: string | undefined; fraction: number | undefined } | undefined;
+
+  /** Encoded values by store key. `undefined` deletes. */
+  readonly changes = new Map<string, string | undefined>();
+  readonly results: ResultsAppend[] = [];
+  readonly counts = new Map<string, Counts>();
+  /** Bad records, each of which counts against `skip`. */
+  readonly failures: Failure[] = [];
+  /** A failed part adds no dead letter of its own: its group does. */
+  readonly deadLetters: Fault[] = [];
+  readonly onCommit: (() => void)[] = [];
+
+  constructor(size: number) {
+    this.size = size;
+  }
+
+  countsOf(stage: string): Counts {
+    let counts = this.counts.get(stage);
+    if (!counts) this.counts.set(stage, (counts = noCounts()));
+    return counts;
+  }
+}

@@ -1,0 +1,74 @@
+import type { Logger } from 'pino';
+import type { OperatorFunction } from 'rxjs';
+import type { Chunk, Ledger } from './chunk.ts';
+import type { Clock } from './clock.ts';
+import type { Origin } from './origin.ts';
+
+/** One pattern between a source and a sink. */
+export interface Component<In = unknown, Out = unknown> {
+  readonly kind: string;
+  /** The stage's id. Without one it is the kind and its ordinal among that kind, such as `transform-2`. */
+  readonly name?: string | undefined;
+  /** 1 opens a group of parts, and -1 closes the innermost one. */
+  readonly nesting?: 1 | -1;
+  /** Whether it keeps messages in its state. It must keep them under keys that start with `HELD`. */
+  readonly holds?: boolean;
+  /** Whether it runs users' functions, which may be slow. */
+  readonly calls?: boolean;
+  /** Called for each attempt at the lane, so all that the operator remembers starts afresh from committed state. */
+  operator(context: StageContext): OperatorFunction<Chunk<In>, Chunk<Out>>;
+  gauge?(): QueueGauge;
+}
+
+export const HELD = 'held/';
+
+export interface QueueGauge {
+  name: string;
+  depth: number;
+  capacity: number;
+  consumers: number;
+}
+
+/** A stage's own keys. Reads see the writes of earlier chunks, committed or not; writes commit with their chunk. */
+export interface StageState {
+  get<V>(keys: readonly string[]): Promise<(V | undefined)[]>;
+  /** The first entries with `from <= key < to`: at most `limit`, and none only if there are none. */
+  scan<V>(from: string, to: string, limit: number): Promise<StateEntry<V>[]>;
+  /** The value is encoded at once, and throws if it can't be stored. */
+  set(ledger: Ledger, key: string, value: unknown): void;
+  delete(ledger: Ledger, key: string): void;
+}
+
+export interface StateEntry<V> {
+  key: string;
+  value: V;
+  bytes: number;
+}
+
+export interface StageContext {
+  readonly id: string;
+  /** How many splits are open at the stage's input. */
+  readonly depth: number;
+  /** Whether an aggregate waits for the parts at this depth. If so, a part that is dropped must leave a note. */
+  isAggregated(depth: number): boolean;
+  readonly state: StageState;
+  readonly log: Logger;
+  readonly clock: Clock;
+  /** Fires when the lane stops reading. Work in flight should finish, but waits of unknown length should end. */
+  readonly stopping: AbortSignal;
+  /** Fires when nothing more will commit. */
+  readonly signal: AbortSignal;
+
+  /** Asks for a chunk at that time, an empty one if need be. It replaces the stage's earlier request. */
+  wakeAt(time: number | undefined): void;
+  /** Backpressure: the lane starts no chunk while `room()` is 0, and none larger than it. */
+  limitIntake(room: () => number): void;
+  /** Tells the lane that a `room()` may have grown. */
+  roomChanged(): void;
+  /** Waits before the next try, and reports the outage. Throws when a finite job has waited too long. */
+  waitOutOutage(error: unknown, since: number, tries: number): Promise<void>;
+
+  placeOf(origin: Origin): string;
+  /** Names a message within its instance, the same in every execution. */
+  idOf(origin: Origin): string;
+}

@@ -1,0 +1,43 @@
+/** What became of the messages at one stage: in + created = out + filtered + merged + dead + held. */
+export interface Counts {
+  in: number;
+  /** Parts made by a split, and groups made by an aggregate. */
+  created: number;
+  out: number;
+  filtered: number;
+  /** Messages that live on in others: split originals and aggregated parts. */
+  merged: number;
+  dead: number;
+  /** Waiting in the stage's state. In a chunk's counts this is the change, so it may be negative. */
+  held: number;
+}
+
+export type StageCounts = Record<string, Counts>;
+
+/** The ids of the two stages that every flow has. */
+export const READ = 'read';
+export const WRITE = 'write';
+
+const FIELDS = ['in', 'created', 'out', 'filtered', 'merged', 'dead', 'held'] as const;
+
+export function noCounts(): Counts {
+  return { in: 0, created: 0, out: 0, filtered: 0, merged: 0, dead: 0, held: 0 };
+}
+
+export function isBalanced(counts: Counts): boolean {
+  return counts.in + counts.created === counts.out + counts.filtered + counts.merged + counts.dead + counts.held;
+}
+
+export function addCounts(to: StageCounts, added: StageCounts, sign: 1 | -1 = 1): StageCounts {
+  const sum = new Map(Object.entries(to));
+  for (const [stage, counts] of Object.entries(added)) {
+    const total = { ...(sum.get(stage) ?? noCounts()) };
+    for (const field of FIELDS) total[field] += sign * counts[field];
+    sum.set(stage, total);
+  }
+  return Object.fromEntries(sum);
+}
+
+export function totalOf(stages: StageCounts, field: keyof Counts): number {
+  return Object.values(stages).reduce((sum, counts) => sum + counts[field], 0);
+}

@@ -1,0 +1,32 @@
+import { readFileSync } from 'node:fs';
+import { unescape } from 'node:querystring';
+import { messageOf, RefusedError } from './errors.ts';
+import { isSecretName, keepSecret } from './secrets.ts';
+
+/** Reads the variable `name`, or else the file named by `name_FILE`. With neither set and no fallback, the job is refused. */
+export function env(name: string, fallback?: string): string {
+  const file = process.env[`${name}_FILE`];
+  const value = process.env[name] || (file ? readValue(name, file) : undefined);
+  if (value === undefined) {
+    if (fallback !== undefined) return fallback;
+    throw new RefusedError(
+      `the environment variable ${name} is not set. Set it, or set ${name}_FILE to a file that holds its value`,
+    );
+  }
+  const url = /^[a-z][\w+.-]*:/i.test(value) ? URL.parse(value) : null;
+  if (url?.password) keepSecret(unescape(url.password));
+  if (isSecretName(name) || (!url && (file || looksRandom(value)))) keepSecret(value);
+  return value;
+}
+
+function readValue(name: string, file: string): string {
+  try {
+    return readFileSync(file, 'utf8').trimEnd();
+  } catch (error) {
+    throw new RefusedError(`${name}_FILE names a file that can't be read: ${messageOf(error)}`);
+  }
+}
+
+function looksRandom(value: string): boolean {
+  return /^[\w+=-][\w+/=-]{15,}$/.test(value) && /\d/.test(value) && /[a-z]/i.test(value);
+}

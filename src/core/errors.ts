@@ -1,0 +1,92 @@
+import { show } from './show.ts';
+
+/**
+ * What follows from an error. Channels class their errors; the engine acts on the class.
+ * - `record`: one message is bad, and the others are not affected.
+ * - `outage`: something is down for now, so the flow waits.
+ * - `fatal`: the flow can't go on, and a rerun resumes it.
+ * - `refused`: the job won't run as asked, and a rerun won't help.
+ * - `elsewhere`: another process owns the work.
+ * - `interrupted`: a stop cut a wait short.
+ */
+export type ErrorKind = 'record' | 'outage' | 'fatal' | 'refused' | 'elsewhere' | 'interrupted';
+
+export abstract class MillraceError extends Error {
+  abstract readonly kind: ErrorKind;
+  override name: string = this.constructor.name;
+}
+
+export class RecordError extends MillraceError {
+  readonly kind = 'record';
+}
+
+export class OutageError extends MillraceError {
+  readonly kind = 'outage';
+}
+
+export class FatalError extends MillraceError {
+  readonly kind = 'fatal';
+}
+
+export class RefusedError extends MillraceError {
+  readonly kind = 'refused';
+}
+
+export class RunningElsewhereError extends MillraceError {
+  readonly kind = 'elsewhere';
+}
+
+export class InterruptedError extends MillraceError {
+  readonly kind = 'interrupted';
+}
+
+export interface RefusedRow {
+  /** The row's index in the rows that `commit` was given. */
+  index: number;
+  error: unknown;
+}
+
+/** Thrown by a writer that committed nothing, and names the rows that it can't take. */
+export class RowsRefusedError extends RecordError {
+  readonly rows: readonly RefusedRow[];
+
+  constructor(rows: readonly RefusedRow[]) {
+    super(`the sink refused ${rows.length} of the rows: ${messageOf(rows[0]?.error)}`);
+    this.rows = rows;
+  }
+}
+
+const NETWORK_CODES: ReadonlySet<unknown> = new Set([
+  'EAI_AGAIN',
+  'ECONNREFUSED',
+  'ECONNRESET',
+  'EHOSTUNREACH',
+  'ENETDOWN',
+  'ENETUNREACH',
+  'ENOTFOUND',
+  'EPIPE',
+  'ETIMEDOUT',
+  'UND_ERR_BODY_TIMEOUT',
+  'UND_ERR_CONNECT_TIMEOUT',
+  'UND_ERR_HEADERS_TIMEOUT',
+  'UND_ERR_RES_CONTENT_LENGTH_MISMATCH',
+  'UND_ERR_SOCKET',
+]);
+
+/** The system or driver code of an error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error && typeof error.code === 'string' ? error.code : undefined;
+}
+
+/** A lost connection is an outage whoever reports it, so that a user's own `fetch` makes no dead letters. */
+export function kindOf(error: unknown): ErrorKind | undefined {
+  if (error instanceof MillraceError) return error.kind;
+  if (!(error instanceof Error)) return undefined;
+  if (error.cause instanceof MillraceError && error.cause.kind !== 'record') return error.cause.kind;
+  return NETWORK_CODES.has(codeOf(error)) || NETWORK_CODES.has(codeOf(error.cause)) ? 'outage' : undefined;
+}
+
+export function messageOf(error: unknown): string {
+  if (!(error instanceof Error)) return typeof error === 'string' ? error : show(error);
+  return error.message || (codeOf(error) ?? error.name);
+}

@@ -1,0 +1,52 @@
+import { decode } from './codec.ts';
+import type { KeyRange, State } from './store.ts';
+
+/** A whole number as a key that sorts by value. */
+export function sortable(number: number): string {
+  return String(number).padStart(16, '0');
+}
+
+export function withPrefix(prefix: string): KeyRange {
+  return { from: prefix, to: `${prefix}\x7f` };
+}
+
+/** The least key above this one. */
+export function after(key: string): string {
+  return `${key}\x01`;
+}
+
+export async function getValue<V>(state: State, key: string): Promise<V | undefined> {
+  const [text] = await state.get([key]);
+  return text === undefined ? undefined : (decode(text) as V);
+}
+
+export async function* scanValues<V>(state: State, prefix: string): AsyncGenerator<V> {
+  const range = withPrefix(prefix);
+  for (;;) {
+    const entries = await state.scan(range, 200);
+    if (entries.length === 0) return;
+    for (const { value } of entries) yield decode(value) as V;
+    range.from = after(entries.at(-1)!.key);
+  }
+}
+
+/** The layout of the keyspace. It is part of the store's format. */
+export const keys = {
+  /** The latest instance of a job with these parameters. */
+  instance: (subject: string): string => `instance/${subject}`,
+  /** A completed instance, by the fingerprint of its input. */
+  completed: (subject: string, fingerprint: string): string => `completed/${subject}/${fingerprint}`,
+  /** Followed by an execution's id, which sorts newest first. */
+  executions: 'execution/',
+  /** Followed by a letter's id, which sorts oldest first. */
+  deadLetters: (job?: string): string => (job === undefined ? 'dead/' : `dead/${job}/`),
+  /** Followed by a lane's name. */
+  checkpoints: (instance: string): string => `work/${instance}/checkpoint/`,
+  /** The stages that hold messages, and the lanes, as the flow last ran. */
+  shape: (instance: string): string => `work/${instance}/shape`,
+  /** What the sink has committed, and the commit that it may be making. */
+  delivery: (instance: string): string => `work/${instance}/delivery`,
+  prepared: (instance: string): string => `work/${instance}/prepared`,
+  /** Followed by the stage's own keys. */
+  stage: (instance: string, stage: string): string => `work/${instance}/stage/${stage}/`,
+};

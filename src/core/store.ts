@@ -1,0 +1,76 @@
+/** Millrace's own durable state. Patterns keep theirs in the keyspace, so none needs a method here. */
+export interface Store {
+  /** Where it is, with no secret in it. */
+  readonly location: string;
+  /** False if all is gone when the process ends. */
+  readonly durable: boolean;
+  readonly lanes: Lanes;
+  readonly state: State;
+  readonly results: Results;
+  close(): Promise<void>;
+}
+
+/** The right to commit under one name, until another takes it. */
+export interface Fence {
+  readonly name: string;
+  readonly token: number;
+}
+
+export interface Holding {
+  token: number;
+  holder: string;
+  /** By the store's clock. */
+  expiresAt: number;
+  expired: boolean;
+}
+
+export interface Lanes {
+  /** Who has the lease, unless it was released or never taken. */
+  holding(name: string): Promise<Holding | undefined>;
+  /**
+   * Takes a lease that is free, has expired or has the token `replacing`, and returns a token above all earlier ones.
+   * Tokens follow the clock, so those of a new store outrank the ones that a lost store left in sinks.
+   */
+  acquire(name: string, holder: string, ttl: number, replacing?: number): Promise<number | undefined>;
+  /** False if another has taken the lease. Expiry alone doesn't end it. */
+  renew(fence: Fence, ttl: number): Promise<boolean>;
+  release(fence: Fence): Promise<void>;
+  /** Applies all durably, in one transaction. Throws `RunningElsewhereError` if another has taken the lease. */
+  commit(fence: Fence, commit: Commit): Promise<void>;
+}
+
+export interface Commit {
+  /** Values by key. `undefined` deletes. */
+  changes: Iterable<readonly [key: string, value: string | undefined]>;
+  results?: readonly ResultsAppend[];
+}
+
+/** One keyspace, in the order of its keys, which are ASCII. */
+export interface State {
+  get(keys: readonly string[]): Promise<(string | undefined)[]>;
+  /** The first entries with `from <= key < to`: at most `limit` and a few megabytes, and none only if there are none. */
+  scan(range: KeyRange, limit: number): Promise<Entry[]>;
+}
+
+export interface KeyRange {
+  from: string;
+  to: string;
+}
+
+export interface Entry {
+  key: string;
+  value: string;
+}
+
+export interface ResultsAppend {
+  name: string;
+  /** The oldest results go until both limits hold. */
+  cap: { max: number; maxBytes: number };
+  values: string[];
+}
+
+export interface Results {
+  names(): Promise<string[]>;
+  /** The oldest results numbered above `after`, bounded as `scan` is. Numbers start at 1 and leave no gap. */
+  read(name: string, after: number, limit: number): Promise<{ sequence: number; value: string }[]>;
+}

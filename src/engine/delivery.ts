@@ -1,0 +1,112 @@
+import type { Writer } from '../core/channel.ts';
+import { encode } from '../core/codec.ts';
+import { RefusedError } from '../core/errors.ts';
+import { getValue, keys } from '../core/keyspace.ts';
+import type { Output } from '../core/plan.ts';
+import type { Fence } from '../core/store.ts';
+import type { RunContext } from './run-context.ts';
+
+export type Change = readonly [key: string, value: string | undefined];
+
+/** What the store knows that the sink has. */
+export interface Delivered {
+  sequence: number;
+  receipt?: unknown;
+}
+
+/**
+ * Makes a chunk's rows in an outside sink, and its changes in the store, take effect together.
+ *
+ * With a marker: (1) the store keeps the changes as prepared, (2) the sink commits the rows and the marker, and
+ * (3) the store applies the changes. After a crash the marker tells whether step 2 happened.
+ * With receipts there is no step 1: the sink shows nothing until step 3 has stored the receipt.
+ */
+export class Delivery {
+  readonly #run: RunContext;
+  readonly #fence: Fence;
+  readonly #writer: Writer<unknown>;
+  #sequence: number;
+
+  private constructor(run: RunContext, fence: Fence, writer: Writer<unknown>, sequence: number) {
+    this.#run = run;
+    this.#fence = fence;
+    this.#writer = writer;
+    this.#sequence = sequence;
+  }
+
+  /** Opens the sink, and applies or drops what a crash left prepared. The fence's token must be new. */
+  static async recover(
+    run: RunContext,
+    fence: Fence,
+    { sink, columns }: Output,
+    signal: AbortSignal,
+  ): Promise<Delivery> {
+    const { store, instance, log } = run;
+    const { sequence, receipt } = await loadDelivered(run);
+    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance));
+    // Opening raises the marker's token, so the marker found can no longer move.
+    const polling = run.plan.input.polling !== undefined;
+    const writer = await sink.openWriter({
+      lane: run.markerName,
+      token: fence.token,
+      afterTakeover: run.afterTakeover,
+      receipt,
+      columns,
+      polling,
+      log,
+      signal,
+    });
+    try {
+      const found = writer.marker ?? sequence;
+      const wasCommitted = prepared !== undefined && found === sequence + 1;
+      if (found !== sequence && !wasCommitted) throw disagreement(sink.identity, found, store.location, sequence);
+      if (prepared)
+        await store.lanes.commit(fence, {
+          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance), undefined]],
+        });
+      return new Delivery(run, fence, writer, found);
+    } catch (error) {
+      await writer.close(false);
+      throw error;
+    }
+  }
+
+  /** If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes. */
+  async commit(rows: readonly unknown[], changes: readonly Change[]): Promise<void> {
+    const { store, instance } = this.#run;
+    const unprepare: Change = [keys.prepared(instance), undefined];
+    if (rows.length === 0) return store.lanes.commit(this.#fence, { changes: [...changes, unprepare] });
+
+    const sequence = this.#sequence + 1;
+    const delivered = (receipt?: unknown): Change => [
+      keys.delivery(instance),
+      encode({ sequence, receipt } satisfies Delivered),
+    ];
+    if (this.#writer.marker !== undefined) {
+      await store.lanes.commit(this.#fence, {
+        changes: [[keys.prepared(instance), encode([...changes, delivered()])]],
+      });
+    }
+    const receipt = await this.#writer.commit(rows, sequence);
+    await store.lanes.commit(this.#fence, { changes: [...changes, delivered(receipt), unprepare] });
+    this.#sequence = sequence;
+    await this.#writer.committed?.(receipt);
+  }
+
+  async close(complete: boolean): Promise<void> {
+    await this.#writer.close(complete);
+  }
+}
+
+export async function loadDelivered({ store, instance }: Pick<RunContext, 'store' | 'instance'>): Promise<Delivered> {
+  return (await getValue<Delivered>(store.state, keys.delivery(instance))) ?? { sequence: 0 };
+}
+
+export function disagreement(sink: string, marker: number, store: string, sequence: number): RefusedError {
+  const guess =
+    marker > sequence ? 'The store is new, or older than the sink' : 'The sink is new, or older than the store';
+  return new RefusedError(
+    `the marker in ${sink} counts ${marker} commits of this job, but the store ${store} counts ${sequence}. ${guess}. ` +
+      'Go back to the store and sink that ran together, or pass --new-instance to write everything again',
+  );
+}

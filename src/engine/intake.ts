@@ -1,0 +1,108 @@
+import { setImmediate } from 'node:timers/promises';
+import { Observable, type Subscriber } from 'rxjs';
+import { type Chunk, Ledger, MAX_CHUNK_MESSAGES } from '../core/chunk.ts';
+import type { Clock } from '../core/clock.ts';
+import type { Input, LanePlan } from '../core/plan.ts';
+import { Pulse } from '../core/pulse.ts';
+import { ChunkSize } from './chunk-size.ts';
+import { Credits } from './credits.ts';
+import type { SourceFeed } from './source-feed.ts';
+
+/** Until it is known how fast users' functions are, they get little to do. */
+const FIRST_SIZE = { withCalls: 8, without: 1024 };
+
+/** Reads that answer at once never let timers and signals in, so the loop steps aside after this many milliseconds. */
+const LONGEST_TURN = 20;
+
+/** Starts a lane's chunks, as credits allow: empty ones for stages that asked, and otherwise ones from the source. */
+export class Intake {
+  readonly credits = new Credits();
+  /** Notified whenever a chunk may have become possible. */
+  readonly news = new Pulse();
+  readonly #size: ChunkSize;
+  readonly #fixedSize: number | undefined;
+  readonly #clock: Clock;
+  readonly #stopping: AbortSignal;
+  /** When stages want a chunk. The first is started at once, so that they can look at what earlier runs left them. */
+  readonly #wakes = new Map<string, number>([['', 0]]);
+  #sentEnding = false;
+
+  /** `input` is given only for the lane that reads it. */
+  constructor(lane: LanePlan, input: Input | undefined, clock: Clock, stopping: AbortSignal) {
+    const first = lane.stages.some((stage) => stage.component.calls) ? FIRST_SIZE.withCalls : FIRST_SIZE.without;
+    this.#size = new ChunkSize(first, input?.polling?.pageSize ?? MAX_CHUNK_MESSAGES);
+    this.#fixedSize = input?.chunk;
+    this.#clock = clock;
+    this.#stopping = stopping;
+    stopping.addEventListener('abort', this.news.notify);
+  }
+
+  wakeAt(stage: string, time: number | undefined): void {
+    if (time === undefined) this.#wakes.delete(stage);
+    else this.#wakes.set(stage, time);
+    this.news.notify();
+  }
+
+  committed(ledger: Ledger, commitTime: number): void {
+    this.credits.refund(ledger);
+    this.#size.noteCommit(ledger, commitTime);
+    this.news.notify();
+  }
+
+  /** Completes when the lane is stopping. */
+  chunks(feed: SourceFeed | undefined): Observable<Chunk> {
+    return new Observable((subscriber) => {
+      this.#run(subscriber, feed).then(
+        () => subscriber.complete(),
+        (error) => subscriber.error(error),
+      );
+    });
+  }
+
+  async #run(subscriber: Subscriber<Chunk>, feed: SourceFeed | undefined): Promise<void> {
+    let last: { size: number; startedAt: number } | undefined;
+    let turnStartedAt = performance.now();
+    while (!this.#stopping.aborted) {
+      const room = this.credits.room(this.#size.fanOut);
+      if (room === 0) {
+        await this.news.wait();
+        continue;
+      }
+      if (last) this.#size.noteBusy(last.size, performance.now() - last.startedAt);
+      last = undefined;
+
+      const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed);
+      if (typeof next === 'number') {
+        await this.#waitUntil(next);
+        if (performance.now() - turnStartedAt < LONGEST_TURN) continue;
+      } else {
+        last = { size: next.ledger.size, startedAt: performance.now() };
+        this.credits.spend(next.ledger);
+        subscriber.next(next);
+      }
+      // This also lets a new chunk reach the stage that will hold it up, before the next is started.
+      await setImmediate();
+      turnStartedAt = performance.now();
+    }
+  }
+
+  /** A chunk, or the time at which there may be one. Stages come before the source, which would only add to their work. */
+  #next(ledger: Ledger, feed: SourceFeed | undefined): Chunk | number {
+    const now = this.#clock.now();
+    const wake = Math.min(...this.#wakes.values());
+    const fed = wake <= now ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
+    if (fed !== 'ready' && wake > now && (!feed?.ending || this.#sentEnding)) return Math.min(wake, fed);
+
+    for (const [stage, time] of this.#wakes) if (time <= now) this.#wakes.delete(stage);
+    const chunk = fed === 'ready' ? feed!.take(ledger) : { values: [], origins: [], ledger };
+    ledger.ending = feed?.ending;
+    this.#sentEnding = ledger.ending !== undefined;
+    return chunk;
+  }
+
+  async #waitUntil(time: number): Promise<void> {
+    const cancel = time === Infinity ? undefined : this.#clock.setTimer(time - this.#clock.now(), this.news.notify);
+    await this.news.wait();
+    cancel?.();
+  }
+}

@@ -1,0 +1,146 @@
+import { setMaxListeners } from 'node:events';
+import {
+  catchError,
+  EMPTY,
+  find,
+  firstValueFrom,
+  fromEvent,
+  type Observable,
+  type OperatorFunction,
+  pipe,
+  takeUntil,
+  tap,
+} from 'rxjs';
+import type { Reader } from '../core/channel.ts';
+import type { Chunk, Ending } from '../core/chunk.ts';
+import { abortable } from '../core/clock.ts';
+import { isBalanced, READ } from '../core/counts.ts';
+import { FatalError, InterruptedError, kindOf } from '../core/errors.ts';
+import { inOrder } from '../core/in-order.ts';
+import { countMessages } from '../core/origin.ts';
+import type { Input, LanePlan, Stage } from '../core/plan.ts';
+import type { Fence } from '../core/store.ts';
+import { Committer } from './committer.ts';
+import { Intake } from './intake.ts';
+import type { RunContext } from './run-context.ts';
+import { SourceFeed } from './source-feed.ts';
+import { createStageContext, type LaneSignals, placeOf } from './stage-context.ts';
+
+/** One run of a lane under one token: `intake.pipe(...stages, commit)`, from its checkpoint until it ends or fails. */
+export class LaneAttempt {
+  readonly #run: RunContext;
+  readonly #lane: LanePlan;
+  /** Set for the lane that reads the source. */
+  readonly #input: Input | undefined;
+  readonly #stop = new AbortController();
+  readonly #abort = new AbortController();
+  readonly #signals: LaneSignals;
+  readonly #intake: Intake;
+  #failure: { error: unknown } | undefined;
+
+  constructor(run: RunContext, lane: LanePlan) {
+    this.#run = run;
+    this.#lane = lane;
+    this.#input = lane === run.plan.lanes[0] ? run.plan.input : undefined;
+    this.#signals = {
+      stopping: AbortSignal.any([run.stopping, this.#stop.signal]),
+      signal: AbortSignal.any([run.signal, this.#abort.signal]),
+    };
+    // Every call in flight may listen.
+    setMaxListeners(Infinity, this.#signals.stopping, this.#signals.signal);
+    this.#intake = new Intake(lane, this.#input, run.clock, this.#signals.stopping);
+  }
+
+  /** Resolves with how the input ended. Rejects with `InterruptedError` if it was stopped before that. */
+  async run(fence: Fence): Promise<Ending> {
+    const { stopping, signal } = this.#signals;
+    let committer: Committer | undefined;
+    let reader: Reader<unknown> | undefined;
+    let ending: Ending;
+    try {
+      committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
+      const context = { polling: this.#input?.polling !== undefined, log: this.#run.log, signal };
+      reader =
+        this.#input &&
+        (await abortable(this.#input.source.openReader(context, committer.checkpoint.source?.position), stopping));
+      const last = await firstValueFrom(this.#pipeline(committer, reader));
+      if (!last) throw this.#failure?.error ?? stopping.reason;
+      ending = last;
+    } catch (error) {
+      // What went wrong first is what is reported.
+      await Promise.allSettled([this.#close(reader), committer?.close(false)]);
+      throw error;
+    }
+    await committer.close(ending === 'complete').finally(() => this.#close(reader));
+    return ending;
+  }
+
+  #pipeline(committer: Committer, reader: Reader<unknown> | undefined): Observable<Ending | undefined> {
+    const run = this.#run;
+    const intake = this.#intake;
+    const recordsRead = committer.checkpoint.counts[READ]?.in ?? 0;
+    const feed =
+      reader &&
+      new SourceFeed(
+        reader,
+        {
+          input: run.plan.input,
+          drain: run.drain,
+          clock: run.clock,
+          recordsRead,
+          placeOf: (origin) => placeOf(run, origin),
+        },
+        intake.news.notify,
+      );
+
+    const commit = async (chunk: Chunk): Promise<Ending | undefined> => {
+      const { ledger } = chunk;
+      this.#signals.signal.throwIfAborted();
+      const startedAt = performance.now();
+      await committer.commit(chunk);
+      intake.committed(ledger, performance.now() - startedAt);
+      if (ledger.source) await reader?.committed?.(ledger.source.position);
+      return ledger.ending;
+    };
+
+    return this.#lane.stages
+      .reduce((chunks, stage) => chunks.pipe(this.#operatorOf(stage)), intake.chunks(feed).pipe(this.#endOnError()))
+      .pipe(
+        inOrder({ limitIntake: (room) => intake.credits.limitBy(room), roomChanged: intake.news.notify }, commit),
+        takeUntil(fromEvent(this.#signals.signal, 'abort')),
+        find((ending) => ending !== undefined),
+      );
+  }
+
+  /** The stage's operator, with its messages counted on both sides. */
+  #operatorOf(stage: Stage): OperatorFunction<Chunk, Chunk> {
+    const { id, component } = stage;
+    return pipe(
+      tap(({ origins, ledger }: Chunk) => (ledger.countsOf(id).in += countMessages(origins))),
+      component.operator(createStageContext(this.#run, stage, this.#intake, this.#signals)),
+      tap(({ origins, ledger }) => {
+        const counts = ledger.countsOf(id);
+        counts.out += countMessages(origins);
+        if (!isBalanced(counts))
+          throw new FatalError(`${id} has not accounted for all of its messages: ${JSON.stringify(counts)}`);
+      }),
+      this.#endOnError(),
+    );
+  }
+
+  /** Turns an error into the end of the stream, so that the chunks ahead of it still commit. */
+  #endOnError(): OperatorFunction<Chunk, Chunk> {
+    return catchError((error) => {
+      if (kindOf(error) !== 'interrupted') this.#failure ??= { error };
+      this.#stop.abort(new InterruptedError('the lane is stopping'));
+      return EMPTY;
+    });
+  }
+
+  async #close(reader: Reader<unknown> | undefined): Promise<void> {
+    const reason = new InterruptedError('the lane has ended');
+    this.#stop.abort(reason);
+    this.#abort.abort(reason);
+    await reader?.close();
+  }
+}

@@ -1,0 +1,35 @@
+import type { Ending } from '../core/chunk.ts';
+import { kindOf, messageOf } from '../core/errors.ts';
+import type { LanePlan } from '../core/plan.ts';
+import { UnhealthyError } from './failure-policy.ts';
+import { LaneAttempt } from './lane-attempt.ts';
+import type { Lease } from './lease.ts';
+import type { RunContext } from './run-context.ts';
+
+/** How long an unhealthy service waits before it tries the same messages again. */
+const UNHEALTHY_PAUSE = 60_000;
+
+/** Runs a lane to its end. After an outage of its source, sink or store, it recovers as it would after a crash. */
+export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Promise<Ending> {
+  const { clock, outages, stopping } = run;
+  let outage: { since: number; tries: number; committed: string } | undefined;
+  for (;;) {
+    stopping.throwIfAborted();
+    try {
+      await lease.retake();
+      return await new LaneAttempt(run, lane).run({ name: lease.name, token: lease.token });
+    } catch (error) {
+      if (error instanceof UnhealthyError && !run.drain) {
+        run.log.error({ unhealthy: true }, messageOf(error));
+        await outages.pause(`paused as unhealthy: ${error.fault.error.message}`, UNHEALTHY_PAUSE, stopping);
+      } else if (kindOf(error) === 'outage') {
+        // It is the same outage for as long as nothing commits.
+        const committed = JSON.stringify(run.checkpoints.get(lane.name)?.counts ?? {});
+        if (outage?.committed !== committed) outage = { since: clock.now(), tries: 0, committed };
+        await outages.waitOut(error, outage.since, ++outage.tries, stopping);
+      } else {
+        throw error;
+      }
+    }
+  }
+}

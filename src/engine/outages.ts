@@ -1,0 +1,56 @@
+import type { Logger } from 'pino';
+import { backoffDelay } from '../core/backoff.ts';
+import { type Clock, sleep } from '../core/clock.ts';
+import { formatDuration } from '../core/duration.ts';
+import { FatalError, messageOf } from '../core/errors.ts';
+
+const BACKOFF = { initial: 250, max: 10_000 };
+
+/** Many calls wait out the same outage, and one line in this time says enough. */
+const REPORT_EVERY = 5000;
+
+/** Where a flow waits for what is down, and says so. */
+export class Outages {
+  readonly #limit: number;
+  readonly #clock: Clock;
+  readonly #log: Logger;
+  readonly #waits = new Set<{ reason: string }>();
+  #reportedAt = -Infinity;
+
+  constructor(limit: number, clock: Clock, log: Logger) {
+    this.#limit = limit;
+    this.#clock = clock;
+    this.#log = log;
+  }
+
+  /** What the flow is waiting for, if anything. */
+  get reason(): string | undefined {
+    return this.#waits.values().next().value?.reason;
+  }
+
+  /** Waits before the next try, or throws if the outage that began at `since` has lasted too long. */
+  async waitOut(error: unknown, since: number, tries: number, signal: AbortSignal): Promise<void> {
+    const now = this.#clock.now();
+    const left = since + this.#limit - now;
+    if (left <= 0)
+      throw new FatalError(
+        `${messageOf(error)}. It has been down for ${formatDuration(now - since)}, which is the job's outageLimit. Run again to resume`,
+      );
+    const reason = `waiting out an outage: ${messageOf(error)}`;
+    if (now - this.#reportedAt >= REPORT_EVERY) {
+      this.#reportedAt = now;
+      this.#log.warn({ downFor: now - since }, reason);
+    }
+    await this.pause(reason, Math.min(left, backoffDelay(tries, BACKOFF)), signal);
+  }
+
+  async pause(reason: string, length: number, signal: AbortSignal): Promise<void> {
+    const wait = { reason };
+    this.#waits.add(wait);
+    try {
+      await sleep(this.#clock, length, signal);
+    } finally {
+      this.#waits.delete(wait);
+    }
+  }
+}

@@ -1,0 +1,37 @@
+import type { Logger } from 'pino';
+import type { Clock } from '../core/clock.ts';
+import type { FlowPlan } from '../core/plan.ts';
+import type { Store } from '../core/store.ts';
+import type { Checkpoint } from './checkpoint.ts';
+import type { FailurePolicy } from './failure-policy.ts';
+import type { Outages } from './outages.ts';
+
+/** What a flow needs to know of the execution that runs it. */
+export interface RunSettings {
+  readonly plan: FlowPlan;
+  readonly store: Store;
+  readonly job: string;
+  /** Names the job with its parameters. Leases go by it, so that a new instance fences the one before. */
+  readonly subject: string;
+  readonly instance: string;
+  /** Names the sink's marker. */
+  readonly markerName: string;
+  readonly afterTakeover: boolean;
+  readonly drain: boolean;
+  /** How long a run that should end waits out one outage. */
+  readonly outageLimit: number;
+  readonly log: Logger;
+  readonly clock: Clock;
+  /** Stop reading, and commit what is in flight. */
+  readonly stopping: AbortSignal;
+  /** Give up what is in flight. It never fires before `stopping`. */
+  readonly signal: AbortSignal;
+}
+
+/** What the lanes of one running flow share. */
+export interface RunContext extends RunSettings {
+  readonly policy: FailurePolicy;
+  readonly outages: Outages;
+  /** The latest of each lane. */
+  readonly checkpoints: Map<string, Checkpoint>;
+}

@@ -1,0 +1,120 @@
+import type { Page, Reader } from '../core/channel.ts';
+import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/chunk.ts';
+import type { Clock } from '../core/clock.ts';
+import { READ } from '../core/counts.ts';
+import { FatalError } from '../core/errors.ts';
+import type { Origin } from '../core/origin.ts';
+import type { Input } from '../core/plan.ts';
+import { StageOutput } from '../core/stage-output.ts';
+
+/** A chunk that is not full closes this long after its first record came. */
+const LINGER = 100;
+
+/** How long a finite read waits when its source has nothing for now. */
+const IDLE_WAIT = 100;
+
+export interface FeedSettings {
+  input: Input;
+  drain: boolean;
+  clock: Clock;
+  /** How many records earlier chunks have read. */
+  recordsRead: number;
+  placeOf(origin: Origin): string;
+}
+
+/** Reads pages, one at a time and only when asked, and gathers them into a chunk. */
+export class SourceFeed {
+  readonly #reader: Reader<unknown>;
+  readonly #settings: FeedSettings;
+  readonly #onNews: () => void;
+  #recordsRead: number;
+  #pages: Page<unknown>[] = [];
+  #records = 0;
+  #bytes = 0;
+  #firstPageAt = 0;
+  #isReading = false;
+  #idleUntil = 0;
+  #ending: Ending | undefined;
+  #failure: { error: unknown } | undefined;
+
+  constructor(reader: Reader<unknown>, settings: FeedSettings, onNews: () => void) {
+    this.#reader = reader;
+    this.#settings = settings;
+    this.#recordsRead = settings.recordsRead;
+    this.#onNews = onNews;
+  }
+
+  /** Set once the source has ended and all that it gave has been taken. */
+  get ending(): Ending | undefined {
+    return this.#pages.length === 0 ? this.#ending : undefined;
+  }
+
+  /**
+   * Works towards a chunk of `size` records. Returns `ready`, or else the time at which to ask again if there has been
+   * no news by then. A failed read is thrown once the pages before it have been taken.
+   */
+  advance(size: number): 'ready' | number {
+    const { clock, input } = this.#settings;
+    const now = clock.now();
+    const lingers = this.#pages.length > 0 && input.chunk === undefined;
+    if (this.#pages.length > 0) {
+      const isLast = this.#ending !== undefined || this.#failure !== undefined;
+      const isClosed =
+        lingers && (this.#bytes >= MAX_CHUNK_BYTES || now >= this.#firstPageAt + LINGER || now < this.#idleUntil);
+      if (this.#records >= size || isLast || isClosed) return 'ready';
+    }
+    if (this.#failure) throw this.#failure.error;
+    if (now < this.#idleUntil) return this.#idleUntil;
+    if (!this.#isReading && !this.#ending) void this.#read(size - this.#records);
+    return lingers ? this.#firstPageAt + LINGER : Infinity;
+  }
+
+  take(ledger: Ledger): Chunk {
+    const output = new StageOutput({ id: READ, isAggregated: () => false, placeOf: this.#settings.placeOf }, ledger);
+    let records = 0;
+    for (const { values, keys, bad = [] } of this.#pages) {
+      const first = this.#recordsRead + records + 1;
+      for (let index = 0; index < values.length; index++) output.push(values[index], keys?.[index] ?? first + index);
+      for (const { raw, key, error, index } of bad) output.fail(raw, key, error, records + index);
+      records += values.length + bad.length;
+    }
+    const { position, fingerprint, fraction } = this.#pages.at(-1)!;
+    ledger.source = { position, fingerprint, fraction };
+    ledger.taken = output.counts.in = records;
+    ledger.bytes = this.#bytes;
+    output.counts.out = output.values.length;
+    this.#recordsRead += records;
+    this.#pages = [];
+    this.#records = this.#bytes = 0;
+    return output;
+  }
+
+  async #read(max: number): Promise<void> {
+    const { clock, input, drain } = this.#settings;
+    this.#isReading = true;
+    try {
+      const page = await this.#reader.read(max);
+      if (page !== 'idle' && page !== 'end') this.#add(page);
+      else if (input.polling && drain) this.#ending = 'drained';
+      else if (input.polling || page === 'idle') this.#idleUntil = clock.now() + (input.polling?.every ?? IDLE_WAIT);
+      else this.#ending = 'complete';
+    } catch (error) {
+      this.#failure = { error };
+    }
+    this.#isReading = false;
+    this.#onNews();
+  }
+
+  #add(page: Page<unknown>): void {
+    const records = page.values.length + (page.bad?.length ?? 0);
+    if (page.keys ? page.keys.length !== page.values.length : page.bad?.length) {
+      throw new FatalError(
+        `${this.#settings.input.source.identity} gave a page that lacks a key for each of its values`,
+      );
+    }
+    if (this.#pages.length === 0) this.#firstPageAt = this.#settings.clock.now();
+    this.#pages.push(page);
+    this.#records += records;
+    this.#bytes += page.bytes ?? 0;
+  }
+}

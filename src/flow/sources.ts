@@ -1,0 +1,56 @@
+import type { Source } from '../core/channel.ts';
+import type { Duration } from '../core/duration.ts';
+import { option } from '../core/options.ts';
+import { Draft } from './draft.ts';
+import { Flow } from './flow.ts';
+
+export interface ReadOptions {
+  /** A fixed number of records for each commit. By default slow flows commit often, and bulk loads commit big. */
+  chunk?: number;
+  /** How many bad records may become dead letters, over all executions. Without it, the first fails the job. */
+  skip?: { limit: number };
+}
+
+export interface PollOptions {
+  /** How long to wait when the source has nothing new. Default `1s`. */
+  every?: Duration;
+  /** The most records in one read. Default 1,000. */
+  pageSize?: number;
+  /** How many dead letters one `--drain` run may make and still succeed. Default 0. */
+  skip?: { limit: number };
+  /** How many failures in a row, at one stage, pause the flow as unhealthy. Default 50. */
+  pauseAfter?: number;
+}
+
+const skip = option.withDefault(option.object({ limit: option.wholeNumber(0) }), { limit: 0 });
+
+const readOptions = option.object({ chunk: option.optional(option.wholeNumber(1)), skip });
+
+const pollOptions = option.object({
+  every: option.withDefault(option.positiveDuration, '1s'),
+  pageSize: option.withDefault(option.wholeNumber(1), 1000),
+  skip,
+  pauseAfter: option.withDefault(option.wholeNumber(1), 50),
+});
+
+const sourceOption = option.define('a source, such as csv(path) or sql(url).table(name)', (value) =>
+  typeof (value as Partial<Source<unknown>> | undefined)?.openReader === 'function'
+    ? (value as Source<unknown>)
+    : undefined,
+);
+
+/** Starts a flow that reads its source once, to the end. */
+export function read<T, Position>(source: Source<T, Position>, options?: ReadOptions): Flow<T> {
+  const { chunk, skip: skipping } = readOptions(options, 'read()');
+  return new Flow(
+    new Draft({ source: sourceOption(source, 'the first argument of read()'), chunk, skipLimit: skipping.limit }),
+  );
+}
+
+/** Starts a flow that never ends. It reads pages back to back until nothing is new, waits, and reads again. */
+export function poll<T, Position>(source: Source<T, Position>, options?: PollOptions): Flow<T> {
+  const { skip: skipping, ...polling } = pollOptions(options, 'poll()');
+  return new Flow(
+    new Draft({ source: sourceOption(source, 'the first argument of poll()'), skipLimit: skipping.limit, polling }),
+  );
+}

@@ -1,0 +1,71 @@
+import { createHash } from 'node:crypto';
+import type { StandardSchemaV1 } from '@standard-schema/spec';
+import { encode, isPlainObject } from '../core/codec.ts';
+import { messageOf, RefusedError } from '../core/errors.ts';
+import { isSecretName, keepSecret, redact } from '../core/secrets.ts';
+import { show } from '../core/show.ts';
+import type { Job } from './job.ts';
+
+export type GivenParams = Readonly<Record<string, unknown>>;
+
+/** Returns what the job's schema makes of the parameters, or refuses them. */
+export async function validateParams({ params: schema }: Job, given: GivenParams): Promise<unknown> {
+  for (const [name, value] of Object.entries(given))
+    if (typeof value === 'string' && isSecretName(name)) keepSecret(value);
+  // Most schemas drop an unknown name in silence, and no standard lists the known ones: they are those that it looks up.
+  const known = new Set<string | symbol>();
+  const watched = new Proxy(
+    { ...given },
+    {
+      get: (target, name): unknown => known.add(name) && Reflect.get(target, name),
+      has: (target, name) => known.add(name) && Reflect.has(target, name),
+    },
+  );
+  const result = schema ? await schema['~standard'].validate(watched) : { value: {} };
+  const unknown = Object.keys(given).find((name) => !known.has(name));
+  if (unknown !== undefined) {
+    const names = [...known].filter(
+      (name) => typeof name === 'string' && name !== 'then' && !(name in Object.prototype),
+    );
+    throw new RefusedError(`there is no parameter '${unknown}'. The job takes ${names.join(', ') || 'none'}`);
+  }
+  if (result.issues) throw new RefusedError(result.issues.map((issue) => describeIssue(issue, given)).join('; '));
+  return result.value;
+}
+
+function describeIssue({ message, path = [] }: StandardSchemaV1.Issue, given: GivenParams): string {
+  const [name] = path.map((segment) => String(typeof segment === 'object' ? segment.key : segment));
+  if (name === undefined) return `the parameters are wrong: ${message}`;
+  if (given[name] === undefined) return `the parameter '${name}' is missing: give it as ${name}=VALUE (${message})`;
+  return `the parameter '${name}' can't be ${show(given[name])}: ${message}`;
+}
+
+/** Names a job with its identifying parameters, whatever their order or spelling was. */
+export function subjectOf({ name, nonIdentifying }: Job, params: unknown): string {
+  const identifying = isPlainObject(params)
+    ? Object.fromEntries(Object.entries(params).filter(([key]) => !nonIdentifying.includes(key)))
+    : params;
+  try {
+    return `${name}/${createHash('sha256')
+      .update(encode(canonical(identifying)))
+      .digest('hex')
+      .slice(0, 32)}`;
+  } catch (error) {
+    throw new RefusedError(`the parameters can't identify an instance: ${messageOf(error)}`);
+  }
+}
+
+function canonical(value: unknown): unknown {
+  if (value instanceof URL) return value.href;
+  if (Array.isArray(value)) return value.map(canonical);
+  if (!isPlainObject(value)) return value;
+  const names = Object.keys(value).filter((name) => value[name] !== undefined);
+  return Object.fromEntries(names.toSorted().map((name) => [name, canonical(value[name])]));
+}
+
+/** The parameters as history shows them, with no secret. */
+export function displayParams(given: GivenParams): Record<string, string> {
+  const display = (name: string, value: unknown): string =>
+    isSecretName(name) ? '***' : redact(typeof value === 'string' ? value : show(value));
+  return Object.fromEntries(Object.entries(given).map(([name, value]) => [name, display(name, value)]));
+}

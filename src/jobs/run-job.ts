@@ -1,0 +1,57 @@
+import { option } from '../core/options.ts';
+import type { Store } from '../core/store.ts';
+import { openStore } from '../store/open-store.ts';
+import { Execution, type ExecutionOptions } from './execution.ts';
+import { isJob, type Job } from './job.ts';
+import type { Summary } from './summary.ts';
+
+export interface RunOptions extends ExecutionOptions {
+  /** An open store, which stays open, or the URL of one. Default: see `openStore`. */
+  store?: Store | string | undefined;
+  /** The folder from which to look for the default store. */
+  near?: string;
+}
+
+/** The job failed, was refused or is running elsewhere. */
+export class JobError extends Error {
+  override name = 'JobError';
+  readonly summary: Summary;
+
+  constructor(summary: Summary) {
+    super(`${summary.job}: ${summary.error?.message}`);
+    this.summary = summary;
+  }
+}
+
+const jobOption = option.define('a job, as job() returns it', (value) => (isJob(value) ? value : undefined));
+
+const anything = (value: unknown): unknown => value;
+const flag = option.optional(option.boolean);
+const runOptions = option.object({
+  params: option.optional(option.recordOf(anything)),
+  store: anything,
+  near: anything,
+  drain: flag,
+  newInstance: flag,
+  grace: anything,
+  log: anything,
+  clock: anything,
+});
+
+/** Launches a job, and returns a handle with which to watch it, stop it and await its summary. */
+export function startJob(job: Job, options: RunOptions = {}): Execution {
+  runOptions(options, 'startJob()');
+  const { store: given, near = '.' } = options;
+  return new Execution(jobOption(job, 'the job to run'), options, async (use) => {
+    if (typeof given === 'object') return use(given);
+    const store = await openStore(given, { near });
+    return use(store).finally(() => store.close());
+  });
+}
+
+/** Runs a job to its end. Rejects with a `JobError` unless it completed or drained. */
+export async function runJob(job: Job, options?: RunOptions): Promise<Summary> {
+  const summary = await startJob(job, options).finished;
+  if (summary.error) throw new JobError(summary);
+  return summary;
+}

@@ -1,0 +1,31 @@
+import { InterruptedError } from '../core/errors.ts';
+
+/** A stop in two steps: reading ends at once, and what is in flight is given up when the grace period is over. */
+export class Stopper {
+  readonly #stop = new AbortController();
+  readonly #abort = new AbortController();
+  #timer: NodeJS.Timeout | undefined;
+  #isOver = false;
+
+  get stopping(): AbortSignal {
+    return this.#stop.signal;
+  }
+
+  get signal(): AbortSignal {
+    return this.#abort.signal;
+  }
+
+  /** A later call can only shorten the grace period. */
+  stop(grace: number): void {
+    if (this.#isOver) return;
+    const reason = new InterruptedError('the job was stopped');
+    this.#stop.abort(reason);
+    if (grace === 0) this.#abort.abort(reason);
+    else this.#timer ??= setTimeout(() => this.#abort.abort(reason), grace);
+  }
+
+  dispose(): void {
+    this.#isOver = true;
+    clearTimeout(this.#timer);
+  }
+}

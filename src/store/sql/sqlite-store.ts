@@ -1,0 +1,102 @@
+import { existsSync, mkdirSync } from 'node:fs';
+import { dirname } from 'node:path';
+import Database from 'better-sqlite3';
+import {
+  codeOf,
+  FatalError,
+  messageOf,
+  MillraceError,
+  OutageError,
+  RefusedError,
+  RunningElsewhereError,
+} from '../../core/errors.ts';
+import type { Commit, Fence, Store } from '../../core/store.ts';
+import { LaneTable } from './lane-table.ts';
+import { ResultTable } from './result-table.ts';
+import { prepareSchema } from './schema.ts';
+import { StateTable } from './state-table.ts';
+
+/** The wait for another process's transaction blocks the event loop, so it stays well below a lease. */
+const BUSY_TIMEOUT = 3000;
+
+export const IN_MEMORY = ':memory:';
+
+export function openSqliteStore(path: string, create: boolean): Store {
+  const location = path === IN_MEMORY ? 'memory:' : path;
+  const db = connect(path, create);
+  const lanes = new LaneTable(db);
+  const state = new StateTable(db);
+  const results = new ResultTable(db);
+
+  const commit = db.transaction((fence: Fence, { changes, results: appends = [] }: Commit) => {
+    if (!lanes.isHeld(fence)) throw new RunningElsewhereError('another process has taken this job over');
+    state.apply(changes);
+    for (const append of appends) results.append(append);
+  });
+
+  function guarded<Args extends unknown[], Result>(
+    operation: (...args: Args) => Result,
+  ): (...args: Args) => Promise<Result> {
+    return async (...args) => {
+      try {
+        return operation(...args);
+      } catch (error) {
+        throw classify(error, location);
+      }
+    };
+  }
+
+  return {
+    location,
+    durable: path !== IN_MEMORY,
+    lanes: {
+      holding: guarded((name) => lanes.holding(name)),
+      acquire: guarded((name, holder, ttl, replacing) => lanes.acquire(name, holder, ttl, replacing)),
+      renew: guarded((fence, ttl) => lanes.renew(fence, ttl)),
+      release: guarded((fence) => lanes.release(fence)),
+      // A transaction that starts by reading would fail at its first write without waiting for the lock.
+      commit: guarded((fence, changes) => commit.immediate(fence, changes)),
+    },
+    state: {
+      get: guarded((keys) => state.get(keys)),
+      scan: guarded((range, limit) => state.scan(range, limit)),
+    },
+    results: {
+      names: guarded(() => results.names()),
+      read: guarded((name, after, limit) => results.read(name, after, limit)),
+    },
+    close: guarded(() => void db.close()),
+  };
+}
+
+function connect(path: string, create: boolean): Database.Database {
+  if (!create && path !== IN_MEMORY && !existsSync(path)) {
+    throw new RefusedError(
+      `there is no store at ${path}. Run a job first, or name its store with --store or MILLRACE_STORE`,
+    );
+  }
+  let db: Database.Database | undefined;
+  try {
+    if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true });
+    db = new Database(path, { timeout: BUSY_TIMEOUT });
+    // In WAL mode this build's default would let a power cut take back the last commits.
+    db.pragma('synchronous = FULL');
+    prepareSchema(db);
+    return db;
+  } catch (error) {
+    db?.close();
+    if (error instanceof MillraceError) throw error;
+    if (isBusy(error)) throw new RunningElsewhereError(`another process keeps the store ${path} locked`);
+    throw new RefusedError(`the store ${path} can't be opened: ${messageOf(error)}`);
+  }
+}
+
+function isBusy(error: unknown): boolean {
+  return codeOf(error)?.startsWith('SQLITE_BUSY') ?? false;
+}
+
+function classify(error: unknown, location: string): unknown {
+  if (error instanceof MillraceError) return error;
+  if (isBusy(error)) return new OutageError(`another process keeps the store ${location} locked`);
+  return new FatalError(`the store ${location} failed: ${messageOf(error)}`, { cause: error });
+}

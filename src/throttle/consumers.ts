@@ -1,0 +1,65 @@
+import { BehaviorSubject, type Observable } from 'rxjs';
+import type { Clock } from '../core/clock.ts';
+import { nextConsumerCount, type ScalingRule } from './hysteresis.ts';
+
+/** A quota is fully used only if someone is waiting for it nearly all of the time. */
+const HELD_UP_SHARE = 0.99;
+
+/** How many calls each stage behind a queue may run at once. It follows the queue's depth. */
+export class Consumers {
+  readonly #rule: ScalingRule;
+  readonly #count: BehaviorSubject<number>;
+  #clock: Clock | undefined;
+  #heldUpCalls = 0;
+  /** Time since the last look at the queue in which a call was held up, counted up to `#countedAt`. */
+  #heldUpTime = 0;
+  #countedAt = 0;
+
+  constructor(rule: ScalingRule) {
+    this.#rule = rule;
+    this.#count = new BehaviorSubject(rule.min);
+  }
+
+  get count(): number {
+    return this.#count.value;
+  }
+
+  get changes(): Observable<number> {
+    return this.#count;
+  }
+
+  /** Takes 1 when a call starts to wait for a rate limit or an outage, and -1 when it goes on. */
+  noteHeldUp(change: 1 | -1): void {
+    this.#countHeldUpTime();
+    this.#heldUpCalls += change;
+  }
+
+  /** Looks at the depth once in each cooldown, until the returned function is called. */
+  follow(depth: () => number, clock: Clock, onChange: (count: number) => void): () => void {
+    this.#clock = clock;
+    let cancel: (() => void) | undefined;
+    const lookLater = (): void => {
+      this.#countHeldUpTime();
+      this.#heldUpTime = 0;
+      const since = clock.now();
+      cancel = clock.setTimer(this.#rule.cooldown, () => {
+        this.#countHeldUpTime();
+        const heldUp = this.#heldUpTime >= (clock.now() - since) * HELD_UP_SHARE;
+        const count = nextConsumerCount(this.count, { depth: depth(), heldUp }, this.#rule);
+        if (count !== this.count) {
+          this.#count.next(count);
+          onChange(count);
+        }
+        lookLater();
+      });
+    };
+    if (this.#rule.min < this.#rule.max) lookLater();
+    return () => cancel?.();
+  }
+
+  #countHeldUpTime(): void {
+    const now = this.#clock?.now() ?? 0;
+    if (this.#heldUpCalls > 0) this.#heldUpTime += now - this.#countedAt;
+    this.#countedAt = now;
+  }
+}
