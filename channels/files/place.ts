@@ -21,6 +21,10 @@ export interface Bytes {
   size: number | undefined;
 }
 
+/** Each read is a round trip to another thread, so reads are large. Text is cheapest to collect in small pieces. */
+const READ_SIZE = 256 * 1024;
+const BLOCK_SIZE = 64 * 1024;
+
 export function placeOf(given: unknown, label: string): Place {
   const location = given instanceof URL ? given.href : option.text(given, label);
   if (!/^[a-z][\w+.-]+:\/\//i.test(location)) return filePlace(location);
@@ -43,9 +47,9 @@ function filePlace(name: string): Place {
     async open(signal) {
       const file = await open(path).catch((error: unknown) => Promise.reject(explain(error)));
       const stats = await file.stat();
-      const stream = file.createReadStream();
+      const stream = file.createReadStream({ highWaterMark: READ_SIZE });
       signal.addEventListener('abort', () => stream.destroy());
-      return { blocks: explained(stream, explain), size: stats.isFile() ? stats.size : undefined };
+      return { blocks: inBlocks(stream, explain), size: stats.isFile() ? stats.size : undefined };
     },
   };
 }
@@ -74,19 +78,21 @@ function urlPlace(url: URL): Place {
       // The length of a compressed reply is not that of what fetch makes of it.
       const length = reply.headers.has('content-encoding') ? null : reply.headers.get('content-length');
       return {
-        blocks: reply.body ? explained(reply.body, explain) : [],
+        blocks: reply.body ? inBlocks(reply.body, explain) : [],
         size: length === null ? undefined : Number(length),
       };
     },
   };
 }
 
-async function* explained(
+async function* inBlocks(
   blocks: AsyncIterable<Uint8Array>,
   explain: (error: unknown) => Error,
 ): AsyncGenerator<Uint8Array> {
   try {
-    yield* blocks;
+    for await (const block of blocks) {
+      for (let start = 0; start < block.length; start += BLOCK_SIZE) yield block.subarray(start, start + BLOCK_SIZE);
+    }
   } catch (error) {
     throw explain(error);
   }

@@ -11,8 +11,8 @@ import type { SourceFeed } from './source-feed.ts';
 /** Until it is known how fast users' functions are, they get little to do. */
 const FIRST_SIZE = { withCalls: 8, without: 1024 };
 
-/** Reads that answer at once never let timers and signals in, so the loop steps aside after this many milliseconds. */
-const LONGEST_TURN = 20;
+/** Reads that answer at once never let timers, signals or a sink's reply in, so the loop steps aside after this many milliseconds. */
+const LONGEST_TURN = 2;
 
 /** Starts a lane's chunks, as credits allow: empty ones for stages that asked, and otherwise ones from the source. */
 export class Intake {

@@ -9,7 +9,7 @@ const LOOK_EVERY = 100;
 
 export interface LeaseHooks {
   /** Another process has taken the lease. */
-  onLost(error: RunningElsewhereError): void;
+  onLost: (error: RunningElsewhereError) => void;
 }
 
 /** A lease that renews itself. It is lost only when another takes it, so a blocked event loop alone doesn't end it. */

@@ -3,7 +3,7 @@ import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/c
 import type { Clock } from '../core/clock.ts';
 import { READ } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
-import type { Origin } from '../core/origin.ts';
+import type { Origin, SourceKey } from '../core/origin.ts';
 import type { Input } from '../core/plan.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
@@ -19,7 +19,7 @@ export interface FeedSettings {
   clock: Clock;
   /** How many records earlier chunks have read. */
   recordsRead: number;
-  placeOf(origin: Origin): string;
+  placeOf: (origin: Origin) => string;
 }
 
 /** Reads pages, one at a time and only when asked, and gathers them into a chunk. */
@@ -71,22 +71,26 @@ export class SourceFeed {
 
   take(ledger: Ledger): Chunk {
     const output = new StageOutput({ id: READ, isAggregated: () => false, placeOf: this.#settings.placeOf }, ledger);
+    const keysOfPages: SourceKey[][] = [];
     let records = 0;
     for (const { values, keys, bad = [] } of this.#pages) {
       const first = this.#recordsRead + records + 1;
-      for (let index = 0; index < values.length; index++) output.push(values[index], keys?.[index] ?? first + index);
+      keysOfPages.push(keys ?? values.map((_, index) => first + index));
       for (const { raw, key, error, index } of bad) output.fail(raw, key, error, records + index);
       records += values.length + bad.length;
     }
+    // `concat` copies whole pages at once, where `flat` goes value by value.
+    const values = ([] as unknown[]).concat(...this.#pages.map((page) => page.values));
+    const origins = ([] as Origin[]).concat(...keysOfPages);
     const { position, fingerprint, fraction } = this.#pages.at(-1)!;
     ledger.source = { position, fingerprint, fraction };
     ledger.taken = output.counts.in = records;
     ledger.bytes = this.#bytes;
-    output.counts.out = output.values.length;
+    output.counts.out = values.length;
     this.#recordsRead += records;
     this.#pages = [];
     this.#records = this.#bytes = 0;
-    return output;
+    return { values, origins, ledger };
   }
 
   async #read(max: number): Promise<void> {

@@ -32,6 +32,9 @@ const BOOLEANS = new Map([
   ...['false', 'f', 'no', 'n', '0', 'off'].map((word) => [word, false] as const),
 ]);
 
+/** Over a century of days. */
+const REMEMBERED_DATES = 40_000;
+
 const PLAIN_DECIMAL = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
 
 /** Reads the cells of one column, and learns from them how the column is spelled. */
@@ -42,6 +45,8 @@ export class CellReader {
   readonly #name: string;
   readonly #type: Column['type'];
   readonly #nullable: boolean;
+  /** Dates repeat, so each spelling is read once. Its keys are copies, which don't keep the file's text in memory. */
+  readonly #dates = new Map<string, unknown>();
 
   constructor(name: string, { type, nullable }: Column, convention: Convention | undefined) {
     this.#name = name;
@@ -65,7 +70,7 @@ export class CellReader {
           ? Number(cell)
           : this.#readSpelled(cell);
       case 'date':
-        return isIsoDate(cell) ? cell : this.#readSpelled(cell);
+        return this.#dates.get(cell) ?? this.#readDate(cell);
       case 'bigint':
       case 'boolean':
         return this.#readSpelled(cell);
@@ -80,6 +85,13 @@ export class CellReader {
     const isWhole = this.#type === 'integer' || this.#type === 'bigint';
     if (fitting.length === 1 && !(isWhole && /\.0*[1-9]/.test(spelling.read(cell.trim(), fitting[0]!)!)))
       [this.convention] = fitting;
+  }
+
+  #readDate(cell: string): unknown {
+    const date = isIsoDate(cell) ? cell : this.#readSpelled(cell);
+    if (this.#dates.size === REMEMBERED_DATES) this.#dates.clear();
+    this.#dates.set(structuredClone(cell), date);
+    return date;
   }
 
   #readEmpty(): string | null {

@@ -1,3 +1,4 @@
+import { compileFunction } from 'node:vm';
 import { FatalError, RecordError, show } from 'millrace';
 import { CellReader, type Convention } from './cell-reader.ts';
 import type { Column } from './columns.ts';
@@ -30,8 +31,7 @@ export class RecordMaker {
   readonly #fields: Field[];
   /** Columns that the header gives no name. They must stay empty, or their cells would be lost. */
   readonly #unnamed: number[];
-  /** Copies of one object share its layout, which is faster than adding fields one by one. */
-  readonly #blank: Record<string, unknown>;
+  readonly #build: (row: string[]) => unknown;
 
   constructor(
     { names, width }: Layout,
@@ -58,7 +58,7 @@ export class RecordMaker {
       };
     });
     this.#unnamed = [...(names?.keys() ?? [])].filter((at) => !placed.some((field) => field.at === at));
-    this.#blank = Object.fromEntries(placed.map(({ name }) => [name, null]));
+    this.#build = placed.length === 0 ? (row) => row : compileBuilder(this.#fields);
   }
 
   /** By column, what its cells have settled. */
@@ -81,14 +81,7 @@ export class RecordMaker {
       if (row[at] !== '')
         throw new RecordError(`field ${at + 1} is ${show(row[at])}, but the header gives that column no name`);
     }
-    const fields = this.#fields;
-    if (fields.length === 0) return row;
-    const record = { ...this.#blank };
-    for (let next = 0; next < fields.length; next++) {
-      const { name, at, reader } = fields[next]!;
-      record[name] = reader.read(row[at]!);
-    }
-    return record;
+    return this.#build(row);
   }
 
   /** Lets each column that is still unsettled learn from rows that lie ahead. */
@@ -98,6 +91,19 @@ export class RecordMaker {
       reader.hasLookedAhead = true;
     }
   }
+}
+
+/**
+ * An object literal is made in a third of the time that setting fields by name takes. The names come from the file, so
+ * they are written by JSON.stringify, and stay text whatever they are.
+ */
+function compileBuilder(fields: Field[]): (row: string[]) => unknown {
+  const key = (name: string): string => (name === '__proto__' ? "['__proto__']" : JSON.stringify(name));
+  const literal = fields.map(({ name, at }, index) => `${key(name)}: readers[${index}].read(row[${at}])`).join(', ');
+  const bind = compileFunction(`return (row) => ({ ${literal} });`, ['readers']) as (
+    readers: CellReader[],
+  ) => (row: string[]) => unknown;
+  return bind(fields.map(({ reader }) => reader));
 }
 
 /** The declared columns in their order, and then the others. An unnamed first column is the index that data frames write. */

@@ -25,7 +25,7 @@ export function bindValue(value: unknown, column: ColumnInfo): unknown {
       refuseRounding(String(value), column);
       return value;
     case 'boolean':
-      return value ? 1n : 0n;
+      return bindValue(Number(value), column);
     default:
       return value === null || value instanceof Uint8Array ? value : textOf(value, column);
   }

@@ -5,7 +5,8 @@ import Database from 'better-sqlite3';
 import { codeOf, FatalError, kindOf, messageOf, OutageError } from 'millrace';
 
 /** SQLite's own wait for a lock blocks the event loop, so it is short, and is repeated after a pause. */
-const LOCK_WAIT = { blocking: 50, pause: 50, total: 3000 };
+export const BLOCKING_WAIT = 50;
+const LOCK_WAIT = { pause: 50, total: 3000 };
 
 export function quote(identifier: string): string {
   return `"${identifier.replaceAll('"', '""')}"`;
@@ -22,7 +23,7 @@ export class Connection {
     this.path = path;
     try {
       if (isNew) mkdirSync(dirname(path), { recursive: true });
-      this.db = new Database(path, { timeout: LOCK_WAIT.blocking });
+      this.db = new Database(path, { timeout: BLOCKING_WAIT });
     } catch (error) {
       throw this.#explain(error);
     }
@@ -40,10 +41,10 @@ export class Connection {
   }
 
   /** Runs work that leaves nothing behind when it fails, again while the database is locked. A long lock is an outage. */
-  async whenUnlocked<T>(work: () => T): Promise<T> {
+  async whenUnlocked<T>(work: () => T | Promise<T>): Promise<T> {
     for (const since = performance.now(); ; await setTimeout(LOCK_WAIT.pause)) {
       try {
-        return work();
+        return await work();
       } catch (error) {
         if (!codeOf(error)?.startsWith('SQLITE_BUSY')) throw this.#explain(error);
         if (performance.now() - since > LOCK_WAIT.total)

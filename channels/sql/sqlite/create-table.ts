@@ -38,7 +38,7 @@ export function createTable(
     `${quote(name)} ${key.includes(name) ? `${type} NOT NULL` : type}`.trim(),
   );
   if (key.length > 0) definitions.push(`PRIMARY KEY (${key.map(quote).join(', ')})`);
-  db.exec(`CREATE TABLE ${quote(table)} (${definitions.join(', ')})`);
+  db.exec(`CREATE TABLE IF NOT EXISTS ${quote(table)} (${definitions.join(', ')})`);
 }
 
 function typeOf(value: unknown): string {

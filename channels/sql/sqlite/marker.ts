@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
-import type { Statement } from 'better-sqlite3';
 import { RunningElsewhereError } from 'millrace';
 import { Connection } from './connection.ts';
 import { fold, TableInfo } from './table-info.ts';
+import type { Step } from './transaction.ts';
 
 const TABLE = 'millrace_markers';
 
@@ -10,7 +10,6 @@ const TABLE = 'millrace_markers';
 export class Marker {
   /** The sequence when the token was raised. */
   readonly found: number;
-  readonly #advance: Statement<[object]>;
   readonly #key: { lane: string; target: string; token: number };
 
   /** Raises the token. Call it in a transaction. */
@@ -25,14 +24,13 @@ export class Marker {
     const [found] = raise.pluck().all(this.#key);
     if (found === undefined) throw fenced(table);
     this.found = found;
-    this.#advance = db.prepare(
-      `UPDATE ${TABLE} SET sequence = :sequence WHERE lane = :lane AND target = :target AND token = :token AND sequence = :sequence - 1`,
-    );
   }
 
-  /** Call it in the transaction that writes the rows. */
-  advance(sequence: number): void {
-    if (this.#advance.run({ ...this.#key, sequence }).changes === 0) throw fenced(this.#key.target);
+  /** The step that goes in the rows' transaction. It matches nothing if another writer has come since. */
+  advance(sequence: number): Step {
+    const { lane, target, token } = this.#key;
+    const sql = `UPDATE ${TABLE} SET sequence = ? WHERE lane = ? AND target = ? AND token = ? AND sequence = ?`;
+    return { sql, runs: [[sequence, lane, target, token, sequence - 1]], mustMatch: true };
   }
 }
 
@@ -54,6 +52,6 @@ export function forgetMarkers(connection: Connection, table: string): void {
     connection.db.prepare(`UPDATE ${TABLE} SET sequence = 0 WHERE target = ?`).run(fold(table));
 }
 
-function fenced(table: string): RunningElsewhereError {
+export function fenced(table: string): RunningElsewhereError {
   return new RunningElsewhereError(`another process has taken over writing this job's rows to ${table}`);
 }

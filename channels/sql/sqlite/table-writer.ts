@@ -10,11 +10,16 @@ import {
   type SinkContext,
   type Writer,
 } from 'millrace';
-import { Connection } from './connection.ts';
+import { CommitThread } from './commit-thread.ts';
+import { BLOCKING_WAIT, Connection } from './connection.ts';
 import { createTable } from './create-table.ts';
-import { forgetMarkers, Marker } from './marker.ts';
-import { isRow, notARow, type Row, RowInserter } from './row-inserter.ts';
+import { InsertSteps, isRow, notARow, type Row } from './insert-steps.ts';
+import { fenced, forgetMarkers, Marker } from './marker.ts';
 import { TableInfo } from './table-info.ts';
+import { DURABLE, NOT_MATCHED, type Step, Transaction } from './transaction.ts';
+
+/** A thread takes tens of milliseconds to start, so only commits of this many rows use one. */
+const THREAD_ROWS = 1000;
 
 export interface WriteTarget {
   path: string;
@@ -40,21 +45,22 @@ export async function openTableWriter<T>(target: WriteTarget, context: SinkConte
 class TableWriter<T> implements Writer<T, void> {
   readonly marker: number;
   readonly #connection: Connection;
+  readonly #transaction: Transaction;
   readonly #target: WriteTarget;
   readonly #declared: SinkContext['columns'];
   readonly #marker: Marker;
-  /** Kept only once a commit has made sure of the table. */
-  #inserter: RowInserter | undefined;
+  #inserts: InsertSteps | undefined;
+  #thread: CommitThread | undefined;
 
   constructor(connection: Connection, target: WriteTarget, { lane, token, columns }: SinkContext<void>) {
     const { db, path } = connection;
     this.#connection = connection;
+    this.#transaction = new Transaction(db);
     this.#target = target;
     this.#declared = columns;
-    // A new database lets others read while it is written. One that exists keeps its owner's journal mode.
-    if (db.pragma('page_count', { simple: true }) === 0) db.pragma('journal_mode = WAL');
-    // With a rollback journal, only EXTRA makes a commit survive a power cut.
-    db.pragma('synchronous = EXTRA');
+    // A new database is set up for bulk writes that others can read meanwhile. One that exists is its owner's to set.
+    if (db.pragma('page_count', { simple: true }) === 0) db.exec('PRAGMA page_size = 16384; PRAGMA journal_mode = WAL');
+    db.pragma(DURABLE);
     this.#marker = db
       .transaction(() => {
         if (!TableInfo.find(connection, target.table)) {
@@ -69,33 +75,42 @@ class TableWriter<T> implements Writer<T, void> {
   }
 
   readonly commit = (given: readonly T[], sequence: number): Promise<void> =>
-    this.#connection.whenUnlocked(() => {
+    this.#connection.whenUnlocked(async () => {
       const rows = given as readonly Row[];
-      const write = this.#connection.db.transaction(() => {
-        this.#marker.advance(sequence);
-        const inserter = this.#inserterFor(rows);
-        inserter.insert(rows);
-        return inserter;
-      });
+      const inserts = this.#prepareTable(rows);
       try {
-        this.#inserter = write.immediate();
+        await this.#transact(stepsOf(this.#marker.advance(sequence), inserts.of(rows)), rows.length);
       } catch (error) {
-        throw isRowsFault(error) ? this.#findRefused(rows, error) : error;
+        if (codeOf(error) === NOT_MATCHED) throw fenced(this.#target.table);
+        throw isRowsFault(error) ? this.#findRefused(inserts, rows, error) : error;
       }
     });
 
   async close(complete: boolean): Promise<void> {
-    const connection = this.#connection;
     try {
+      await this.#thread?.close();
       // A job that wrote no rows still leaves its table, if the columns are known.
-      if (complete && this.#declared && !this.#inserter) await connection.whenUnlocked(() => this.#inserterFor([]));
+      if (complete && this.#declared) await this.#connection.whenUnlocked(() => this.#prepareTable([]));
     } finally {
-      connection.close();
+      this.#connection.close();
     }
   }
 
-  #inserterFor(rows: readonly Row[]): RowInserter {
-    if (this.#inserter) return this.#inserter;
+  async #transact(steps: Iterable<Step>, rows: number): Promise<void> {
+    if (rows >= THREAD_ROWS) {
+      this.#thread ??= new CommitThread({ path: this.#connection.path, timeout: BLOCKING_WAIT });
+      if (this.#thread.isReady) return this.#thread.transact(steps);
+    }
+    try {
+      for (const step of steps) this.#transaction.run(step);
+      this.#transaction.commit();
+    } finally {
+      this.#transaction.rollback();
+    }
+  }
+
+  #prepareTable(rows: readonly Row[]): InsertSteps {
+    if (this.#inserts) return this.#inserts;
     const { table, key, mode, create } = this.#target;
     if (create && !TableInfo.find(this.#connection, table)) {
       const usable = rows.filter((row) => isRow(row) && Object.keys(row).length > 0);
@@ -105,32 +120,33 @@ class TableWriter<T> implements Writer<T, void> {
     }
     const info = TableInfo.find(this.#connection, table);
     if (!info) throw new FatalError(`the table ${table} of ${this.#connection.path} has been dropped`);
-    return new RowInserter(this.#connection, table, info, key, mode === 'upsert');
+    return (this.#inserts = new InsertSteps(this.#connection, table, info, key, mode === 'upsert'));
   }
 
   /** Tries the rows one by one, in a transaction that is rolled back. */
-  #findRefused(rows: readonly Row[], cause: unknown): Error {
-    const { db } = this.#connection;
+  #findRefused(inserts: InsertSteps, rows: readonly Row[], cause: unknown): Error {
     const refused: RefusedRow[] = [];
-    db.exec('BEGIN IMMEDIATE');
     try {
-      const inserter = this.#inserterFor(rows);
-      // A conflict clause or a trigger can end the transaction, and rows after that would commit.
-      for (let index = 0; index < rows.length && db.inTransaction; index++) {
+      for (const [index, row] of rows.entries()) {
         try {
-          inserter.insert([rows[index]!]);
+          for (const step of inserts.of([row])) this.#transaction.run(step);
         } catch (error) {
           if (!isRowsFault(error)) throw error;
           refused.push({ index, error: new RecordError(messageOf(error)) });
         }
       }
     } finally {
-      if (db.inTransaction) db.exec('ROLLBACK');
+      this.#transaction.rollback();
     }
     return refused.length > 0
       ? new RowsRefusedError(refused)
       : new FatalError(`${this.#target.table} refused a commit, but none of its rows alone: ${messageOf(cause)}`);
   }
+}
+
+function* stepsOf(first: Step, rest: Iterable<Step>): Generator<Step> {
+  yield first;
+  yield* rest;
 }
 
 function isRowsFault(error: unknown): boolean {

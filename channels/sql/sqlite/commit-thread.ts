@@ -1,0 +1,67 @@
+import { once } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import { type PackedValues, packValues } from './packed-values.ts';
+import type { Step } from './transaction.ts';
+
+export interface ThreadSettings {
+  path: string;
+  timeout: number;
+}
+
+/** A step has its SQL only if that differs from the last one's. */
+export type ThreadRequest =
+  { sql: string | undefined; runs: PackedValues; mustMatch: boolean | undefined } | 'commit' | 'rollback' | 'close';
+
+/** The answer to `commit` and `rollback`, and the sign that the thread has started. */
+export interface ThreadReply {
+  failure?: { code: string | undefined; message: string } | undefined;
+}
+
+/** Runs transactions on a connection of its own in another thread, so that SQLite's work overlaps the flow's. */
+export class CommitThread {
+  /** False until it has started, and if it couldn't. */
+  isReady = false;
+  readonly #worker: Worker;
+  readonly #exited: Promise<unknown>;
+  #lastSql: string | undefined;
+
+  constructor(settings: ThreadSettings) {
+    this.#worker = new Worker(new URL('commit-worker.js', import.meta.url), {
+      workerData: settings,
+      execArgv: [],
+      resourceLimits: { maxYoungGenerationSizeMb: 6 },
+    });
+    this.#exited = new Promise((resolve) => this.#worker.once('exit', resolve));
+    this.#worker.once('message', () => (this.isReady = true));
+    this.#worker.on('error', () => (this.isReady = false));
+  }
+
+  /** The thread runs each step while the next is being made. If either side fails, the transaction is rolled back. */
+  async transact(steps: Iterable<Step>): Promise<void> {
+    try {
+      for (const { sql, runs, mustMatch } of steps) {
+        this.#send({ sql: sql === this.#lastSql ? undefined : sql, runs: packValues([...runs]), mustMatch });
+        this.#lastSql = sql;
+      }
+    } catch (error) {
+      await this.#finish('rollback');
+      throw error;
+    }
+    await this.#finish('commit');
+  }
+
+  async close(): Promise<void> {
+    this.#send('close');
+    await this.#exited;
+  }
+
+  async #finish(request: 'commit' | 'rollback'): Promise<void> {
+    this.#send(request);
+    const [{ failure }] = (await once(this.#worker, 'message')) as [ThreadReply];
+    if (failure) throw Object.assign(new Error(failure.message), { code: failure.code });
+  }
+
+  #send(request: ThreadRequest): void {
+    this.#worker.postMessage(request, []);
+  }
+}

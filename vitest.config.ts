@@ -1,0 +1,12 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    // `millrace` is the built package, as users get it. `npm test` builds it first.
+    server: { deps: { external: [/\/dist\//] } },
+    env: { MILLRACE_LOG_LEVEL: 'silent' },
+    unstubEnvs: true,
+    testTimeout: 60_000,
+  },
+});
