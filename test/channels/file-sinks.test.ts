@@ -1,0 +1,79 @@
+import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import { poll, read } from 'millrace';
+import { csv, jsonl } from 'millrace/channels';
+import { expect, test } from 'vitest';
+import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
+import { deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
+import { folder } from '../support/folder.ts';
+
+const text = (path) => readFileSync(path, 'utf8');
+const rows = range(7).map((n) => ({ n, name: 'é'.repeat(n) }));
+const asCsv = `n,name\n${rows.map(({ n, name }) => `${n},${name}\n`).join('')}`;
+
+test.each([
+  ['a finite job', (file) => read(listSource(rows), { chunk: 2 }).write(file), asCsv],
+  ['a job with no rows', (file) => read(listSource([])).write(file), ''],
+  ['a polling job', (file) => poll(listSource(rows), { pageSize: 2 }).write(file), asCsv],
+])('the file of %s is the same after crashes at any step', async (_name, flow, expected) => {
+  const steps = await atEveryStep(async (step) => {
+    const { path } = folder();
+    const definition = { identity: 'params', build: () => flow(csv(path('out/rows.csv'))) };
+    const { crashes, summary } = await runThroughCrashes(definition, await testStore(), [step, step], { drain: true });
+    expect(summary.error).toBeUndefined();
+    expect([readdirSync(path('out')), text(path('out/rows.csv'))]).toEqual([['rows.csv'], expected]);
+    return crashes;
+  });
+  expect(steps).toBeGreaterThan(5);
+});
+
+test("a finite job's file appears only when complete, and a polling job's grows", async () => {
+  const { path } = folder();
+  const store = await testStore();
+  const broken = () =>
+    read(listSource([1, 2]), { chunk: 1 })
+      .filter((n) => n === 1 || Promise.reject(new Error('no')))
+      .write(jsonl(path('out/a.jsonl')));
+  expect((await run(broken, { store })).written).toBe(1);
+  expect(existsSync(path('out/a.jsonl'))).toBe(false);
+  rmSync(path('out'), { recursive: true });
+  expect((await run(broken, { store })).error?.message).toContain('is gone or has changed');
+
+  start(() => poll(listSource([1, 2])).write(jsonl(path('b.jsonl'))));
+  await expect.poll(() => text(path('b.jsonl'))).toBe('1\n2\n');
+});
+
+test.each([read, poll])("another's file is replaced only with overwrite (%#)", async (from) => {
+  const path = folder().write('out.jsonl', 'precious\n');
+  const write = (options) => run(() => from(listSource([1])).write(jsonl(path, options)), { drain: true });
+  expect(await write({})).toMatchObject({
+    status: 'refused',
+    error: { message: expect.stringContaining('overwrite: true') },
+  });
+  expect(text(path)).toBe('precious\n');
+  await write({ overwrite: true });
+  expect(text(path)).toBe('1\n');
+});
+
+test('text that a spreadsheet would run stays text, and numbers are untouched', async () => {
+  const { path } = folder();
+  await run(() =>
+    read(listSource([{ a: '=1+1', b: '-12.50', c: -3, d: '@x\ny', e: new Date(0), f: null }])).write(
+      csv(path('out.csv')),
+    ),
+  );
+  expect(text(path('out.csv'))).toBe(`a,b,c,d,e,f\n"'=1+1",-12.50,-3,"'@x\ny",1970-01-01T00:00:00.000Z,\n`);
+});
+
+test('a field that the CSV has no column for is a bad record, never dropped', async () => {
+  const { error } = await run(() => read(listSource([{ a: 1 }, { a: 2, b: 3 }])).write(csv(folder().path('out.csv'))));
+  expect(error?.message).toContain("list record 2, at write: the field 'b' has no column in the file");
+});
+
+test('JSON Lines are read with their line numbers and all their digits', async () => {
+  const store = await testStore();
+  const sink = listSink();
+  const path = folder().write('in.jsonl', '\uFEFF{"id":9007199254740993}\r\n\r\n{broken\n[2]');
+  await run(() => read(jsonl(path), { skip: { limit: 1 } }).write(sink), { store });
+  expect(sink.rows).toEqual([{ id: 9007199254740993n }, [2]]);
+  expect(await deadLetters(store)).toMatchObject([{ stage: 'read', place: `${path} line 3`, message: '{broken' }]);
+});

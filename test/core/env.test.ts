@@ -1,0 +1,25 @@
+import { env, redact } from 'millrace';
+import { expect, test, vi } from 'vitest';
+import { folder } from '../support/folder.ts';
+
+test('env reads the variable, then its file, then the fallback, and otherwise fails by name', () => {
+  vi.stubEnv('PLACE_FILE', folder().write('place', 'from the file\n'));
+  expect(env('PLACE')).toBe('from the file');
+  vi.stubEnv('PLACE', 'direct');
+  expect(env('PLACE', 'fallback')).toBe('direct');
+  expect(env('NOT_SET_ANYWHERE', 'fallback')).toBe('fallback');
+  expect(() => env('NOT_SET_ANYWHERE')).toThrow('NOT_SET_ANYWHERE is not set. Set it, or set NOT_SET_ANYWHERE_FILE');
+});
+
+test('secrets are masked wherever they turn up, and plain settings are not', () => {
+  vi.stubEnv('API_TOKEN', 'a"b c&d');
+  vi.stubEnv('SHOP_URL', 'postgres://shop:p%40ss-word@localhost/shop');
+  vi.stubEnv('SHOP_TABLE', 'customers');
+  const [token, url, table] = ['API_TOKEN', 'SHOP_URL', 'SHOP_TABLE'].map((name) => env(name)) as [
+    string,
+    string,
+    string,
+  ];
+  const text = `${token} ${JSON.stringify(token)} ${encodeURIComponent(token)} ${url} p@ss-word ${table} /x?api_key=k1&q=2`;
+  expect(redact(text)).toBe('*** "***" *** postgres://shop:***@localhost/shop *** customers /x?api_key=***&q=2');
+});

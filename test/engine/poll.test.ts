@@ -1,0 +1,93 @@
+import { setTimeout } from 'node:timers/promises';
+import { poll } from 'millrace';
+import { expect, test } from 'vitest';
+import { VirtualClock } from '../../src/testing/virtual-clock.ts';
+import { deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
+
+const failWhen = (isBad) => (n) => {
+  if (isBad(n)) throw new Error('typo');
+  return n;
+};
+
+test('pages are read back to back until none is left, and then once in each interval', async () => {
+  const clock = new VirtualClock();
+  const input = range(25);
+  const source = listSource(input);
+  const sink = listSink();
+  start(() => poll(source, { every: '5s', pageSize: 10 }).write(sink), { clock });
+  await expect.poll(() => sink.commits).toEqual([10, 10, 5]);
+  input.push(26);
+  await clock.advance(4999);
+  expect(source.reads).toEqual([10, 10, 10, 5]);
+  await clock.advance(1);
+  expect(sink.rows).toEqual(range(26));
+});
+
+test('polls never overlap, even when one outlasts the interval', async () => {
+  let running = 0;
+  const overlaps: number[] = [];
+  const read = async () => {
+    overlaps.push(++running);
+    await setTimeout(15);
+    running--;
+    return 'idle' as const;
+  };
+  start(() =>
+    poll({ identity: 'slow', openReader: async () => ({ read, close() {} }) }, { every: '1ms' }).write(listSink()),
+  );
+  await expect.poll(() => overlaps.length).toBeGreaterThan(5);
+  expect(new Set(overlaps)).toEqual(new Set([1]));
+});
+
+test('each run goes on from the cursor, and a drain with dead letters fails unless skip allows them', async () => {
+  const store = await testStore();
+  const input = range(5);
+  const sink = listSink();
+  const drain = (options?) =>
+    run(
+      () =>
+        poll(listSource(input), options)
+          .transform(failWhen((n) => n % 5 === 0))
+          .write(sink),
+      { store, drain: true },
+    );
+  expect(await drain()).toMatchObject({
+    status: 'failed',
+    written: 4,
+    deadLetters: 1,
+    error: { message: expect.stringContaining('it made a dead letter, and skip allows 0') },
+  });
+  expect(await drain()).toMatchObject({ status: 'drained', read: 0 });
+  input.push(...range(5, 6));
+  expect(await drain({ skip: { limit: 1 } })).toMatchObject({ status: 'drained', read: 5, deadLetters: 1 });
+  expect(sink.rows).toEqual([1, 2, 3, 4, 6, 7, 8, 9]);
+});
+
+test('a long run of failures pauses the service and keeps its backlog, until it is mended', async () => {
+  const clock = new VirtualClock();
+  const store = await testStore();
+  const sink = listSink();
+  let hasTypo = true;
+  const execution = start(
+    () =>
+      poll(listSource(range(500)))
+        .transform(failWhen(() => hasTypo))
+        .write(sink),
+    { clock, store },
+  );
+  await expect.poll(() => execution.progress().waitingFor).toBe('paused as unhealthy: typo');
+  await clock.advance(600_000);
+  const lost = (await deadLetters(store)).length;
+  expect(lost).toBeLessThan(50);
+  hasTypo = false;
+  await clock.advance(60_000);
+  await expect.poll(() => sink.rows).toEqual(range(500 - lost, lost + 1));
+});
+
+test('many failures with successes between them do not pause it', async () => {
+  const build = () =>
+    poll(listSource(range(500)), { skip: { limit: 500 } })
+      .transform(failWhen((n) => n % 50 !== 0))
+      .write(listSink());
+  expect(await run(build, { drain: true })).toMatchObject({ status: 'drained', written: 10, deadLetters: 490 });
+});

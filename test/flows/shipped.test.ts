@@ -1,0 +1,93 @@
+import { execFile } from 'node:child_process';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import fc from 'fast-check';
+import { loadJob } from 'millrace';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { addressesOf, seedCustomers } from '../../scripts/seed-customers.ts';
+import { placeAt, startStandInGeocoder } from '../../scripts/stand-in-geocoder.ts';
+import { cli, jsonLines, launch } from '../support/cli.ts';
+import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
+import { range, testStore } from '../support/flows.ts';
+import { folder, query, root } from '../support/folder.ts';
+import { serve } from '../support/server.ts';
+
+const KILLS = 50;
+
+const people = (count) => range(count).map((n) => [`First${n}`, `Läst, ${n}`]);
+const asCsv = (rows) => rows.map(([first, last]) => `${first},"${last}"\n`).join('');
+
+/** Kills the command at seeded instants after it has begun its work, and then lets it finish. */
+async function killOften(args, env, longestLife) {
+  for (const life of fc.sample(fc.noBias(fc.nat(longestLife)), { seed: 7, numRuns: KILLS })) {
+    const { child, said, ended } = launch(args, { env });
+    await said('"execution"');
+    await setTimeout(life);
+    child.kill('SIGKILL');
+    expect(await ended).toMatchObject({ signal: 'SIGKILL' });
+  }
+  return cli([...args, '--json'], { env });
+}
+
+test('people.ts commits three rows at a time, and survives a crash at each step', async () => {
+  const job = await loadJob(join(root, 'flows/people.ts'));
+  const steps = await atEveryStep(async (step) => {
+    const { path, write } = folder();
+    vi.stubEnv('DATABASE_URL', `sqlite:${path('people.db')}`);
+    const { crashes } = await runThroughCrashes(job, await testStore(), [step], {
+      params: { file: write('in.csv', asCsv(people(8))) },
+    });
+    expect(query(path('people.db'), 'SELECT first_name, last_name FROM people')).toEqual(people(8));
+    expect(query(path('people.db'), 'SELECT sequence FROM millrace_markers')).toEqual([[3]]);
+    return crashes;
+  });
+  // Each of three chunks is prepared and applied, and three more commits start and end the execution.
+  expect(steps).toBe(2 * (3 * 2 + 3));
+});
+
+test(`people.ts, streaming from a URL, is exact after ${KILLS} kills`, { timeout: 300_000 }, async () => {
+  const { path, store } = folder();
+  const rows = people(15_000);
+  const url = await serve((_request, response) => response.end(asCsv(rows)));
+  const args = ['run', 'flows/people.ts', `file=${url}/people.csv`, '--store', store];
+  const { code, stdout } = await killOften(args, { DATABASE_URL: `sqlite:${path('people.db')}` }, 120);
+  expect([code, JSON.parse(stdout).completedBefore]).toEqual([0, false]);
+  expect(query(path('people.db'), 'SELECT first_name, last_name FROM people')).toEqual(rows);
+});
+
+test(`geocode.ts is exact after ${KILLS} kills`, { timeout: 300_000 }, async () => {
+  const { path, store } = folder();
+  const provider = await startStandInGeocoder({ perSecond: 5000, longestReply: 2 });
+  onTestFinished(() => provider.close());
+  seedCustomers(path('shop.db'), 6000);
+  const env = { DATABASE_URL: `sqlite:${path('shop.db')}`, GEOCODER_URL: provider.url, GEOCODER_RATE: '2000/s' };
+  expect((await killOften(['run', 'flows/geocode.ts', '--drain', '--store', store], env, 400)).code).toBe(0);
+  expect(jsonLines((await cli(['results', 'geocoded', '--store', store])).stdout)).toEqual(
+    range(6000).map((id) => {
+      const [billing_address, shipping_address] = addressesOf(id);
+      return {
+        original: { id, billing_address, shipping_address },
+        parts: [[placeAt(billing_address)], [placeAt(shipping_address)]],
+      };
+    }),
+  );
+});
+
+test('geocode.ts has no provider unless it is given one', async () => {
+  const { code, stderr } = await cli(['run', 'flows/geocode.ts', '--store', 'memory:'], {
+    env: { DATABASE_URL: 'sqlite:none.db', GEOCODER_URL: '' },
+  });
+  expect([code, stderr]).toEqual([2, expect.stringContaining('GEOCODER_URL is not set')]);
+});
+
+test('the demo shows consumers rise and fall, and ends by itself', async () => {
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    ['node_modules/jiti/lib/jiti-cli.mjs', 'scripts/demo.ts'],
+    { cwd: root },
+  );
+  const consumers = [...stdout.matchAll(/#+ (\d+)$/gm)].map((match) => Number(match[1]));
+  expect([consumers[0], Math.max(...consumers) >= 8, consumers.at(-1)]).toEqual([1, true, 1]);
+  expect(stdout).toMatch(/290 customers geocoded in .* with 0 dead letters[^]*customer 3: /);
+});

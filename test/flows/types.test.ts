@@ -1,0 +1,59 @@
+import { spawnSync } from 'node:child_process';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { folder, root } from '../support/folder.ts';
+
+const MODULE = `
+import { read, results } from 'millrace';
+import { csv, jsonl, sql } from 'millrace/channels';
+
+const payments = read(csv('in.csv', { columns: { id: 'integer', amount: 'decimal', memo: 'text?' } }));
+const db = sql('sqlite:a.db');
+payments
+  .split((payment) => [[payment.id]])
+  .split(async function* (ids) { yield* ids; })
+  .transform(async (id) => id.toFixed())
+  .aggregate()
+  .aggregate()
+  .transform(({ original, parts }) => original.amount.length + parts[0]!.original[0]! + parts[0]!.parts[0]!.length)
+  .write(results<number>('n'));
+payments.filter((payment) => payment.id > 0).write(db.table('t', { mode: 'upsert', key: ['id'] }));
+payments.transform((payment) => payment.memo).filter((memo) => memo !== null).transform((memo) => memo.length).write(jsonl('out.jsonl'));
+interface Customer { id: number }
+read(db.table<Customer>('c')).write(db.table('copy', { create: true }));
+read(db.table<Customer>('c')).write(csv('out.csv'));
+read(db.table('c')).transform((row) => row.anything).write(results('r'));
+
+// @ts-expect-error: no such field
+payments.transform((payment) => payment.amuont);
+// @ts-expect-error: it may be null
+payments.transform((payment) => payment.memo.length);
+// @ts-expect-error: nothing was split
+payments.aggregate();
+// @ts-expect-error: text has no parts
+payments.split((payment) => payment.amount);
+// @ts-expect-error: the rows lack a field of the table
+payments.write(db.table<{ id: number; name: string }>('t'));
+// @ts-expect-error: no such column
+db.table<Customer>('c', { incremental: { by: 'di' } });
+// @ts-expect-error: other messages
+payments.write(results<string>('r'));
+`;
+
+test('types flow with no annotations in a strict project, and wrong flows fail to compile', () => {
+  const { path, write } = folder();
+  write('flow.ts', MODULE);
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    module: 'nodenext',
+    types: ['node'],
+    typeRoots: [join(root, 'node_modules/@types')],
+  };
+  write('tsconfig.json', JSON.stringify({ compilerOptions, files: ['flow.ts'] }));
+  const { status, stdout } = spawnSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc')], {
+    cwd: path(),
+    encoding: 'utf8',
+  });
+  expect([stdout, status]).toEqual(['', 0]);
+});
