@@ -45,6 +45,7 @@ export type {
   Sink,
   SinkContext,
   Source,
+  SourceContext,
   Writer,
 } from './core/channel.ts';
 export {

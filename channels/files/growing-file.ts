@@ -15,10 +15,12 @@ interface Tail {
  * offset. Doing that again, after a crash or by a writer that has lost its lease, puts the same bytes in the same place.
  */
 export class GrowingFile implements CommittedFile<Tail> {
+  readonly #path: string;
   readonly #file: FileHandle;
   #length = 0;
 
-  private constructor(file: FileHandle) {
+  private constructor(path: string, file: FileHandle) {
+    this.#path = path;
     this.#file = file;
   }
 
@@ -32,6 +34,7 @@ export class GrowingFile implements CommittedFile<Tail> {
     if (!tail && size > 0 && !overwrite) throw foreignFile(path);
     if (tail && (size < tail.offset || size > tail.offset + Buffer.byteLength(tail.text))) throw lostOutput(path);
     const file = new GrowingFile(
+      path,
       await open(path, constants.O_WRONLY | constants.O_CREAT | (tail ? 0 : constants.O_TRUNC)),
     );
     await syncFolder(dirname(path));
@@ -40,6 +43,8 @@ export class GrowingFile implements CommittedFile<Tail> {
   }
 
   async append(text: string): Promise<Tail> {
+    // A file that was moved away or cut would take the rows where nobody looks for them.
+    if ((await sizeOf(this.#path)) !== this.#length) throw lostOutput(this.#path);
     return { offset: this.#length, text };
   }
 

@@ -1,6 +1,7 @@
 import { messageOf, option, parseJson, RecordError, type Sink, type Source, toJson } from 'millrace';
 import { type FileReceipt, fileSink, formatEach } from './file-sink.ts';
 import { placeOf } from './place.ts';
+import { recordKey } from './record-key.ts';
 import { encodingOption, type Records, textSource } from './text-source.ts';
 import type { TextStream } from './text-stream.ts';
 
@@ -35,7 +36,7 @@ async function nextLines<T>(text: TextStream, max: number): Promise<Records<T> |
   for (; start < lines.length && records.values.length + records.bad.length < max; count++) {
     const end = lines.indexOf('\n', start);
     const raw = lines.slice(start, end).trim();
-    const key = text.line + count;
+    const key = recordKey(text.line + count, [raw]);
     start = end + 1;
     if (raw === '') continue;
     try {

@@ -1,9 +1,10 @@
 import { TextDecoder } from 'node:util';
-import { type BadRecord, type ChannelContext, option, type Reader, RefusedError, type Source } from 'millrace';
+import { type BadRecord, type SourceContext, option, type Reader, RefusedError, type Source } from 'millrace';
 import type { Place } from './place.ts';
+import { lineOfKey } from './record-key.ts';
 import { type TextMark, TextStream } from './text-stream.ts';
 
-/** Records, keyed by the line on which each starts. */
+/** Records, each with its `recordKey`. */
 export interface Records<T> {
   values: T[];
   keys: number[];
@@ -25,7 +26,7 @@ export interface TextPosition<Learned> extends TextMark {
 export type OpenRecords<T, Learned> = (
   text: TextStream,
   learned: Learned | undefined,
-  context: ChannelContext,
+  context: SourceContext,
 ) => Promise<RecordReader<T, Learned>>;
 
 export const encodingOption = option.withDefault(
@@ -47,7 +48,7 @@ export function textSource<T, Learned>(
 ): Source<T, TextPosition<Learned>> {
   return {
     identity: place.identity,
-    place: (line) => `${place.name} line ${line}`,
+    place: (key) => `${place.name} line ${lineOfKey(key)}`,
 
     async openReader(context, position) {
       if (context.polling)

@@ -5,6 +5,7 @@ import {
   FatalError,
   kindOf,
   type Limiter,
+  messageOf,
   OutageError,
   parseJson,
   RecordError,
@@ -18,41 +19,68 @@ const BACKOFF = { initial: 100, max: 1000 };
 const MAX_REDIRECTS = 5;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
+/** How often a request must have failed while the provider answered another, before its message is blamed. */
+const STRIKES = 3;
+
+/** With no request that has worked to compare it with, a 500 is taken for an outage for this long. */
+const LONGEST_DOUBT = 5 * 60_000;
+
+const MAX_SUSPECTS = 10_000;
+
 const UTF_8 = new TextDecoder('utf-8', { fatal: true });
 
 /** Gets JSON from one provider, and classes each failure as the message's, an outage, or the end of the flow. */
 export class Client {
   readonly #limiter: Limiter;
-  /** The last request that succeeded. */
+  /** The last request that succeeded. Repeating it tells whether the provider is up. */
   #known: Request | undefined;
+  /** By URL: requests that keep failing. */
+  readonly #suspects = new Map<string, { since: number; strikes: number }>();
 
   constructor(limiter: Limiter) {
     this.#limiter = limiter;
   }
 
   async get(request: Request): Promise<unknown> {
-    const reply = await this.#getWithRetries(request);
+    const reply = await this.#getWithRetries(request).catch(async (error: unknown) => {
+      throw kindOf(error) === 'outage' && (await this.#isToBlame(request)) ? new RecordError(messageOf(error)) : error;
+    });
     const { status, body } = reply;
-    if (status >= 200 && status < 300) {
+    if (isSuccess(reply)) {
       this.#known = request;
+      this.#suspects.delete(request.url.href);
       return jsonOf(reply, request);
     }
     const message = `${nameOf(request)} answered ${status}${body.length > 0 ? `: ${excerptOf(reply)}` : ''}`;
-    if (status === 401 || status === 403) throw new FatalError(`${message}. Check the credentials`);
-    if (isTransient(status) && (status !== 500 || (await this.#isDown(request)))) throw new OutageError(message);
+    if (status === 401 || (status === 403 && !(await this.#answersOthers(request))))
+      throw new FatalError(`${message}. Check the credentials`);
+    // These two say that the provider as a whole is unavailable.
+    if (status === 429 || status === 503) throw new OutageError(message);
+    if (isTransient(status) && !(await this.#isToBlame(request, status))) throw new OutageError(message);
     throw new HttpError(status, message);
   }
 
-  /** A 500 may be caused by what was asked. It is an outage if a request that has worked fails now too. */
-  async #isDown({ signal }: Request): Promise<boolean> {
-    return this.#known !== undefined && isTransient((await this.#getWithRetries({ ...this.#known, signal })).status);
+  /** One request that always breaks the provider must not hold up the flow for ever. */
+  async #isToBlame(request: Request, status?: number): Promise<boolean> {
+    const { href } = request.url;
+    const suspect = this.#suspects.get(href) ?? { since: performance.now(), strikes: 0 };
+    if (this.#suspects.size === MAX_SUSPECTS) this.#suspects.clear();
+    this.#suspects.set(href, suspect);
+    suspect.strikes = (await this.#answersOthers(request)) ? suspect.strikes + 1 : 0;
+    return this.#known
+      ? suspect.strikes >= STRIKES
+      : status === 500 && performance.now() - suspect.since > LONGEST_DOUBT;
+  }
+
+  async #answersOthers({ signal }: Request): Promise<boolean> {
+    return this.#known !== undefined && this.#follow({ ...this.#known, signal }).then(isSuccess, () => false);
   }
 
   async #getWithRetries(request: Request): Promise<Reply> {
     for (let attempt = 1; ; attempt++) {
       try {
         const reply = await this.#follow(request);
-        if (attempt === ATTEMPTS || !isTransient(reply.status)) return reply;
+        if (attempt === ATTEMPTS || !isTransient(reply.status) || reply.status === 429) return reply;
       } catch (error) {
         if (attempt === ATTEMPTS || kindOf(error) !== 'outage') throw error;
       }
@@ -69,14 +97,19 @@ export class Client {
       const reply = await exchange({ ...request, url }, this.#limiter);
       const target = REDIRECTS.has(reply.status) && reply.location ? URL.parse(reply.location, url.href) : null;
       if (!target) return reply;
-      if (target.origin !== url.origin)
+      if (target.origin !== url.origin) {
         throw new FatalError(
           `${nameOf(request)} is redirected to ${target.origin}. If that is the API's address, use it as baseUrl`,
         );
+      }
       url = target;
     }
     throw new RecordError(`${nameOf(request)} is redirected more than ${MAX_REDIRECTS} times`);
   }
+}
+
+function isSuccess({ status }: Reply): boolean {
+  return status >= 200 && status < 300;
 }
 
 function jsonOf(reply: Reply, request: Request): unknown {

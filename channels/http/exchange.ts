@@ -3,6 +3,9 @@ import { currentCall, FatalError, kindOf, type Limiter, messageOf, OutageError, 
 /** The largest reply that is read, in bytes. */
 const MAX_REPLY = 64 * 1024 * 1024;
 
+/** A provider that refuses one request more often than this is treated as down. */
+const MAX_REFUSALS = 3;
+
 export interface Request {
   url: URL;
   headers: Record<string, string>;
@@ -23,19 +26,20 @@ export function nameOf({ url }: Request): string {
   return `GET ${url.origin}${url.pathname}`;
 }
 
-/** Sends a request under the limiter, and again for as long as the provider refuses it for its rate. */
+/** Sends a request under the limiter, and again if the provider refuses it for its rate. */
 export async function exchange(request: Request, limiter: Limiter): Promise<Reply> {
   // Loaded before the permit is asked for, so that the request follows its permit at once.
   const { request: send } = await (undici ??= import('undici'));
   const { url, headers, timeout, signal = currentCall()?.signal } = request;
-  for (;;) {
+  for (let refusals = 0; ; refusals++) {
     await limiter.acquire({ signal });
     try {
       const reply = await send(url, { headers, signal, headersTimeout: timeout, bodyTimeout: timeout });
       const { statusCode: status } = reply;
       const wasThrottled = limiter.report({ status, headers: reply.headers });
       const body = await readBody(reply.body, request);
-      if (!wasThrottled) return { status, location: reply.headers.location?.toString(), body };
+      if (!wasThrottled || refusals === MAX_REFUSALS)
+        return { status, location: reply.headers.location?.toString(), body };
     } catch (error) {
       signal?.throwIfAborted();
       if (error instanceof RecordError) throw error;

@@ -1,7 +1,8 @@
 import { resolve } from 'node:path';
 import { option, redact, RefusedError, type Sink, type Source } from 'millrace';
 import { readMarker } from './sqlite/marker.ts';
-import { type Cursor, openTableReader, placeOfRow } from './sqlite/table-reader.ts';
+import type { Cursor } from './sqlite/table-cursor.ts';
+import { openTableReader, placeOfRow } from './sqlite/table-reader.ts';
 import { openTableWriter } from './sqlite/table-writer.ts';
 
 /** Any name, if the rows' type is not given. */

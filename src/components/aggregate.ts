@@ -166,14 +166,10 @@ function release(
   counts.dead++;
   const { stage, error } = causes[0]!;
   const summary = `${causes.length === 1 ? 'a part' : `${causes.length} parts`} failed${causes.length === 1 ? '' : ', the first'} at ${stage}: ${error.message}`;
-  output.bury({
-    stage: context.id,
-    place: context.placeOf(origin),
-    origin,
-    message,
-    error: { name: 'GroupError', message: summary },
-    causes,
-  });
+  const place = context.placeOf(origin);
+  const fault = { stage: context.id, place, origin, message, error: { name: 'GroupError', message: summary }, causes };
+  output.ledger.failedGroups.push({ fault, index: counts.created - 1 });
+  output.bury(fault);
 }
 
 function inSplitOrder({ indexes, values }: Arrivals): unknown[] {

@@ -63,6 +63,8 @@ export class Caller<In, Out> implements CallSite {
   readonly #fn: MessageFunction<In, Out>;
   readonly #retry: CallSettings['retry'];
   readonly #limiter: Limiter | undefined;
+  /** The error that has ended the stage. Calls that haven't started would only meet it again, one after another. */
+  #fatal: Error | undefined;
 
   constructor(stage: StageContext, fn: MessageFunction<In, Out>, { timeout, retry, consumers, rate }: CallSettings) {
     this.stage = stage;
@@ -75,8 +77,19 @@ export class Caller<In, Out> implements CallSite {
 
   /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
   call(message: In, origin: Origin): Out | Promise<Out> {
+    if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.#attempt(message, origin, 1);
     return isThenable(first) ? this.#settle(first, message, origin) : first;
+  }
+
+  /** One step of an iterator that the function returned, under the timeout. It can't be retried. */
+  step<T>(
+    iterator: Iterator<T> | AsyncIterator<T>,
+    origin: Origin,
+  ): IteratorResult<T> | PromiseLike<IteratorResult<T>> {
+    const call = new Call(this, origin, 1);
+    const next = callInScope(nextOf<T>, iterator, call);
+    return isThenable(next) ? call.within(next) : next;
   }
 
   #attempt(message: In, origin: Origin, attempt: number): Out | PromiseLike<Out> {
@@ -105,8 +118,11 @@ export class Caller<In, Out> implements CallSite {
         stage.signal.throwIfAborted();
         if (kindOf(error) === 'outage') {
           outage ??= { since: stage.clock.now(), tries: 0 };
-          await new Call(this, origin, attempt).heldUp(stage.waitOutOutage(error, outage.since, ++outage.tries));
-        } else if (this.#retry && attempt < this.#retry.maxAttempts && isRecordError(error)) {
+          const wait = stage.waitOutOutage(error, outage.since, ++outage.tries);
+          await new Call(this, origin, attempt).heldUp(wait).catch((cause: unknown) => this.#giveUp(cause));
+        } else if (!isRecordError(error)) {
+          this.#giveUp(error);
+        } else if (this.#retry && attempt < this.#retry.maxAttempts) {
           outage = undefined;
           const wait = backoffDelay(attempt, { initial: this.#retry.backoff, max: this.#retry.maxBackoff });
           stage.log.debug({ place: stage.placeOf(origin), attempt, wait }, `will retry: ${messageOf(error)}`);
@@ -118,6 +134,15 @@ export class Caller<In, Out> implements CallSite {
       }
     }
   }
+
+  #giveUp(error: unknown): never {
+    this.#fatal ??= error as Error;
+    throw error;
+  }
+}
+
+function nextOf<T>(iterator: Iterator<T> | AsyncIterator<T>): IteratorResult<T> | PromiseLike<IteratorResult<T>> {
+  return iterator.next();
 }
 
 function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {

@@ -1,6 +1,6 @@
 import PQueue from 'p-queue';
 import { concatMap, finalize, map, pipe } from 'rxjs';
-import type { Chunk } from '../core/chunk.ts';
+import { type Chunk, WEIGH_EVERY } from '../core/chunk.ts';
 import type { Component, StageContext } from '../core/component.ts';
 import { option } from '../core/options.ts';
 import { isNote, type Origin } from '../core/origin.ts';
@@ -75,15 +75,18 @@ export function mapMessages<In, Result>(
 
 /** Runs in a plain loop for as long as the function is synchronous, and in the pool from its first promise on. */
 function startCalls<In, Result>(
-  { values, origins }: Chunk<In>,
+  { values, origins, ledger }: Chunk<In>,
   caller: Caller<In, Result>,
   pool: PQueue,
 ): Promise<(Result | Failed | undefined)[]> {
   const results: (Result | Failed | undefined)[] = [];
   const pooled: Promise<void>[] = [];
+  let finished = 0;
   const finish = async (index: number, started?: Promise<Result>): Promise<void> => {
     try {
       results[index] = await (started ?? caller.call(values[index]!, origins[index]!));
+      // Results pile up behind one slow call, so their size must count before their chunk goes on.
+      if (finished++ % WEIGH_EVERY === 0) ledger.weigh(results[index], values.length);
     } catch (error) {
       results[index] = new Failed(error);
     }

@@ -15,6 +15,7 @@ export interface ResultsOptions {
 
 /** A sink inside the store. It commits with its chunk's state, so it needs no marker. */
 export interface StoreSink<T> {
+  readonly identity: string;
   readonly component: Component<T>;
   /** Never set. It makes the compiler check what is written. */
   readonly accepts?: (message: T) => void;
@@ -51,5 +52,5 @@ export function results<T = unknown>(name: string, options?: ResultsOptions): St
       if (written.values.length > 0) ledger.results.push({ name, cap, values: written.values });
       return written;
     });
-  return { component: { kind: 'results', name: WRITE, operator } };
+  return { identity: `the results '${name}'`, component: { kind: 'results', name: WRITE, operator } };
 }

@@ -164,7 +164,7 @@ class Splitter<In, Out> {
   async #emitIterated(message: In, of: Origin, output: StageOutput<Out>, isFull: () => boolean): Promise<boolean> {
     const cut = this.#progress.cut!;
     while (!isFull()) {
-      const pending = this.#iterator!.next();
+      const pending = this.#caller.step(this.#iterator!, of);
       const next = 'then' in pending ? await pending : pending;
       if (next.done) {
         output.counts.merged++;

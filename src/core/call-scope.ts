@@ -1,7 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Logger } from 'pino';
 
 /** The call of a user's function in which code is running, so that a client needs no context passed to it. */
 export interface CallScope {
+  readonly log: Logger;
   /** Fires when the call times out or its lane gives up. */
   readonly signal: AbortSignal;
   /** Marks a wait that is not the call's own doing. It stops the call's timeout, and more consumers wouldn't help. */

@@ -11,6 +11,11 @@ export interface ChannelContext {
   readonly signal: AbortSignal;
 }
 
+export interface SourceContext extends ChannelContext {
+  /** False if the flow runs no function, so that keys only ever name places, and a source may make them cheaply. */
+  readonly showsKeys: boolean;
+}
+
 /** A place that messages come from. It does no I/O until it is opened. */
 export interface Source<T, Position = unknown> {
   /** Where it points, with no secret in it. A job that has read from one place refuses to go on from another. */
@@ -18,7 +23,7 @@ export interface Source<T, Position = unknown> {
   /** The fields of its messages, where they are declared. */
   readonly columns?: Readonly<Record<string, ColumnType>> | undefined;
   /** Starts after `position`, the last committed page's. Called again after an outage. */
-  openReader(context: ChannelContext, position: Position | undefined): Promise<Reader<T, Position>>;
+  openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */
   place?(key: SourceKey): string;
   /** A digest of the whole input, equal to the last page's if nothing has changed. Without it, nobody can tell. */

@@ -1,3 +1,4 @@
+import { approximateSize } from './approximate-size.ts';
 import { type Counts, noCounts } from './counts.ts';
 import type { Fault } from './fault.ts';
 import type { Origin } from './origin.ts';
@@ -6,6 +7,9 @@ import type { ResultsAppend } from './store.ts';
 /** The most that a chunk of the engine's choosing carries. */
 export const MAX_CHUNK_MESSAGES = 10_000;
 export const MAX_CHUNK_BYTES = 4 * 1024 * 1024;
+
+/** One in this many of a function's results is weighed. */
+export const WEIGH_EVERY = 256;
 
 /** Messages, with notes among them (see `Part.note`). `origins[i]` belongs to `values[i]`. */
 export interface Batch<T = unknown> {
@@ -45,12 +49,19 @@ export class Ledger {
   readonly counts = new Map<string, Counts>();
   /** Bad records, each of which counts against `skip`. */
   readonly failures: Failure[] = [];
+  /** Groups that failed. `skip` has counted their parts, but a long run of them is as unhealthy as one of records. */
+  readonly failedGroups: Failure[] = [];
   /** A failed part adds no dead letter of its own: its group does. */
   readonly deadLetters: Fault[] = [];
   readonly onCommit: (() => void)[] = [];
 
   constructor(size: number) {
     this.size = size;
+  }
+
+  /** Notes that the chunk has `count` messages like this one, which a function may have made far larger than its input. */
+  weigh(sample: unknown, count: number): void {
+    this.bytes = Math.max(this.bytes, approximateSize(sample) * count);
   }
 
   countsOf(stage: string): Counts {

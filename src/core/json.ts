@@ -3,17 +3,29 @@ import { isPlainJson } from './codec.ts';
 import { messageOf, RecordError } from './errors.ts';
 import { show } from './show.ts';
 
-/** A number of 16 digits or more, or text that looks like one. Shorter whole numbers are all safe. */
-const LONG_NUMBER = /(?:^|[:,[])\s*-?\d{16}/;
+/** A number that a float may not hold, or text that looks like one. Up to 15 digits are always safe. */
+const LONG_NUMBER = /(?:^|[:,[])\s*-?(?:\d{16}|[\d.]{17}|[\d.]+[eE][-+]?\d{3})/;
 
-/** Reads JSON from outside. A whole number past 2^53 becomes a bigint, and so keeps its digits. */
+/** Reads JSON from outside. A number that a float would round keeps its digits, as a bigint or else as text. */
 export function parseJson(text: string): unknown {
   if (!LONG_NUMBER.test(text)) return JSON.parse(text);
-  return parse(text, null, {
-    parseNumber: (digits) =>
-      isInteger(digits) && !Number.isSafeInteger(Number(digits)) ? BigInt(digits) : Number(digits),
-    onDuplicateKey: ({ newValue }) => newValue,
-  });
+  return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
+}
+
+function parseNumber(text: string): number | bigint | string {
+  const number = Number(text);
+  if (isInteger(text)) return Number.isSafeInteger(number) ? number : BigInt(text);
+  // Some programs print a float with more digits than it needs, such as 0.10000000000000001. That is still the float.
+  const digits = significantDigits(text);
+  const isFloat =
+    digits.length <= 100 &&
+    [String(number), number.toPrecision(digits.length || 1)].map(significantDigits).includes(digits);
+  return isFloat ? number : text;
+}
+
+function significantDigits(text: string): string {
+  const digits = text.replace(/e.*|\D/gi, '').replace(/^0+/, '');
+  return digits.slice(0, digits.search(/[1-9]0*$/) + 1);
 }
 
 /** Writes JSON for others to read: bigints as numbers, dates in ISO 8601, bytes in base64, maps and sets as arrays. */

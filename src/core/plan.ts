@@ -7,6 +7,8 @@ export interface FlowPlan {
   readonly input: Input;
   /** The first lane reads the input. Each later one is fed by its first stage, from a queue. */
   readonly lanes: readonly LanePlan[];
+  /** The identity of its sink. */
+  readonly destination: string;
 }
 
 export interface Input {

@@ -18,13 +18,16 @@ export function keepSecret(value: string): void {
   secrets = [...new Set([...secrets, ...forms])].toSorted((a, b) => b.length - a.length);
 }
 
+/** Whether a name such as `API_TOKEN`, `accessKey` or `authorization` says that its value is a secret. */
 export function isSecretName(name: string): boolean {
-  return /secret|token|passw|pwd|credential|authorization|signature|webhook|api[-_]?key|(?:^|[-_])(?:key|pass|auth|sig)$/i.test(
-    name,
+  const words = name.replaceAll(/(?<=[a-z])(?=[A-Z])/g, '_');
+  return /secret|token(?!s)|passw|pwd|credential|authorization|cookie|signature|webhook|api[-_]?key|(?:^|[-_])(?:key|pass|auth|sig)$/i.test(
+    words,
   );
 }
 
-const URL_PASSWORD = /(:\/\/[^\s/:@"]*:)[^\s/"]+@/g;
+/** The password of a URL, or its user if it has no password, because then that is a token. */
+const URL_PASSWORD = /(:\/\/(?:[^\s/:@"]*:)?)[^\s/"]+@/g;
 const QUERY_VALUE = /([?&]([\w.-]{1,64})=)[^\s&#"'\\]+/g;
 
 /** Masks known secrets, and the password and secret-looking query values of any URL. */

@@ -1,4 +1,4 @@
-import { type Ledger, MAX_CHUNK_MESSAGES } from '../core/chunk.ts';
+import { type Ledger, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES } from '../core/chunk.ts';
 
 /** How long a chunk should keep its lane busy, in milliseconds. */
 const BUSY = { least: 100, most: 2000 };
@@ -8,6 +8,7 @@ export class ChunkSize {
   readonly #max: number;
   #size: number;
   #fanOut = 1;
+  #bytesEach = 0;
   #busy = 0;
   #commitTime = 0;
 
@@ -17,7 +18,10 @@ export class ChunkSize {
   }
 
   get current(): number {
-    return Math.max(1, Math.min(this.#size, Math.floor(MAX_CHUNK_MESSAGES / this.#fanOut)));
+    return Math.max(
+      1,
+      Math.floor(Math.min(this.#size, MAX_CHUNK_MESSAGES / this.#fanOut, MAX_CHUNK_BYTES / this.#bytesEach)),
+    );
   }
 
   /** How many messages one that enters a chunk has lately become. */
@@ -25,8 +29,9 @@ export class ChunkSize {
     return this.#fanOut;
   }
 
-  /** A chunk of this size kept the lane from starting another for this long. */
-  noteBusy(size: number, busy: number): void {
+  /** The chunk kept the lane from starting another for this long. */
+  noteBusy({ size, taken, bytes }: Ledger, busy: number): void {
+    if (taken > 0) this.#bytesEach = Math.max(this.#bytesEach, bytes / taken);
     this.#busy = busy;
     if (busy > this.#target)
       this.#size = Math.min(this.#size, Math.max(1, Math.floor(size * Math.max(this.#target / busy, 1 / 4))));
@@ -36,6 +41,7 @@ export class ChunkSize {
     if (ledger.taken === 0) return;
     const wasFull = ledger.taken >= this.current;
     this.#commitTime = commitTime;
+    this.#bytesEach = ledger.bytes / ledger.taken;
     this.#fanOut = Math.max(1, ...[...ledger.counts.values()].map((counts) => counts.out / ledger.taken));
     if (wasFull && this.#busy * 2 <= this.#target) this.#size = Math.min(this.#max, this.current * 2);
   }

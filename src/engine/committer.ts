@@ -115,6 +115,7 @@ export class Committer {
       ...policy.admit(last, ledger),
       counts: addCounts(last.counts, Object.fromEntries(ledger.counts)),
       deadLetters: last.deadLetters + ledger.deadLetters.length,
+      ...(ledger.counts.get(WRITE)?.out && { destination: plan.destination }),
       ...(ledger.source && { source: { identity: plan.input.source.identity, ...ledger.source } }),
     };
     const changes: Change[] = [

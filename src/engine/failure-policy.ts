@@ -1,8 +1,8 @@
 import type { Failure, Ledger } from '../core/chunk.ts';
-import { READ } from '../core/counts.ts';
+import { READ, WRITE } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
 import type { Fault } from '../core/fault.ts';
-import type { Input } from '../core/plan.ts';
+import type { FlowPlan, Input } from '../core/plan.ts';
 import type { Checkpoint } from './checkpoint.ts';
 
 export class BadRecordError extends FatalError {
@@ -23,11 +23,17 @@ function describe({ place, stage, error }: Fault): string {
 /** Decides whether a chunk's bad records may commit as dead letters. One serves all lanes of a flow. */
 export class FailurePolicy {
   readonly #input: Input;
+  /** Stages that get their messages from the store, where mending the input doesn't reach them. */
+  readonly #behindStore: Set<string>;
   /** By lane: the failures that have committed, or are about to. */
   readonly #failures = new Map<string, number>();
 
-  constructor(input: Input) {
+  constructor({ input, lanes }: FlowPlan) {
+    const stages = lanes.flatMap((lane) => lane.stages);
+    const first = stages.findIndex(({ component }) => component.holds && !component.nesting);
     this.#input = input;
+    this.#behindStore = new Set(first === -1 ? [] : [...stages.slice(first + 1).map(({ id }) => id), WRITE]);
+    if (first !== -1) this.#behindStore.delete(stages[first]!.id);
   }
 
   /** Tells the policy where a lane really stands. */
@@ -35,15 +41,29 @@ export class FailurePolicy {
     this.#failures.set(lane, failures);
   }
 
+  /** Throws if the bad records that the chunk has so far are more than a finite job may still pass over. */
+  checkSkipLimit({ failures }: Ledger): void {
+    const { polling, skipLimit } = this.#input;
+    if (polling || failures.length === 0) return;
+    const before = [...this.#failures.values()].reduce((sum, count) => sum + count, 0);
+    const fault = failures[Math.max(0, skipLimit - before)]?.fault;
+    if (!fault) return;
+    const mend = this.#behindStore.has(fault.stage)
+      ? 'The message is already in the store, so mend the flow'
+      : 'Mend it';
+    throw new BadRecordError(
+      fault,
+      skipLimit === 0
+        ? `${mend} and run again to resume, or let bad records become dead letters with skip: { limit }`
+        : `That is more bad records than the skip limit of ${skipLimit}. ${mend} or raise the limit, and run again to resume`,
+    );
+  }
+
   /** Returns the tallies for the lane's next checkpoint, or throws if the chunk must not commit. */
   admit(last: Checkpoint, ledger: Ledger): Pick<Checkpoint, 'failures' | 'failuresInARow'> {
-    const { polling, skipLimit } = this.#input;
+    const { polling } = this.#input;
     this.reset(last);
-    if (!polling) {
-      const before = [...this.#failures.values()].reduce((sum, count) => sum + count);
-      const excess = ledger.failures[Math.max(0, skipLimit - before)];
-      if (excess) throw new BadRecordError(excess.fault, adviceFor(skipLimit));
-    }
+    this.checkSkipLimit(ledger);
     const failures = last.failures + ledger.failures.length;
     const failuresInARow = polling ? runsAfter(last.failuresInARow, ledger, polling.pauseAfter) : {};
     this.#failures.set(last.lane, failures);
@@ -51,29 +71,32 @@ export class FailurePolicy {
   }
 }
 
-function adviceFor(skipLimit: number): string {
-  return skipLimit === 0
-    ? 'Mend it and run again to resume, or let bad records become dead letters with skip: { limit }'
-    : `That is more bad records than the skip limit of ${skipLimit}. Mend it or raise the limit, and run again to resume`;
-}
-
-/** Carries each stage's run of failures through the chunk, and throws if one reaches the limit. */
+/** Carries each stage's runs of failed messages and failed groups through the chunk. */
 function runsAfter(before: Record<string, number>, ledger: Ledger, limit: number): Record<string, number> {
   const runs = new Map(Object.entries(before));
   for (const [stage, counts] of ledger.counts) {
-    const failures = ledger.failures.filter(({ fault }: Failure) => fault.stage === stage);
-    let run = runs.get(stage) ?? 0;
-    let next = 0;
-    for (const { fault, index } of failures) {
-      run = index === next ? run + 1 : 1;
-      next = index + 1;
-      if (run < limit) continue;
-      const advice = `That makes ${run} failures in a row, so the flow is paused as unhealthy and its backlog is kept. Mend the flow, or raise pauseAfter in poll() if the records are really bad`;
-      throw new UnhealthyError(fault, advice);
+    const series = [
+      { name: stage, failures: ledger.failures, handled: counts.in },
+      { name: `${stage}/groups`, failures: ledger.failedGroups, handled: counts.created },
+    ];
+    for (const { name, failures, handled } of series) {
+      const own = failures.filter(({ fault }) => fault.stage === stage);
+      runs.set(name, runAfter(runs.get(name) ?? 0, own, handled, limit));
     }
-    if (counts.in > next) run = 0;
-    if (run > 0) runs.set(stage, run);
-    else runs.delete(stage);
   }
-  return Object.fromEntries(runs);
+  return Object.fromEntries([...runs].filter(([, run]) => run > 0));
+}
+
+/** How many failures in a row end the `handled` messages. Throws if a run reaches the limit. */
+function runAfter(before: number, failures: Failure[], handled: number, limit: number): number {
+  let run = before;
+  let next = 0;
+  for (const { fault, index } of failures) {
+    run = index === next ? run + 1 : 1;
+    next = index + 1;
+    if (run < limit) continue;
+    const advice = `That makes ${run} failures in a row, so the flow is paused as unhealthy and its backlog is kept. Mend the flow, or raise pauseAfter in poll() if the records are really bad`;
+    throw new UnhealthyError(fault, advice);
+  }
+  return handled > next ? 0 : run;
 }

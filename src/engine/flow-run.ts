@@ -2,9 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Ending } from '../core/chunk.ts';
 import { encode } from '../core/codec.ts';
 import type { QueueGauge } from '../core/component.ts';
-import { kindOf, RefusedError } from '../core/errors.ts';
+import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { type Checkpoint, loadCheckpoints, sourceMarkOf } from './checkpoint.ts';
+import { type Checkpoint, loadCheckpoints, refuseOtherDestination, refuseOtherSource } from './checkpoint.ts';
 import { Delivery } from './delivery.ts';
 import { FailurePolicy } from './failure-policy.ts';
 import { runLane } from './lane.ts';
@@ -26,7 +26,7 @@ export class FlowRun {
     this.#onFailure = onFailure;
     this.#run = {
       ...settings,
-      policy: new FailurePolicy(plan.input),
+      policy: new FailurePolicy(plan),
       outages: new Outages(plan.input.polling && !drain ? Infinity : outageLimit, clock, log),
       checkpoints: new Map(),
     };
@@ -77,13 +77,8 @@ export class FlowRun {
       checkpoints.set(checkpoint.lane, checkpoint);
       policy.reset(checkpoint);
     }
-    const before = sourceMarkOf(this.#checkpointsAtStart)?.identity;
-    const { identity } = plan.input.source;
-    if (before !== undefined && before !== identity) {
-      throw new RefusedError(
-        `the job has read part of ${before}, but its source is now ${identity}. Point it back to resume, or pass --new-instance to start over`,
-      );
-    }
+    refuseOtherSource(this.#checkpointsAtStart, plan);
+    refuseOtherDestination(this.#checkpointsAtStart, plan);
   }
 
   async #changeShape(stored: Shape | undefined, shape: Shape): Promise<void> {

@@ -60,7 +60,7 @@ export class Intake {
   }
 
   async #run(subscriber: Subscriber<Chunk>, feed: SourceFeed | undefined): Promise<void> {
-    let last: { size: number; startedAt: number } | undefined;
+    let last: { ledger: Ledger; startedAt: number } | undefined;
     let turnStartedAt = performance.now();
     while (!this.#stopping.aborted) {
       const room = this.credits.room(this.#size.fanOut);
@@ -68,7 +68,7 @@ export class Intake {
         await this.news.wait();
         continue;
       }
-      if (last) this.#size.noteBusy(last.size, performance.now() - last.startedAt);
+      if (last) this.#size.noteBusy(last.ledger, performance.now() - last.startedAt);
       last = undefined;
 
       const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed);
@@ -76,7 +76,7 @@ export class Intake {
         await this.#waitUntil(next);
         if (performance.now() - turnStartedAt < LONGEST_TURN) continue;
       } else {
-        last = { size: next.ledger.size, startedAt: performance.now() };
+        last = { ledger: next.ledger, startedAt: performance.now() };
         this.credits.spend(next.ledger);
         subscriber.next(next);
       }

@@ -12,7 +12,7 @@ import {
   tap,
 } from 'rxjs';
 import type { Reader } from '../core/channel.ts';
-import type { Chunk, Ending } from '../core/chunk.ts';
+import { type Chunk, type Ending, WEIGH_EVERY } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
 import { isBalanced, READ } from '../core/counts.ts';
 import { FatalError, InterruptedError, kindOf } from '../core/errors.ts';
@@ -20,6 +20,7 @@ import { inOrder } from '../core/in-order.ts';
 import { countMessages } from '../core/origin.ts';
 import type { Input, LanePlan, Stage } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
+import type { Checkpoint } from './checkpoint.ts';
 import { Committer } from './committer.ts';
 import { Intake } from './intake.ts';
 import type { RunContext } from './run-context.ts';
@@ -59,10 +60,7 @@ export class LaneAttempt {
     let ending: Ending;
     try {
       committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
-      const context = { polling: this.#input?.polling !== undefined, log: this.#run.log, signal };
-      reader =
-        this.#input &&
-        (await abortable(this.#input.source.openReader(context, committer.checkpoint.source?.position), stopping));
+      reader = await abortable(this.#openReader(committer.checkpoint), stopping);
       const last = await firstValueFrom(this.#pipeline(committer, reader));
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
@@ -73,6 +71,13 @@ export class LaneAttempt {
     }
     await committer.close(ending === 'complete').finally(() => this.#close(reader));
     return ending;
+  }
+
+  async #openReader({ source: mark }: Checkpoint): Promise<Reader<unknown> | undefined> {
+    const { plan, log } = this.#run;
+    const showsKeys = plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls));
+    const context = { polling: plan.input.polling !== undefined, showsKeys, log, signal: this.#signals.signal };
+    return this.#input?.source.openReader(context, mark?.position);
   }
 
   #pipeline(committer: Committer, reader: Reader<unknown> | undefined): Observable<Ending | undefined> {
@@ -118,7 +123,9 @@ export class LaneAttempt {
     return pipe(
       tap(({ origins, ledger }: Chunk) => (ledger.countsOf(id).in += countMessages(origins))),
       component.operator(createStageContext(this.#run, stage, this.#intake, this.#signals)),
-      tap(({ origins, ledger }) => {
+      tap(({ values, origins, ledger }) => {
+        if (component.calls)
+          for (let index = 0; index < values.length; index += WEIGH_EVERY) ledger.weigh(values[index], values.length);
         const counts = ledger.countsOf(id);
         counts.out += countMessages(origins);
         if (!isBalanced(counts))
@@ -128,13 +135,19 @@ export class LaneAttempt {
     );
   }
 
-  /** Turns an error into the end of the stream, so that the chunks ahead of it still commit. */
+  /**
+   * Turns an error into the end of the stream, so that the chunks ahead of it still commit. A chunk that has more bad
+   * records than may commit is such an error, so that later stages make no calls for it.
+   */
   #endOnError(): OperatorFunction<Chunk, Chunk> {
-    return catchError((error) => {
-      if (kindOf(error) !== 'interrupted') this.#failure ??= { error };
-      this.#stop.abort(new InterruptedError('the lane is stopping'));
-      return EMPTY;
-    });
+    return pipe(
+      tap(({ ledger }: Chunk) => this.#run.policy.checkSkipLimit(ledger)),
+      catchError((error) => {
+        if (kindOf(error) !== 'interrupted') this.#failure ??= { error };
+        this.#stop.abort(new InterruptedError('the lane is stopping'));
+        return EMPTY;
+      }),
+    );
   }
 
   async #close(reader: Reader<unknown> | undefined): Promise<void> {

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Page, Reader } from '../core/channel.ts';
 import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
@@ -28,6 +29,7 @@ export class SourceFeed {
   readonly #settings: FeedSettings;
   readonly #onNews: () => void;
   #recordsRead: number;
+  #position: unknown;
   #pages: Page<unknown>[] = [];
   #records = 0;
   #bytes = 0;
@@ -97,7 +99,14 @@ export class SourceFeed {
     const { clock, input, drain } = this.#settings;
     this.#isReading = true;
     try {
-      const page = await this.#reader.read(max);
+      // The news must come after this turn even if `read` throws at once, because nobody waits for it yet.
+      const read = await Promise.resolve().then(() => this.#reader.read(max));
+      const isNothing =
+        typeof read === 'object' &&
+        read.values.length === 0 &&
+        !read.bad?.length &&
+        isDeepStrictEqual(read.position, this.#position);
+      const page = isNothing && input.polling ? 'idle' : read;
       if (page !== 'idle' && page !== 'end') this.#add(page);
       else if (input.polling && drain) this.#ending = 'drained';
       else if (input.polling || page === 'idle') this.#idleUntil = clock.now() + (input.polling?.every ?? IDLE_WAIT);
@@ -118,6 +127,7 @@ export class SourceFeed {
     }
     if (this.#pages.length === 0) this.#firstPageAt = this.#settings.clock.now();
     this.#pages.push(page);
+    this.#position = page.position;
     this.#records += records;
     this.#bytes += page.bytes ?? 0;
   }

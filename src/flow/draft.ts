@@ -51,7 +51,8 @@ export class Draft {
 
   finish<T, Receipt>(sink: Sink<T, Receipt> | StoreSink<T>): FlowPlan {
     const input = this.#input;
-    if (isStoreSink(sink)) return { kind: 'flow', input, lanes: planLanes(this.add(sink.component).#lanes) };
+    if (isStoreSink(sink))
+      return { kind: 'flow', input, destination: sink.identity, lanes: planLanes(this.add(sink.component).#lanes) };
     if (typeof sink?.openWriter !== 'function') {
       throw new RefusedError(
         `write() needs a sink, such as jsonl(path), sql(url).table(name) or results(name), but it was given ${show(sink)}`,
@@ -60,7 +61,7 @@ export class Draft {
     const lanes = this.#paced().#lanes;
     const keepsShape = lanes.every(({ components }) => components.every(({ kind }) => KEEP_SHAPE.has(kind)));
     const output = { sink: sink as Sink<unknown>, columns: keepsShape ? input.source.columns : undefined };
-    return { kind: 'flow', input, lanes: planLanes(lanes, output) };
+    return { kind: 'flow', input, destination: sink.identity, lanes: planLanes(lanes, output) };
   }
 
   #paced(): Draft {

@@ -5,6 +5,7 @@ import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
+import { loadCheckpoints, refuseOtherDestination } from '../engine/checkpoint.ts';
 import { type Change, disagreement, loadDelivered } from '../engine/delivery.ts';
 import type { Job } from './job.ts';
 
@@ -69,8 +70,9 @@ function createInstance(subject: string, isFirst: boolean): Instance {
   return { id, subject, markerName: `${subject}/${isFirst ? 'first' : id}` };
 }
 
-/** "Completed before" would mislead if the rows went to another database than the one that the job now names. */
+/** "Completed before" would mislead if the rows went to another place than the one that the job now names. */
 async function checkSinkAgrees({ plan, store }: Launch, { id, markerName }: Instance): Promise<void> {
+  refuseOtherDestination(await loadCheckpoints(store.state, id), plan);
   const sink = plan.lanes.at(-1)!.output?.sink;
   if (!sink?.readMarker) return;
   const { sequence } = await loadDelivered({ store, instance: id });

@@ -2,6 +2,7 @@ import Bottleneck from 'bottleneck';
 import { backoffDelay } from '../core/backoff.ts';
 import { currentCall, trackCalls } from '../core/call-scope.ts';
 import { systemClock } from '../core/clock.ts';
+import { formatDuration } from '../core/duration.ts';
 import { Pace } from './pace.ts';
 import type { Rate } from './rate.ts';
 import { parseRetryAfter } from './retry-after.ts';
@@ -52,15 +53,18 @@ export class Limiter {
       status === 429 || status === 503
         ? parseRetryAfter(headers['retry-after']?.toString(), headers.date?.toString(), Date.now())
         : undefined;
-    if (status !== 429) {
-      if (asked !== undefined) this.#pausedUntil = Math.max(this.#pausedUntil, now + asked);
-      else if (now >= this.#pausedUntil) this.#refusalsInARow = 0;
-      return false;
-    }
     // Calls that were already on their way are refused together, and count as one refusal.
-    if (now >= this.#pausedUntil) this.#refusalsInARow++;
-    this.#pausedUntil = Math.max(this.#pausedUntil, now + (asked || backoffDelay(this.#refusalsInARow, COOL_DOWN)));
-    return true;
+    const isNews = now >= this.#pausedUntil;
+    if (isNews) this.#refusalsInARow = status === 429 ? this.#refusalsInARow + 1 : 0;
+    // An outage is probed now and then whatever it announces, so that a job's outageLimit holds.
+    const pause =
+      status === 429 ? asked || backoffDelay(this.#refusalsInARow, COOL_DOWN) : Math.min(asked ?? 0, COOL_DOWN.max);
+    if (pause > 0) {
+      this.#pausedUntil = Math.max(this.#pausedUntil, now + pause);
+      if (isNews)
+        currentCall()?.log.warn(`the provider answered ${status}, so calls pause for ${formatDuration(pause)}`);
+    }
+    return status === 429;
   }
 
   get #due(): number {

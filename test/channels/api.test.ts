@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import { read } from 'millrace';
-import { api, HttpError } from 'millrace/channels';
+import { api } from 'millrace/channels';
 import { expect, onTestFinished, test } from 'vitest';
 import { startStandInGeocoder } from '../../scripts/stand-in-geocoder.ts';
 import { listSink, listSource, range, run } from '../support/flows.ts';
@@ -61,17 +61,40 @@ test.each([
   await expect(reply).rejects.toMatchObject({ kind, message: expect.stringContaining(`GET ${url}/x ${message}`) });
 });
 
-test("a 500 is the message's fault while the provider answers others, and an outage when it doesn't", async () => {
-  let isDown = false;
-  const url = await serve((request, response) =>
-    response.writeHead(isDown || request.url === '/poison' ? 500 : 200).end('1'),
-  );
+test.each([500, 504, 403])("a lasting %i is the message's fault while the provider answers others", async (status) => {
+  const url = await serve((request, response) => response.writeHead(request.url === '/2' ? status : 200).end('1'));
   const client = api({ baseUrl: url });
-  await client.get('/fine');
-  await expect(client.get('/poison')).rejects.toBeInstanceOf(HttpError);
-  isDown = true;
-  await expect(client.get('/other')).rejects.toMatchObject({ kind: 'outage' });
+  const build = () =>
+    read(listSource([1, 2, 3]), { skip: { limit: 1 } })
+      .transform((n) => client.get(`/${n}`))
+      .write(listSink());
+  expect(await run(build)).toMatchObject({ status: 'completed', written: 2, deadLetters: 1 });
 });
+
+test.each([
+  [500, 0],
+  [500, 1],
+  [429, 0],
+])(
+  'a provider that answers only %i after %i successes is down, and no message is blamed',
+  async (status, successes) => {
+    let requests = 0;
+    const url = await serve((_request, response) =>
+      response.writeHead(++requests > successes ? status : 200, { 'retry-after': '0.01' }).end('1'),
+    );
+    const client = api({ baseUrl: url });
+    const build = () =>
+      read(listSource(range(8)), { skip: { limit: 8 } })
+        .transform((n) => client.get(`/${n}`))
+        .write(listSink());
+    const summary = await run(build, { definition: { outageLimit: '1500ms' } });
+    expect(summary).toMatchObject({
+      status: 'failed',
+      deadLetters: 0,
+      error: { message: expect.stringContaining('outageLimit') },
+    });
+  },
+);
 
 test('a dropped connection is retried, and a redirect is followed only within the origin', async () => {
   const elsewhere: unknown[] = [];

@@ -3,6 +3,7 @@ import { read } from 'millrace';
 import { csv } from 'millrace/channels';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
+import { lineOfKey } from '../../channels/files/record-key.ts';
 import { textSource } from '../../channels/files/text-source.ts';
 import { CsvReader } from '../../channels/files/csv/csv-reader.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
@@ -118,6 +119,12 @@ test.each([
     { columns: { id: 'integer', name: 'text' } },
     "in.csv line 1: the header has no column 'name'. It has [ 'id', 'nome' ]",
   ],
+  [
+    '1,2\na,b\n3,4\n',
+    { columns: { a: 'text' } },
+    'in.csv line 1 looks like a record, but stands above the header on line 2',
+  ],
+  ['tags\na;b;c\nd;e;f\n', {}, 'in.csv line 1 may be a title, or the header of a single column'],
   ['a,b,a\n1,2,3\n', {}, "in.csv: the header has the column 'a' more than once"],
   [
     Buffer.from('a,b\n1,2\n3,\xe9t\n', 'latin1'),
@@ -146,13 +153,19 @@ test('rows and lines do not depend on where buffers are cut, or on where the rea
   const cell = fc.string({ unit: fc.constantFrom('a', ' ', ',', ';', '"', '\n', '\r', 'é', '😀'), maxLength: 5 });
   const table = fc.array(fc.tuple(fc.constant('k'), cell, cell), { maxLength: 12 });
   const size = fc.integer({ min: 1, max: 7 });
-  const context = { polling: false, log: pino({ level: 'silent' }), signal: new AbortController().signal };
+  const context = {
+    polling: false,
+    showsKeys: true,
+    log: pino({ level: 'silent' }),
+    signal: new AbortController().signal,
+  };
   const text = { type: 'text', nullable: false } as const;
   const settings = {
     header: true,
     delimiter: undefined,
     columns: { k: text, x: text, y: text },
     trim: true,
+    showsKeys: true,
     decimalMark: undefined,
     dateOrder: undefined,
   };
@@ -184,7 +197,7 @@ test('rows and lines do not depend on where buffers are cut, or on where the rea
         await reader.close();
         if (typeof page === 'string' || page.position.offset === position?.offset) break;
         found.push(
-          ...page.values.map((row, index) => [page.keys![index], ...Object.values(row as object)]),
+          ...page.values.map((row, index) => [lineOfKey(page.keys![index]!), ...Object.values(row as object)]),
           ...(page.bad ?? []),
         );
         ({ position } = page);
@@ -247,4 +260,42 @@ test('a missing file or page is named, with no credentials', async () => {
   expect(seen).toEqual([`Basic ${btoa('me:hunter2')}`]);
   const missing = folder().path('none.csv');
   expect(await errorOf(missing)).toBe(`there is no file ${missing}`);
+});
+
+test('a decimal comma turns 1.250 into 1250 only if it is the rule in its column', async () => {
+  const amounts = async (cells) => {
+    const { rows: found, bad } = await load(`k;n\n${cells.map((cell) => `a;${cell}\n`).join('')}`, {
+      columns: { n: 'decimal' },
+    });
+    return [found.map((row) => (row as { n: string }).n), bad.length];
+  };
+  expect(await amounts(['1.250', '2.500'])).toEqual([['1.250', '2.500'], 0]);
+  expect(await amounts(['1.250', '3,5', '0,25'])).toEqual([['1250', '3.5', '0.25'], 0]);
+  expect(await amounts(['1.250', '2.500', '3,5', '4.750'])).toEqual([['3.5'], 3]);
+});
+
+test('dots in a date mean the day first, unless the column has the month first', async () => {
+  const options = { columns: { d: 'date' } };
+  expect((await load('d\n03.04.2026\n', options)).rows).toEqual([{ d: '2026-04-03' }]);
+  expect((await load('d\n03.04.2026\n', { ...options, dateOrder: 'mdy' })).rows).toEqual([{ d: '2026-03-04' }]);
+});
+
+test("deleting a bad line gives no record another's idempotency key", async () => {
+  const { write } = folder();
+  const store = await testStore();
+  const owners = new Map<string, Set<string>>();
+  const charge = ({ id }, { idempotencyKey }) => {
+    if (id === 'bad') throw new Error('bad');
+    return owners.set(idempotencyKey, (owners.get(idempotencyKey) ?? new Set<string>()).add(id)).size;
+  };
+  for (const text of ['id\na\nbad\nb\nc\n', 'id\na\nb\nc\n']) {
+    await run(
+      () =>
+        read(csv(write('in.csv', text), { columns: { id: 'text' } }))
+          .transform(charge)
+          .write(listSink()),
+      { store },
+    );
+  }
+  expect([...owners.values()].map((ids) => [...ids].join())).toEqual(['a', 'b', 'c', 'b', 'c']);
 });

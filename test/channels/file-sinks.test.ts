@@ -77,3 +77,19 @@ test('JSON Lines are read with their line numbers and all their digits', async (
   expect(sink.rows).toEqual([{ id: 9007199254740993n }, [2]]);
   expect(await deadLetters(store)).toMatchObject([{ stage: 'read', place: `${path} line 3`, message: '{broken' }]);
 });
+
+test('a growing file that is moved away stops the job, rather than taking rows unseen', async () => {
+  const path = folder().path('out.jsonl');
+  const input = [1];
+  const execution = start(() => poll(listSource(input), { every: '5ms' }).write(jsonl(path)));
+  await expect.poll(() => execution.progress().written).toBe(1);
+  rmSync(path);
+  input.push(2);
+  expect(await execution.finished).toMatchObject({ status: 'refused', written: 1 });
+});
+
+test('a first row that is no row does not take the others with it', async () => {
+  const path = folder().path('out.csv');
+  await run(() => read(listSource([null, { a: 1 }]), { skip: { limit: 1 } }).write(csv(path) as never));
+  expect(text(path)).toBe('a\n1\n');
+});

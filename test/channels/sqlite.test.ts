@@ -192,3 +192,45 @@ test('a row that the cursor could never reach is an error, not a gap', async () 
   expect(await errorOf({ incremental: { by: 'at' } })).toContain('t row 2 has no at');
   expect(await errorOf({})).toContain("incremental: { by: 'id' }");
 });
+
+test('a row that gets the value at which the cursor stands is still delivered, once', async () => {
+  const { path, table } = database(
+    'CREATE TABLE t (id INTEGER PRIMARY KEY, at); INSERT INTO t VALUES (1, 1), (2, 1), (3, 5), (4, 5)',
+  );
+  const store = await testStore();
+  const sink = listSink<{ id: number }>();
+  const drain = () =>
+    run(() => poll(table({ incremental: { by: 'at' } }), { pageSize: 1 }).write(sink as never), { store, drain: true });
+  await drain();
+  exec(path, 'UPDATE t SET at = 5 WHERE id < 3; INSERT INTO t VALUES (5, 6)');
+  await drain();
+  await drain();
+  expect(sink.rows.map(({ id }) => id)).toEqual([1, 2, 3, 4, 1, 2, 5]);
+});
+
+test('thousands of rows with one cursor value come once each', async () => {
+  const { table } = database(
+    'CREATE TABLE t AS WITH RECURSIVE n(id) AS (SELECT 1 UNION SELECT id + 1 FROM n LIMIT 3000) SELECT id, id / 2500 AS at FROM n',
+  );
+  const sink = listSink<{ id: number }>();
+  await run(() => poll(table({ incremental: { by: 'at' } }), { pageSize: 300 }).write(sink as never), { drain: true });
+  expect(sink.rows.map(({ id }) => id)).toEqual(range(3000));
+});
+
+test('a table whose rows VACUUM has renumbered is refused', async () => {
+  const { path, table } = database("CREATE TABLE t (v); INSERT INTO t VALUES ('a'), ('b'), ('c'), ('d')");
+  const store = await testStore();
+  const sink = listSink();
+  const failAtC = (row) => row.v !== 'c' || Promise.reject(new Error('c'));
+  const copy = () => run(() => read(table(), { chunk: 2 }).filter(failAtC).write(sink), { store });
+  await copy();
+  exec(path, "DELETE FROM t WHERE v = 'a'; VACUUM");
+  expect((await copy()).error?.message).toContain('renumbered by VACUUM');
+});
+
+test('a column whose type was guessed from the first rows refuses text that it would change', async () => {
+  const { error } = await run(() =>
+    read(listSource([{ zip: 12_345 }, { zip: '01234' }]), { chunk: 1 }).write(database().table({ create: true })),
+  );
+  expect(error?.message).toContain("zip is the text '01234', which its numeric column would turn into 1234");
+});

@@ -186,3 +186,20 @@ test("an original that can't be stored fails its group, and its neighbours go on
     expect.stringContaining('an instance of URL'),
   ]);
 });
+
+test('a timeout also holds for each step of an iterator', async () => {
+  const clock = new VirtualClock();
+  async function* stall() {
+    yield await new Promise(() => {});
+  }
+  const { error } = await clock.runUntil(
+    run(
+      () =>
+        read(listSource([1]))
+          .split(stall, { timeout: '1s' })
+          .write(listSink()),
+      { clock },
+    ),
+  );
+  expect(error?.message).toContain('at split-1: it took longer than its timeout of 1s');
+});

@@ -2,7 +2,17 @@ import { setTimeout } from 'node:timers/promises';
 import { FatalError, OutageError, read } from 'millrace';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { capturedLog, deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
+import {
+  capturedLog,
+  deadLetters,
+  gate,
+  listSink,
+  listSource,
+  range,
+  run,
+  start,
+  testStore,
+} from '../support/flows.ts';
 
 const fail = (error) => {
   throw error;
@@ -171,4 +181,38 @@ test('a finite job fails when an outage outlasts its limit, whatever skip allows
     "down. It has been down for 10m, which is the job's outageLimit. Run again to resume",
   );
   expect(clock.now()).toBeCloseTo(600_000);
+});
+
+test('a fatal error ends the stage, and a chunk that cannot commit makes no further calls', async () => {
+  const calls: number[] = [];
+  const source = () => read(listSource(range(500)), { chunk: 500 });
+  await run(() =>
+    source()
+      .transform(async (n) => calls.push(n) && fail(new FatalError('wrong key')))
+      .write(listSink()),
+  );
+  await run(() =>
+    source()
+      .filter((n) => n < 500 || fail(new Error('bad')))
+      .transform((n) => calls.push(n))
+      .write(listSink()),
+  );
+  expect(calls).toEqual([1]);
+});
+
+test('large results do not pile up behind one slow call', async () => {
+  const { open, opened } = gate();
+  let calls = 0;
+  const call = async (n) => ++calls && (n === 1 ? opened : 'x'.repeat(100_000));
+  const execution = start(() =>
+    read(listSource(range(3000)))
+      .transform(call, { concurrency: 16 })
+      .transform(() => 0)
+      .write(listSink()),
+  );
+  await expect.poll(() => calls).toBeGreaterThan(200);
+  await new VirtualClock().advance(0);
+  expect(calls).toBeLessThan(600);
+  open();
+  expect((await execution.finished).written).toBe(3000);
 });

@@ -49,3 +49,9 @@ test('JSON for others keeps the digits of large integers, both ways', () => {
     '{"at":"1970-01-01T00:00:00.000Z","bytes":"aGk=","set":[1],"odd":"NaN"}',
   );
 });
+
+test('a decimal that no float holds keeps its digits as text, and a float stays a number', () => {
+  expect(
+    parseJson('[12345678901234567.89, 0.10000000000000001, 48.856696899999996, 1e400, 0.000000000000000000]'),
+  ).toEqual(['12345678901234567.89', 0.1, 48.856696899999996, '1e400', 0]);
+});

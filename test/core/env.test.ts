@@ -1,4 +1,4 @@
-import { env, redact } from 'millrace';
+import { env, isSecretName, redact } from 'millrace';
 import { expect, test, vi } from 'vitest';
 import { folder } from '../support/folder.ts';
 
@@ -22,4 +22,15 @@ test('secrets are masked wherever they turn up, and plain settings are not', () 
   ];
   const text = `${token} ${JSON.stringify(token)} ${encodeURIComponent(token)} ${url} p@ss-word ${table} /x?api_key=k1&q=2`;
   expect(redact(text)).toBe('*** "***" *** postgres://shop:***@localhost/shop *** customers /x?api_key=***&q=2');
+});
+
+test("a secret is known by its name's words, and a URL's lone user is one", () => {
+  expect(['accessKey', 'PRIVATE_KEY', 'x-api-key', 'max_tokens', 'monkey'].map(isSecretName)).toEqual([
+    true,
+    true,
+    true,
+    false,
+    false,
+  ]);
+  expect(redact('https://abc123@localhost/a@b')).toBe('https://***@localhost/a@b');
 });

@@ -62,7 +62,7 @@ test('one skip limit holds across stages, lanes and restarts', async () => {
       .write(sink);
   for (let attempt = 0; attempt < 2; attempt++) {
     expect((await run(flow(1), { store })).error?.message).toMatch(
-      /^list record 7, at write: refused\. That is more bad records than the skip limit of 1/,
+      /^list record 7, at write: refused\. That is more bad records than the skip limit of 1\. The message is already in the store/,
     );
   }
   expect((await run(flow(2), { store })).status).toBe('completed');

@@ -91,3 +91,33 @@ test('many failures with successes between them do not pause it', async () => {
       .write(listSink());
   expect(await run(build, { drain: true })).toMatchObject({ status: 'drained', written: 10, deadLetters: 490 });
 });
+
+test('a long run of failed groups pauses it too, though half of their parts succeed', async () => {
+  const build = () =>
+    poll(listSource(range(300)))
+      .split(() => [1, 2])
+      .transform(failWhen((n) => n === 2))
+      .aggregate()
+      .write(listSink());
+  const { error, deadLetters: count } = await run(build, { drain: true });
+  expect(error?.message).toContain('That makes 50 failures in a row');
+  expect(count).toBeLessThan(50);
+});
+
+test('an empty page is waited after, and a read that throws at once is reported', async () => {
+  const clock = new VirtualClock();
+  const sourceOf = (read) => ({ identity: 'own', openReader: async () => ({ read, close() {} }) });
+  let reads = 0;
+  start(
+    () =>
+      poll(
+        sourceOf(async () => ++reads && { values: [], position: { at: 0 } }),
+        { every: '5s' },
+      ).write(listSink()),
+    { clock },
+  );
+  await expect.poll(() => reads).toBe(2);
+  await clock.advance(10_000);
+  expect(reads).toBe(4);
+  expect((await run(() => poll(sourceOf(failWhen(() => true))).write(listSink()))).error?.message).toBe('typo');
+});

@@ -1,5 +1,5 @@
 import { rmSync } from 'node:fs';
-import { job, JobError, listExecutions, read, runJob, startJob } from 'millrace';
+import { job, JobError, listExecutions, read, results, runJob, startJob } from 'millrace';
 import { csv, sql } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
@@ -112,4 +112,16 @@ test.each([
   });
   await expect(runJob(withParams, { store, params })).rejects.toBeInstanceOf(JobError);
   expect(await toArray(listExecutions(store))).toEqual([]);
+});
+
+test('a job that has written to one sink does not go on, or count as done, with another', async () => {
+  const { path, write, store } = folder();
+  const load = (text, sink) =>
+    run(() => read(csv(write('in.csv', text), { columns: { n: 'integer' } }), { chunk: 1 }).write(sink), { store });
+  await load('n\n1\nx\n', results('r'));
+  expect((await load('n\n1\n2\n', csv(path('out.csv')))).error?.message).toMatch(
+    /has written to the results 'r', but its sink is now .*out\.csv/,
+  );
+  expect((await load('n\n1\n2\n', results('r'))).status).toBe('completed');
+  expect((await load('n\n1\n2\n', results('other'))).status).toBe('refused');
 });

@@ -21,7 +21,7 @@ export function csvFormat<T>({ declared, header, delimiter, escapeFormulas }: Fo
 
   return {
     format(rows, known) {
-      const fields = known ?? declared ?? fieldsOf(rows[0]);
+      const fields = known ?? declared ?? fieldsOf(rows.find((row) => typeof row === 'object' && row !== null));
       const names = new Set(fields);
       const cells = formatEach(rows, (row) => cellsOf(row, fields, names));
       return { text: lines(header && !known && fields.length > 0 ? [fields, ...cells] : cells), fields };

@@ -1,7 +1,8 @@
 import { RecordError, show } from 'millrace';
+import { recordKey } from '../record-key.ts';
 import type { RecordReader, Records } from '../text-source.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
-import { type Convention, NeedsEvidence } from './cell-reader.ts';
+import { NeedsEvidence, type Settled } from './column-spelling.ts';
 import { findLayout, type Layout } from './layout.ts';
 import { type CellSettings, RecordMaker } from './record-maker.ts';
 import { isBlank, Rows } from './rows.ts';
@@ -15,21 +16,24 @@ const PAGE_ROWS = 1024;
 export interface CsvSettings extends CellSettings {
   header: boolean;
   delimiter: string | undefined;
+  showsKeys: boolean;
 }
 
 export interface Learned {
   layout: Layout;
-  conventions: (Convention | null)[];
+  conventions: (Settled | null)[];
 }
 
 export class CsvReader<T> implements RecordReader<T, Learned> {
   readonly #text: TextStream;
   readonly #layout: Layout;
   readonly #maker: RecordMaker;
+  readonly #showsKeys: boolean;
 
   private constructor(text: TextStream, settings: CsvSettings, { layout, conventions }: Learned) {
     this.#text = text;
     this.#layout = layout;
+    this.#showsKeys = settings.showsKeys;
     this.#maker = new RecordMaker(layout, settings, conventions, text.name);
   }
 
@@ -69,7 +73,7 @@ export class CsvReader<T> implements RecordReader<T, Learned> {
     for (let index = 0; index < rows.cells.length; index++) {
       // In a file of one column, only its quotes tell an empty cell from an empty line.
       if (isBlank(rows.cells[index]!) && !(this.#layout.width === 1 && rows.raw(index).includes('"'))) continue;
-      const key = line + rows.lineOf(index);
+      const key = recordKey(line + rows.lineOf(index), this.#showsKeys ? rows.cells[index]! : []);
       try {
         records.values.push(this.#maker.make(rows, index) as T);
         records.keys.push(key);
@@ -92,7 +96,7 @@ export class CsvReader<T> implements RecordReader<T, Learned> {
     const end = lines.indexOf(this.#layout.newline);
     const raw = lines.slice(0, end).replace(/\r$/, '');
     const error = new RecordError(`a quote is misplaced or never closed: ${show(raw)}`);
-    const key = this.#text.line;
+    const key = recordKey(this.#text.line, [raw]);
     this.#text.consume(end + 1, 1);
     return { values: [], keys: [], bad: [{ key, index: 0, raw, error }] };
   }

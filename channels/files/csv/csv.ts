@@ -63,7 +63,9 @@ export function csv<T>(
   const settings = csvOptions(options, 'csv()');
   const { columns, encoding, overwrite, delimiter = ',' } = settings;
   return {
-    ...textSource<T, Learned>(place, encoding, (text, learned) => CsvReader.open(text, settings, learned)),
+    ...textSource<T, Learned>(place, encoding, (text, learned, { showsKeys }) =>
+      CsvReader.open(text, { ...settings, showsKeys }, learned),
+    ),
     ...fileSink<T>(place, overwrite, csvFormat({ ...settings, delimiter, declared: columns && Object.keys(columns) })),
     columns: columns && Object.fromEntries(Object.entries(columns).map(([name, { type }]) => [name, type])),
   };

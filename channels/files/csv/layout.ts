@@ -59,6 +59,7 @@ export async function findLayout(text: TextStream, hints: LayoutHints): Promise<
     if (!choice) continue;
     const { sample, width, header } = choice;
     if (header !== undefined) {
+      refuseDoubtfulTitle(choice, header, hints, text.name);
       const above = new Rows(lines, sample, header + 1);
       text.consume(above.text.length, above.lineCount);
     }
@@ -68,6 +69,30 @@ export async function findLayout(text: TextStream, hints: LayoutHints): Promise<
       width,
       names: header === undefined ? undefined : sample.rows.cells[header]!.map((name) => name.trim()),
     };
+  }
+}
+
+/** What stands above the header is passed over, so it must be plain that it is neither a record nor the real header. */
+function refuseDoubtfulTitle({ sample, width }: Choice, header: number, hints: LayoutHints, file: string): void {
+  const lineOf = (row: number): string => `line ${sample.rows.lineOf(row) + 1}`;
+  for (const { index, cells } of sample.filled.filter((row) => row.index < header)) {
+    const text = show(sample.rows.raw(index));
+    if (width > 1 && cells.length === width && cells.every((cell) => cell.trim() !== '')) {
+      throw new FatalError(
+        `${file} ${lineOf(index)} looks like a record, but stands above the header on ${lineOf(header)}: ${text}. Move it below the header, or remove it`,
+      );
+    }
+    if (
+      !hints.declared &&
+      !hints.delimiter &&
+      index === header - 1 &&
+      cells.length === 1 &&
+      !/\s|^sep=/.test(cells[0]!)
+    ) {
+      throw new FatalError(
+        `${file} ${lineOf(index)} may be a title, or the header of a single column: ${text}. Settle it with the option columns or delimiter`,
+      );
+    }
   }
 }
 
@@ -142,11 +167,11 @@ function byWidth(
     const score = width === 1 ? 0 : fitting.length + (fitting[0] === sample.filled[0] ? 0.5 : 0);
     return { sample, width, score };
   });
-  const [best, second] = scored.toSorted((a, b) => b.score - a.score) as [
+  const [best, second] = scored.toSorted((a, b) => b.score - a.score || b.width - a.width) as [
     Choice & { score: number },
     (Choice & { score: number })?,
   ];
-  if (best.score > 0 && best.score === second?.score) {
+  if (best.score > 0 && best.score === second?.score && best.width === second.width) {
     throw new FatalError(
       `${file} line 1: its fields may be separated by ${show(best.sample.delimiter)} or by ${show(second.sample.delimiter)}. Settle it with the option delimiter`,
     );

@@ -1,6 +1,7 @@
 import { compileFunction } from 'node:vm';
 import { FatalError, RecordError, show } from 'millrace';
-import { CellReader, type Convention } from './cell-reader.ts';
+import { CellReader } from './cell-reader.ts';
+import type { Settled } from './column-spelling.ts';
 import type { Column } from './columns.ts';
 import type { DateOrder } from './dates.ts';
 import { type Layout, simplify } from './layout.ts';
@@ -36,7 +37,7 @@ export class RecordMaker {
   constructor(
     { names, width }: Layout,
     settings: CellSettings,
-    conventions: readonly (Convention | null)[],
+    conventions: readonly (Settled | null)[],
     file: string,
   ) {
     const { columns = {}, decimalMark, dateOrder } = settings;
@@ -47,13 +48,14 @@ export class RecordMaker {
     this.#trim = settings.trim;
     this.#fields = placed.map(({ name, at }) => {
       const column = Object.hasOwn(columns, name) ? columns[name]! : TEXT;
+      const convention = column.type === 'date' ? dateOrder : decimalMark;
       return {
         name,
         at,
         reader: new CellReader(
           name,
           column,
-          (column.type === 'date' ? dateOrder : decimalMark) ?? conventions[at] ?? undefined,
+          convention ? { convention, isSure: true } : (conventions[at] ?? undefined),
         ),
       };
     });
@@ -62,9 +64,9 @@ export class RecordMaker {
   }
 
   /** By column, what its cells have settled. */
-  get conventions(): (Convention | null)[] {
-    const conventions = Array.from({ length: this.#width }, (): Convention | null => null);
-    for (const { at, reader } of this.#fields) conventions[at] = reader.convention ?? null;
+  get conventions(): (Settled | null)[] {
+    const conventions = Array.from({ length: this.#width }, (): Settled | null => null);
+    for (const { at, reader } of this.#fields) conventions[at] = reader.spelling?.settled ?? null;
     return conventions;
   }
 
@@ -86,10 +88,8 @@ export class RecordMaker {
 
   /** Lets each column that is still unsettled learn from rows that lie ahead. */
   lookAhead(rows: readonly string[][]): void {
-    for (const { at, reader } of this.#fields) {
-      for (const row of rows) if (row.length === this.#width) reader.learnFrom(row[at]!);
-      reader.hasLookedAhead = true;
-    }
+    const whole = rows.filter((row) => row.length === this.#width);
+    for (const { at, reader } of this.#fields) reader.spelling?.lookAhead(whole.map((row) => row[at]!));
   }
 }
 

@@ -9,7 +9,7 @@ export function bindValue(value: unknown, column: ColumnInfo): unknown {
   const { affinity } = column;
   switch (typeof value) {
     case 'string':
-      if (affinity !== 'text' && affinity !== 'none' && value.length > FLOAT_DIGITS) refuseRounding(value, column);
+      if (affinity !== 'text' && affinity !== 'none') refuseChange(value, column);
       return value;
     case 'number':
       if (Number.isNaN(value)) throw new RecordError(`${column.name} is NaN, which SQLite would store as null`);
@@ -35,6 +35,14 @@ function textOf(value: unknown, { name }: ColumnInfo): string {
   if (!(value instanceof Date)) return toJson(value);
   if (Number.isNaN(value.getTime())) throw new RecordError(`${name} is an invalid date`);
   return value.toISOString();
+}
+
+function refuseChange(text: string, column: ColumnInfo): void {
+  if (text.length > FLOAT_DIGITS) return refuseRounding(text, column);
+  if (!column.isInferred || text.trim() === '' || Number.isNaN(Number(text)) || String(Number(text)) === text) return;
+  throw new RecordError(
+    `${column.name} is the text ${show(text)}, which its numeric column would turn into ${Number(text)}. Store it in a TEXT column, or convert it to a number`,
+  );
 }
 
 /** A numeric column turns text that looks like a number into an integer if it fits, and otherwise into a float. */

@@ -49,6 +49,6 @@ function typeOf(value: unknown): string {
 
 /** A column with no type keeps each value as it comes. */
 function commonType(types: Set<string>): string {
-  if (types.size === 2 && types.has('INTEGER') && types.has('REAL')) return 'NUMERIC';
+  if (types.size === 2 && types.has('INTEGER') && types.has('REAL')) return 'REAL';
   return types.size === 1 ? [...types][0]! : '';
 }

@@ -7,6 +7,8 @@ export type Affinity = 'integer' | 'text' | 'none' | 'real' | 'numeric';
 export interface ColumnInfo {
   name: string;
   affinity: Affinity;
+  /** Set if its type may be a guess from the first rows, which later ones must not suffer from. */
+  isInferred: boolean;
   notNull: boolean;
   /** Its place in the primary key, from 1, or 0. */
   keyIndex: number;
@@ -23,7 +25,7 @@ export class TableInfo {
     this.columns = columns;
   }
 
-  static find({ db, path }: Connection, table: string): TableInfo | undefined {
+  static find({ db, path }: Connection, table: string, mayBeCreated: boolean = false): TableInfo | undefined {
     const listed = db
       .prepare<[string], { type: string; wr: number }>('SELECT type, wr FROM pragma_table_list(?)')
       .get(table);
@@ -36,6 +38,7 @@ export class TableInfo {
       .map(({ name, type, notnull, pk }) => ({
         name,
         affinity: affinityOf(type),
+        isInferred: mayBeCreated && /^(?:INTEGER|REAL)$/.test(type),
         notNull: notnull === 1,
         keyIndex: pk,
       }));

@@ -8,7 +8,10 @@ import {
   toJson,
 } from 'millrace';
 import { Connection, quote } from './connection.ts';
+import { type Cursor, digestOf, keyOf, narrowed, tiesAfter } from './table-cursor.ts';
 import { TableInfo } from './table-info.ts';
+
+const ROWID = '_rowid_';
 
 const PAGE_BYTES = 2 * 1024 * 1024;
 
@@ -16,14 +19,6 @@ export interface ReadTarget {
   path: string;
   table: string;
   by: string | undefined;
-}
-
-/** The last row read, by the columns that order the rows. Integers are bigints, so no digit is lost. */
-export interface Cursor {
-  columns: string[];
-  values: unknown[];
-  /** How many rows have been read. */
-  count: number;
 }
 
 export function placeOfRow(table: string, key: SourceKey): string {
@@ -50,6 +45,10 @@ class TableReader<T> implements Reader<T, Cursor> {
   readonly #order: string[];
   /** The cursor column, if it may be null. */
   readonly #nullable: string | undefined;
+  /** Whether rows may share a value of the cursor column, and get it while they are polled. */
+  readonly #hasTies: boolean;
+  /** VACUUM keeps the rowids of a table that has an index. */
+  readonly #mayBeRenumbered: boolean;
   readonly #total: number | undefined;
   #cursor: Cursor | undefined;
   #mustCheckNulls = true;
@@ -70,13 +69,15 @@ class TableReader<T> implements Reader<T, Cursor> {
     this.#table = table;
     this.#order = [...new Set(column ? [column.name, ...key] : key)];
     this.#nullable = column && !column.notNull && !key.includes(column.name) ? column.name : undefined;
+    this.#hasTies = polling && this.#order.length > 1;
+    this.#mayBeRenumbered = key[0] === ROWID && !connection.db.prepare('SELECT 1 FROM pragma_index_list(?)').get(table);
     this.#cursor = cursor;
     if (cursor && toJson(cursor.columns) !== toJson(this.#order)) {
       throw new RefusedError(
         `the job has read ${table} by ${cursor.columns.join(', ')}, but would now read it by ${this.#order.join(', ')}. Change it back, or pass --new-instance to start over`,
       );
     }
-    const plan = connection.db.prepare<[number], { detail: string }>(`EXPLAIN QUERY PLAN ${this.#query(false)}`).all(1);
+    const plan = connection.db.prepare<[number], { detail: string }>(`EXPLAIN QUERY PLAN ${this.#query('')}`).all(1);
     if (plan.some(({ detail }) => detail === 'USE TEMP B-TREE FOR ORDER BY'))
       log.warn(`${table} has no index on ${by}, so each page reads the whole table`);
     this.#total = polling
@@ -90,7 +91,7 @@ class TableReader<T> implements Reader<T, Cursor> {
   read(max: number): Promise<Page<T, Cursor> | 'end'> {
     return this.#connection.whenUnlocked(() => {
       if (this.#mustCheckNulls) this.#refuseNulls();
-      const page = this.#readPage(max);
+      const page = this.#connection.db.transaction(() => this.#readPage(max))();
       this.#mustCheckNulls = page === 'end';
       return page;
     });
@@ -100,28 +101,38 @@ class TableReader<T> implements Reader<T, Cursor> {
     this.#connection.close();
   }
 
-  #query(isAfter: boolean): string {
+  #query(where: string): string {
     const order = this.#order.map(quote).join(', ');
-    const where = isAfter ? `WHERE (${order}) > (${this.#order.map(() => '?').join(', ')})` : '';
     return `SELECT ${order}, * FROM ${quote(this.#table)} ${where} ORDER BY ${order} LIMIT ?`;
+  }
+
+  /** Rows as the values that order them, and then all their cells. Among them may be the cursor's ties. */
+  #rowsAfterCursor(max: number): { names: string[]; rows: Iterable<unknown[]> } {
+    const { values = [], ties } = this.#cursor ?? {};
+    const bound = ties ? values.slice(0, 1) : values;
+    const columns = this.#order.slice(0, bound.length).map(quote).join(', ');
+    const where =
+      bound.length === 0 ? '' : `WHERE (${columns}) ${ties ? '>=' : '>'} (${bound.map(() => '?').join(', ')})`;
+    const statement = this.#connection.db.prepare<unknown[], unknown[]>(this.#query(where)).raw().safeIntegers();
+    const names = statement.columns().map(({ name }) => name);
+    return { names: names.slice(this.#order.length), rows: statement.iterate(...bound, max + (ties?.length ?? 0)) };
   }
 
   #readPage(max: number): Page<T, Cursor> | 'end' {
     const { length } = this.#order;
-    const statement = this.#connection.db
-      .prepare<unknown[], unknown[]>(this.#query(this.#cursor !== undefined))
-      .raw()
-      .safeIntegers();
-    const names = statement
-      .columns()
-      .map(({ name }) => name)
-      .slice(length);
+    const schemaVersion = this.#mayBeRenumbered ? this.#checkRowids() : undefined;
+    const { names, rows } = this.#rowsAfterCursor(max);
+    const seen = new Set(this.#cursor?.ties);
     const blank = Object.fromEntries(names.map((name) => [name, null as unknown]));
     const values: T[] = [];
     const keys: SourceKey[] = [];
+    const cursorValues: unknown[] = [];
     let last: unknown[] | undefined;
     let bytes = 0;
-    for (const cells of statement.iterate(...(this.#cursor?.values ?? []), max)) {
+    for (const cells of rows) {
+      const key = keyOf(cells.slice(0, length));
+      last = cells;
+      if (seen.has(key)) continue;
       const row = { ...blank };
       for (let at = 0; at < names.length; at++) {
         const cell = cells[length + at];
@@ -129,20 +140,41 @@ class TableReader<T> implements Reader<T, Cursor> {
         bytes += typeof cell === 'string' || cell instanceof Uint8Array ? cell.length : 8;
       }
       values.push(row as T);
-      keys.push(keyOf(cells.slice(0, length)));
-      last = cells;
-      if (bytes >= PAGE_BYTES) break;
+      keys.push(key);
+      cursorValues.push(cells[0]);
+      if (bytes >= PAGE_BYTES || values.length === max) break;
     }
-    if (!last) return 'end';
+    if (!last || values.length === 0) return 'end';
     const count = (this.#cursor?.count ?? 0) + values.length;
-    this.#cursor = { columns: this.#order, values: last.slice(0, length), count };
-    return {
-      values,
-      keys,
-      bytes,
-      position: this.#cursor,
-      fraction: this.#total ? Math.min(1, count / this.#total) : undefined,
+    this.#cursor = {
+      columns: this.#order,
+      values: last.slice(0, length),
+      count,
+      ties: this.#hasTies ? tiesAfter(this.#cursor, keys, cursorValues) : undefined,
+      guard: schemaVersion === undefined ? undefined : { schemaVersion, lastRow: digestOf(last), width: last.length },
     };
+    const fraction = this.#total ? Math.min(1, count / this.#total) : undefined;
+    return { values, keys, bytes, position: this.#cursor, fraction };
+  }
+
+  /** VACUUM may number rowids anew, and it changes the schema's version. Returns that version. */
+  #checkRowids(): number {
+    const { db } = this.#connection;
+    const version = db.pragma('schema_version', { simple: true }) as number;
+    const { guard, values = [] } = this.#cursor ?? {};
+    if (!guard || guard.schemaVersion === version) return version;
+    const row = db
+      .prepare<unknown[], unknown[]>(this.#query(`WHERE ${ROWID} = ?`))
+      .raw()
+      .safeIntegers()
+      .get(values.at(-1), 1);
+    if (row && digestOf(row.slice(0, guard.width)) === guard.lastRow) {
+      this.#cursor = { ...this.#cursor!, guard: { ...guard, schemaVersion: version } };
+      return version;
+    }
+    throw new RefusedError(
+      `${this.#table} has no INTEGER PRIMARY KEY, and its rows may have been renumbered by VACUUM since the job last read it. Pass --new-instance to start over`,
+    );
   }
 
   /** No cursor is ever past a null, so such a row would never be read. */
@@ -167,14 +199,5 @@ class TableReader<T> implements Reader<T, Cursor> {
 function rowKeyOf({ db }: Connection, table: string, info: TableInfo): string[] {
   const primary = info.primaryKey.map(({ name }) => name);
   const hasKeyIndex = db.prepare("SELECT 1 FROM pragma_index_list(?) WHERE origin = 'pk'").get(table) !== undefined;
-  return info.kind === 'without-rowid' || (primary.length === 1 && !hasKeyIndex) ? primary : ['_rowid_'];
-}
-
-function narrowed(cell: unknown): unknown {
-  return typeof cell === 'bigint' && Number.isSafeInteger(Number(cell)) ? Number(cell) : cell;
-}
-
-function keyOf(cells: unknown[]): SourceKey {
-  const first = narrowed(cells[0]);
-  return cells.length === 1 && typeof first === 'number' ? first : toJson(cells.length === 1 ? first : cells);
+  return info.kind === 'without-rowid' || (primary.length === 1 && !hasKeyIndex) ? primary : [ROWID];
 }

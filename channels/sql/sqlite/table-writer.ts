@@ -118,7 +118,7 @@ class TableWriter<T> implements Writer<T, void> {
         throw new RowsRefusedError(rows.map((row, index) => ({ index, error: notARow(row) })));
       createTable(this.#connection, table, key, this.#declared ?? {}, usable);
     }
-    const info = TableInfo.find(this.#connection, table);
+    const info = TableInfo.find(this.#connection, table, create);
     if (!info) throw new FatalError(`the table ${table} of ${this.#connection.path} has been dropped`);
     return (this.#inserts = new InsertSteps(this.#connection, table, info, key, mode === 'upsert'));
   }

@@ -1,0 +1,112 @@
+import { RecordError, show } from 'millrace';
+import { type DateOrder, readDate } from './dates.ts';
+import { type DecimalMark, readDecimal } from './numbers.ts';
+
+export type Convention = DecimalMark | DateOrder;
+
+/** How a column spells its numbers or dates. */
+export interface Settled {
+  convention: Convention;
+  /** Whether it may decide cells that the other convention would read differently. */
+  isSure: boolean;
+}
+
+/** Thrown for a cell that two conventions read differently, until the reader has looked ahead in the column. */
+export class NeedsEvidence extends Error {}
+
+interface Spelling {
+  conventions: readonly [Convention, Convention];
+  read(text: string, convention: Convention): string | undefined;
+  option: string;
+}
+
+function readWhole(text: string, mark: DecimalMark): string | undefined {
+  return readDecimal(text, mark)?.replace(/\.0+$/, '');
+}
+
+const SPELLINGS = {
+  fraction: { conventions: ['.', ','], read: readDecimal, option: 'decimalMark' },
+  whole: { conventions: ['.', ','], read: readWhole, option: 'decimalMark' },
+  date: { conventions: ['dmy', 'mdy'], read: readDate, option: 'dateOrder' },
+} as const;
+
+/** Finds out from a column's cells whether `1,234` has a decimal comma, or `03/04/2026` its day first. */
+export class ColumnSpelling {
+  /** Set by an option, or by the first cell that only one convention can read. */
+  settled: Settled | undefined;
+  readonly #name: string;
+  readonly #kind: keyof typeof SPELLINGS;
+  readonly #spelling: Spelling;
+  #hasLookedAhead = false;
+  /** Cells that only the column's convention can read, and cells that depend on it. */
+  #evidence = 0;
+  #doubts = 0;
+
+  constructor(name: string, kind: keyof typeof SPELLINGS, settled: Settled | undefined) {
+    this.#name = name;
+    this.#kind = kind;
+    this.#spelling = SPELLINGS[kind];
+    this.settled = settled;
+  }
+
+  /** The cell in its plain spelling, or undefined if neither convention can read it. */
+  read(text: string): string | undefined {
+    const { conventions, option } = this.#spelling;
+    // Dots mean the day first, except in a column that is known to have the month first.
+    const readings = this.#readingsOf(
+      this.settled?.convention === 'mdy' ? text.replace(/^(\d\d?)\. ?(\d\d?)\. ?/, '$1/$2/') : text,
+    );
+    const [first, second] = readings;
+    if (first === second) return first;
+    const isAmbiguous = first !== undefined && second !== undefined;
+    if (!isAmbiguous) this.#learn(readings);
+    else if (!this.settled?.isSure) this.#settleAmbiguous(text, first, second);
+    if (!this.settled) return first ?? second;
+
+    const { convention } = this.settled;
+    const value = readings[conventions.indexOf(convention)];
+    if (value !== undefined) return value;
+    throw new RecordError(
+      `${this.#name} is ${show(text)}, which doesn't fit the ${option} '${convention}' that the column has`,
+    );
+  }
+
+  lookAhead(cells: readonly string[]): void {
+    this.#hasLookedAhead = true;
+    for (const cell of this.settled?.isSure ? [] : cells) this.#learn(this.#readingsOf(cell.trim()));
+  }
+
+  #readingsOf(text: string): (string | undefined)[] {
+    return this.#spelling.conventions.map((convention) => this.#spelling.read(text, convention));
+  }
+
+  #learn([first, second]: (string | undefined)[]): void {
+    if (first === second) return;
+    if (first !== undefined && second !== undefined) {
+      this.#doubts++;
+      return;
+    }
+    // 1,5 is simply bad in a column of whole numbers, and no evidence.
+    if (this.#kind === 'whole' && (first ?? second)!.includes('.')) return;
+    const convention = this.#spelling.conventions[first === undefined ? 1 : 0];
+    // One mistyped 3,5 must not turn every 1.250 into 1250, so a decimal comma has to outnumber such cells.
+    this.settled ??= { convention, isSure: convention !== ',' };
+    if (this.settled.convention === convention) this.#evidence++;
+  }
+
+  #settleAmbiguous(text: string, first: string, second: string): void {
+    if (!this.#hasLookedAhead) throw new NeedsEvidence();
+    const isPlain = first === text;
+    if (this.settled && (this.#evidence > this.#doubts || !isPlain)) {
+      if (this.#evidence > this.#doubts) this.settled = { ...this.settled, isSure: true };
+    } else if (!this.settled && isPlain && this.#kind === 'fraction') {
+      // With no sign of a decimal comma anywhere, 1.234 is what it looks like.
+      this.settled = { convention: '.', isSure: true };
+    } else {
+      const { option, conventions } = this.#spelling;
+      throw new RecordError(
+        `${this.#name} is ${show(text)}, which may mean ${first} or ${second}. Settle it with ${option}: '${conventions[0]}' or '${conventions[1]}'`,
+      );
+    }
+  }
+}
