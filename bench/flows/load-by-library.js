@@ -1,0 +1,4 @@
+import { runJob } from 'millrace';
+import load from './load.js';
+
+await runJob(load);

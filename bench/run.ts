@@ -1,0 +1,44 @@
+// `npm run bench [-- NAME…]`: runs contenders in turn on new input, checks their output, and prints medians and ratios.
+import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { cpus, tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { benchLoad, benchMemory, benchSmall } from './load.ts';
+import { benchQueue } from './queue.ts';
+import { benchQuota } from './quota.ts';
+import { benchState } from './state.ts';
+import { MissingProgram } from './support/programs.ts';
+
+const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
+  load: benchLoad,
+  small: benchSmall,
+  memory: benchMemory,
+  queue: benchQueue,
+  state: benchState,
+  quota: benchQuota,
+};
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
+if (unknown !== undefined) {
+  console.error(`There is no benchmark '${unknown}'. There are ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+
+console.log(
+  `${cpus().length} cores of ${cpus()[0]?.model}, ${process.platform} ${process.arch}, Node ${process.version}`,
+);
+const base = mkdtempSync(join(tmpdir(), 'millrace-bench-'));
+try {
+  for (const name of names) {
+    const folder = join(base, name);
+    mkdirSync(folder, { recursive: true });
+    await BENCHMARKS[name]!(folder).catch((error: unknown) => {
+      if (!(error instanceof MissingProgram)) throw error;
+      console.error(`\n${name} was not run: ${error.message}`);
+      process.exitCode = 1;
+    });
+    rmSync(folder, { recursive: true });
+  }
+} finally {
+  rmSync(base, { recursive: true, force: true });
+}

@@ -1,0 +1,39 @@
+import { appendFileSync, writeFileSync } from 'node:fs';
+
+/** What a table must hold after a load: its rows, and sums over each of their columns. */
+export const CHECK_QUERY = `SELECT count(*), sum(id), sum(CAST(replace(booked_on, '-', '') AS INTEGER)), sum(length(account)),
+  sum(CAST(replace(amount, '.', '') AS INTEGER)), sum(quantity), sum(length(memo)) FROM payments`;
+
+const WORDS = ['rent', 'invoice', 'refund', 'salary', 'fee', 'order', 'transfer', 'Gebühr'];
+
+/** Writes random payments, about 55 bytes a row. One memo in twenty needs quotes. Returns what `CHECK_QUERY` must give. */
+export function writePayments(path: string, count: number): number[] {
+  const below = (limit: number): number => Math.floor(Math.random() * limit);
+  const sums = [0, 0, 0, 0, 0, 0, 0];
+  writeFileSync(path, 'id,booked_on,account,amount,quantity,memo\n');
+  let lines = '';
+  for (let id = 1; id <= count; id++) {
+    const day = new Date(Date.UTC(2024, 0, 1 + below(1000))).toISOString().slice(0, 10);
+    const account = `AC${below(1_000_000)}`;
+    const amount = `${below(100_000)}.${String(below(100)).padStart(2, '0')}`;
+    const quantity = below(500);
+    const isQuoted = below(20) === 0;
+    const memo = `${WORDS[below(WORDS.length)]}${isQuoted ? ', "late"' : ''} ${below(1_000_000)}`;
+    lines += `${id},${day},${account},${amount},${quantity},${isQuoted ? `"${memo.replaceAll('"', '""')}"` : memo}\n`;
+    const terms = [
+      1,
+      id,
+      Number(day.replaceAll('-', '')),
+      account.length,
+      Number(amount.replace('.', '')),
+      quantity,
+      memo.length,
+    ];
+    for (const [index, term] of terms.entries()) sums[index]! += term;
+    if (id % 10_000 === 0 || id === count) {
+      appendFileSync(path, lines);
+      lines = '';
+    }
+  }
+  return sums;
+}
