@@ -1,4 +1,4 @@
-import { type Chunk, MAX_CHUNK_BYTES } from '../core/chunk.ts';
+import { type Batch, type Chunk, MAX_CHUNK_BYTES } from '../core/chunk.ts';
 import type { Component, StageContext } from '../core/component.ts';
 import { type Duration, parseDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
@@ -62,7 +62,8 @@ class Delayer<T> {
   hold({ values, origins, ledger }: Chunk<T>): void {
     const now = this.#context.clock.now();
     const kept = new StageOutput(this.#context, ledger);
-    const dues: number[] = [];
+    const byDue = new Map<number, Batch>();
+    let moved = 0;
     let handled = 0;
     for (const [index, origin] of origins.entries()) {
       const value = values[index]!;
@@ -75,11 +76,16 @@ class Delayer<T> {
         kept.fail(value, origin, error, handled);
       }
       due = Math.max(0, Math.ceil(due));
-      while (dues.length < kept.values.length) dues.push(due);
+      let batch = byDue.get(due);
+      if (!batch) byDue.set(due, (batch = { values: [], origins: [] }));
+      while (moved < kept.values.length) {
+        batch.values.push(kept.values[moved]);
+        batch.origins.push(kept.origins[moved++]!);
+      }
       this.#nextDue = Math.min(this.#nextDue, due);
       if (!isNote(origin)) handled++;
     }
-    this.#shelf.put(ledger, kept, (index) => dues[index]!);
+    this.#shelf.put(ledger, byDue);
   }
 
   async release({ ledger }: Chunk<T>): Promise<Chunk<T>> {

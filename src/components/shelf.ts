@@ -1,6 +1,6 @@
 import { type Batch, type Chunk, type Ledger } from '../core/chunk.ts';
 import { HELD, type StageContext, type StageState } from '../core/component.ts';
-import { sortable } from '../core/keyspace.ts';
+import { after, sortable } from '../core/keyspace.ts';
 import { countMessages, isNote } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
@@ -21,6 +21,8 @@ export class Shelf {
   readonly #state: StageState;
   /** Numbers the batches, and never repeats. */
   #counter: number;
+  /** No key is below it, so a scan needn't pass over batches whose removal has not committed yet. */
+  #floor = HELD;
 
   private constructor({ id, state }: StageContext, counter: number) {
     this.#id = id;
@@ -33,22 +35,23 @@ export class Shelf {
     return new Shelf(context, counter);
   }
 
-  /** Every entry must be storable. */
-  put(ledger: Ledger, batch: Batch, dueAt: (index: number) => number): void {
-    const { length } = batch.values;
-    for (let start = 0, end = 1; start < length; start = end++) {
-      const due = dueAt(start);
-      while (end < length && end - start < BATCH_SIZE && dueAt(end) === due) end++;
-      this.#state.set(ledger, `${HELD}${sortable(due)}/${sortable(this.#counter++)}`, slice(batch, start, end));
+  /** Takes batches by their due times. Every entry must be storable. */
+  put(ledger: Ledger, batches: Iterable<readonly [due: number, batch: Batch]>): void {
+    const before = this.#counter;
+    for (const [due, batch] of batches) {
+      for (let start = 0; start < batch.values.length; start += BATCH_SIZE) {
+        const key = `${HELD}${sortable(due)}/${sortable(this.#counter++)}`;
+        this.#state.set(ledger, key, slice(batch, start, start + BATCH_SIZE));
+        if (key < this.#floor) this.#floor = key;
+      }
+      ledger.countsOf(this.#id).held += countMessages(batch.origins);
     }
-    if (length === 0) return;
-    this.#state.set(ledger, COUNTER, this.#counter);
-    ledger.countsOf(this.#id).held += countMessages(batch.origins);
+    if (this.#counter > before) this.#state.set(ledger, COUNTER, this.#counter);
   }
 
   /** The first batches that are due by `time`. They stay until they are removed. */
   async peek(time: number, limit: number): Promise<ShelvedBatch[]> {
-    const entries = await this.#state.scan<Batch>(HELD, HELD + sortable(time + 1), limit);
+    const entries = await this.#state.scan<Batch>(this.#floor, HELD + sortable(time + 1), limit);
     return entries.map(({ key, value, bytes }) => ({
       values: value.values,
       origins: value.origins,
@@ -58,8 +61,9 @@ export class Shelf {
     }));
   }
 
-  /** Removes the batch's first `count` entries. */
+  /** Removes the first `count` entries of the batch, which must be the first on the shelf. */
   remove(ledger: Ledger, batch: ShelvedBatch, count: number): void {
+    this.#floor = count === batch.values.length ? after(batch.key) : batch.key;
     if (count === batch.values.length) this.#state.delete(ledger, batch.key);
     else this.#state.set(ledger, batch.key, slice(batch, count));
     ledger.countsOf(this.#id).held -= countMessages(batch.origins.slice(0, count));

@@ -98,7 +98,7 @@ class Splitter<In, Out> {
   }
 
   #shelve(ledger: Ledger, batch: Batch): void {
-    this.#shelf.put(ledger, batch, () => 0);
+    this.#shelf.put(ledger, [[0, batch]]);
   }
 
   async #lookAtShelf(): Promise<void> {

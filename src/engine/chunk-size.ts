@@ -3,6 +3,9 @@ import { type Ledger, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES } from '../core/chunk.
 /** How long a chunk should keep its lane busy, in milliseconds. */
 const BUSY = { least: 100, most: 2000 };
 
+/** A change of state, with its key and its encoded value, takes as much memory as this many messages. */
+const CHANGE_WEIGHT = 2;
+
 /** Chooses chunk sizes from how long chunks take, so that slow flows commit often and bulk loads commit big. */
 export class ChunkSize {
   readonly #max: number;
@@ -42,7 +45,8 @@ export class ChunkSize {
     const wasFull = ledger.taken >= this.current;
     this.#commitTime = commitTime;
     this.#bytesEach = ledger.bytes / ledger.taken;
-    this.#fanOut = Math.max(1, ...[...ledger.counts.values()].map((counts) => counts.out / ledger.taken));
+    const widest = Math.max(ledger.changes.size * CHANGE_WEIGHT, ...[...ledger.counts.values()].map(({ out }) => out));
+    this.#fanOut = Math.max(1, widest / ledger.taken);
     if (wasFull && this.#busy * 2 <= this.#target) this.#size = Math.min(this.#max, this.current * 2);
   }
 
