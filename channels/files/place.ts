@@ -1,4 +1,4 @@
-import { open } from 'node:fs/promises';
+import { type FileHandle, open } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { codeOf, FatalError, kindOf, messageOf, option, OutageError, redact, RefusedError } from 'millrace';
@@ -17,6 +17,7 @@ export interface Place {
 }
 
 export interface Bytes {
+  /** Each is valid only until the next is asked for. */
   blocks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
   size: number | undefined;
 }
@@ -47,11 +48,23 @@ function filePlace(name: string): Place {
     async open(signal) {
       const file = await open(path).catch((error: unknown) => Promise.reject(explain(error)));
       const stats = await file.stat();
-      const stream = file.createReadStream({ highWaterMark: READ_SIZE });
-      signal.addEventListener('abort', () => stream.destroy());
-      return { blocks: inBlocks(stream, explain), size: stats.isFile() ? stats.size : undefined };
+      signal.addEventListener('abort', () => void file.close());
+      return { blocks: inBlocks(readsOf(file), explain), size: stats.isFile() ? stats.size : undefined };
     },
   };
+}
+
+/** Two buffers take turns, one being filled while the other is used. New ones would pile up until a full collection. */
+async function* readsOf(file: FileHandle): AsyncGenerator<Uint8Array> {
+  let spare: Buffer = Buffer.allocUnsafe(READ_SIZE);
+  let next = file.read<Buffer>({ buffer: Buffer.allocUnsafe(READ_SIZE) });
+  for (let { buffer, bytesRead } = await next; bytesRead > 0; { buffer, bytesRead } = await next) {
+    next = file.read({ buffer: spare });
+    // Its failure is met when it is awaited, unless the reader has stopped by then.
+    next.catch(() => {});
+    spare = buffer;
+    yield buffer.subarray(0, bytesRead);
+  }
 }
 
 function urlPlace(url: URL): Place {

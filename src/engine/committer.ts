@@ -44,12 +44,17 @@ export class Committer {
     return this.#checkpoint;
   }
 
-  async commit(chunk: Chunk): Promise<void> {
+  /** `isFollowed` tells whether the next chunk is already waiting for its commit. */
+  async commit(chunk: Chunk, isFollowed: () => boolean): Promise<void> {
     const { ledger } = chunk;
-    const changesNothing = !ledger.source && ledger.changes.size === 0 && chunk.values.length === 0;
-    if (!changesNothing) {
+    if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0) {
+      await this.#delivery?.apply();
+    } else {
+      // A record that only moves the checkpoint is read by nothing but recovery, which would apply it first.
+      const mayPutOff = (): boolean =>
+        isFollowed() && !ledger.ending && ledger.changes.size + ledger.deadLetters.length === 0;
       this.#checkpoint = await (this.#delivery
-        ? this.#commitWithSink(this.#delivery, chunk)
+        ? this.#commitWithSink(this.#delivery, chunk, mayPutOff)
         : this.#commitInStore(ledger));
       this.#run.checkpoints.set(this.#checkpoint.lane, this.#checkpoint);
     }
@@ -72,7 +77,7 @@ export class Committer {
     return checkpoint;
   }
 
-  async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Checkpoint> {
+  async #commitWithSink(delivery: Delivery, chunk: Chunk, mayPutOff: () => boolean): Promise<Checkpoint> {
     const { ledger } = chunk;
     const counts = ledger.countsOf(WRITE);
     counts.in = chunk.values.length;
@@ -83,7 +88,7 @@ export class Committer {
       counts.out = rows.length;
       const { checkpoint, changes } = this.#record(ledger);
       try {
-        await delivery.commit(rows, changes);
+        await delivery.commit(rows, changes, mayPutOff);
         return checkpoint;
       } catch (error) {
         if (!(error instanceof RowsRefusedError)) throw error;

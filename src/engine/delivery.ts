@@ -26,6 +26,8 @@ export class Delivery {
   readonly #fence: Fence;
   readonly #writer: Writer<unknown>;
   #sequence: number;
+  /** The changes of a chunk that the sink has committed, until the store has them. */
+  #unapplied: Change[] = [];
 
   private constructor(run: RunContext, fence: Fence, writer: Writer<unknown>, sequence: number) {
     this.#run = run;
@@ -71,30 +73,42 @@ export class Delivery {
     }
   }
 
-  /** If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes. */
-  async commit(rows: readonly unknown[], changes: readonly Change[]): Promise<void> {
-    const { store, instance } = this.#run;
+  /**
+   * If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes.
+   * Where `mayPutOff` says so after step 2, step 3 shares a transaction with the next chunk's step 1.
+   */
+  async commit(rows: readonly unknown[], changes: readonly Change[], mayPutOff: () => boolean): Promise<void> {
+    const { instance } = this.#run;
     const unprepare: Change = [keys.prepared(instance), undefined];
-    if (rows.length === 0) return store.lanes.commit(this.#fence, { changes: [...changes, unprepare] });
+    if (rows.length === 0) return this.#store([...changes, unprepare]);
 
     const sequence = this.#sequence + 1;
-    const delivered = (receipt?: unknown): Change => [
-      keys.delivery(instance),
-      encode({ sequence, receipt } satisfies Delivered),
+    const hasMarker = this.#writer.marker !== undefined;
+    const record = (receipt?: unknown): Change[] => [
+      ...changes,
+      [keys.delivery(instance), encode({ sequence, receipt } satisfies Delivered)],
     ];
-    if (this.#writer.marker !== undefined) {
-      await store.lanes.commit(this.#fence, {
-        changes: [[keys.prepared(instance), encode([...changes, delivered()])]],
-      });
-    }
+    if (hasMarker) await this.#store([[keys.prepared(instance), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
-    await store.lanes.commit(this.#fence, { changes: [...changes, delivered(receipt), unprepare] });
     this.#sequence = sequence;
+    this.#unapplied = [...record(receipt), unprepare];
+    if (hasMarker && !this.#writer.committed && mayPutOff()) return;
+    await this.#store([]);
     await this.#writer.committed?.(receipt);
+  }
+
+  /** Does a step 3 that was put off. */
+  async apply(): Promise<void> {
+    if (this.#unapplied.length > 0) await this.#store([]);
   }
 
   async close(complete: boolean): Promise<void> {
     await this.#writer.close(complete);
+  }
+
+  /** After a failure the changes are not tried again: recovery finds out what became of them. */
+  #store(changes: Change[]): Promise<void> {
+    return this.#run.store.lanes.commit(this.#fence, { changes: [...this.#unapplied.splice(0), ...changes] });
   }
 }
 

@@ -12,7 +12,7 @@ import type { SourceFeed } from './source-feed.ts';
 const FIRST_SIZE = { withCalls: 8, without: 1024 };
 
 /** Reads that answer at once never let timers, signals or a sink's reply in, so the loop steps aside after this many milliseconds. */
-const LONGEST_TURN = 2;
+const LONGEST_TURN = 1;
 
 /** Starts a lane's chunks, as credits allow: empty ones for stages that asked, and otherwise ones from the source. */
 export class Intake {

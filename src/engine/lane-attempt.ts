@@ -98,11 +98,11 @@ export class LaneAttempt {
         intake.news.notify,
       );
 
-    const commit = async (chunk: Chunk): Promise<Ending | undefined> => {
+    const commit = async (chunk: Chunk, isFollowed: () => boolean): Promise<Ending | undefined> => {
       const { ledger } = chunk;
       this.#signals.signal.throwIfAborted();
       const startedAt = performance.now();
-      await committer.commit(chunk);
+      await committer.commit(chunk, isFollowed);
       intake.committed(ledger, performance.now() - startedAt);
       if (ledger.source) await reader?.committed?.(ledger.source.position);
       return ledger.ending;

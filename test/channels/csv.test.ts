@@ -40,6 +40,7 @@ test.each(
     tabs: clean.replaceAll(',', '\t'),
     pipes: clean.replaceAll(',', '|'),
     'padded cells': clean.replaceAll(',', ' , ').replace('rent', '"rent"'),
+    exponents: clean.replace('1234.50', '1.23450E+03').replace('-0.10', '-1.0e-1'),
     'a title and empty rows': `Payments, April,,,\n,,,,\n${clean.replace('rent\n', 'rent\n\n ,,,,\n')}\n\n`,
     'an unnamed empty column': clean.replaceAll('\n', ',\n'),
     'another order and spelling of names':
@@ -61,7 +62,7 @@ test('undeclared columns stay text, under any name', async () => {
 });
 
 test('without a header, cells are taken by position', async () => {
-  expect((await load('a;1\nb;2\n', { header: false, columns: { name: 'text', n: 'bigint' } })).rows).toEqual([
+  expect((await load('sep=;\na;1;\nb;2;\n', { header: false, columns: { name: 'text', n: 'bigint' } })).rows).toEqual([
     { name: 'a', n: 1n },
     { name: 'b', n: 2n },
   ]);
@@ -125,6 +126,7 @@ test.each([
     'in.csv line 1 looks like a record, but stands above the header on line 2',
   ],
   ['tags\na;b;c\nd;e;f\n', {}, 'in.csv line 1 may be a title, or the header of a single column'],
+  ['', { columns }, 'in.csv is empty: it lacks even its header'],
   ['a,b,a\n1,2,3\n', {}, "in.csv: the header has the column 'a' more than once"],
   [
     Buffer.from('a,b\n1,2\n3,\xe9t\n', 'latin1'),

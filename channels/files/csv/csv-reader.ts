@@ -13,6 +13,8 @@ const LOOK_AHEAD = 1024 * 1024;
 /** The most rows in one page. Each malformed row has its page tokenized again, so pages stay small. */
 const PAGE_ROWS = 1024;
 
+const NO_CELLS: readonly string[] = [];
+
 export interface CsvSettings extends CellSettings {
   header: boolean;
   delimiter: string | undefined;
@@ -73,7 +75,7 @@ export class CsvReader<T> implements RecordReader<T, Learned> {
     for (let index = 0; index < rows.cells.length; index++) {
       // In a file of one column, only its quotes tell an empty cell from an empty line.
       if (isBlank(rows.cells[index]!) && !(this.#layout.width === 1 && rows.raw(index).includes('"'))) continue;
-      const key = recordKey(line + rows.lineOf(index), this.#showsKeys ? rows.cells[index]! : []);
+      const key = recordKey(line + rows.lineOf(index), this.#showsKeys ? rows.cells[index]! : NO_CELLS);
       try {
         records.values.push(this.#maker.make(rows, index) as T);
         records.keys.push(key);

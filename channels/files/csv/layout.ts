@@ -35,9 +35,10 @@ interface Choice {
 }
 
 /** Finds the delimiter, the line break and the header, and consumes all that stands before the first record. */
-export async function findLayout(text: TextStream, hints: LayoutHints): Promise<Layout> {
-  for (;;) {
-    await text.more();
+export async function findLayout(text: TextStream, given: LayoutHints): Promise<Layout> {
+  const named = await takeSeparatorLine(text);
+  const hints = { ...given, delimiter: given.delimiter ?? named };
+  for (; ; await text.more()) {
     if (text.buffer.slice(0, 200).includes('\0')) {
       throw new FatalError(
         `${text.name} line 1 holds NUL characters, so it is not plain text in this encoding. If it is UTF-16, set encoding: 'utf-16le'`,
@@ -50,7 +51,10 @@ export async function findLayout(text: TextStream, hints: LayoutHints): Promise<
     );
     const isAll =
       text.isAtEnd || text.buffer.length > MAX_RECORD || samples.some(({ rows }) => rows.cells.length >= SAMPLE_ROWS);
-    if (text.isAtEnd && lines.trim() === '') return { delimiter: ',', newline, names: undefined, width: 0 };
+    if (text.isAtEnd && lines.trim() === '') {
+      if (hints.header && hints.declared) throw new FatalError(`${text.name} is empty: it lacks even its header`);
+      return { delimiter: ',', newline, names: undefined, width: 0 };
+    }
 
     const choice =
       hints.header && hints.declared
@@ -72,6 +76,14 @@ export async function findLayout(text: TextStream, hints: LayoutHints): Promise<
   }
 }
 
+/** Excel's way to name the delimiter: a first line such as `sep=;`. */
+async function takeSeparatorLine(text: TextStream): Promise<string | undefined> {
+  await text.fill('sep=;\r\n'.length);
+  const [line, delimiter] = /^sep=([^"\r\n])(?:\r\n?|\n)/.exec(text.buffer) ?? [];
+  if (line) text.consume(line.length, 1);
+  return delimiter;
+}
+
 /** What stands above the header is passed over, so it must be plain that it is neither a record nor the real header. */
 function refuseDoubtfulTitle({ sample, width }: Choice, header: number, hints: LayoutHints, file: string): void {
   const lineOf = (row: number): string => `line ${sample.rows.lineOf(row) + 1}`;
@@ -82,13 +94,7 @@ function refuseDoubtfulTitle({ sample, width }: Choice, header: number, hints: L
         `${file} ${lineOf(index)} looks like a record, but stands above the header on ${lineOf(header)}: ${text}. Move it below the header, or remove it`,
       );
     }
-    if (
-      !hints.declared &&
-      !hints.delimiter &&
-      index === header - 1 &&
-      cells.length === 1 &&
-      !/\s|^sep=/.test(cells[0]!)
-    ) {
+    if (!hints.declared && !hints.delimiter && index === header - 1 && cells.length === 1 && !/\s/.test(cells[0]!)) {
       throw new FatalError(
         `${file} ${lineOf(index)} may be a title, or the header of a single column: ${text}. Settle it with the option columns or delimiter`,
       );
@@ -161,7 +167,9 @@ function byWidth(
   if (!isAll) return undefined;
 
   const scored = samples.map((sample) => {
-    const width = declared?.length ?? usualWidth(sample);
+    const width = declared
+      ? declared.length + Number(endsRowsWithDelimiter(sample, declared.length))
+      : usualWidth(sample);
     const fitting = sample.filled.filter(({ cells }) => cells.length === width);
     // A header's own delimiter outweighs one that only the records have, such as a decimal comma.
     const score = width === 1 ? 0 : fitting.length + (fitting[0] === sample.filled[0] ? 0.5 : 0);
@@ -181,6 +189,10 @@ function byWidth(
   const first = filled.find((row, at) => !isTitle(row, filled[at + 1], best.width)) ?? filled[0];
   if (!first) throw new FatalError(`${file} line 1: the header has a quote that is misplaced or never closed`);
   return { sample: best.sample, header: first.index, width: first.cells.length };
+}
+
+function endsRowsWithDelimiter({ filled }: Sample, columns: number): boolean {
+  return filled.length > 1 && filled.every(({ cells }) => cells.length === columns + 1 && cells.at(-1) === '');
 }
 
 function usualWidth({ filled }: Sample): number {

@@ -30,7 +30,7 @@ export class RecordMaker {
   readonly #widthSource: string;
   readonly #trim: boolean;
   readonly #fields: Field[];
-  /** Columns that the header gives no name. They must stay empty, or their cells would be lost. */
+  /** Columns with no name. They must stay empty, or their cells would be lost. */
   readonly #unnamed: number[];
   readonly #build: (row: string[]) => unknown;
 
@@ -43,7 +43,7 @@ export class RecordMaker {
     const { columns = {}, decimalMark, dateOrder } = settings;
     const declared = Object.keys(columns);
     const placed = names ? placeByHeader(declared, names, file) : declared.map((name, at) => ({ name, at }));
-    this.#width = names || declared.length === 0 ? width : declared.length;
+    this.#width = names || declared.length === 0 || width === declared.length + 1 ? width : declared.length;
     this.#widthSource = names ? 'the header has' : declared.length > 0 ? 'the columns are' : 'the others have';
     this.#trim = settings.trim;
     this.#fields = placed.map(({ name, at }) => {
@@ -59,7 +59,11 @@ export class RecordMaker {
         ),
       };
     });
-    this.#unnamed = [...(names?.keys() ?? [])].filter((at) => !placed.some((field) => field.at === at));
+    const named = new Set(placed.map(({ at }) => at));
+    this.#unnamed =
+      names || placed.length > 0
+        ? Array.from({ length: this.#width }, (_, at) => at).filter((at) => !named.has(at))
+        : [];
     this.#build = placed.length === 0 ? (row) => row : compileBuilder(this.#fields);
   }
 
@@ -80,8 +84,7 @@ export class RecordMaker {
     if (this.#trim)
       for (let at = 0; at < row.length; at++) if (isPadded(row[at]!)) row[at] = unpad(row[at]!, rows.raw(index));
     for (const at of this.#unnamed) {
-      if (row[at] !== '')
-        throw new RecordError(`field ${at + 1} is ${show(row[at])}, but the header gives that column no name`);
+      if (row[at] !== '') throw new RecordError(`field ${at + 1} is ${show(row[at])}, but that column has no name`);
     }
     return this.#build(row);
   }

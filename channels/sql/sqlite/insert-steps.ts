@@ -21,10 +21,11 @@ interface Shape {
   /** Where the key's columns are among them. */
   keyAt: number[];
   one: string;
-  /** Takes `mostRows` rows, whose values fill a copy of `blank`. */
+  /** Takes `mostRows` rows. */
   many: string;
   mostRows: number;
-  blank: unknown[];
+  /** The lists of values for `many`, which each step fills anew. */
+  lists: unknown[][];
 }
 
 /** Turns rows into statements that write them in their order. A field that is absent or undefined is left to the table. */
@@ -50,7 +51,7 @@ export class InsertSteps {
     }
   }
 
-  /** Throws `RecordError` at a row that no statement can write. */
+  /** A step must be used before the next is asked for. Throws `RecordError` at a row that no statement can write. */
   *of(rows: readonly Row[]): Generator<Step> {
     for (let next = 0; next < rows.length;) {
       const shape = this.#shapeOf(rows[next]!);
@@ -58,7 +59,7 @@ export class InsertSteps {
       const runs: unknown[][] = [];
       let rest: unknown[][] = [];
       while (runs.length < RUNS_PER_STEP) {
-        const values = shape.blank.slice();
+        const values = (shape.lists[runs.length] ??= Array.from({ length: shape.mostRows * width }, () => null));
         const count = fillValues(rows, next, shape, values);
         next += count;
         if (count < shape.mostRows) {
@@ -87,8 +88,16 @@ export class InsertSteps {
     if (absent) throw new RecordError(`the key ${absent.name} is missing`);
     const keyAt = this.#key.map((column) => columns.indexOf(column));
     const mostRows = Math.ceil(VALUES_PER_STATEMENT / fields.length);
-    const blank = Array.from({ length: mostRows * fields.length }, () => null);
-    shape = { fields, columns, keyAt, one: this.#sql(columns, 1), many: this.#sql(columns, mostRows), mostRows, blank };
+
+    shape = {
+      fields,
+      columns,
+      keyAt,
+      one: this.#sql(columns, 1),
+      many: this.#sql(columns, mostRows),
+      mostRows,
+      lists: [],
+    };
     if (this.#shapes.size === MAX_SHAPES) this.#shapes.clear();
     this.#shapes.set(id, shape);
     return shape;
