@@ -1,7 +1,6 @@
-import { spawnSync } from 'node:child_process';
-import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { folder, root } from '../support/folder.ts';
+import { folder } from '../support/folder.ts';
+import { typeErrors } from '../support/types.ts';
 
 const MODULE = `
 import { read, results } from 'millrace';
@@ -41,19 +40,7 @@ payments.write(results<string>('r'));
 `;
 
 test('types flow with no annotations in a strict project, and wrong flows fail to compile', () => {
-  const { path, write } = folder();
-  write('flow.ts', MODULE);
-  const compilerOptions = {
-    strict: true,
-    noEmit: true,
-    module: 'nodenext',
-    types: ['node'],
-    typeRoots: [join(root, 'node_modules/@types')],
-  };
-  write('tsconfig.json', JSON.stringify({ compilerOptions, files: ['flow.ts'] }));
-  const { status, stdout } = spawnSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc')], {
-    cwd: path(),
-    encoding: 'utf8',
-  });
-  expect([stdout, status]).toEqual(['', 0]);
+  const project = folder();
+  project.write('flow.ts', MODULE);
+  expect(typeErrors(project)).toBe('');
 });
