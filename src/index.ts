@@ -24,6 +24,7 @@ export {
   type ExecutionStatus,
   listDeadLetters,
   listExecutions,
+  listResults,
   readResults,
   type ReadResultsOptions,
   type Result,

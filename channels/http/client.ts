@@ -23,7 +23,7 @@ const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 const STRIKES = 3;
 
 /** With no request that has worked to compare it with, a 500 is taken for an outage for this long. */
-const LONGEST_DOUBT = 5 * 60_000;
+const LONGEST_DOUBT = 60_000;
 
 const MAX_SUSPECTS = 10_000;
 
@@ -36,6 +36,7 @@ export class Client {
   #known: Request | undefined;
   /** By URL: requests that keep failing. */
   readonly #suspects = new Map<string, { since: number; strikes: number }>();
+  #hasGivenUp = false;
 
   constructor(limiter: Limiter) {
     this.#limiter = limiter;
@@ -67,9 +68,11 @@ export class Client {
     if (this.#suspects.size === MAX_SUSPECTS) this.#suspects.clear();
     this.#suspects.set(href, suspect);
     suspect.strikes = (await this.#answersOthers(request)) ? suspect.strikes + 1 : 0;
-    return this.#known
-      ? suspect.strikes >= STRIKES
-      : status === 500 && performance.now() - suspect.since > LONGEST_DOUBT;
+    if (this.#known) return suspect.strikes >= STRIKES;
+    // One message is given up in doubt, so that the next can show whether the provider is down.
+    const givesUp = !this.#hasGivenUp && status === 500 && performance.now() - suspect.since > LONGEST_DOUBT;
+    this.#hasGivenUp ||= givesUp;
+    return givesUp;
   }
 
   async #answersOthers({ signal }: Request): Promise<boolean> {

@@ -1,5 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
 import { codeOf, kindOf, messageOf } from '../core/errors.ts';
 import { redact } from '../core/secrets.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
@@ -10,6 +11,7 @@ import { addStatusCommand } from './status.ts';
 
 const program = new Command('millrace')
   .description('Runs integration flows and batch jobs that survive being killed.')
+  .version(manifest.version)
   .showHelpAfterError('(add --help for the options)')
   .exitOverride();
 

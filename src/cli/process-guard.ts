@@ -15,6 +15,7 @@ export class ProcessGuard {
     this.#log = log;
     process.on('SIGINT', () => this.#onSignal('SIGINT'));
     process.on('SIGTERM', () => this.#onSignal('SIGTERM'));
+    process.removeAllListeners('warning').on('warning', ({ message }) => log.warn(message));
     process.on('exit', () => {
       if (this.#isExiting) return;
       log.error('the process was ended before the job was. Run it again to resume');

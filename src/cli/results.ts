@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { RefusedError } from '../core/errors.ts';
 import { toJson } from '../core/json.ts';
-import { readResults } from '../jobs/inspect.ts';
+import { listResults, readResults } from '../jobs/inspect.ts';
 import { formatCount, print } from './output.ts';
 import { storeOption, withExistingStore } from './store-option.ts';
 
@@ -17,7 +17,8 @@ export function addResultsCommand(program: Command): void {
 
 function results(name: string, { store: url, follow = false }: { store?: string; follow?: boolean }): Promise<void> {
   return withExistingStore(url, async (store) => {
-    const names = await store.results.names();
+    const names: string[] = [];
+    for await (const each of listResults(store)) names.push(each);
     if (!names.includes(name)) {
       const absent = `there are no results named '${name}' in ${store.location}${names.length > 0 ? `. It has ${names.join(', ')}` : ''}`;
       if (!follow) throw new RefusedError(absent);

@@ -1,3 +1,4 @@
+import { Console } from 'node:console';
 import { dirname } from 'node:path';
 import type { Command } from 'commander';
 import { RefusedError } from '../core/errors.ts';
@@ -49,6 +50,8 @@ export function addRunCommand(program: Command): void {
 async function run(module: string, pairs: string[], { json, ...flags }: RunFlags): Promise<void> {
   const display = await openDisplay();
   const guard = new ProcessGuard(display.log);
+  // The summary must be all that is on stdout.
+  if (json) globalThis.console = new Console(process.stderr);
   let summary: Summary;
   try {
     option.duration(flags.grace, '--grace');

@@ -3,13 +3,14 @@ import { callInScope } from '../core/call-scope.ts';
 import { sleep } from '../core/clock.ts';
 import type { StageContext } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
-import { kindOf, messageOf } from '../core/errors.ts';
+import { FatalError, kindOf, messageOf } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { Origin } from '../core/origin.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite, type MessageContext } from './call.ts';
+import { deepCopy, shallowCopy } from './copy-message.ts';
 
 export type MessageFunction<In, Out> = (message: In, context: MessageContext) => Out | PromiseLike<Out>;
 
@@ -65,6 +66,8 @@ export class Caller<In, Out> implements CallSite {
   readonly #limiter: Limiter | undefined;
   /** The error that has ended the stage. Calls that haven't started would only meet it again, one after another. */
   #fatal: Error | undefined;
+  /** Unknown until the first call, and false for good once the function has returned a promise. */
+  #isSynchronous: boolean | undefined;
 
   constructor(stage: StageContext, fn: MessageFunction<In, Out>, { timeout, retry, consumers, rate }: CallSettings) {
     this.stage = stage;
@@ -100,7 +103,11 @@ export class Caller<In, Out> implements CallSite {
 
   #invoke(message: In, call: Call): Out | PromiseLike<Out> {
     try {
-      const result = callInScope(this.#fn, message, call);
+      // A function that changes its input must not change what a further attempt, a dead letter or a group gets. One
+      // that answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
+      const copy = this.#isSynchronous && !this.#retry ? shallowCopy(message) : deepCopy(message);
+      const result = callInScope(this.#fn, copy, call);
+      this.#isSynchronous = !isThenable(result) && this.#isSynchronous !== false;
       return isThenable(result) ? call.within(result) : result;
     } catch (error) {
       return Promise.reject(error as Error);
@@ -119,9 +126,9 @@ export class Caller<In, Out> implements CallSite {
         if (kindOf(error) === 'outage') {
           outage ??= { since: stage.clock.now(), tries: 0 };
           const wait = stage.waitOutOutage(error, outage.since, ++outage.tries);
-          await new Call(this, origin, attempt).heldUp(wait).catch((cause: unknown) => this.#giveUp(cause));
+          await new Call(this, origin, attempt).heldUp(wait).catch((cause: unknown) => this.#giveUp(cause, origin));
         } else if (!isRecordError(error)) {
-          this.#giveUp(error);
+          this.#giveUp(error, origin);
         } else if (this.#retry && attempt < this.#retry.maxAttempts) {
           outage = undefined;
           const wait = backoffDelay(attempt, { initial: this.#retry.backoff, max: this.#retry.maxBackoff });
@@ -135,9 +142,12 @@ export class Caller<In, Out> implements CallSite {
     }
   }
 
-  #giveUp(error: unknown): never {
-    this.#fatal ??= error as Error;
-    throw error;
+  #giveUp(error: unknown, origin: Origin): never {
+    const { stage } = this;
+    const placed =
+      kindOf(error) === 'fatal' && new FatalError(`${stage.placeOf(origin)}, at ${stage.id}: ${messageOf(error)}`);
+    this.#fatal ??= placed || (error as Error);
+    throw this.#fatal;
   }
 }
 

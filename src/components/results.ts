@@ -3,6 +3,7 @@ import { encode } from '../core/codec.ts';
 import type { Component } from '../core/component.ts';
 import { WRITE } from '../core/counts.ts';
 import { RecordError } from '../core/errors.ts';
+import { keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
@@ -40,7 +41,8 @@ export function results<T = unknown>(name: string, options?: ResultsOptions): St
   }
 
   const operator: Component<T>['operator'] = (context) =>
-    map(({ values, origins, ledger }) => {
+    map(({ values, origins, ledger }, chunks) => {
+      if (chunks === 0) ledger.changes.set(keys.resultNames + name, encode(name));
       const written = new StageOutput<string>(context, ledger);
       for (const [index, origin] of origins.entries()) {
         try {

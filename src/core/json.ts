@@ -1,5 +1,5 @@
 import { isInteger, parse, stringify } from 'lossless-json';
-import { isPlainJson } from './codec.ts';
+import { isPlainJson, isPlainObject } from './codec.ts';
 import { messageOf, RecordError } from './errors.ts';
 import { show } from './show.ts';
 
@@ -37,6 +37,8 @@ export function toJson(value: unknown): string {
       if (child instanceof Uint8Array) return Buffer.from(child).toString('base64');
       if (child instanceof Map || child instanceof Set) return [...child];
       if (typeof child === 'number' && !Number.isFinite(child)) return String(child);
+      if (isOpaque(child))
+        throw new Error(`it holds ${child instanceof Promise ? 'a promise. Is an await missing?' : show(child)}`);
       return child;
     });
   } catch (error) {
@@ -44,4 +46,10 @@ export function toJson(value: unknown): string {
   }
   if (text === undefined) throw new RecordError(`${show(value)} can't be written as JSON`);
   return text;
+}
+
+/** An object whose content JSON can't see, and would write as `{}`. */
+function isOpaque(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null || Array.isArray(value) || isPlainObject(value)) return false;
+  return !('toJSON' in value) && Object.keys(value).length === 0;
 }

@@ -40,6 +40,8 @@ export const keys = {
   executions: 'execution/',
   /** Followed by a letter's id, which sorts oldest first. */
   deadLetters: (job?: string): string => (job === undefined ? 'dead/' : `dead/${job}/`),
+  /** Followed by the name of a results collection. */
+  resultNames: 'results/',
   /** Followed by a lane's name. */
   checkpoints: (instance: string): string => `work/${instance}/checkpoint/`,
   /** The stages that hold messages, and the lanes, as the flow last ran. */

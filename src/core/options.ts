@@ -28,7 +28,9 @@ function wholeNumber(least: number): Option<number> {
 
 function object<Shape extends Record<string, Option<unknown>>>(shape: Shape): Option<Checked<Shape>> {
   const names = Object.keys(shape).join(', ');
-  const isObject = define(`an object with the options ${names}`, (value) => (isPlainObject(value) ? value : undefined));
+  const isObject = define(`an object with the options { ${names} }`, (value) =>
+    isPlainObject(value) ? value : undefined,
+  );
   return (value, label) => {
     const given = isObject(value === undefined ? {} : value, label);
     const unknown = Object.keys(given).find((name) => !Object.hasOwn(shape, name));

@@ -70,7 +70,6 @@ export interface ResultsAppend {
 }
 
 export interface Results {
-  names(): Promise<string[]>;
   /** The oldest results numbered above `after`, bounded as `scan` is. Numbers start at 1 and leave no gap. */
   read(name: string, after: number, limit: number): Promise<{ sequence: number; value: string }[]>;
 }

@@ -95,7 +95,7 @@ function runAfter(before: number, failures: Failure[], handled: number, limit: n
     run = index === next ? run + 1 : 1;
     next = index + 1;
     if (run < limit) continue;
-    const advice = `That makes ${run} failures in a row, so the flow is paused as unhealthy and its backlog is kept. Mend the flow, or raise pauseAfter in poll() if the records are really bad`;
+    const advice = `That makes ${run} failures in a row, so the flow is paused as unhealthy and the rest of its backlog is kept${before > 0 ? ' (earlier ones are dead letters)' : ''}. Mend the flow, or raise pauseAfter in poll() if the records are really bad`;
     throw new UnhealthyError(fault, advice);
   }
   return handled > next ? 0 : run;

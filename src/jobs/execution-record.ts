@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { encode } from '../core/codec.ts';
 import type { ErrorReport } from '../core/fault.ts';
-import { keys } from '../core/keyspace.ts';
+import { getValue, keys } from '../core/keyspace.ts';
+import type { State } from '../core/store.ts';
+import { loadCheckpoints } from '../engine/checkpoint.ts';
 import type { Change } from '../engine/delivery.ts';
-import type { Outcome, Tally } from './summary.ts';
+import { type Outcome, type Tally, tallyOf } from './summary.ts';
 
 /** One attempt at an instance, as history keeps it. */
 export interface ExecutionRecord {
@@ -30,4 +32,17 @@ export function newExecutionId(): string {
 
 export function executionChange(record: ExecutionRecord): Change {
   return [keys.executions + record.id, encode(record)];
+}
+
+/** Closes the record of an execution whose process died, with what it had committed. The caller has taken its lease. */
+export async function interruptionChanges(state: State, id: string | undefined): Promise<Change[]> {
+  const record = id === undefined ? undefined : await getValue<ExecutionRecord>(state, keys.executions + id);
+  if (record?.status !== 'running') return [];
+  return [
+    executionChange({
+      ...record,
+      status: 'interrupted',
+      totals: tallyOf(await loadCheckpoints(state, record.instance)),
+    }),
+  ];
 }

@@ -4,6 +4,7 @@ import type { QueueGauge } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
 import { FatalError, kindOf, messageOf, RunningElsewhereError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
+import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
@@ -11,7 +12,7 @@ import { sourceMarkOf } from '../engine/checkpoint.ts';
 import { BadRecordError } from '../engine/failure-policy.ts';
 import { FlowRun } from '../engine/flow-run.ts';
 import { Lease } from '../engine/lease.ts';
-import { executionChange, type ExecutionRecord, newExecutionId } from './execution-record.ts';
+import { executionChange, type ExecutionRecord, interruptionChanges, newExecutionId } from './execution-record.ts';
 import { chooseInstance, type Instance, instanceChanges } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
@@ -129,18 +130,23 @@ export class Execution {
     try {
       const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, signal };
       const newInstance = this.#options.newInstance ?? false;
-      this.#instance = await abortable(
-        chooseInstance({ job: this.#job, plan, subject, store, newInstance, channelContext }),
-        stopping,
-      );
+      const latest = await getValue<Instance>(store.state, keys.instance(subject));
+      const launch = { job: this.#job, plan, subject, store, newInstance, channelContext };
+      this.#instance = await abortable(chooseInstance(launch, latest), stopping);
       if (this.#instance.completed) this.#outcome = 'completed';
-      else await this.#execute(store, plan, lease, this.#instance);
+      else await this.#execute(store, plan, lease, this.#instance, latest);
     } finally {
       await lease.release();
     }
   }
 
-  async #execute(store: Store, plan: FlowPlan, lease: Lease, chosen: Instance): Promise<void> {
+  async #execute(
+    store: Store,
+    plan: FlowPlan,
+    lease: Lease,
+    chosen: Instance,
+    latest: Instance | undefined,
+  ): Promise<void> {
     const { name: job, outageLimit } = this.#job;
     const { subject, id, markerName, lastExecution } = chosen;
     const { drain = false, clock = systemClock, params = {} } = this.#options;
@@ -154,7 +160,10 @@ export class Execution {
       startedAt: this.#startedAt,
     };
     const instance = { ...chosen, lastExecution: record.id };
-    await store.lanes.commit(lease, { changes: [...instanceChanges(instance), executionChange(record)] });
+    const interrupted = await interruptionChanges(store.state, latest?.lastExecution);
+    await store.lanes.commit(lease, {
+      changes: [...interrupted, ...instanceChanges(instance), executionChange(record)],
+    });
     this.#record = record;
     this.#log.info({ instance: id, execution: record.id }, lastExecution ? 'resuming' : 'starting');
 
@@ -179,6 +188,9 @@ export class Execution {
     if (ending && !this.#error) this.#outcome = ending === 'complete' ? 'completed' : 'drained';
     if (this.#outcome === 'drained') this.#failOnDeadLetters(plan.input.skipLimit);
 
+    if (this.#outcome === 'stopped' && signal.aborted)
+      this.#log.warn('the grace period ran out, so the work in flight will be done again');
+
     const endedAt = new Date();
     const { now } = flow.checkpoints;
     if (this.#outcome === 'completed')
@@ -190,7 +202,11 @@ export class Execution {
       totals: tallyOf(now),
       ...(this.#error && { error: this.#error }),
     };
-    await store.lanes.commit(lease, { changes: [...instanceChanges(instance), executionChange(ended)] });
+    // A new instance that was refused before it wrote anything must not cost the job the one that it had.
+    const isStillborn = latest && latest.id !== id && this.#outcome === 'refused' && ended.totals.written === 0;
+    await store.lanes.commit(lease, {
+      changes: [...instanceChanges(isStillborn ? latest : instance), executionChange(ended)],
+    });
   }
 
   #failOnDeadLetters(skipLimit: number): void {

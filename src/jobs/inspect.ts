@@ -1,13 +1,12 @@
 import { sleep, systemClock } from '../core/clock.ts';
 import { decode } from '../core/codec.ts';
-import { getValue, keys, scanValues } from '../core/keyspace.ts';
+import { keys, scanValues } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
 import { loadCheckpoints } from '../engine/checkpoint.ts';
 import type { DeadLetter } from '../engine/dead-letter.ts';
 import { isHolderAlive } from '../engine/lease.ts';
 import type { ExecutionRecord } from './execution-record.ts';
-import type { Instance } from './instance.ts';
 import { type Tally, tallyOf } from './summary.ts';
 
 export type ExecutionStatus = Omit<ExecutionRecord, 'subject'> & { totals: Tally };
@@ -20,20 +19,25 @@ export async function* listExecutions(
   for await (const { subject, ...record } of scanValues<ExecutionRecord>(store.state, keys.executions)) {
     if (job !== undefined && record.job !== job) continue;
     const status =
-      record.status === 'running' && !(await isStillRunning(store, subject, record.id)) ? 'interrupted' : record.status;
+      record.status === 'running' && !(await isStillRunning(store, subject)) ? 'interrupted' : record.status;
     yield { ...record, status, totals: record.totals ?? tallyOf(await loadCheckpoints(store.state, record.instance)) };
   }
 }
 
-async function isStillRunning(store: Store, subject: string, execution: string): Promise<boolean> {
+/** The next owner of the lease closes the record, so a live holder is this execution. */
+async function isStillRunning(store: Store, subject: string): Promise<boolean> {
   const holding = await store.lanes.holding(subject);
-  const latest = await getValue<Instance>(store.state, keys.instance(subject));
-  return latest?.lastExecution === execution && holding !== undefined && isHolderAlive(holding) !== false;
+  return holding !== undefined && isHolderAlive(holding) !== false;
 }
 
 /** Dead letters, by job and then oldest first. */
 export function listDeadLetters(store: Store, { job }: { job?: string | undefined } = {}): AsyncGenerator<DeadLetter> {
   return scanValues(store.state, keys.deadLetters(option.optional(option.name)(job, 'the job')));
+}
+
+/** The names of the collections that jobs have written to, empty ones included. */
+export function listResults(store: Store): AsyncGenerator<string> {
+  return scanValues(store.state, keys.resultNames);
 }
 
 export interface Result<T = unknown> {

@@ -31,8 +31,11 @@ export interface Launch {
   channelContext: ChannelContext;
 }
 
-/** The instance that a launch is about. If it is completed, there is nothing to do. The caller has the subject's lease. */
-export async function chooseInstance(launch: Launch): Promise<Instance> {
+/**
+ * The instance that a launch is about, given the latest one of its subject. If it is completed, there is nothing to do.
+ * The caller has the subject's lease.
+ */
+export async function chooseInstance(launch: Launch, latest: Instance | undefined): Promise<Instance> {
   const { job, plan, subject, store, newInstance } = launch;
   const { source } = plan.input;
   if (job.identity === 'content' && !source.fingerprint) {
@@ -40,7 +43,7 @@ export async function chooseInstance(launch: Launch): Promise<Instance> {
       `identity: 'content' needs a source whose content can be compared, such as a file, but ${source.identity} is none`,
     );
   }
-  const latest = await getValue<Instance>(store.state, keys.instance(subject));
+
   if (!latest || newInstance) return createInstance(subject, store.durable && !newInstance && job.identity !== 'run');
   if (!latest.completed || job.identity === 'params') return latest;
   if (job.identity === 'run') return createInstance(subject, false);

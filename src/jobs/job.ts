@@ -70,11 +70,20 @@ function buildPlan<Params>({ build }: JobDefinition<Params>, params: Params): Fl
   try {
     plan = build({ params });
   } catch (error) {
-    throw new RefusedError(error instanceof MillraceError ? error.message : `build() failed: ${messageOf(error)}`);
+    throw new RefusedError(
+      error instanceof MillraceError ? error.message : `build() failed: ${messageOf(error)}${thrownAt(error)}`,
+    );
   }
   if (plan?.kind === 'flow') return plan as FlowPlan;
   // Nobody will await it, so its failure must not bring the process down.
   if (plan instanceof Promise) plan.catch(() => {});
-  const found = plan instanceof Promise ? 'a promise: it must not be async' : show(plan);
+  const isUnfinished = typeof plan === 'object' && plan !== null && 'write' in plan;
+  const found =
+    plan instanceof Promise ? 'a promise: it must not be async' : isUnfinished ? 'one with no sink' : show(plan);
   throw new RefusedError(`build() must return a flow that ends with .write(sink), but it returned ${found}`);
+}
+
+function thrownAt(error: unknown): string {
+  const place = error instanceof Error ? /^\s+at .*?([^\s(]+:\d+):\d+\)?$/m.exec(error.stack ?? '')?.[1] : undefined;
+  return place ? ` (at ${place})` : '';
 }

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { dirname, join, resolve, sep } from 'node:path';
 import { RefusedError } from '../core/errors.ts';
 import { redact } from '../core/secrets.ts';
 import type { Store } from '../core/store.ts';
@@ -26,7 +26,8 @@ export async function openStore(url?: string, { near = '.', create = true }: Sto
 /** The nearest folder at or above `start` that holds a package.json, or else `start`. */
 function packageFolder(start: string): string {
   for (let folder = start; ; folder = dirname(folder)) {
-    if (existsSync(join(folder, 'package.json'))) return folder;
+    // An installed package is erased by the next install.
+    if (existsSync(join(folder, 'package.json')) && !folder.split(sep).includes('node_modules')) return folder;
     if (dirname(folder) === folder) return start;
   }
 }

@@ -93,3 +93,25 @@ test('a first row that is no row does not take the others with it', async () => 
   await run(() => read(listSource([null, { a: 1 }]), { skip: { limit: 1 } }).write(csv(path) as never));
   expect(text(path)).toBe('a\n1\n');
 });
+
+test('a new instance that is refused leaves the job its old one', async () => {
+  const path = folder().path('out.jsonl');
+  const store = await testStore();
+  const input = [1];
+  const drain = (newInstance) =>
+    run(() => poll(listSource(input)).queue('q').write(jsonl(path)), { store, drain: true, newInstance });
+  await drain(false);
+  expect((await drain(true)).status).toBe('refused');
+  input.push(2);
+  await drain(false);
+  expect(text(path)).toBe('1\n2\n');
+});
+
+test('a promise in a row is a bad record, not an empty object', async () => {
+  const { error } = await run(() =>
+    read(listSource([1]))
+      .transform((n) => ({ reply: Promise.resolve(n) }))
+      .write(jsonl(folder().path('out.jsonl'))),
+  );
+  expect(error?.message).toContain('it holds a promise. Is an await missing?');
+});

@@ -1,6 +1,6 @@
-import { read, readResults, results } from 'millrace';
+import { listResults, read, readResults, results } from 'millrace';
 import { expect, test } from 'vitest';
-import { deadLetters, listSource, range, run, storedResults, testStore } from '../support/flows.ts';
+import { deadLetters, listSource, range, run, storedResults, testStore, toArray } from '../support/flows.ts';
 
 test('results keep the newest, up to their cap', async () => {
   const store = await testStore();
@@ -38,4 +38,10 @@ test('a follower gets new results, and is told how many the cap took from it', a
   await follower.next();
   stop.abort();
   expect((await follower.next()).done).toBe(true);
+});
+
+test('a collection that got no results is known by its name', async () => {
+  const store = await testStore();
+  await run(() => read(listSource([])).write(results('none')), { store });
+  expect(await toArray(listResults(store))).toEqual(['none']);
 });

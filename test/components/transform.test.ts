@@ -178,7 +178,7 @@ test('a finite job fails when an outage outlasts its limit, whatever skip allows
   const summary = await clock.runUntil(run(build, { clock, definition: { outageLimit: '10m' } }));
   expect(summary).toMatchObject({ status: 'failed', deadLetters: 0 });
   expect(summary.error?.message).toBe(
-    "down. It has been down for 10m, which is the job's outageLimit. Run again to resume",
+    "list record 1, at transform-1: down. It has been down for 10m, which is the job's outageLimit. Run again to resume",
   );
   expect(clock.now()).toBeCloseTo(600_000);
 });
@@ -215,4 +215,34 @@ test('large results do not pile up behind one slow call', async () => {
   expect(calls).toBeLessThan(600);
   open();
   expect((await execution.finished).written).toBe(3000);
+});
+
+test('a function that changes its input spoils no retry, dead letter or original', async () => {
+  const store = await testStore();
+  const sink = listSink();
+  const input = [1, 2, 3].map((id) => ({ id, sums: { total: 0 } }));
+  const add = async (row, { attempt }) => {
+    row.sums.total += 100;
+    return attempt < 3 || row.id === 3 ? fail(new Error('again')) : row;
+  };
+  const spoil = ({ parts: [row], original }) =>
+    original.id === 1 ? [original, row] : fail(new Error(String(row.id++)));
+  const build = () =>
+    read(listSource(input), { skip: { limit: 2 } })
+      .split((row) => [row])
+      .transform(add, { retry: { maxAttempts: 3, backoff: 0 } })
+      .aggregate()
+      .transform(spoil as never, { retry: { maxAttempts: 1 } })
+      .write(sink);
+  await run(build, { store });
+  expect(sink.rows).toEqual([
+    [
+      { id: 1, sums: { total: 0 } },
+      { id: 1, sums: { total: 100 } },
+    ],
+  ]);
+  expect(await deadLetters(store)).toMatchObject([
+    { causes: [{ message: { id: 3, sums: { total: 0 } } }] },
+    { message: { parts: [{ id: 2 }] } },
+  ]);
 });

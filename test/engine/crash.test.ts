@@ -110,3 +110,14 @@ test('a record that is applied with the next one is not lost or doubled by a cra
   // Six chunks, each prepared and applied on its own, would take 32.
   expect(steps).toBeLessThan(32);
 });
+
+test('an interrupted execution keeps the counts that it had', async () => {
+  const store = await openStore('memory:');
+  const build = () => read(listSource(range(9)), { chunk: 3 }).write(results('out'));
+  await runThroughCrashes({ build }, store, [7]);
+  const executions = await toArray(listExecutions(store));
+  expect(executions.map(({ status, totals }) => `${status} ${totals.written}`).toSorted()).toEqual([
+    'completed 9',
+    'interrupted 3',
+  ]);
+});

@@ -37,7 +37,7 @@ export function storeConformance(open: () => Promise<Store>) {
       kind: 'elsewhere',
     });
     expect(await store.state.get(['a'])).toEqual(['1']);
-    expect(await store.results.names()).toEqual([]);
+    expect(await store.results.read('r', 0, 9)).toEqual([]);
   });
 
   test('keys are read by name and in order, and the last change of a key wins', async () => {
@@ -75,6 +75,5 @@ export function storeConformance(open: () => Promise<Store>) {
     ]);
     expect((await store.results.read('count', 0, 9)).map(({ value }) => value)).toEqual(['c', 'd', 'e']);
     expect((await store.results.read('bytes', 0, 9)).map(({ value }) => value)).toEqual(['é', 'x', 'ö']);
-    expect(await store.results.names()).toEqual(['bytes', 'count']);
   });
 }

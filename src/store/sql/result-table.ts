@@ -13,7 +13,6 @@ export class ResultTable {
   readonly #insert: Statement<[string, number, number, string]>;
   readonly #trim: Statement<[object]>;
   readonly #read: Statement<[string, number, number], Result>;
-  readonly #names: Statement<[], string>;
 
   constructor(db: Database) {
     this.#last = db.prepare(
@@ -29,7 +28,6 @@ export class ResultTable {
     this.#read = db.prepare(
       'SELECT sequence, value FROM millrace_results WHERE name = ? AND sequence > ? ORDER BY sequence LIMIT ?',
     );
-    this.#names = db.prepare<[], string>('SELECT DISTINCT name FROM millrace_results ORDER BY name').pluck();
   }
 
   append({ name, cap, values }: ResultsAppend): void {
@@ -43,9 +41,5 @@ export class ResultTable {
 
   read(name: string, after: number, limit: number): Result[] {
     return boundedRows(this.#read.iterate(name, after, limit));
-  }
-
-  names(): string[] {
-    return this.#names.all();
   }
 }

@@ -62,7 +62,6 @@ export function openSqliteStore(path: string, create: boolean): Store {
       scan: guarded((range, limit) => state.scan(range, limit)),
     },
     results: {
-      names: guarded(() => results.names()),
       read: guarded((name, after, limit) => results.read(name, after, limit)),
     },
     close: guarded(() => void db.close()),

@@ -1,0 +1,24 @@
+const MAX_DEPTH = 200;
+
+/** A copy of a message's top level. What is neither a plain object nor an array is shared. */
+export function shallowCopy<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  const prototype: unknown = Object.getPrototypeOf(value);
+  if (prototype === Object.prototype) return { ...value };
+  return prototype === Array.prototype ? ((value as unknown[]).slice() as T) : value;
+}
+
+/** A copy of all plain objects and arrays in a message, which keeps its cycles. */
+export function deepCopy<T>(value: T, copies?: Map<unknown, unknown>, depth: number = 0): T {
+  const copy = depth < MAX_DEPTH ? shallowCopy(value) : value;
+  if (copy === value || typeof copy !== 'object') return value;
+  copies?.set(value, copy);
+  const fields = copy as Record<string | number, unknown>;
+  for (const key of Array.isArray(copy) ? copy.keys() : Object.keys(fields)) {
+    const child = fields[key];
+    if (typeof child !== 'object' || child === null) continue;
+    copies ??= new Map([[value, copy]]);
+    fields[key] = copies.get(child) ?? deepCopy(child, copies, depth + 1);
+  }
+  return copy;
+}
