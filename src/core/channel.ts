@@ -98,9 +98,10 @@ export interface Writer<T, Receipt = unknown> {
   readonly marker?: number;
   /**
    * Calls never overlap, and `rows` is never empty. To refuse some rows, commit nothing and throw `RowsRefusedError`:
-   * the call is repeated without them.
+   * the call is repeated without them. A writer may empty `rows` to free them early, if it puts equal ones back before
+   * it throws that.
    */
-  readonly commit: (rows: readonly T[], sequence: number) => Promise<Receipt>;
+  readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
   /** The store has committed the receipt. A crash may leave the call out. */
   committed?(receipt: Receipt): void | Promise<void>;
   /** `complete` says that all rows have committed. After a crash it may be said again, to a new writer. */

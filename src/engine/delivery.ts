@@ -77,7 +77,7 @@ export class Delivery {
    * If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes.
    * Where `mayPutOff` says so after step 2, step 3 shares a transaction with the next chunk's step 1.
    */
-  async commit(rows: readonly unknown[], changes: readonly Change[], mayPutOff: () => boolean): Promise<void> {
+  async commit(rows: unknown[], changes: readonly Change[], mayPutOff: () => boolean): Promise<void> {
     const { instance } = this.#run;
     const unprepare: Change = [keys.prepared(instance), undefined];
     if (rows.length === 0) return this.#store([...changes, unprepare]);

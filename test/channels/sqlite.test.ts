@@ -234,3 +234,25 @@ test('a column whose type was guessed from the first rows refuses text that it w
   );
   expect(error?.message).toContain("zip is the text '01234', which its numeric column would turn into 1234");
 });
+
+test('rows that a bulk commit had let go of come back whole as dead letters', async () => {
+  const { path, table } = database(
+    'CREATE TABLE t (id INTEGER CHECK (id % 50000 <> 0), text TEXT, big INTEGER, at TEXT)',
+  );
+  const store = await testStore();
+  const rowOf = (id) => ({
+    id,
+    text: id % 2 ? null : `é😀${id}`,
+    big: 2n ** 60n,
+    at: id > 250_000 ? new Date(id) : '',
+  });
+  await run(
+    () =>
+      read(listSource(range(300_000)), { skip: { limit: 6 } })
+        .transform(rowOf)
+        .write(table()),
+    { store },
+  );
+  expect((await deadLetters(store)).map(({ message }) => message)).toEqual(range(6).map((n) => rowOf(n * 50_000)));
+  expect(query(path, 'SELECT count(DISTINCT id), count(*), count(text) FROM t')).toEqual([[299_994, 299_994, 149_994]]);
+});

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { type PackedValues, packValues } from './packed-values.ts';
+import { type PackedValues, packValues, unpackRows } from './packed-values.ts';
 import type { Step } from './transaction.ts';
 
 export interface ThreadSettings {
@@ -36,18 +36,33 @@ export class CommitThread {
     this.#worker.on('error', () => (this.isReady = false));
   }
 
-  /** The thread runs each step while the next is being made. If either side fails, the transaction is rolled back. */
-  async transact(steps: Iterable<Step>): Promise<void> {
+  /**
+   * The thread runs each step while the next is being made. If either side fails, the transaction is rolled back.
+   *
+   * Rows that outlive the parsing of the next chunk cost the garbage collector a sixth of a bulk load's time. So where
+   * the packed values say all about them, `rows` is emptied, and filled again only if the transaction fails.
+   */
+  async transact(steps: Iterable<Step>, rows: unknown[]): Promise<void> {
+    const sent: { packed: PackedValues; fields: string[] | undefined }[] = [];
     try {
-      for (const { sql, runs, mustMatch } of steps) {
-        this.#send({ sql: sql === this.#lastSql ? undefined : sql, runs: packValues([...runs]), mustMatch });
+      for (const { sql, runs, mustMatch, fields } of steps) {
+        const packed = packValues([...runs]);
+        this.#send({ sql: sql === this.#lastSql ? undefined : sql, runs: packed, mustMatch });
         this.#lastSql = sql;
+        sent.push({ packed, fields });
       }
     } catch (error) {
       await this.#finish('rollback');
       throw error;
     }
-    await this.#finish('commit');
+    if (sent.every(({ fields }) => fields)) rows.length = 0;
+    try {
+      await this.#finish('commit');
+    } catch (error) {
+      for (const { packed, fields } of rows.length === 0 ? sent : [])
+        for (const row of unpackRows(packed, fields!)) rows.push(row);
+      throw error;
+    }
   }
 
   async close(): Promise<void> {

@@ -26,6 +26,8 @@ interface Shape {
   mostRows: number;
   /** The lists of values for `many`, which each step fills anew. */
   lists: unknown[][];
+  /** Whether the values in the step that is being made are all that their rows had, as they had them. */
+  isExact: boolean;
 }
 
 /** Turns rows into statements that write them in their order. A field that is absent or undefined is left to the table. */
@@ -58,6 +60,7 @@ export class InsertSteps {
       const width = shape.columns.length;
       const runs: unknown[][] = [];
       let rest: unknown[][] = [];
+      shape.isExact = true;
       while (runs.length < RUNS_PER_STEP) {
         const values = (shape.lists[runs.length] ??= Array.from({ length: shape.mostRows * width }, () => null));
         const count = fillValues(rows, next, shape, values);
@@ -68,8 +71,9 @@ export class InsertSteps {
         }
         runs.push(values);
       }
-      if (runs.length > 0) yield { sql: shape.many, runs };
-      if (rest.length > 0) yield { sql: shape.one, runs: rest };
+      const fields = shape.isExact ? shape.fields : undefined;
+      if (runs.length > 0) yield { sql: shape.many, runs, fields };
+      if (rest.length > 0) yield { sql: shape.one, runs: rest, fields };
     }
   }
 
@@ -97,6 +101,7 @@ export class InsertSteps {
       many: this.#sql(columns, mostRows),
       mostRows,
       lists: [],
+      isExact: true,
     };
     if (this.#shapes.size === MAX_SHAPES) this.#shapes.clear();
     this.#shapes.set(id, shape);
@@ -127,12 +132,8 @@ function listOf(columns: ColumnInfo[]): string {
 }
 
 /** Sets the values of rows from `start` on, while they have the shape and fit one statement. Returns how many did. */
-function fillValues(
-  rows: readonly Row[],
-  start: number,
-  { fields, columns, keyAt, mostRows }: Shape,
-  values: unknown[],
-): number {
+function fillValues(rows: readonly Row[], start: number, shape: Shape, values: unknown[]): number {
+  const { fields, columns, keyAt, mostRows } = shape;
   const end = Math.min(rows.length, start + mostRows);
   for (let index = start; index < end; index++) {
     const row = rows[index]!;
@@ -140,10 +141,14 @@ function fillValues(
     let count = 0;
     for (const field in row) {
       const value = row[field];
-      if (value === undefined) continue;
+      if (value === undefined) {
+        shape.isExact = false;
+        continue;
+      }
       if (field !== fields[count]) return index - start;
-      values[first + count] = bindValue(value, columns[count]!);
-      count++;
+      const bound = bindValue(value, columns[count]!);
+      if (bound !== value) shape.isExact = false;
+      values[first + count++] = bound;
     }
     if (count !== fields.length) return index - start;
     // A null key matches no row, and for a rowid SQLite would make one up.

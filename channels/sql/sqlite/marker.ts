@@ -30,7 +30,7 @@ export class Marker {
   advance(sequence: number): Step {
     const { lane, target, token } = this.#key;
     const sql = `UPDATE ${TABLE} SET sequence = ? WHERE lane = ? AND target = ? AND token = ? AND sequence = ?`;
-    return { sql, runs: [[sequence, lane, target, token, sequence - 1]], mustMatch: true };
+    return { sql, runs: [[sequence, lane, target, token, sequence - 1]], mustMatch: true, fields: [] };
   }
 }
 

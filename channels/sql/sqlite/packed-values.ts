@@ -18,7 +18,7 @@ const OTHER = -3;
 export function packValues(lists: readonly unknown[][]): PackedValues {
   const width = lists[0]!.length;
   const kinds = new Int32Array(lists.length * width);
-  const numbers = new Float64Array(kinds.length);
+  const numbers: number[] = [];
   const others: unknown[] = [];
   const texts: string[] = [];
   let at = 0;
@@ -30,28 +30,38 @@ export function packValues(lists: readonly unknown[][]): PackedValues {
         texts.push(value);
       } else if (typeof value === 'number') {
         kinds[at] = NUMBER;
-        numbers[at] = value;
+        numbers.push(value);
       } else {
         kinds[at] = value === null ? NULL : OTHER;
         if (value !== null) others.push(value);
       }
     }
   }
-  return { text: texts.join(''), kinds, numbers, others, width };
+  return { text: texts.join(''), kinds, numbers: new Float64Array(numbers), others, width };
 }
 
 /** Gives the same array each time, filled anew. */
 export function* unpackValues({ text, kinds, numbers, others, width }: PackedValues): Generator<unknown[]> {
   const values: unknown[] = Array.from({ length: width }, () => null);
   let offset = 0;
+  let number = 0;
   let other = 0;
   for (let at = 0; at < kinds.length;) {
     for (let index = 0; index < width; index++, at++) {
       const kind = kinds[at]!;
       if (kind >= 0) values[index] = text.slice(offset, (offset += kind));
-      else if (kind === NUMBER) values[index] = numbers[at];
+      else if (kind === NUMBER) values[index] = numbers[number++];
       else values[index] = kind === NULL ? null : others[other++];
     }
     yield values;
+  }
+}
+
+/** Makes the rows with these fields again, whose values were packed one after another. */
+export function* unpackRows(packed: PackedValues, fields: readonly string[]): Generator<Record<string, unknown>> {
+  for (const values of fields.length > 0 ? unpackValues(packed) : []) {
+    for (let first = 0; first < values.length; first += fields.length) {
+      yield Object.fromEntries(fields.map((field, index) => [field, values[first + index]]));
+    }
   }
 }

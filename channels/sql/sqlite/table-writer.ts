@@ -74,12 +74,12 @@ class TableWriter<T> implements Writer<T, void> {
     this.marker = this.#marker.found;
   }
 
-  readonly commit = (given: readonly T[], sequence: number): Promise<void> =>
+  readonly commit = (given: T[], sequence: number): Promise<void> =>
     this.#connection.whenUnlocked(async () => {
-      const rows = given as readonly Row[];
+      const rows = given as Row[];
       const inserts = this.#prepareTable(rows);
       try {
-        await this.#transact(stepsOf(this.#marker.advance(sequence), inserts.of(rows)), rows.length);
+        await this.#transact(stepsOf(this.#marker.advance(sequence), inserts.of(rows)), rows);
       } catch (error) {
         if (codeOf(error) === NOT_MATCHED) throw fenced(this.#target.table);
         throw isRowsFault(error) ? this.#findRefused(inserts, rows, error) : error;
@@ -96,10 +96,10 @@ class TableWriter<T> implements Writer<T, void> {
     }
   }
 
-  async #transact(steps: Iterable<Step>, rows: number): Promise<void> {
-    if (rows >= THREAD_ROWS) {
+  async #transact(steps: Iterable<Step>, rows: Row[]): Promise<void> {
+    if (rows.length >= THREAD_ROWS) {
       this.#thread ??= new CommitThread({ path: this.#connection.path, timeout: BLOCKING_WAIT });
-      if (this.#thread.isReady) return this.#thread.transact(steps);
+      if (this.#thread.isReady) return this.#thread.transact(steps, rows);
     }
     try {
       for (const step of steps) this.#transaction.run(step);

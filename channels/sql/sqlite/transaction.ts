@@ -6,6 +6,8 @@ export interface Step {
   runs: Iterable<unknown[]>;
   /** If it changes no row, the transaction fails with the code `NOT_MATCHED`. */
   mustMatch?: boolean;
+  /** Set if the values are those of rows with these fields, unchanged, so that the rows could be made again. */
+  fields?: string[] | undefined;
 }
 
 export const NOT_MATCHED = 'MILLRACE_NOT_MATCHED';
