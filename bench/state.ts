@@ -9,7 +9,7 @@ import { timeFlow } from './support/programs.ts';
 const COUNT = 1e6;
 
 /** Long enough to store all messages before the first is due. */
-const WAIT = 30_000;
+const WAIT = 60_000;
 
 export async function benchState(base: string): Promise<void> {
   const contender = writeOrders(base, COUNT);

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Finished } from './programs.ts';
@@ -22,6 +23,8 @@ export async function compete(base: string, { title, count, rounds, contenders }
     for (const [name, contender] of Object.entries(contenders)) {
       const folder = join(base, 'run');
       mkdirSync(folder);
+      // Otherwise a contender's first sync would also wait for what was written or deleted before it.
+      execFileSync('sync');
       runs.get(name)!.push(await contender(folder));
       rmSync(folder, { recursive: true });
     }

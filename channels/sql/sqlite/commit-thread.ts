@@ -17,6 +17,11 @@ export interface ThreadReply {
   failure?: { code: string | undefined; message: string } | undefined;
 }
 
+interface SentStep {
+  packed: PackedValues;
+  fields: Step['fields'];
+}
+
 /** Runs transactions on a connection of its own in another thread, so that SQLite's work overlaps the flow's. */
 export class CommitThread {
   /** False until it has started, and if it couldn't. */
@@ -24,6 +29,8 @@ export class CommitThread {
   readonly #worker: Worker;
   readonly #exited: Promise<unknown>;
   #lastSql: string | undefined;
+  /** The last transaction's steps. The next uses their memory, which only a full collection would free. */
+  #sent: SentStep[] = [];
 
   constructor(settings: ThreadSettings) {
     this.#worker = new Worker(new URL('commit-worker.js', import.meta.url), {
@@ -43,10 +50,11 @@ export class CommitThread {
    * the packed values say all about them, `rows` is emptied, and filled again only if the transaction fails.
    */
   async transact(steps: Iterable<Step>, rows: unknown[]): Promise<void> {
-    const sent: { packed: PackedValues; fields: string[] | undefined }[] = [];
+    const spares = this.#sent;
+    const sent: SentStep[] = (this.#sent = []);
     try {
       for (const { sql, runs, mustMatch, fields } of steps) {
-        const packed = packValues([...runs]);
+        const packed = packValues([...runs], spares.shift()?.packed);
         this.#send({ sql: sql === this.#lastSql ? undefined : sql, runs: packed, mustMatch });
         this.#lastSql = sql;
         sent.push({ packed, fields });

@@ -14,11 +14,12 @@ const NUMBER = -1;
 const NULL = -2;
 const OTHER = -3;
 
-/** The lists must be equally long. */
-export function packValues(lists: readonly unknown[][]): PackedValues {
+/** The lists must be equally long. The typed arrays of `spare` are used again if they have the right size. */
+export function packValues(lists: readonly unknown[][], spare: PackedValues | undefined): PackedValues {
   const width = lists[0]!.length;
-  const kinds = new Int32Array(lists.length * width);
-  const numbers: number[] = [];
+  const length = lists.length * width;
+  const { kinds, numbers } =
+    spare?.kinds.length === length ? spare : { kinds: new Int32Array(length), numbers: new Float64Array(length) };
   const others: unknown[] = [];
   const texts: string[] = [];
   let at = 0;
@@ -30,27 +31,26 @@ export function packValues(lists: readonly unknown[][]): PackedValues {
         texts.push(value);
       } else if (typeof value === 'number') {
         kinds[at] = NUMBER;
-        numbers.push(value);
+        numbers[at] = value;
       } else {
         kinds[at] = value === null ? NULL : OTHER;
         if (value !== null) others.push(value);
       }
     }
   }
-  return { text: texts.join(''), kinds, numbers: new Float64Array(numbers), others, width };
+  return { text: texts.join(''), kinds, numbers, others, width };
 }
 
 /** Gives the same array each time, filled anew. */
 export function* unpackValues({ text, kinds, numbers, others, width }: PackedValues): Generator<unknown[]> {
   const values: unknown[] = Array.from({ length: width }, () => null);
   let offset = 0;
-  let number = 0;
   let other = 0;
   for (let at = 0; at < kinds.length;) {
     for (let index = 0; index < width; index++, at++) {
       const kind = kinds[at]!;
       if (kind >= 0) values[index] = text.slice(offset, (offset += kind));
-      else if (kind === NUMBER) values[index] = numbers[number++];
+      else if (kind === NUMBER) values[index] = numbers[at];
       else values[index] = kind === NULL ? null : others[other++];
     }
     yield values;
