@@ -5,13 +5,13 @@ import type { StageContext } from './component.ts';
 /** An operator that handles one chunk at a time. While another waits behind it, the lane starts no more. */
 export function inOrder<In, Out>(
   context: Pick<StageContext, 'limitIntake' | 'roomChanged'>,
-  handle: (chunk: Chunk<In>, isFollowed: () => boolean) => Promise<Out>,
+  handle: (chunk: Chunk<In>) => Promise<Out>,
 ): OperatorFunction<Chunk<In>, Out> {
   let pending = 0;
   context.limitIntake(() => (pending < 2 ? Infinity : 0));
   return pipe(
     tap(() => pending++),
-    concatMap((chunk) => handle(chunk, () => pending > 1)),
+    concatMap(handle),
     tap(() => {
       pending--;
       context.roomChanged();

@@ -44,17 +44,18 @@ export class Committer {
     return this.#checkpoint;
   }
 
-  /** `isFollowed` tells whether the next chunk is already waiting for its commit. */
-  async commit(chunk: Chunk, isFollowed: () => boolean): Promise<void> {
+  /** Whether the store has yet to apply the last chunk, which it does with the next one, even an empty one. */
+  get hasPutOff(): boolean {
+    return this.#delivery?.hasPutOff ?? false;
+  }
+
+  async commit(chunk: Chunk): Promise<void> {
     const { ledger } = chunk;
     if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0) {
       await this.#delivery?.apply();
     } else {
-      // A record that only moves the checkpoint is read by nothing but recovery, which would apply it first.
-      const mayPutOff = (): boolean =>
-        isFollowed() && !ledger.ending && ledger.changes.size + ledger.deadLetters.length === 0;
       this.#checkpoint = await (this.#delivery
-        ? this.#commitWithSink(this.#delivery, chunk, mayPutOff)
+        ? this.#commitWithSink(this.#delivery, chunk)
         : this.#commitInStore(ledger));
       this.#run.checkpoints.set(this.#checkpoint.lane, this.#checkpoint);
     }
@@ -77,7 +78,7 @@ export class Committer {
     return checkpoint;
   }
 
-  async #commitWithSink(delivery: Delivery, chunk: Chunk, mayPutOff: () => boolean): Promise<Checkpoint> {
+  async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Checkpoint> {
     const { ledger } = chunk;
     const counts = ledger.countsOf(WRITE);
     counts.in = chunk.values.length;
@@ -87,6 +88,8 @@ export class Committer {
       const rows = kept?.map((index) => chunk.values[index]) ?? chunk.values;
       counts.out = rows.length;
       const { checkpoint, changes } = this.#record(ledger);
+      // A record that only moves the checkpoint is read by nothing but recovery, which would apply it first.
+      const mayPutOff = !ledger.ending && ledger.changes.size + ledger.deadLetters.length === 0;
       try {
         await delivery.commit(rows, changes, mayPutOff);
         return checkpoint;

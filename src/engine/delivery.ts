@@ -75,9 +75,9 @@ export class Delivery {
 
   /**
    * If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes.
-   * Where `mayPutOff` says so after step 2, step 3 shares a transaction with the next chunk's step 1.
+   * With `mayPutOff`, step 3 shares a transaction with the next chunk's step 1.
    */
-  async commit(rows: unknown[], changes: readonly Change[], mayPutOff: () => boolean): Promise<void> {
+  async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
     const { instance } = this.#run;
     const unprepare: Change = [keys.prepared(instance), undefined];
     if (rows.length === 0) return this.#store([...changes, unprepare]);
@@ -92,18 +92,22 @@ export class Delivery {
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
     this.#unapplied = [...record(receipt), unprepare];
-    if (hasMarker && !this.#writer.committed && mayPutOff()) return;
+    if (hasMarker && !this.#writer.committed && mayPutOff) return;
     await this.#store([]);
     await this.#writer.committed?.(receipt);
   }
 
+  get hasPutOff(): boolean {
+    return this.#unapplied.length > 0;
+  }
+
   /** Does a step 3 that was put off. */
   async apply(): Promise<void> {
-    if (this.#unapplied.length > 0) await this.#store([]);
+    if (this.hasPutOff) await this.#store([]);
   }
 
   async close(complete: boolean): Promise<void> {
-    await this.#writer.close(complete);
+    await this.apply().finally(() => this.#writer.close(complete));
   }
 
   /** After a failure the changes are not tried again: recovery finds out what became of them. */

@@ -14,7 +14,7 @@ import {
 import type { Reader } from '../core/channel.ts';
 import { type Chunk, type Ending, WEIGH_EVERY } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
-import { isBalanced, READ } from '../core/counts.ts';
+import { isBalanced, READ, WRITE } from '../core/counts.ts';
 import { FatalError, InterruptedError, kindOf } from '../core/errors.ts';
 import { inOrder } from '../core/in-order.ts';
 import { countMessages } from '../core/origin.ts';
@@ -26,6 +26,9 @@ import { Intake } from './intake.ts';
 import type { RunContext } from './run-context.ts';
 import { SourceFeed } from './source-feed.ts';
 import { createStageContext, type LaneSignals, placeOf } from './stage-context.ts';
+
+/** If no chunk comes for this long, an empty one lets the store catch up with the sink. */
+const LONGEST_PUT_OFF = 100;
 
 /** One run of a lane under one token: `intake.pipe(...stages, commit)`, from its checkpoint until it ends or fails. */
 export class LaneAttempt {
@@ -98,11 +101,12 @@ export class LaneAttempt {
         intake.news.notify,
       );
 
-    const commit = async (chunk: Chunk, isFollowed: () => boolean): Promise<Ending | undefined> => {
+    const commit = async (chunk: Chunk): Promise<Ending | undefined> => {
       const { ledger } = chunk;
       this.#signals.signal.throwIfAborted();
       const startedAt = performance.now();
-      await committer.commit(chunk, isFollowed);
+      await committer.commit(chunk);
+      intake.wakeAt(WRITE, committer.hasPutOff ? run.clock.now() + LONGEST_PUT_OFF : undefined);
       intake.committed(ledger, performance.now() - startedAt);
       if (ledger.source) await reader?.committed?.(ledger.source.position);
       return ledger.ending;

@@ -1,4 +1,3 @@
-import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { listExecutions, openStore, poll, read, results } from 'millrace';
 import { expect, test } from 'vitest';
@@ -99,7 +98,7 @@ test('any input, through any crashes, one after another, gives the output of an 
 test('a record that is applied with the next one is not lost or doubled by a crash', async () => {
   const steps = await atEveryStep(async (step) => {
     const store = await openStore('memory:');
-    const sink = listSink({ refuse: (n) => n === 7, beforeCommit: () => setTimeout(3) });
+    const sink = listSink({ refuse: (n) => n === 7 });
     const build = () => read(listSource(range(12)), { chunk: 2, skip: { limit: 1 } }).write(sink);
     const { crashes } = await runThroughCrashes({ build, identity: 'params' }, store, [step]);
     expect(sink.rows).toEqual(range(12).filter((n) => n !== 7));

@@ -97,15 +97,19 @@ export class RecordMaker {
 }
 
 /**
- * An object literal is made in a third of the time that setting fields by name takes. The names come from the file, so
- * they are written by JSON.stringify, and stay text whatever they are.
+ * Code that names its fields makes an object in a third of the time that setting them in a loop takes. It is a
+ * constructor of plain objects, because V8 may decide that a literal's objects belong in the old heap, where they pile
+ * up. The names come from the file, so they are written by JSON.stringify, and stay text whatever they are.
  */
 function compileBuilder(fields: Field[]): (row: string[]) => unknown {
-  const key = (name: string): string => (name === '__proto__' ? "['__proto__']" : JSON.stringify(name));
-  const literal = fields.map(({ name, at }, index) => `${key(name)}: readers[${index}].read(row[${at}])`).join(', ');
-  const bind = compileFunction(`return (row) => ({ ${literal} });`, ['readers']) as (
-    readers: CellReader[],
-  ) => (row: string[]) => unknown;
+  const assignments = fields.map(({ name, at }, index) => {
+    const value = `readers[${index}].read(row[${at}])`;
+    return name === '__proto__'
+      ? `Object.defineProperty(this, '__proto__', { value: ${value}, enumerable: true, writable: true, configurable: true });`
+      : `this[${JSON.stringify(name)}] = ${value};`;
+  });
+  const code = `function Row(row) { ${assignments.join(' ')} } Row.prototype = Object.prototype; return (row) => new Row(row);`;
+  const bind = compileFunction(code, ['readers']) as (readers: CellReader[]) => (row: string[]) => unknown;
   return bind(fields.map(({ reader }) => reader));
 }
 
