@@ -1,13 +1,17 @@
 // Builds dist/: declarations by tsc, and a few bundles by esbuild. Loading a few files instead of hundreds halves the
 // time that a small job takes.
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readFileSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
+/** Bundled, because as installed each is many small files. Their licences go with them. */
+const BUNDLED = ['rxjs', 'p-queue', 'lossless-json'];
+
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
-const COMMON_JS = /^(?:better-sqlite3|bottleneck|papaparse|pino)$/;
+const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|papaparse|pino)$/;
 
 const requireCommonJs = {
   name: 'require-common-js',
@@ -26,7 +30,8 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--project', 
   stdio: 'inherit',
 });
 
-await build({
+const { metafile } = await build({
+  metafile: true,
   entryPoints: {
     index: 'src/index.ts',
     channels: 'channels/index.ts',
@@ -39,10 +44,15 @@ await build({
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
-  // RxJS alone is bundled: as installed it is over 200 files, of which Millrace needs a fifth.
-  external: ['millrace', ...Object.keys(dependencies).filter((name) => name !== 'rxjs')],
+  external: ['millrace', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
   alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
   plugins: [requireCommonJs],
   banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },
 });
-copyFileSync('node_modules/rxjs/LICENSE.txt', 'dist/LICENSE.rxjs.txt');
+
+const folders = new Set(Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/[^/]+/.exec(path) ?? []));
+const licences = [...folders].map((folder) => {
+  const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
+  return `${basename(folder)}\n\n${readFileSync(join(folder, file), 'utf8')}`;
+});
+writeFileSync('dist/THIRD-PARTY-LICENCES.txt', licences.join('\n\n'));
