@@ -7,6 +7,7 @@ export default defineConfig({
     server: { deps: { external: [/\/dist\//] } },
     env: { MILLRACE_LOG_LEVEL: 'silent' },
     unstubEnvs: true,
+    expect: { poll: { timeout: 20_000 } },
     testTimeout: 60_000,
   },
 });

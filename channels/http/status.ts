@@ -2,6 +2,7 @@ import { RecordError } from 'millrace';
 
 /** The provider refused one call for what it asked. Catch it to handle a status such as 404 yourself. */
 export class HttpError extends RecordError {
+  override name = 'HttpError';
   readonly status: number;
 
   constructor(status: number, message: string) {

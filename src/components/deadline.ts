@@ -3,7 +3,9 @@ import type { StageContext } from '../core/component.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 
-class TimeoutError extends RecordError {}
+class TimeoutError extends RecordError {
+  override name = 'TimeoutError';
+}
 
 /** A timeout that runs only while a result is awaited and nothing has paused it. */
 export class Deadline {

@@ -13,30 +13,35 @@ export type ErrorKind = 'record' | 'outage' | 'fatal' | 'refused' | 'elsewhere' 
 
 export abstract class MillraceError extends Error {
   abstract readonly kind: ErrorKind;
-  override name: string = this.constructor.name;
 }
 
 export class RecordError extends MillraceError {
+  override name = 'RecordError';
   readonly kind = 'record';
 }
 
 export class OutageError extends MillraceError {
+  override name = 'OutageError';
   readonly kind = 'outage';
 }
 
 export class FatalError extends MillraceError {
+  override name = 'FatalError';
   readonly kind = 'fatal';
 }
 
 export class RefusedError extends MillraceError {
+  override name = 'RefusedError';
   readonly kind = 'refused';
 }
 
 export class RunningElsewhereError extends MillraceError {
+  override name = 'RunningElsewhereError';
   readonly kind = 'elsewhere';
 }
 
 export class InterruptedError extends MillraceError {
+  override name = 'InterruptedError';
   readonly kind = 'interrupted';
 }
 
@@ -48,6 +53,7 @@ export interface RefusedRow {
 
 /** Thrown by a writer that committed nothing, and names the rows that it can't take. */
 export class RowsRefusedError extends RecordError {
+  override name = 'RowsRefusedError';
   readonly rows: readonly RefusedRow[];
 
   constructor(rows: readonly RefusedRow[]) {

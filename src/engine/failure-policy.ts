@@ -6,6 +6,7 @@ import type { FlowPlan, Input } from '../core/plan.ts';
 import type { Checkpoint } from './checkpoint.ts';
 
 export class BadRecordError extends FatalError {
+  override name = 'BadRecordError';
   readonly fault: Fault;
 
   constructor(fault: Fault, advice: string) {
@@ -14,7 +15,9 @@ export class BadRecordError extends FatalError {
   }
 }
 
-export class UnhealthyError extends BadRecordError {}
+export class UnhealthyError extends BadRecordError {
+  override name = 'UnhealthyError';
+}
 
 function describe({ place, stage, error }: Fault): string {
   return `${place}${stage === READ ? '' : `, at ${stage}`}: ${error.message.replace(/\.$/, '')}`;

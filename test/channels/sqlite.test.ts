@@ -158,7 +158,7 @@ test('a locked database is waited for', async () => {
   const { path, table } = database('CREATE TABLE t (n)');
   const locker = new Database(path).exec('BEGIN IMMEDIATE');
   const execution = start(() => read(listSource([{ n: 1 }])).write(table()));
-  await expect.poll(() => execution.progress().waitingFor, { timeout: 20_000 }).toContain('locked');
+  await expect.poll(() => execution.progress().waitingFor).toContain('locked');
   locker.close();
   expect(await execution.finished).toMatchObject({ status: 'completed', written: 1 });
 });

@@ -66,7 +66,7 @@ test('results --follow prints what another process commits', async () => {
   const { module, here } = project();
   await cli(['run', module], here);
   const follower = launch(['results', 'doubled', '--follow'], here);
-  await expect.poll(() => jsonLines(follower.output.stdout), { timeout: 20_000 }).toHaveLength(2);
+  await expect.poll(() => jsonLines(follower.output.stdout)).toHaveLength(2);
   await cli(['run', module, '--new-instance'], here);
   await expect.poll(() => jsonLines(follower.output.stdout).map(({ n }) => n)).toEqual([2, 6, 2, 6]);
 });

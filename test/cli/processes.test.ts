@@ -102,9 +102,7 @@ test.each([
   const { atFive, start, store, expectRerunCompletes } = project();
   const paused = await atFive('untilWoken');
   // Once the first four have committed it is in no transaction, which would keep the store locked.
-  await expect
-    .poll(async () => (await cli(['status', '--store', store, '--json'])).stdout, { timeout: 20_000 })
-    .toContain('"written":4');
+  await expect.poll(async () => (await cli(['status', '--store', store, '--json'])).stdout).toContain('"written":4');
   paused.child.kill('SIGSTOP');
   exec(store, 'UPDATE millrace_lanes SET expires_at = 0');
   if (isTaken) await start().ended;

@@ -18,7 +18,7 @@ const KILLS = 50;
 const people = (count) => range(count).map((n) => [`First${n}`, `Läst, ${n}`]);
 const asCsv = (rows) => rows.map(([first, last]) => `${first},"${last}"\n`).join('');
 
-/** Kills the command at seeded instants after it has begun its work, and then lets it finish. */
+/** Kills a command that never ends, at seeded instants after it has begun its work. */
 async function killOften(args, env, longestLife) {
   for (const life of fc.sample(fc.noBias(fc.nat(longestLife)), { seed: 7, numRuns: KILLS })) {
     const { child, said, ended } = launch(args, { env });
@@ -27,7 +27,6 @@ async function killOften(args, env, longestLife) {
     child.kill('SIGKILL');
     expect(await ended).toMatchObject({ signal: 'SIGKILL' });
   }
-  return cli([...args, '--json'], { env });
 }
 
 test('people.ts commits three rows at a time, and survives a crash at each step', async () => {
@@ -48,11 +47,17 @@ test('people.ts commits three rows at a time, and survives a crash at each step'
 
 test(`people.ts, streaming from a URL, is exact after ${KILLS} kills`, { timeout: 300_000 }, async () => {
   const { path, store } = folder();
-  const rows = people(15_000);
-  const url = await serve((_request, response) => response.end(asCsv(rows)));
+  const rows = people(30_000);
+  let isWhole = false;
+  const url = await serve((_request, response) =>
+    isWhole ? response.end(asCsv(rows)) : response.write(asCsv(rows.slice(0, -10))),
+  );
   const args = ['run', 'flows/people.ts', `file=${url}/people.csv`, '--store', store];
-  const { code, stdout } = await killOften(args, { DATABASE_URL: `sqlite:${path('people.db')}` }, 120);
-  expect([code, JSON.parse(stdout).completedBefore]).toEqual([0, false]);
+  const env = { DATABASE_URL: `sqlite:${path('people.db')}` };
+  await killOften(args, env, 120);
+  isWhole = true;
+  const { code } = await cli(args, { env });
+  expect(code).toBe(0);
   expect(query(path('people.db'), 'SELECT first_name, last_name FROM people')).toEqual(rows);
 });
 
@@ -62,7 +67,9 @@ test(`geocode.ts is exact after ${KILLS} kills`, { timeout: 300_000 }, async () 
   onTestFinished(() => provider.close());
   seedCustomers(path('shop.db'), 6000);
   const env = { DATABASE_URL: `sqlite:${path('shop.db')}`, GEOCODER_URL: provider.url, GEOCODER_RATE: '2000/s' };
-  expect((await killOften(['run', 'flows/geocode.ts', '--drain', '--store', store], env, 400)).code).toBe(0);
+  const args = ['run', 'flows/geocode.ts', '--store', store];
+  await killOften(args, env, 400);
+  expect((await cli([...args, '--drain'], { env })).code).toBe(0);
   expect(jsonLines((await cli(['results', 'geocoded', '--store', store])).stdout)).toEqual(
     range(6000).map((id) => {
       const [billing_address, shipping_address] = addressesOf(id);
