@@ -31,12 +31,9 @@ export class FailurePolicy {
   /** By lane: the failures that have committed, or are about to. */
   readonly #failures = new Map<string, number>();
 
-  constructor({ input, lanes }: FlowPlan) {
-    const stages = lanes.flatMap((lane) => lane.stages);
-    const first = stages.findIndex(({ component }) => component.holds && !component.nesting);
-    this.#input = input;
-    this.#behindStore = new Set(first === -1 ? [] : [...stages.slice(first + 1).map(({ id }) => id), WRITE]);
-    if (first !== -1) this.#behindStore.delete(stages[first]!.id);
+  constructor(plan: FlowPlan) {
+    this.#input = plan.input;
+    this.#behindStore = stagesBehindStore(plan);
   }
 
   /** Tells the policy where a lane really stands. */
@@ -72,6 +69,15 @@ export class FailurePolicy {
     this.#failures.set(last.lane, failures);
     return { failures, failuresInARow };
   }
+}
+
+/** The stages after the first queue or delay. Its own failures are met on the way in, before anything is stored. */
+function stagesBehindStore({ lanes }: FlowPlan): Set<string> {
+  const stages = lanes.flatMap((lane) => lane.stages);
+  const first = stages.find(({ component }) => component.holds && !component.nesting);
+  if (!first) return new Set();
+  const ids = [...stages.map(({ id }) => id), WRITE];
+  return new Set(ids.slice(ids.lastIndexOf(first.id) + 1));
 }
 
 /** Carries each stage's runs of failed messages and failed groups through the chunk. */

@@ -77,10 +77,13 @@ function buildPlan<Params>({ build }: JobDefinition<Params>, params: Params): Fl
   if (plan?.kind === 'flow') return plan as FlowPlan;
   // Nobody will await it, so its failure must not bring the process down.
   if (plan instanceof Promise) plan.catch(() => {});
-  const isUnfinished = typeof plan === 'object' && plan !== null && 'write' in plan;
-  const found =
-    plan instanceof Promise ? 'a promise: it must not be async' : isUnfinished ? 'one with no sink' : show(plan);
-  throw new RefusedError(`build() must return a flow that ends with .write(sink), but it returned ${found}`);
+  throw new RefusedError(`build() must return a flow that ends with .write(sink), but it returned ${describe(plan)}`);
+}
+
+function describe(returned: unknown): string {
+  if (returned instanceof Promise) return 'a promise: it must not be async';
+  if (typeof returned === 'object' && returned !== null && 'write' in returned) return 'one with no sink';
+  return show(returned);
 }
 
 function thrownAt(error: unknown): string {

@@ -1,8 +1,6 @@
 import type { Store } from '../core/store.ts';
 
 export interface CrashingStore extends Store {
-  /** How many steps it has passed. */
-  readonly steps: number;
   readonly hasCrashed: boolean;
 }
 
@@ -17,9 +15,6 @@ export function crashingStore(store: Store, crashAt: number): CrashingStore {
   }
   return {
     ...store,
-    get steps() {
-      return steps;
-    },
     get hasCrashed() {
       return steps > crashAt;
     },

@@ -97,7 +97,7 @@ export class RecordMaker {
 }
 
 /**
- * Code that names its fields makes an object in a third of the time that setting them in a loop takes. It is a
+ * Code that names its fields makes an object in under half the time that setting them in a loop takes. It is a
  * constructor of plain objects, because V8 may decide that a literal's objects belong in the old heap, where they pile
  * up. The names come from the file, so they are written by JSON.stringify, and stay text whatever they are.
  */
