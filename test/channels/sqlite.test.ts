@@ -256,3 +256,15 @@ test('rows that a bulk commit had let go of come back whole as dead letters', as
   expect((await deadLetters(store)).map(({ message }) => message)).toEqual(range(6).map((n) => rowOf(n * 50_000)));
   expect(query(path, 'SELECT count(DISTINCT id), count(*), count(text) FROM t')).toEqual([[299_994, 299_994, 149_994]]);
 });
+
+test('such a column also refuses long text that it would change, and takes a long whole number', async () => {
+  const { path, table } = database();
+  const rows = [{ n: 1 }, { n: '0000000000001234' }, { n: '1234567890123.50' }, { n: '9007199254740993' }];
+  const summary = await run(() =>
+    read(listSource(rows), { chunk: 1, skip: { limit: 2 } }).write(table({ create: true })),
+  );
+  expect([summary.deadLetters, query(path, 'SELECT CAST(n AS TEXT) FROM t').flat()]).toEqual([
+    2,
+    ['1', '9007199254740993'],
+  ]);
+});

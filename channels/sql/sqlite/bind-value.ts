@@ -38,8 +38,10 @@ function textOf(value: unknown, { name }: ColumnInfo): string {
 }
 
 function refuseChange(text: string, column: ColumnInfo): void {
-  if (text.length > FLOAT_DIGITS) return refuseRounding(text, column);
-  if (!column.isInferred || text.trim() === '' || Number.isNaN(Number(text)) || String(Number(text)) === text) return;
+  if (text.length > FLOAT_DIGITS) refuseRounding(text, column);
+  if (!column.isInferred || text.trim() === '' || Number.isNaN(Number(text))) return;
+  // A plain whole number that would not be rounded is stored as it is, even where a float couldn't hold it.
+  if (String(Number(text)) === text || /^-?[1-9]\d*$/.test(text)) return;
   throw new RecordError(
     `${column.name} is the text ${show(text)}, which its numeric column would turn into ${Number(text)}. Store it in a TEXT column, or convert it to a number`,
   );
