@@ -3,6 +3,7 @@ import { defineConfig } from 'vitest/config';
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    globalSetup: 'test/support/server-check.ts',
     // `millrace` is the built package, as users get it. `npm test` builds it first.
     server: { deps: { external: [/\/dist\//] } },
     env: { MILLRACE_LOG_LEVEL: 'silent' },

@@ -5,13 +5,13 @@ import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 
-const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Bundled, because as installed each is many small files. Their licences go with them. */
 const BUNDLED = ['rxjs', 'p-queue', 'lossless-json'];
 
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
-const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|papaparse|pino)$/;
+const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|papaparse|pino)$/;
 
 const requireCommonJs = {
   name: 'require-common-js',
@@ -44,7 +44,10 @@ const { metafile } = await build({
   format: 'esm',
   platform: 'node',
   target: 'node20.19',
-  external: ['millrace', ...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name))],
+  external: [
+    'millrace',
+    ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUNDLED.includes(name)),
+  ],
   alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
   plugins: [requireCommonJs],
   banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },
