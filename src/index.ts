@@ -46,9 +46,12 @@ export type {
   Sink,
   SinkContext,
   Source,
+  SourceChange,
   SourceContext,
+  SourceState,
   Writer,
 } from './core/channel.ts';
+export { decode, encode } from './core/codec.ts';
 export {
   codeOf,
   kindOf,
@@ -61,6 +64,7 @@ export {
 export { parseJson, toJson } from './core/json.ts';
 export { option } from './core/options.ts';
 export type { SourceKey } from './core/origin.ts';
+export { PreciseDate } from './core/precise-date.ts';
 export { isSecretName, keepSecret, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { Limiter } from './throttle/limiter.ts';

@@ -14,7 +14,21 @@ export interface ChannelContext {
 export interface SourceContext extends ChannelContext {
   /** False if the flow runs no function, so that keys only ever name places, and a source may make them cheaply. */
   readonly showsKeys: boolean;
+  /** Names who is reading: the same in each execution of an instance, and in no other instance or store. */
+  readonly instance: string;
+  /** Higher at each opening. Nothing that a reader with a lower one has read can still commit. */
+  readonly token: number;
+  readonly state: SourceState;
 }
+
+/** What a source keeps beside its position, where that would make the position large. Keys are ASCII. */
+export interface SourceState {
+  /** The committed values whose keys have this prefix, in the order of their keys. */
+  values<V>(prefix: string): AsyncIterable<V>;
+}
+
+/** `undefined` deletes. */
+export type SourceChange = readonly [key: string, value: unknown];
 
 /** A place that messages come from. It does no I/O until it is opened. */
 export interface Source<T, Position = unknown> {
@@ -33,6 +47,8 @@ export interface Source<T, Position = unknown> {
 export interface Reader<T, Position = unknown> {
   /** At most `max` records, bad ones included, or `idle` if there are none for now. Calls never overlap. */
   read(max: number): Promise<Page<T, Position> | 'idle' | 'end'>;
+  /** The pages up to `position` are about to commit, unless this throws. */
+  committing?(position: Position): void | Promise<void>;
   /** All up to `position` is durable: the time to acknowledge it. A crash may leave a call out. */
   committed?(position: Position): void | Promise<void>;
   close(): void | Promise<void>;
@@ -45,6 +61,8 @@ export interface Page<T, Position = unknown> {
   bad?: BadRecord[];
   /** Where a new reader would start to get what follows this page. It is stored, so it must be plain data. */
   position: Position;
+  /** Changes to the source's state, which commit with the page. */
+  state?: SourceChange[];
   /** About how large the page is. Keep it to a few megabytes. */
   bytes?: number;
   /** How much of the input has been read, from 0 to 1, where its size is known. */
@@ -65,6 +83,8 @@ export interface BadRecord {
 export interface SinkContext<Receipt = unknown> extends ChannelContext {
   /** Names what is being written, the same in each execution of an instance. A marker is kept under this name. */
   readonly lane: string;
+  /** How the lanes of all instances with this job and parameters begin. Only the newest of them can go on. */
+  readonly family: string;
   /** Higher at each opening. A writer with a lower one has lost its lease, and must not be able to commit. */
   readonly token: number;
   /** True if the job was taken over from a stalled process, which may still hold locks. */

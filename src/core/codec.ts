@@ -1,4 +1,5 @@
 import { RecordError } from './errors.ts';
+import { PreciseDate } from './precise-date.ts';
 
 /*
  * Values as stored text: JSON, in which what JSON would lose is written as `{ "$": [tag, content] }`.
@@ -76,6 +77,7 @@ function packObject(value: object, depth: number): unknown {
   if (depth > MAX_DEPTH) throw new Unstorable(`circular, or nested more than ${MAX_DEPTH} deep`);
   if (Array.isArray(value)) return packArray(value, depth);
   if (isPlainObject(value)) return packFields(value, depth);
+  if (value instanceof PreciseDate) return tag('precise-date', [value.getTime(), value.microseconds]);
   if (value instanceof Date) return tag('date', pack(value.getTime(), depth));
   if (Buffer.isBuffer(value)) return tag('buffer', value.toString('base64'));
   if (value instanceof Uint8Array) return tag('bytes', Buffer.from(value).toString('base64'));
@@ -137,6 +139,7 @@ const UNPACKERS = {
   bigint: (text: string) => BigInt(text),
   undefined: () => undefined,
   date: (time: number) => new Date(time),
+  'precise-date': ([time, microseconds]: [number, number]) => new PreciseDate(time, microseconds),
   buffer: (text: string) => Buffer.from(text, 'base64'),
   bytes: (text: string) => new Uint8Array(Buffer.from(text, 'base64')),
   map: (entries: [unknown, unknown][]) => new Map(entries),

@@ -50,6 +50,7 @@ export class Delivery {
     const polling = run.plan.input.polling !== undefined;
     const writer = await sink.openWriter({
       lane: run.markerName,
+      family: `${run.subject}/`,
       token: fence.token,
       afterTakeover: run.afterTakeover,
       receipt,

@@ -11,12 +11,13 @@ import {
   takeUntil,
   tap,
 } from 'rxjs';
-import type { Reader } from '../core/channel.ts';
+import type { Reader, SourceContext } from '../core/channel.ts';
 import { type Chunk, type Ending, WEIGH_EVERY } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
 import { isBalanced, READ, WRITE } from '../core/counts.ts';
 import { FatalError, InterruptedError, kindOf } from '../core/errors.ts';
 import { inOrder } from '../core/in-order.ts';
+import { keys, scanValues } from '../core/keyspace.ts';
 import { countMessages } from '../core/origin.ts';
 import type { Input, LanePlan, Stage } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
@@ -63,7 +64,7 @@ export class LaneAttempt {
     let ending: Ending;
     try {
       committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
-      reader = await abortable(this.#openReader(committer.checkpoint), stopping);
+      reader = await abortable(this.#openReader(committer.checkpoint, fence), stopping);
       const last = await firstValueFrom(this.#pipeline(committer, reader));
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
@@ -76,10 +77,17 @@ export class LaneAttempt {
     return ending;
   }
 
-  async #openReader({ source: mark }: Checkpoint): Promise<Reader<unknown> | undefined> {
-    const { plan, log } = this.#run;
-    const showsKeys = plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls));
-    const context = { polling: plan.input.polling !== undefined, showsKeys, log, signal: this.#signals.signal };
+  async #openReader({ source: mark }: Checkpoint, { token }: Fence): Promise<Reader<unknown> | undefined> {
+    const { plan, log, store, instance } = this.#run;
+    const context: SourceContext = {
+      polling: plan.input.polling !== undefined,
+      showsKeys: plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls)),
+      instance,
+      token,
+      state: { values: (prefix) => scanValues(store.state, keys.stage(instance, READ) + prefix) },
+      log,
+      signal: this.#signals.signal,
+    };
     return this.#input?.source.openReader(context, mark?.position);
   }
 
@@ -96,6 +104,7 @@ export class LaneAttempt {
           drain: run.drain,
           clock: run.clock,
           recordsRead,
+          statePrefix: keys.stage(run.instance, READ),
           placeOf: (origin) => placeOf(run, origin),
         },
         intake.news.notify,
@@ -105,6 +114,7 @@ export class LaneAttempt {
       const { ledger } = chunk;
       this.#signals.signal.throwIfAborted();
       const startedAt = performance.now();
+      if (ledger.source && reader?.committing) await reader.committing(ledger.source.position);
       await committer.commit(chunk);
       intake.wakeAt(WRITE, committer.hasPutOff ? run.clock.now() + LONGEST_PUT_OFF : undefined);
       intake.committed(ledger, performance.now() - startedAt);

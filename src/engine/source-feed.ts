@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Page, Reader } from '../core/channel.ts';
 import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
+import { encode } from '../core/codec.ts';
 import { READ } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
 import type { Origin, SourceKey } from '../core/origin.ts';
@@ -20,6 +21,8 @@ export interface FeedSettings {
   clock: Clock;
   /** How many records earlier chunks have read. */
   recordsRead: number;
+  /** Where in the keyspace the source's state is. */
+  statePrefix: string;
   placeOf: (origin: Origin) => string;
 }
 
@@ -75,7 +78,9 @@ export class SourceFeed {
     const output = new StageOutput({ id: READ, isAggregated: () => false, placeOf: this.#settings.placeOf }, ledger);
     const keysOfPages: SourceKey[][] = [];
     let records = 0;
-    for (const { values, keys, bad = [] } of this.#pages) {
+    for (const { values, keys, bad = [], state = [] } of this.#pages) {
+      for (const [key, value] of state)
+        ledger.changes.set(this.#settings.statePrefix + key, value === undefined ? undefined : encode(value));
       const first = this.#recordsRead + records + 1;
       keysOfPages.push(keys ?? values.map((_, index) => first + index));
       for (const { raw, key, error, index } of bad) output.fail(raw, key, error, records + index);
@@ -105,6 +110,7 @@ export class SourceFeed {
         typeof read === 'object' &&
         read.values.length === 0 &&
         !read.bad?.length &&
+        !read.state?.length &&
         isDeepStrictEqual(read.position, this.#position);
       const page = isNothing && input.polling ? 'idle' : read;
       if (page !== 'idle' && page !== 'end') this.#add(page);

@@ -135,6 +135,7 @@ test('a writer whose token has been passed cannot commit or reopen', async () =>
   const { path, table } = database('CREATE TABLE t (n)');
   const context = {
     lane: 'lane',
+    family: 'family',
     polling: false,
     afterTakeover: false,
     receipt: undefined,

@@ -1,0 +1,103 @@
+import { type Page, type Reader, RefusedError, type SourceContext, toJson } from 'millrace';
+import { LookBack, type LookBackLimits } from './look-back.ts';
+import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
+import { RecentKeys } from './recent-keys.ts';
+
+/** How far rows have been read. */
+export interface Cursor {
+  /** What orders the rows, and the last row's values in it. */
+  columns: string[];
+  values: Mark;
+  /** How many rows have been read. */
+  count: number;
+  /** For a poll: see `LookBack.floor`. */
+  floor?: Mark | undefined;
+}
+
+/** Reads in keyset pages. A poll also looks back for rows that commit late. It closes `source`, also if it can't open. */
+export async function openKeysetReader<T>(
+  source: OrderedRows<T>,
+  limits: LookBackLimits,
+  { polling, state }: SourceContext,
+  cursor: Cursor | undefined,
+): Promise<Reader<T, Cursor>> {
+  try {
+    if (cursor && toJson(cursor.columns) !== toJson(source.order)) {
+      throw new RefusedError(
+        `the job has read ${source.name} by ${cursor.columns.join(', ')}, but would now read it by ${source.order.join(', ')}. Change it back, or pass --new-instance to start over`,
+      );
+    }
+    await source.refuseUnreachable();
+    if (!polling) return new FiniteReader(source, cursor);
+    const recent = await RecentKeys.load(state);
+    // With no keys to compare with, all that lies behind the cursor would be taken for late.
+    const floor = recent.size > 0 ? cursor?.floor : cursor?.values;
+    return new PollingReader(source, new LookBack(source, recent, limits, floor), cursor);
+  } catch (error) {
+    await source.close();
+    throw error;
+  }
+}
+
+class FiniteReader<T> implements Reader<T, Cursor> {
+  readonly #source: OrderedRows<T>;
+  #cursor: Cursor | undefined;
+
+  constructor(source: OrderedRows<T>, cursor: Cursor | undefined) {
+    this.#source = source;
+    this.#cursor = cursor;
+  }
+
+  async read(max: number): Promise<Page<T, Cursor> | 'end'> {
+    const { order, total } = this.#source;
+    const { values, marks, keys, bytes } = await this.#source.rows({ after: this.#cursor?.values }, max);
+    if (values.length === 0) return 'end';
+    const count = (this.#cursor?.count ?? 0) + values.length;
+    this.#cursor = { columns: order, values: marks.at(-1)!, count };
+    return { values, keys, bytes, position: this.#cursor, fraction: total ? Math.min(1, count / total) : undefined };
+  }
+
+  close(): void | Promise<void> {
+    return this.#source.close();
+  }
+}
+
+class PollingReader<T> implements Reader<T, Cursor> {
+  readonly #source: OrderedRows<T>;
+  readonly #lookBack: LookBack<T>;
+  #last: Mark | undefined;
+  #count: number;
+  #wasIdle = false;
+
+  constructor(source: OrderedRows<T>, lookBack: LookBack<T>, cursor: Cursor | undefined) {
+    this.#source = source;
+    this.#lookBack = lookBack;
+    this.#last = cursor?.values;
+    this.#count = cursor?.count ?? 0;
+  }
+
+  async read(max: number): Promise<Page<T, Cursor> | 'idle'> {
+    if (this.#wasIdle) await this.#source.refuseUnreachable();
+    const rows = (await this.#late(max, false)) ?? (await this.#ahead(max)) ?? (await this.#late(max, true));
+    this.#wasIdle = !rows;
+    if (!rows) return 'idle';
+    const { values, keys, bytes } = rows;
+    const count = (this.#count += values.length);
+    const position = { columns: this.#source.order, values: this.#last!, count, floor: this.#lookBack.floor };
+    return { values, keys, bytes, position, state: this.#lookBack.delivered(rows, position.values) };
+  }
+
+  close(): void | Promise<void> {
+    return this.#source.close();
+  }
+
+  async #ahead(max: number): Promise<MarkedRows<T> | undefined> {
+    const rows = await this.#source.rows({ after: this.#last }, max);
+    this.#last = rows.marks.at(-1) ?? this.#last;
+    return rows.values.length > 0 ? rows : undefined;
+  }
+
+  async #late(max: number, isCaughtUp: boolean): Promise<MarkedRows<T> | undefined> {
+    return this.#last && this.#lookBack.find(this.#last, max, isCaughtUp);
+  }
+}

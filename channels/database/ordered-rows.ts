@@ -1,0 +1,39 @@
+import type { SourceKey } from 'millrace';
+
+/** A row's values in the columns that order the rows: the cursor column, and then what tells rows apart. Plain data. */
+export type Mark = unknown[];
+
+/** The rows with `after < mark <= upTo`. An absent end is open. */
+export interface MarkRange {
+  after: Mark | undefined;
+  upTo?: Mark | undefined;
+}
+
+/** Rows in the order of their marks. Equal marks have equal keys, and no others do. */
+export interface Marked {
+  marks: Mark[];
+  keys: SourceKey[];
+}
+
+export interface MarkedRows<T> extends Marked {
+  values: T[];
+  /** About how large they are. */
+  bytes: number;
+}
+
+/** A table, a query or a collection, as keyset paging sees it. Each call sees all that has committed before it. */
+export interface OrderedRows<T> {
+  /** Names it in messages. */
+  readonly name: string;
+  /** The names of what a mark holds. */
+  readonly order: string[];
+  /** About how many rows there are, if that is cheap to know. */
+  readonly total?: number | undefined;
+  /** The first rows in the range: at most `limit` and a few megabytes, and none only if there are none. */
+  rows(range: MarkRange, limit: number): Promise<MarkedRows<T>>;
+  /** The same without the values, and with no bound but `limit`. */
+  marks(range: MarkRange, limit: number): Promise<Marked>;
+  /** Throws if there is a row that no range holds, such as one whose cursor is null. */
+  refuseUnreachable(): Promise<void>;
+  close(): void | Promise<void>;
+}
