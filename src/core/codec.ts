@@ -1,3 +1,4 @@
+import { type BsonType, BsonValue } from './bson-value.ts';
 import { RecordError } from './errors.ts';
 import { PreciseDate } from './precise-date.ts';
 
@@ -77,6 +78,7 @@ function packObject(value: object, depth: number): unknown {
   if (depth > MAX_DEPTH) throw new Unstorable(`circular, or nested more than ${MAX_DEPTH} deep`);
   if (Array.isArray(value)) return packArray(value, depth);
   if (isPlainObject(value)) return packFields(value, depth);
+  if (value instanceof BsonValue) return tag('bson', [value.type, value.text]);
   if (value instanceof PreciseDate) return tag('precise-date', [value.getTime(), value.microseconds]);
   if (value instanceof Date) return tag('date', pack(value.getTime(), depth));
   if (Buffer.isBuffer(value)) return tag('buffer', value.toString('base64'));
@@ -140,6 +142,7 @@ const UNPACKERS = {
   undefined: () => undefined,
   date: (time: number) => new Date(time),
   'precise-date': ([time, microseconds]: [number, number]) => new PreciseDate(time, microseconds),
+  bson: ([type, text]: [BsonType, string]) => new BsonValue(type, text),
   buffer: (text: string) => Buffer.from(text, 'base64'),
   bytes: (text: string) => new Uint8Array(Buffer.from(text, 'base64')),
   map: (entries: [unknown, unknown][]) => new Map(entries),

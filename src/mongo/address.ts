@@ -1,0 +1,35 @@
+import { unescape } from 'node:querystring';
+import { RefusedError } from '../core/errors.ts';
+import { keepSecret, redact } from '../core/secrets.ts';
+
+export interface MongoAddress {
+  readonly url: string;
+  readonly database: string;
+  /** The hosts and the database, with no secret, and the same however the URL orders its hosts and options. */
+  readonly location: string;
+}
+
+/** `new URL` can't read a list of hosts. */
+const PARTS = /^(mongodb(?:\+srv)?):\/\/(?:[^:/?@]*(?::([^/?@]*))?@)?([^/?@]+)(?:\/([^/?@]*))?(?:\?.*)?$/;
+
+export function isMongoUrl(url: string): boolean {
+  return /^mongodb(?:\+srv)?:/.test(url);
+}
+
+/** Reads a URL without loading the driver, and keeps its password secret from now on. */
+export function mongoAddress(url: string, defaultDatabase?: string): MongoAddress {
+  const [, scheme, password = '', hosts, path] = PARTS.exec(url) ?? [];
+  if (!hosts) {
+    // In a URL that can't be read, the password may end at any `@`.
+    const shown = redact(url.replace(/(?<=^[\w+]+:\/\/|^(?![\w+]+:\/\/)).*@/s, '***@'));
+    throw new RefusedError(
+      `a MongoDB URL must be like mongodb://user:password@host:27017/database, with any of : / ? @ % in the password escaped, but it is '${shown}'`,
+    );
+  }
+  keepSecret(password);
+  keepSecret(unescape(password));
+  const server = `${scheme}://${hosts.toLowerCase().split(',').toSorted().join(',')}`;
+  const database = path ? unescape(path) : defaultDatabase;
+  if (!database) throw new RefusedError(`the URL ${server} names no database. Add one, as in ${server}/shop`);
+  return { url, database, location: `${server}/${database}` };
+}
