@@ -2,8 +2,8 @@ import { deepStrictEqual } from 'node:assert';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { compete, type Contender } from './support/contest.ts';
-import { CHECK_QUERY, writePayments } from './support/payments.ts';
-import { type Finished, program, projectFile, timeFlow, timeNode, timeProcess } from './support/programs.ts';
+import { checkQuery, writePayments } from './support/payments.ts';
+import { type Finished, program, timeFlow, timeLibraryLoad, timeNode, timeProcess } from './support/programs.ts';
 
 /** The table that Millrace creates from the flow's columns. */
 const TABLE =
@@ -19,7 +19,7 @@ function loaders(base: string, count: number): Record<'sqlite3' | 'commandLine' 
       const database = join(folder, 'payments.db');
       const finished = await load(folder, database);
       const db = new Database(database);
-      deepStrictEqual(db.prepare(CHECK_QUERY).raw().get(), expected);
+      deepStrictEqual(db.prepare(checkQuery('length')).raw().get(), expected);
       db.close();
       return finished;
     };
@@ -30,12 +30,7 @@ function loaders(base: string, count: number): Record<'sqlite3' | 'commandLine' 
       timeProcess(program('sqlite3'), [database, TABLE, `.import --csv --skip 1 '${input}' payments`]),
     ),
     commandLine: checked((folder, database) => timeFlow('bench/flows/load.js', folder, envOf(database))),
-    library: checked((folder, database) =>
-      timeNode([projectFile('bench/flows/load-by-library.js')], {
-        ...envOf(database),
-        MILLRACE_STORE: join(folder, 'store.db'),
-      }),
-    ),
+    library: checked((folder, database) => timeLibraryLoad(folder, envOf(database))),
   };
 }
 
@@ -49,7 +44,7 @@ export async function benchLoad(base: string): Promise<void> {
   await compete(base, { title: 'A million CSV rows into SQLite', count: 1e6, rounds: 9, contenders });
 }
 
-export async function benchSmall(base: string): Promise<void> {
+export async function benchSmallSqlite(base: string): Promise<void> {
   const { commandLine, library } = loaders(base, 5);
   const contenders = {
     'Node, doing nothing': () => timeNode(['--eval', '']),

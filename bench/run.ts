@@ -2,15 +2,23 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { benchLoad, benchMemory, benchSmall } from './load.ts';
+import { benchExport } from './export.ts';
+import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
+import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
 import { benchState } from './state.ts';
 import { MissingProgram } from './support/programs.ts';
 
 const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   load: benchLoad,
-  small: benchSmall,
+  postgres: benchPostgres,
+  mariadb: benchMariadb,
+  export: benchExport,
+  async small(folder) {
+    await benchSmallSqlite(folder);
+    await benchSmallPostgres(folder);
+  },
   memory: benchMemory,
   queue: benchQueue,
   state: benchState,

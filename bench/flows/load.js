@@ -10,7 +10,10 @@ const columns = {
   memo: 'text',
 };
 
+const chunk = process.env.CHUNK ? Number(process.env.CHUNK) : undefined;
+
 export default job({
   name: 'load',
-  build: () => read(csv(env('INPUT'), { columns })).write(sql(env('DATABASE_URL')).table('payments', { create: true })),
+  build: () =>
+    read(csv(env('INPUT'), { columns }), { chunk }).write(sql(env('DATABASE_URL')).table('payments', { create: true })),
 });

@@ -1,3 +1,4 @@
+import { ok } from 'node:assert';
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
@@ -13,14 +14,28 @@ export interface Contest {
   rounds: number;
   /** Speeds are given as a ratio to the first. */
   contenders: Record<string, Contender>;
+  targets?: Target[];
 }
 
-/** Runs the contenders in turn, round after round, so that a noisy moment hits them alike. */
-export async function compete(base: string, { title, count, rounds, contenders }: Contest): Promise<void> {
+/** A contender should have at least this many times the speed of a peer. */
+export type Target = [contender: string, times: number, peer: string];
+
+/**
+ * Runs the contenders in turn, round after round, so that a noisy moment hits them alike. `BENCH_ONLY` is a pattern for
+ * the names of those to run, and `BENCH_ROUNDS` replaces the number of rounds.
+ */
+export async function compete(base: string, contest: Contest): Promise<void> {
+  const { title, count, targets = [] } = contest;
+  const rounds = Number(process.env.BENCH_ROUNDS || contest.rounds);
+  ok(Number.isInteger(rounds) && rounds > 0, 'BENCH_ROUNDS must be a whole number above 0');
+  const only = new RegExp(process.env.BENCH_ONLY ?? '', 'i');
+  const contenders = Object.entries(contest.contenders).filter(([name]) => only.test(name));
   console.log(`\n${title}${rounds > 1 ? ` (median of ${rounds})` : ''}`);
-  const runs = new Map(Object.keys(contenders).map((name) => [name, [] as Finished[]]));
+  if (contenders.length === 0)
+    console.log(`  BENCH_ONLY matches none of ${Object.keys(contest.contenders).join('; ')}`);
+  const runs = new Map(contenders.map(([name]) => [name, [] as Finished[]]));
   for (let round = 0; round < rounds; round++) {
-    for (const [name, contender] of Object.entries(contenders)) {
+    for (const [name, contender] of contenders) {
       const folder = join(base, 'run');
       mkdirSync(folder);
       // Otherwise a contender's first sync would also wait for what was written or deleted before it.
@@ -29,24 +44,38 @@ export async function compete(base: string, { title, count, rounds, contenders }
       rmSync(folder, { recursive: true });
     }
   }
+  printRuns(runs, count);
+  printTargets(runs, targets);
+}
+
+function printRuns(runs: Map<string, Finished[]>, count: number): void {
   let baseline: number | undefined;
   for (const [name, finished] of runs) {
     const times = finished.map(({ seconds }) => seconds);
-    const seconds = median(times);
-    const peak = Math.max(...finished.map(({ megabytes }) => megabytes ?? 0));
+    const seconds = medianSeconds(finished);
+    const peak = Math.max(...finished.map(({ megabytes }) => megabytes));
     baseline ??= seconds;
     const cells = [
       `${seconds.toFixed(2)} s`.padStart(8),
-      rounds > 1 ? `(${Math.min(...times).toFixed(2)} to ${Math.max(...times).toFixed(2)})` : '',
+      times.length > 1 ? `(${Math.min(...times).toFixed(2)} to ${Math.max(...times).toFixed(2)})` : '',
       `${Math.round(count / seconds).toLocaleString('en')}/s`.padStart(12),
       runs.size > 1 ? `${(baseline / seconds).toFixed(2)}x`.padStart(7) : '',
-      peak > 0 ? `peak ${Math.round(peak)} MB` : '',
+      `peak ${Math.round(peak)} MB`,
     ];
-    console.log(`  ${name.padEnd(24)}${cells.join('  ')}`.trimEnd());
+    console.log(`  ${name.padEnd(32)}${cells.join('  ')}`);
   }
 }
 
-function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
+function printTargets(runs: Map<string, Finished[]>, targets: Target[]): void {
+  for (const [contender, times, peer] of targets) {
+    const [ours, theirs] = [runs.get(contender), runs.get(peer)];
+    if (!ours || !theirs) continue;
+    const ratio = medianSeconds(theirs) / medianSeconds(ours);
+    console.log(`  ${contender}: ${ratio.toFixed(2)}x ${peer} (target ${times}x${ratio < times ? ', missed' : ''})`);
+  }
+}
+
+function medianSeconds(finished: Finished[]): number {
+  const sorted = finished.map(({ seconds }) => seconds).toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1]! + sorted[sorted.length >> 1]!) / 2;
 }

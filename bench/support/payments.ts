@@ -1,12 +1,16 @@
 import { appendFileSync, writeFileSync } from 'node:fs';
 
-/** What a table must hold after a load: its rows, and sums over each of their columns. */
-export const CHECK_QUERY = `SELECT count(*), sum(id), sum(CAST(replace(booked_on, '-', '') AS INTEGER)), sum(length(account)),
-  sum(CAST(replace(amount, '.', '') AS INTEGER)), sum(quantity), sum(length(memo)) FROM payments`;
+/** Asks for a table's rows, and sums over each of their columns. `length` is the function that counts characters. */
+export function checkQuery(length = 'char_length'): string {
+  const digits = (column: string, mark: string): string =>
+    `CAST(replace(CAST(${column} AS CHAR(20)), '${mark}', '') AS INTEGER)`;
+  return `SELECT count(*), sum(id), sum(${digits('booked_on', '-')}), sum(${length}(account)),
+    sum(${digits('amount', '.')}), sum(quantity), sum(${length}(memo)) FROM payments`;
+}
 
 const WORDS = ['rent', 'invoice', 'refund', 'salary', 'fee', 'order', 'transfer', 'Gebühr'];
 
-/** Writes random payments, about 55 bytes a row. One memo in twenty needs quotes. Returns what `CHECK_QUERY` must give. */
+/** Writes random payments, about 55 bytes a row. One memo in twenty needs quotes. Returns what `checkQuery` must give. */
 export function writePayments(path: string, count: number): number[] {
   const below = (limit: number): number => Math.floor(Math.random() * limit);
   const sums = [0, 0, 0, 0, 0, 0, 0];

@@ -1,29 +1,29 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync } from 'node:fs';
-import { type AddressInfo, connect, createServer } from 'node:net';
-import { delimiter, join } from 'node:path';
+import { connect } from 'node:net';
+import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
+import { freePort } from '../../scripts/servers/free-port.ts';
+import { findProgram } from '../../scripts/servers/programs.ts';
 
 export class MissingProgram extends Error {}
 
 export interface Finished {
   seconds: number;
   stdout: string;
-  /** Peak resident memory, for a Node process. */
-  megabytes: number | undefined;
+  /** Peak resident memory. */
+  megabytes: number;
 }
 
 export function projectFile(path: string): string {
   return fileURLToPath(new URL(`../../${path}`, import.meta.url));
 }
 
-/** The path of an installed program. Its Debian package has the same name. */
-export function program(name: string): string {
-  const folders = [...(process.env.PATH ?? '').split(delimiter), '/usr/sbin'];
-  const path = folders.map((folder) => join(folder, name)).find((candidate) => existsSync(candidate));
-  if (!path) throw new MissingProgram(`it needs ${name}. On Debian: apt-get install ${name}`);
+/** The path of an installed program. */
+export function program(name: string, debianPackage = name): string {
+  const path = findProgram(name);
+  if (!path) throw new MissingProgram(`it needs ${name}. On Debian: apt-get install ${debianPackage}`);
   return path;
 }
 
@@ -33,24 +33,26 @@ export async function timeProcess(
   args: string[],
   env: Record<string, string> = {},
 ): Promise<Finished> {
+  // GNU time measures the memory, because the peak of a direct child would start at the size of this process.
+  const time = program('time');
   const startedAt = performance.now();
-  const child = spawn(command, args, { env: { ...process.env, ...env } });
+  const child = spawn(time, ['--format', '\\npeak-kb %M', command, ...args], { env: { ...process.env, ...env } });
   let stdout = '';
   let stderr = '';
   child.stdout.on('data', (data: Buffer) => (stdout += data.toString()));
   child.stderr.on('data', (data: Buffer) => (stderr += data.toString()));
   const [code] = (await once(child, 'close')) as [number | null];
-  if (code !== 0) throw new Error(`${command} ${args.join(' ')} exited with ${code}:\n${stderr}`);
-  const peak = /^peak-kb (\d+)$/m.exec(stderr)?.[1];
+  if (code !== 0) throw new Error(`${command} ${args.join(' ')} exited with ${code}:\n${stdout}${stderr}`);
+  const peak = /^peak-kb (\d+)$/m.exec(stderr)![1];
   return {
     seconds: (performance.now() - startedAt) / 1000,
     stdout,
-    megabytes: peak ? (Number(peak) * 1024) / 1e6 : undefined,
+    megabytes: (Number(peak) * 1024) / 1e6,
   };
 }
 
 export function timeNode(args: string[], env?: Record<string, string>): Promise<Finished> {
-  return timeProcess(process.execPath, ['--require', projectFile('bench/support/report-peak.cjs'), ...args], env);
+  return timeProcess(process.execPath, args, env);
 }
 
 /** Runs a flow module through the command line, with default settings and a store in the folder. */
@@ -64,6 +66,14 @@ export function timeFlow(
     [projectFile('dist/cli.js'), 'run', projectFile(module), '--store', join(folder, 'store.db'), '--json', ...flags],
     env,
   );
+}
+
+/** Runs bench/flows/load.js as `timeFlow` would, but through the library. */
+export function timeLibraryLoad(folder: string, env: Record<string, string>): Promise<Finished> {
+  return timeNode([projectFile('bench/flows/load-by-library.js')], {
+    ...env,
+    MILLRACE_STORE: join(folder, 'store.db'),
+  });
 }
 
 /** Runs a server on a free loopback port for the length of `use`. */
@@ -85,14 +95,6 @@ export async function withServer<T>(
     server.kill();
     await exited;
   }
-}
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
 }
 
 function isListening(port: number): Promise<boolean> {
