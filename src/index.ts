@@ -21,19 +21,12 @@ export type { Counts } from './core/counts.ts';
 export type { Store } from './core/store.ts';
 export type { DeadLetter } from './engine/dead-letter.ts';
 export type { Execution, Progress } from './jobs/execution.ts';
-export {
-  type ExecutionStatus,
-  listDeadLetters,
-  listExecutions,
-  listResults,
-  readResults,
-  type ReadResultsOptions,
-  type Result,
-} from './jobs/inspect.ts';
+export { type ExecutionStatus, listDeadLetters, listExecutions } from './jobs/inspect.ts';
 export { loadJob } from './jobs/load-job.ts';
+export { listResults, readResults, type ReadResultsOptions, type Result } from './jobs/read-results.ts';
 export { JobError, runJob, type RunOptions, startJob } from './jobs/run-job.ts';
 export type { Outcome, Summary, Tally } from './jobs/summary.ts';
-export { openStore, type StoreOptions } from './store/open-store.ts';
+export { openResults, openStore, type ResultsPlace, type StoreOptions } from './store/open-store.ts';
 
 // Writing channels
 export { backoffDelay } from './core/backoff.ts';

@@ -10,10 +10,11 @@ import { startJob } from '../jobs/run-job.ts';
 import { type Summary, tallyOf } from '../jobs/summary.ts';
 import { openDisplay } from './display.ts';
 import { ProcessGuard } from './process-guard.ts';
-import { storeOption } from './store-option.ts';
+import { resultsOption, storeOption } from './store-option.ts';
 
 interface RunFlags {
   store?: string;
+  results?: string;
   drain?: boolean;
   newInstance?: boolean;
   grace: string;
@@ -39,6 +40,7 @@ export function addRunCommand(program: Command): void {
     .argument('<module>', 'a .ts or .js file whose default export is job({ … })')
     .argument('[params...]', "the job's parameters, each as name=value")
     .addOption(storeOption('the module'))
+    .addOption(resultsOption())
     .option('--drain', 'end a polling job when nothing is left to read, queued or delayed')
     .option('--new-instance', 'start from the beginning, whatever earlier runs with these parameters did')
     .option('--grace <duration>', 'how long a stop waits for the work in flight', '20s')

@@ -5,7 +5,14 @@ import { openStore } from '../store/open-store.ts';
 export function storeOption(near: string): Option {
   return new Option(
     '--store <url>',
-    `sqlite:PATH or memory: (default: $MILLRACE_STORE, or .millrace/store.db beside the package.json nearest to ${near})`,
+    `sqlite:PATH, mongodb://… or memory: (default: $MILLRACE_STORE, or .millrace/store.db beside the package.json nearest to ${near})`,
+  );
+}
+
+export function resultsOption(): Option {
+  return new Option(
+    '--results <url>',
+    'a MongoDB server for results, standalone or not (default: $MILLRACE_RESULTS, or the store)',
   );
 }
 

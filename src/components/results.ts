@@ -54,5 +54,8 @@ export function results<T = unknown>(name: string, options?: ResultsOptions): St
       if (written.values.length > 0) ledger.results.push({ name, cap, values: written.values });
       return written;
     });
-  return { identity: `the results '${name}'`, component: { kind: 'results', name: WRITE, operator } };
+  return {
+    identity: `the results '${name}'`,
+    component: { kind: 'results', name: WRITE, results: { name, cap }, operator },
+  };
 }

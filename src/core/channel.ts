@@ -124,6 +124,8 @@ export interface Writer<T, Receipt = unknown> {
   readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
   /** The store has committed the receipt. A crash may leave the call out. */
   committed?(receipt: Receipt): void | Promise<void>;
+  /** What the store need keep of a receipt once `committed` has returned. By default it keeps all. */
+  shorten?(receipt: Receipt): Receipt;
   /** `complete` says that all rows have committed. After a crash it may be said again, to a new writer. */
   close(complete: boolean): void | Promise<void>;
 }

@@ -3,6 +3,7 @@ import type { OperatorFunction } from 'rxjs';
 import type { Chunk, Ledger } from './chunk.ts';
 import type { Clock } from './clock.ts';
 import type { Origin } from './origin.ts';
+import type { ResultsCollection } from './store.ts';
 
 /** One pattern between a source and a sink. */
 export interface Component<In = unknown, Out = unknown> {
@@ -15,6 +16,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly holds?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
+  /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
+  readonly results?: ResultsCollection;
   /** Called for each attempt at the lane, so all that the operator remembers starts afresh from committed state. */
   operator(context: StageContext): OperatorFunction<Chunk<In>, Chunk<Out>>;
   gauge?(): QueueGauge;

@@ -25,6 +25,9 @@ export class OutageError extends MillraceError {
   readonly kind = 'outage';
 }
 
+/** An outage that another process causes, by keeping the store locked. */
+export class LockedError extends OutageError {}
+
 export class FatalError extends MillraceError {
   override name = 'FatalError';
   readonly kind = 'fatal';
@@ -38,6 +41,10 @@ export class RefusedError extends MillraceError {
 export class RunningElsewhereError extends MillraceError {
   override name = 'RunningElsewhereError';
   readonly kind = 'elsewhere';
+}
+
+export function takenOver(): RunningElsewhereError {
+  return new RunningElsewhereError('another process has taken this job over');
 }
 
 export class InterruptedError extends MillraceError {

@@ -1,3 +1,5 @@
+import type { Sink } from './channel.ts';
+
 /** Millrace's own durable state. Patterns keep theirs in the keyspace, so none needs a method here. */
 export interface Store {
   /** Where it is, with no secret in it. */
@@ -42,6 +44,7 @@ export interface Lanes {
 export interface Commit {
   /** Values by key. `undefined` deletes. */
   changes: Iterable<readonly [key: string, value: string | undefined]>;
+  /** Only for results that have no `sink`. */
   results?: readonly ResultsAppend[];
 }
 
@@ -62,14 +65,28 @@ export interface Entry {
   value: string;
 }
 
-export interface ResultsAppend {
+export interface ResultsCollection {
   name: string;
   /** The oldest results go until both limits hold. */
   cap: { max: number; maxBytes: number };
+}
+
+export interface ResultsAppend extends ResultsCollection {
   values: string[];
 }
 
+export interface StoredResult {
+  sequence: number;
+  value: unknown;
+}
+
 export interface Results {
+  /** Where they are, with no secret in it. */
+  readonly location: string;
+  /** The collections that jobs have written to, empty ones included. */
+  names(): AsyncGenerator<string>;
   /** The oldest results numbered above `after`, bounded as `scan` is. Numbers start at 1 and leave no gap. */
-  read(name: string, after: number, limit: number): Promise<{ sequence: number; value: string }[]>;
+  read(name: string, after: number, limit: number): Promise<StoredResult[]>;
+  /** Set if they can't be written in the store's transaction, and so are written as any outside sink is. */
+  readonly sink?: (collection: ResultsCollection) => Sink<unknown>;
 }

@@ -52,7 +52,7 @@ export class Delivery {
       lane: run.markerName,
       family: `${run.subject}/`,
       token: fence.token,
-      afterTakeover: run.afterTakeover,
+      afterTakeover: run.owner.wasTakenOver,
       receipt,
       columns,
       polling,
@@ -85,10 +85,11 @@ export class Delivery {
 
     const sequence = this.#sequence + 1;
     const hasMarker = this.#writer.marker !== undefined;
-    const record = (receipt?: unknown): Change[] => [
-      ...changes,
-      [keys.delivery(instance), encode({ sequence, receipt } satisfies Delivered)],
+    const delivered = (receipt: unknown): Change => [
+      keys.delivery(instance),
+      encode({ sequence, receipt } satisfies Delivered),
     ];
+    const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
     if (hasMarker) await this.#store([[keys.prepared(instance), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
@@ -96,6 +97,7 @@ export class Delivery {
     if (hasMarker && !this.#writer.committed && mayPutOff) return;
     await this.#store([]);
     await this.#writer.committed?.(receipt);
+    if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt))];
   }
 
   get hasPutOff(): boolean {

@@ -9,7 +9,6 @@ import { Delivery } from './delivery.ts';
 import { FailurePolicy } from './failure-policy.ts';
 import { runLane } from './lane.ts';
 import { Lease } from './lease.ts';
-import { Outages } from './outages.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
 import { refuseHeldMessages, type Shape, shapeOf } from './shape.ts';
 
@@ -22,14 +21,8 @@ export class FlowRun {
 
   /** `onFailure` hears of the first failure at once, while other lanes may still be finishing their work. */
   constructor(settings: RunSettings, onFailure: (error: unknown) => void) {
-    const { plan, drain, outageLimit, clock, log } = settings;
     this.#onFailure = onFailure;
-    this.#run = {
-      ...settings,
-      policy: new FailurePolicy(plan),
-      outages: new Outages(plan.input.polling && !drain ? Infinity : outageLimit, clock, log),
-      checkpoints: new Map(),
-    };
+    this.#run = { ...settings, policy: new FailurePolicy(settings.plan), checkpoints: new Map() };
   }
 
   get checkpoints(): { atStart: Checkpoint[]; now: Checkpoint[] } {
@@ -40,14 +33,10 @@ export class FlowRun {
     return this.#run.plan.lanes.flatMap(({ stages }) => stages.flatMap(({ component }) => component.gauge?.() ?? []));
   }
 
-  get waitingFor(): string | undefined {
-    return this.#run.outages.reason;
-  }
-
   /** Resolves with how the input ended, or with undefined if a lane stopped or failed before that. */
   async run(): Promise<Ending | undefined> {
     try {
-      await this.#adoptState();
+      await this.#run.outages.outlast(() => this.#adoptState(), this.#run.stopping);
       const endings = await Promise.all(
         this.#run.plan.lanes.map((lane) =>
           runLane(this.#run, lane, this.#leases.get(lane.name)!).catch((error: unknown) => {
@@ -58,17 +47,19 @@ export class FlowRun {
       );
       return endings.at(-1);
     } finally {
-      for (const lease of this.#leases.values()) await lease.release();
+      await Promise.all([...this.#leases.values()].map((lease) => lease.release()));
     }
   }
 
   /** Fences every lane that the instance has had, and checks that its state fits the flow as it is now. */
   async #adoptState(): Promise<void> {
-    const { plan, store, instance, subject, policy, checkpoints } = this.#run;
+    const { plan, store, instance, subject, owner, policy, checkpoints } = this.#run;
     const shape = shapeOf(plan);
     const stored = await getValue<Shape>(store.state, keys.shape(instance));
     for (const lane of new Set([...shape.lanes, ...(stored?.lanes ?? [])])) {
-      this.#leases.set(lane, await Lease.seize(store.lanes, `${subject}/${lane}`, { onLost: this.#onFailure }));
+      if (!this.#leases.has(lane))
+        this.#leases.set(lane, new Lease(store.lanes, `${subject}/${lane}`, this.#onFailure));
+      await this.#leases.get(lane)!.seize(owner);
     }
     if (!isDeepStrictEqual(stored, shape)) await this.#changeShape(stored, shape);
 

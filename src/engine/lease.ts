@@ -1,5 +1,6 @@
+import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../core/clock.ts';
-import { RunningElsewhereError } from '../core/errors.ts';
+import { RunningElsewhereError, takenOver } from '../core/errors.ts';
 import type { Fence, Holding, Lanes } from '../core/store.ts';
 import { type Holder, isAlive, thisProcess } from './holder.ts';
 
@@ -7,88 +8,106 @@ export const LEASE_TIME = 15_000;
 const RENEW_EVERY = 3000;
 const LOOK_EVERY = 100;
 
-export interface LeaseHooks {
-  /** Another process has taken the lease. */
-  onLost: (error: RunningElsewhereError) => void;
-}
+/** By name, the holders in this process that have ended, but could not tell the store. */
+const unreleased = new Map<string, string>();
 
-/** A lease that renews itself. It is lost only when another takes it, so a blocked event loop alone doesn't end it. */
+/**
+ * A lease that renews itself. It is lost only when another takes it, so a blocked event loop alone doesn't end it.
+ * After an outage each way of taking it may be called again.
+ */
 export class Lease implements Fence {
   readonly name: string;
-  /** Whether it was taken from a process that had stalled, and may be alive. */
-  readonly wasTakenOver: boolean;
   readonly #lanes: Lanes;
-  readonly #timer: NodeJS.Timeout;
-  #token: number;
+  readonly #onLost: (error: RunningElsewhereError) => void;
+  /** Unique, so that a token whose reply was lost is still known to be this lease's. */
+  readonly #holder = JSON.stringify({ ...thisProcess(), lease: randomUUID() });
+  #timer: NodeJS.Timeout | undefined;
+  #token: number | undefined;
+  #wasTakenOver = false;
+  #isReleased = false;
 
-  private constructor(
-    lanes: Lanes,
-    name: string,
-    token: number,
-    { onLost }: LeaseHooks,
-    wasTakenOver: boolean = false,
-  ) {
-    this.wasTakenOver = wasTakenOver;
-    this.#lanes = lanes;
+  constructor(lanes: Lanes, name: string, onLost: (error: RunningElsewhereError) => void) {
     this.name = name;
-    this.#token = token;
-    // A lease must not keep alive a process whose flow can never go on.
-    this.#timer = setInterval(() => void this.#renew(onLost), RENEW_EVERY).unref();
+    this.#lanes = lanes;
+    this.#onLost = onLost;
   }
 
-  /** Takes a lease whose holder is gone. One that can't be asked is watched, until it renews or its time runs out. */
-  static async take(
-    lanes: Lanes,
-    name: string,
-    hooks: LeaseHooks & { onWait(holder: string): void; signal: AbortSignal },
-  ): Promise<Lease> {
+  get token(): number {
+    return this.#token ?? 0;
+  }
+
+  /** Whether it was taken from a process that had stalled, and may be alive. */
+  get wasTakenOver(): boolean {
+    return this.#wasTakenOver;
+  }
+
+  /** Takes it if its holder is gone. One that can't be asked is watched, until it renews or its time runs out. */
+  async take(onWait: (holder: string) => void, signal: AbortSignal): Promise<void> {
     let watched: Holding | undefined;
     for (;;) {
-      const holding = await lanes.holding(name);
-      const alive = holding && isHolderAlive(holding);
+      const holding = await this.#lanes.holding(this.name);
+      const isOurs = holding && [this.#holder, unreleased.get(this.name)].includes(holding.holder);
+      const alive = holding && !isOurs && isHolderAlive(holding);
       if (!holding || alive === false) {
-        const token = await acquire(lanes, name, holding?.token);
-        if (token !== undefined)
-          return new Lease(lanes, name, token, hooks, holding && isAlive(holderOf(holding)) !== false);
+        if (holding && !isOurs) this.#wasTakenOver = isAlive(holderOf(holding)) !== false;
+        if (await this.#acquire(holding)) return;
       } else if (alive || (watched && watched.expiresAt !== holding.expiresAt)) {
         throw new RunningElsewhereError(`it is already running, in ${describeHolder(holding)}`);
       } else {
-        if (!watched) hooks.onWait(describeHolder(holding));
+        if (!watched) onWait(describeHolder(holding));
         watched = holding;
-        await sleep(systemClock, LOOK_EVERY, hooks.signal);
+        await sleep(systemClock, LOOK_EVERY, signal);
       }
     }
   }
 
-  /** Takes a lease from whoever has it. Only the owner of the execution may do so, for the execution's lanes. */
-  static async seize(lanes: Lanes, name: string, hooks: LeaseHooks): Promise<Lease> {
-    const token = await acquire(lanes, name, (await lanes.holding(name))?.token);
-    if (token === undefined) throw takenOver();
-    return new Lease(lanes, name, token, hooks);
-  }
-
-  get token(): number {
-    return this.#token;
+  /** Takes a lane's lease from whoever has it, provided that `owner`, the lease of the execution, is still held. */
+  async seize(owner: Lease): Promise<void> {
+    for (;;) {
+      const holding = await this.#lanes.holding(this.name);
+      await owner.#ownHolding();
+      if (await this.#acquire(holding)) return;
+    }
   }
 
   /** Takes a new token, so that nothing which was started under the old one can still commit. */
   async retake(): Promise<void> {
-    const token = await acquire(this.#lanes, this.name, this.#token);
-    if (token === undefined) throw takenOver();
-    this.#token = token;
+    while (!(await this.#acquire(await this.#ownHolding())));
   }
 
   async release(): Promise<void> {
+    this.#isReleased = true;
     clearInterval(this.#timer);
+    if (this.#token === undefined) return;
     // A lease that can't be released expires.
-    await this.#lanes.release(this).catch(() => {});
+    await this.#lanes.release(this).catch(() => unreleased.set(this.name, this.#holder));
   }
 
-  async #renew(onLost: LeaseHooks['onLost']): Promise<void> {
-    const { name, token } = this;
-    // A store that is down is reported by the commits that need it.
-    const kept = await this.#lanes.renew({ name, token }, LEASE_TIME).catch(() => true);
-    if (!kept && token === this.#token) onLost(takenOver());
+  async #acquire(replacing: Holding | undefined): Promise<boolean> {
+    const token = await this.#lanes.acquire(this.name, this.#holder, LEASE_TIME, replacing?.token);
+    if (token === undefined) return false;
+    this.#token = token;
+    unreleased.delete(this.name);
+    // A lease must not keep alive a process whose flow can never go on.
+    this.#timer ??= setInterval(() => void this.#renew(), RENEW_EVERY).unref();
+    return true;
+  }
+
+  async #ownHolding(): Promise<Holding> {
+    const holding = await this.#lanes.holding(this.name);
+    if (holding?.holder !== this.#holder) throw takenOver();
+    return holding;
+  }
+
+  async #renew(): Promise<void> {
+    try {
+      if (await this.#lanes.renew({ name: this.name, token: this.token }, LEASE_TIME)) return;
+      // The newer token may be this lease's own.
+      await this.#ownHolding();
+    } catch (error) {
+      // A store that is down is reported by the commits that need it.
+      if (error instanceof RunningElsewhereError && !this.#isReleased) this.#onLost(error);
+    }
   }
 }
 
@@ -104,12 +123,4 @@ function holderOf({ holder }: Holding): Holder {
 function describeHolder(holding: Holding): string {
   const { pid, host } = holderOf(holding);
   return `process ${pid} on ${host}`;
-}
-
-function acquire(lanes: Lanes, name: string, replacing: number | undefined): Promise<number | undefined> {
-  return lanes.acquire(name, JSON.stringify(thisProcess()), LEASE_TIME, replacing);
-}
-
-function takenOver(): RunningElsewhereError {
-  return new RunningElsewhereError('another process has taken this job over');
 }

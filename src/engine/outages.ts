@@ -1,23 +1,26 @@
-import type { Logger } from 'pino';
 import { backoffDelay } from '../core/backoff.ts';
 import { type Clock, sleep } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
-import { FatalError, messageOf } from '../core/errors.ts';
+import { FatalError, kindOf, messageOf } from '../core/errors.ts';
 
 const BACKOFF = { initial: 250, max: 10_000 };
 
 /** Many calls wait out the same outage, and one line in this time says enough. */
 const REPORT_EVERY = 5000;
 
+export interface OutageLog {
+  warn(fields: { downFor: number }, message: string): void;
+}
+
 /** Where a flow waits for what is down, and says so. */
 export class Outages {
   readonly #limit: number;
   readonly #clock: Clock;
-  readonly #log: Logger;
+  readonly #log: OutageLog;
   readonly #waits = new Set<{ reason: string }>();
   #reportedAt = -Infinity;
 
-  constructor(limit: number, clock: Clock, log: Logger) {
+  constructor(limit: number, clock: Clock, log: OutageLog) {
     this.#limit = limit;
     this.#clock = clock;
     this.#log = log;
@@ -26,6 +29,19 @@ export class Outages {
   /** What the flow is waiting for, if anything. */
   get reason(): string | undefined {
     return this.#waits.values().next().value?.reason;
+  }
+
+  /** Repeats `work` until no outage fails it. It may have taken effect although it failed. */
+  async outlast<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
+    let since: number | undefined;
+    for (let tries = 1; ; tries++) {
+      try {
+        return await work();
+      } catch (error) {
+        if (kindOf(error) !== 'outage') throw error;
+        await this.waitOut(error, (since ??= this.#clock.now()), tries, signal);
+      }
+    }
   }
 
   /** Waits before the next try, or throws if the outage that began at `since` has lasted too long. */

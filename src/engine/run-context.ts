@@ -4,6 +4,7 @@ import type { FlowPlan } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import type { FailurePolicy } from './failure-policy.ts';
+import type { Lease } from './lease.ts';
 import type { Outages } from './outages.ts';
 
 /** What a flow needs to know of the execution that runs it. */
@@ -16,10 +17,10 @@ export interface RunSettings {
   readonly instance: string;
   /** Names the sink's marker. */
   readonly markerName: string;
-  readonly afterTakeover: boolean;
+  /** The execution's lease, on the subject. */
+  readonly owner: Lease;
   readonly drain: boolean;
-  /** How long a run that should end waits out one outage. */
-  readonly outageLimit: number;
+  readonly outages: Outages;
   readonly log: Logger;
   readonly clock: Clock;
   /** Stop reading, and commit what is in flight. */
@@ -31,7 +32,6 @@ export interface RunSettings {
 /** What the lanes of one running flow share. */
 export interface RunContext extends RunSettings {
   readonly policy: FailurePolicy;
-  readonly outages: Outages;
   /** The latest of each lane. */
   readonly checkpoints: Map<string, Checkpoint>;
 }

@@ -2,21 +2,24 @@ import type { Logger } from 'pino';
 import { abortable, type Clock, systemClock } from '../core/clock.ts';
 import type { QueueGauge } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
-import { FatalError, kindOf, messageOf, RunningElsewhereError } from '../core/errors.ts';
+import { FatalError, kindOf, LockedError, RunningElsewhereError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
-import type { FlowPlan } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
 import { sourceMarkOf } from '../engine/checkpoint.ts';
+import type { Change } from '../engine/delivery.ts';
 import { BadRecordError } from '../engine/failure-policy.ts';
 import { FlowRun } from '../engine/flow-run.ts';
 import { Lease } from '../engine/lease.ts';
+import { Outages } from '../engine/outages.ts';
+import type { RunSettings } from '../engine/run-context.ts';
 import { executionChange, type ExecutionRecord, interruptionChanges, newExecutionId } from './execution-record.ts';
 import { chooseInstance, type Instance, instanceChanges } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
 import { displayParams, type GivenParams, subjectOf, validateParams } from './params.ts';
+import { routeResults } from './route-results.ts';
 import { Stopper } from './stopper.ts';
 import { type Outcome, type Summary, type Tally, tallyOf } from './summary.ts';
 
@@ -43,8 +46,11 @@ export interface Progress extends Tally {
   waitingFor: string | undefined;
 }
 
-/** Opens the store for the length of `use`. */
-export type WithStore = (use: (store: Store) => Promise<void>) => Promise<void>;
+/** The execution closes the store that it gets. */
+export type OpenStore = () => Promise<Store>;
+
+/** What an execution has once it owns its job. */
+type Ownership = Pick<RunSettings, 'plan' | 'store' | 'outages' | 'owner'>;
 
 const graceOption = option.withDefault(option.duration, '20s');
 
@@ -60,16 +66,17 @@ export class Execution {
   readonly #startedAt = new Date();
   #instance: Instance | undefined;
   #record: ExecutionRecord | undefined;
+  #outages: Outages | undefined;
   #flow: FlowRun | undefined;
   #outcome: Outcome = 'stopped';
   #error: ErrorReport | undefined;
 
-  constructor(job: Job, options: ExecutionOptions, withStore: WithStore) {
+  constructor(job: Job, options: ExecutionOptions, openStore: OpenStore) {
     this.#job = job;
     this.#options = options;
     this.#grace = graceOption(options.grace, 'grace');
     this.#log = (options.log ?? createLogger()).child({ job: job.name });
-    this.finished = this.#launch(withStore);
+    this.finished = this.#launch(openStore);
   }
 
   /** Stops reading, and commits what is in flight within the grace period. */
@@ -90,16 +97,26 @@ export class Execution {
       fraction: sourceMarkOf(now)?.fraction,
       fractionAtStart: sourceMarkOf(atStart)?.fraction ?? 0,
       queues: this.#flow?.queues ?? [],
-      waitingFor: this.#flow?.waitingFor,
+      waitingFor: this.#outages?.reason,
     };
   }
 
-  async #launch(withStore: WithStore): Promise<Summary> {
+  async #launch(openStore: OpenStore): Promise<Summary> {
     try {
       const params = await validateParams(this.#job, this.#options.params ?? {});
       const plan = this.#job.plan(params);
       const subject = subjectOf(this.#job, params);
-      await withStore((store) => this.#runAsOwner(store, plan, subject));
+      const { drain, clock = systemClock } = this.#options;
+      const limit = plan.input.polling && !drain ? Infinity : this.#job.outageLimit;
+      const outages = (this.#outages = new Outages(limit, clock, this.#log));
+      const store = await outages.outlast(openStore, this.#stopper.stopping);
+      const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
+      try {
+        await this.#runAsOwner({ plan: routeResults(plan, store.results), store, outages, owner });
+      } finally {
+        await owner.release();
+        await store.close();
+      }
     } catch (error) {
       this.#fail(error);
     }
@@ -117,37 +134,33 @@ export class Execution {
     };
   }
 
-  async #runAsOwner(store: Store, plan: FlowPlan, subject: string): Promise<void> {
+  async #runAsOwner(ownership: Ownership): Promise<void> {
+    const { plan, store, outages, owner } = ownership;
     const { stopping, signal } = this.#stopper;
-    const lease = await Lease.take(store.lanes, subject, {
-      signal: stopping,
-      onWait: (holder) => this.#log.info(`waiting to see whether ${holder} is still running the job`),
-      onLost: (error) => this.#fail(error),
-    }).catch((error: unknown) => {
-      // A stalled owner that holds SQLite's write lock can't be taken over.
-      throw kindOf(error) === 'outage' ? new RunningElsewhereError(messageOf(error)) : error;
-    });
-    try {
-      const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, signal };
-      const newInstance = this.#options.newInstance ?? false;
-      const latest = await getValue<Instance>(store.state, keys.instance(subject));
-      const launch = { job: this.#job, plan, subject, store, newInstance, channelContext };
-      this.#instance = await abortable(chooseInstance(launch, latest), stopping);
-      if (this.#instance.completed) this.#outcome = 'completed';
-      else await this.#execute(store, plan, lease, this.#instance, latest);
-    } finally {
-      await lease.release();
-    }
+    const onWait = (holder: string): void =>
+      this.#log.info(`waiting to see whether ${holder} is still running the job`);
+    const take = (): Promise<void> =>
+      owner.take(onWait, stopping).catch((error: unknown) => {
+        // A stalled owner that holds SQLite's write lock can't be taken over.
+        throw error instanceof LockedError ? new RunningElsewhereError(error.message) : error;
+      });
+    await outages.outlast(take, stopping);
+
+    const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, signal };
+    const newInstance = this.#options.newInstance ?? false;
+    const launch = { job: this.#job, plan, subject: owner.name, store, newInstance, channelContext };
+    const latest = await outages.outlast(() => getValue<Instance>(store.state, keys.instance(owner.name)), stopping);
+    this.#instance = await outages.outlast(() => abortable(chooseInstance(launch, latest), stopping), stopping);
+    if (this.#instance.completed) this.#outcome = 'completed';
+    else await this.#execute(ownership, this.#instance, latest);
   }
 
-  async #execute(
-    store: Store,
-    plan: FlowPlan,
-    lease: Lease,
-    chosen: Instance,
-    latest: Instance | undefined,
-  ): Promise<void> {
-    const { name: job, outageLimit } = this.#job;
+  async #execute(ownership: Ownership, chosen: Instance, latest: Instance | undefined): Promise<void> {
+    const { plan, store, outages, owner } = ownership;
+    const { stopping, signal } = this.#stopper;
+    const commit = (changes: Change[], until: AbortSignal): Promise<void> =>
+      outages.outlast(() => store.lanes.commit(owner, { changes }), until);
+    const { name: job } = this.#job;
     const { subject, id, markerName, lastExecution } = chosen;
     const { drain = false, clock = systemClock, params = {} } = this.#options;
     const record: ExecutionRecord = {
@@ -160,24 +173,18 @@ export class Execution {
       startedAt: this.#startedAt,
     };
     const instance = { ...chosen, lastExecution: record.id };
-    const interrupted = await interruptionChanges(store.state, latest?.lastExecution);
-    await store.lanes.commit(lease, {
-      changes: [...interrupted, ...instanceChanges(instance), executionChange(record)],
-    });
+    const interrupted = await outages.outlast(() => interruptionChanges(store.state, latest?.lastExecution), stopping);
+    await commit([...interrupted, ...instanceChanges(instance), executionChange(record)], stopping);
     this.#record = record;
     this.#log.info({ instance: id, execution: record.id }, lastExecution ? 'resuming' : 'starting');
 
-    const { stopping, signal } = this.#stopper;
     const settings = {
-      plan,
-      store,
+      ...ownership,
       job,
       subject,
       instance: id,
       markerName,
-      afterTakeover: lease.wasTakenOver,
       drain,
-      outageLimit,
       log: this.#log,
       clock,
       stopping,
@@ -204,9 +211,13 @@ export class Execution {
     };
     // A new instance that was refused before it wrote anything must not cost the job the one that it had.
     const isStillborn = latest && latest.id !== id && this.#outcome === 'refused' && ended.totals.written === 0;
-    await store.lanes.commit(lease, {
-      changes: [...instanceChanges(isStillborn ? latest : instance), executionChange(ended)],
-    });
+    await commit([...instanceChanges(isStillborn ? latest : instance), executionChange(ended)], signal).catch(
+      (error: unknown) => {
+        // The instance is complete only once the store says so.
+        if (this.#outcome === 'completed') this.#outcome = 'stopped';
+        throw error;
+      },
+    );
   }
 
   #failOnDeadLetters(skipLimit: number): void {

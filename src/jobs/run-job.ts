@@ -1,6 +1,6 @@
 import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
-import { openStore } from '../store/open-store.ts';
+import { openStore, withResultsAt } from '../store/open-store.ts';
 import { Execution, type ExecutionOptions } from './execution.ts';
 import { isJob, type Job } from './job.ts';
 import type { Summary } from './summary.ts';
@@ -8,6 +8,8 @@ import type { Summary } from './summary.ts';
 export interface RunOptions extends ExecutionOptions {
   /** An open store, which stays open, or the URL of one. Default: see `openStore`. */
   store?: Store | string | undefined;
+  /** The URL of a MongoDB server for results. Default: where the store keeps them; see `openStore`. */
+  results?: string | undefined;
   /** The folder from which to look for the default store. */
   near?: string;
 }
@@ -30,6 +32,7 @@ const flag = option.optional(option.boolean);
 const runOptions = option.object({
   params: option.optional(option.recordOf(anything)),
   store: anything,
+  results: option.optional(option.text),
   near: anything,
   drain: flag,
   newInstance: flag,
@@ -41,11 +44,10 @@ const runOptions = option.object({
 /** Launches a job, and returns a handle with which to watch it, stop it and await its summary. */
 export function startJob(job: Job, options: RunOptions = {}): Execution {
   runOptions(options, 'startJob()');
-  const { store: given, near = '.' } = options;
-  return new Execution(jobOption(job, 'the job to run'), options, async (use) => {
-    if (typeof given === 'object') return use(given);
-    const store = await openStore(given, { near });
-    return use(store).finally(() => store.close());
+  const { store: given, results, near = '.' } = options;
+  return new Execution(jobOption(job, 'the job to run'), options, async () => {
+    if (typeof given !== 'object') return openStore(given, { near, results });
+    return withResultsAt({ ...given, close: async () => {} }, results);
   });
 }
 

@@ -6,6 +6,7 @@ export const CODES = {
   unauthorized: 13,
   namespaceNotFound: 26,
   namespaceExists: 48,
+  maxTimeExpired: 50,
   writeConflict: 112,
   duplicateKey: 11000,
 } as const;

@@ -8,7 +8,7 @@ import { root } from './folder.ts';
 export function launch(args: string[], { cwd = root, env = {} } = {}) {
   const child = spawn(process.execPath, [join(root, 'dist/cli.js'), ...args], {
     cwd,
-    env: { ...process.env, MILLRACE_LOG_LEVEL: 'info', MILLRACE_STORE: '', ...env },
+    env: { ...process.env, MILLRACE_LOG_LEVEL: 'info', MILLRACE_STORE: '', MILLRACE_RESULTS: '', ...env },
   });
   onTestFinished(() => void child.kill('SIGKILL'));
   const output = { stdout: '', stderr: '' };

@@ -72,8 +72,8 @@ export function listSink<T>({
   return { ...sink, rows, commits };
 }
 
-export async function testStore(url = 'memory:') {
-  const store = await openStore(url);
+export async function testStore(url = 'memory:', options = {}) {
+  const store = await openStore(url, options);
   onTestFinished(() => store.close());
   return store;
 }

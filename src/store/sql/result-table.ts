@@ -1,6 +1,7 @@
 import type { Database, Statement } from 'better-sqlite3';
-import type { ResultsAppend } from '../../core/store.ts';
-import { boundedRows } from './bounded-rows.ts';
+import { decode } from '../../core/codec.ts';
+import type { ResultsAppend, StoredResult } from '../../core/store.ts';
+import { boundedRows } from '../bounded-rows.ts';
 
 interface Result {
   sequence: number;
@@ -39,7 +40,10 @@ export class ResultTable {
     this.#trim.run({ name, sequence: sequence - cap.max, bytes: bytes - cap.maxBytes });
   }
 
-  read(name: string, after: number, limit: number): Result[] {
-    return boundedRows(this.#read.iterate(name, after, limit));
+  read(name: string, after: number, limit: number): StoredResult[] {
+    return boundedRows(this.#read.iterate(name, after, limit)).map(({ sequence, value }) => ({
+      sequence,
+      value: decode(value),
+    }));
   }
 }

@@ -1,8 +1,5 @@
 import type { Database } from 'better-sqlite3';
-import { RefusedError } from '../../core/errors.ts';
-
-/** Covers these tables, the layout of the keyspace and the values in it. */
-const FORMAT_VERSION = 1;
+import { checkFormat, FORMAT_VERSION } from '../format.ts';
 
 const TABLES = `
   CREATE TABLE millrace_format (version INTEGER NOT NULL);
@@ -24,10 +21,5 @@ export function prepareSchema(db: Database): void {
     db.pragma('journal_mode = WAL');
     db.transaction(() => isNew() && db.exec(TABLES)).immediate();
   }
-  const version = db.prepare<[], number>('SELECT version FROM millrace_format').pluck().get();
-  if (version !== FORMAT_VERSION) {
-    throw new RefusedError(
-      `the store ${db.name} has format version ${version}, but this Millrace reads only up to version ${FORMAT_VERSION}. Upgrade Millrace`,
-    );
-  }
+  checkFormat(db.prepare('SELECT version FROM millrace_format').pluck().get(), `the store ${db.name}`);
 }

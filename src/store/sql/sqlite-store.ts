@@ -6,11 +6,14 @@ import {
   FatalError,
   messageOf,
   MillraceError,
-  OutageError,
+  LockedError,
   RefusedError,
   RunningElsewhereError,
+  takenOver,
 } from '../../core/errors.ts';
-import type { Commit, Fence, Store } from '../../core/store.ts';
+import { keys, scanValues } from '../../core/keyspace.ts';
+import type { Commit, Fence, State, Store } from '../../core/store.ts';
+import { noStoreAt } from '../format.ts';
 import { LaneTable } from './lane-table.ts';
 import { ResultTable } from './result-table.ts';
 import { prepareSchema } from './schema.ts';
@@ -29,7 +32,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const results = new ResultTable(db);
 
   const commit = db.transaction((fence: Fence, { changes, results: appends = [] }: Commit) => {
-    if (!lanes.isHeld(fence)) throw new RunningElsewhereError('another process has taken this job over');
+    if (!lanes.isHeld(fence)) throw takenOver();
     state.apply(changes);
     for (const append of appends) results.append(append);
   });
@@ -46,6 +49,10 @@ export function openSqliteStore(path: string, create: boolean): Store {
     };
   }
 
+  const keyspace: State = {
+    get: guarded((wanted) => state.get(wanted)),
+    scan: guarded((range, limit) => state.scan(range, limit)),
+  };
   return {
     location,
     durable: path !== IN_MEMORY,
@@ -57,11 +64,10 @@ export function openSqliteStore(path: string, create: boolean): Store {
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
       commit: guarded((fence, changes) => commit.immediate(fence, changes)),
     },
-    state: {
-      get: guarded((keys) => state.get(keys)),
-      scan: guarded((range, limit) => state.scan(range, limit)),
-    },
+    state: keyspace,
     results: {
+      location,
+      names: () => scanValues(keyspace, keys.resultNames),
       read: guarded((name, after, limit) => results.read(name, after, limit)),
     },
     close: guarded(() => void db.close()),
@@ -69,11 +75,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
 }
 
 function connect(path: string, create: boolean): Database.Database {
-  if (!create && path !== IN_MEMORY && !existsSync(path)) {
-    throw new RefusedError(
-      `there is no store at ${path}. Run a job first, or name its store with --store or MILLRACE_STORE`,
-    );
-  }
+  if (!create && path !== IN_MEMORY && !existsSync(path)) throw noStoreAt(path);
   let db: Database.Database | undefined;
   try {
     if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true });
@@ -96,6 +98,6 @@ function isBusy(error: unknown): boolean {
 
 function classify(error: unknown, location: string): unknown {
   if (error instanceof MillraceError) return error;
-  if (isBusy(error)) return new OutageError(`another process keeps the store ${location} locked`);
+  if (isBusy(error)) return new LockedError(`another process keeps the store ${location} locked`);
   return new FatalError(`the store ${location} failed: ${messageOf(error)}`, { cause: error });
 }

@@ -1,6 +1,6 @@
 import type { Database, Statement } from 'better-sqlite3';
 import type { Commit, Entry, KeyRange } from '../../core/store.ts';
-import { boundedRows } from './bounded-rows.ts';
+import { boundedRows } from '../bounded-rows.ts';
 
 export class StateTable {
   readonly #get: Statement<[string], string>;

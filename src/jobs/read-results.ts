@@ -1,0 +1,63 @@
+import { sleep, systemClock } from '../core/clock.ts';
+import { option } from '../core/options.ts';
+import type { Store } from '../core/store.ts';
+import { Outages } from '../engine/outages.ts';
+
+export interface Result<T = unknown> {
+  /** Counts all results that the collection has ever had, from 1. */
+  sequence: number;
+  value: T;
+  /** How many results the cap removed between the last one that was read and this one. */
+  missed: number;
+}
+
+export interface ReadResultsOptions {
+  /** Starts after the result with this number. By default it starts at the oldest that is kept. */
+  after?: number;
+  /** Waits for new results, also through outages, until `signal` fires. */
+  follow?: boolean;
+  signal?: AbortSignal;
+  /** Told every few seconds what a follower is waiting out. */
+  onOutage?: (message: string) => void;
+}
+
+const FOLLOW_EVERY = 50;
+
+/** The names of the collections that jobs have written to, empty ones included. */
+export function listResults({ results }: Pick<Store, 'results'>): AsyncGenerator<string> {
+  return results.names();
+}
+
+/** Results, oldest first. */
+export async function* readResults<T = unknown>(
+  { results }: Pick<Store, 'results'>,
+  name: string,
+  options: ReadResultsOptions = {},
+): AsyncGenerator<Result<T>> {
+  const { after, follow = false, signal } = options;
+  option.name(name, 'the name of the results');
+  let last = after;
+  while (!signal?.aborted) {
+    const from = last ?? 0;
+    // The signal ends the loop, and is no error.
+    const page = await asFollower(() => results.read(name, from, 1000), options).catch((error: unknown) => {
+      if (signal?.aborted) return [];
+      throw error;
+    });
+    for (const { sequence, value } of page) {
+      yield { sequence, value: value as T, missed: last === undefined ? 0 : sequence - last - 1 };
+      last = sequence;
+    }
+    if (page.length > 0) continue;
+    if (!follow) return;
+    last ??= 0;
+    await sleep(systemClock, FOLLOW_EVERY, signal).catch(() => {});
+  }
+}
+
+/** Does `work` once, or with `follow` until no outage fails it. */
+export function asFollower<T>(work: () => Promise<T>, { follow, signal, onOutage }: ReadResultsOptions): Promise<T> {
+  if (!follow) return work();
+  const outages = new Outages(Infinity, systemClock, { warn: (_fields, message) => onOutage?.(message) });
+  return outages.outlast(work, signal ?? new AbortController().signal);
+}

@@ -1,0 +1,76 @@
+import { takenOver } from '../../core/errors.ts';
+import type { Store } from '../../core/store.ts';
+import type { MongoAddress } from '../../mongo/address.ts';
+import { MongoConnection } from '../../mongo/connection.ts';
+import { transact } from '../../mongo/transaction.ts';
+import { checkFormat, FORMAT_VERSION, noStoreAt } from '../format.ts';
+import { CausalSessions } from './causal-sessions.ts';
+import { Fences } from './fences.ts';
+import { Leases } from './leases.ts';
+import { mongoResults } from './results/mongo-results.ts';
+import { StateCollection } from './state-collection.ts';
+
+export async function openMongoStore(address: MongoAddress, create: boolean): Promise<Store> {
+  const connection = new MongoConnection(address);
+  const { db, location } = connection;
+  const sessions = new CausalSessions(connection);
+  const leases = new Leases(db, sessions);
+  const fences = new Fences(db, sessions);
+  const state = new StateCollection(db, sessions);
+  try {
+    await prepare(connection, state, create);
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+
+  return {
+    location,
+    durable: true,
+    lanes: {
+      holding: (name) => leases.holding(name),
+      async acquire(name, holder, ttl, replacing) {
+        const token = await leases.acquire(name, holder, ttl, replacing);
+        return token !== undefined && (await fences.raise({ name, token })) ? token : undefined;
+      },
+      renew: (fence, ttl) => leases.renew(fence, ttl),
+      release: (fence) => leases.release(fence).finally(() => fences.forget(fence)),
+      async commit(fence, { changes }) {
+        const writes = state.writesOf(changes);
+        await fences.inTurn(fence, (session) =>
+          transact(session, async () => {
+            if (!(await fences.pass(fence, session))) throw takenOver();
+            await state.apply(writes, session);
+          }),
+        );
+      },
+    },
+    state: { get: (keys) => state.get(keys), scan: (range, limit) => state.scan(range, limit) },
+    results: mongoResults(connection),
+    close: () => connection.close(),
+  };
+}
+
+export function openMongoResults(address: MongoAddress): Pick<Store, 'results' | 'close'> {
+  const connection = new MongoConnection(address);
+  return { results: mongoResults(connection), close: () => connection.close() };
+}
+
+/** The format is written last, and each step may be repeated, so processes may race or die here. */
+async function prepare(connection: MongoConnection, state: StateCollection, create: boolean): Promise<void> {
+  const { db, location } = connection;
+  if (await connection.isStandalone()) {
+    throw connection.needsReplicaSet(
+      'the store needs transactions',
+      'keep the default store, and put only the results on this server with --results',
+    );
+  }
+  const formats = db.collection<{ _id: string; version: number }>('millrace_format');
+  await connection.guard(async () => {
+    const found = await formats.findOne({ _id: 'store' });
+    if (found) return checkFormat(found.version, `the store ${location}`);
+    if (!create) throw noStoreAt(location);
+    await state.create();
+    await formats.updateOne({ _id: 'store' }, { $setOnInsert: { version: FORMAT_VERSION } }, { upsert: true });
+  }, `the store ${location}`);
+}

@@ -1,0 +1,47 @@
+import type { Sink } from '../../../core/channel.ts';
+import type { Results, ResultsCollection } from '../../../core/store.ts';
+import type { MongoConnection } from '../../../mongo/connection.ts';
+import { EXACT } from '../../../mongo/from-bson.ts';
+import { CappedCollection } from './capped-collection.ts';
+import { FeedRecords, feedsOf } from './feed-records.ts';
+import { fromDocument } from './result-document.ts';
+import { type Outbox, ResultsWriter } from './results-writer.ts';
+
+/** Results as capped collections, on any server. */
+export function mongoResults(connection: MongoConnection): Results {
+  const { db, location } = connection;
+  return {
+    location,
+    async *names() {
+      const heads = await connection.guard(() => feedsOf(db).distinct('_id', { version: { $exists: true } }));
+      yield* heads.toSorted();
+    },
+    async read(name, after, limit) {
+      const page = { sort: { _id: 1 }, limit, batchSize: limit + 1, singleBatch: true } as const;
+      const documents = await connection.guard(() =>
+        db
+          .collection<{ _id: number }>(name)
+          .find({ _id: { $gt: after } }, { ...page, ...EXACT, readConcern: 'majority' })
+          .toArray(),
+      );
+      return documents.map((document) => ({ sequence: Number(document._id), value: fromDocument(document) }));
+    },
+    sink: (collection) => resultsSink(connection, collection) as Sink<unknown>,
+  };
+}
+
+function resultsSink(connection: MongoConnection, collection: ResultsCollection): Sink<unknown, Outbox> {
+  const capped = new CappedCollection(connection.db, collection, connection.location);
+  const records = new FeedRecords(connection.db, capped.name, capped.place);
+  return {
+    // The marks tell whether it is the same database, so its address may change.
+    identity: `the results '${capped.name}' in MongoDB`,
+    async openWriter(context) {
+      const writer = new ResultsWriter({ ...collection, connection, capped, records }, context);
+      await writer.recover(context.receipt);
+      return writer;
+    },
+    readMarker: (lane) =>
+      connection.guard(async () => (await records.markOf(lane, await records.head()))?.commits ?? 0, capped.place),
+  };
+}
