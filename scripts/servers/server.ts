@@ -32,8 +32,8 @@ export class Server {
     chownSync(this.#folder, this.#user.uid, this.#user.gid);
   }
 
-  static async start(kind: ServerKind): Promise<Server> {
-    const server = new Server(RECIPES[kind], await freePort());
+  static async start(kind: ServerKind | Recipe): Promise<Server> {
+    const server = new Server(typeof kind === 'string' ? RECIPES[kind] : kind, await freePort());
     try {
       await server.#initialise();
       await server.restart();

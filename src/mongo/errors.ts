@@ -1,4 +1,4 @@
-import { MongoError, MongoNetworkError, MongoParseError, MongoSystemError } from 'mongodb';
+import { MongoError, MongoNetworkError, MongoParseError, MongoServerError, MongoSystemError } from 'mongodb';
 import { FatalError, messageOf, OutageError, RefusedError } from '../core/errors.ts';
 
 /** The server's error codes that callers tell apart. */
@@ -105,6 +105,9 @@ export function classify(error: unknown, place: string): unknown {
 }
 
 function isOutage(error: MongoError): boolean {
+  // A bulk write wraps whatever failed it, also a lost connection.
+  if (error instanceof MongoServerError && error.errorResponse instanceof MongoError)
+    return isOutage(error.errorResponse);
   return (
     error instanceof MongoNetworkError ||
     error instanceof MongoSystemError ||

@@ -1,33 +1,20 @@
 import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import fc from 'fast-check';
 import { loadJob } from 'millrace';
-import { expect, onTestFinished, test, vi } from 'vitest';
-import { addressesOf, seedCustomers } from '../../scripts/seed-customers.ts';
-import { placeAt, startStandInGeocoder } from '../../scripts/stand-in-geocoder.ts';
-import { cli, jsonLines, launch } from '../support/cli.ts';
+import { expect, test, vi } from 'vitest';
+import { cli, jsonLines } from '../support/cli.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
 import { range, testStore } from '../support/flows.ts';
 import { folder, query, root } from '../support/folder.ts';
+import { geocoded, geocoding } from '../support/geocode.ts';
+import { killOften } from '../support/kills.ts';
 import { serve } from '../support/server.ts';
 
 const KILLS = 50;
 
 const people = (count) => range(count).map((n) => [`First${n}`, `Läst, ${n}`]);
 const asCsv = (rows) => rows.map(([first, last]) => `${first},"${last}"\n`).join('');
-
-/** Kills a command that never ends, at seeded instants after it has begun its work. */
-async function killOften(args, env, longestLife) {
-  for (const life of fc.sample(fc.noBias(fc.nat(longestLife)), { seed: 7, numRuns: KILLS })) {
-    const { child, said, ended } = launch(args, { env });
-    await said('"execution"');
-    await setTimeout(life);
-    child.kill('SIGKILL');
-    expect(await ended).toMatchObject({ signal: 'SIGKILL' });
-  }
-}
 
 test('people.ts commits three rows at a time, and survives a crash at each step', async () => {
   const job = await loadJob(join(root, 'flows/people.ts'));
@@ -54,7 +41,7 @@ test(`people.ts, streaming from a URL, is exact after ${KILLS} kills`, { timeout
   );
   const args = ['run', 'flows/people.ts', `file=${url}/people.csv`, '--store', store];
   const env = { DATABASE_URL: `sqlite:${path('people.db')}` };
-  await killOften(args, env, 120);
+  await killOften(args, { env, kills: KILLS, longestLife: 120 });
   isWhole = true;
   const { code } = await cli(args, { env });
   expect(code).toBe(0);
@@ -62,23 +49,12 @@ test(`people.ts, streaming from a URL, is exact after ${KILLS} kills`, { timeout
 });
 
 test(`geocode.ts is exact after ${KILLS} kills`, { timeout: 300_000 }, async () => {
-  const { path, store } = folder();
-  const provider = await startStandInGeocoder({ perSecond: 5000, longestReply: 2 });
-  onTestFinished(() => provider.close());
-  seedCustomers(path('shop.db'), 6000);
-  const env = { DATABASE_URL: `sqlite:${path('shop.db')}`, GEOCODER_URL: provider.url, GEOCODER_RATE: '2000/s' };
+  const { store } = folder();
+  const env = await geocoding(6000);
   const args = ['run', 'flows/geocode.ts', '--store', store];
-  await killOften(args, env, 400);
+  await killOften(args, { env, kills: KILLS, longestLife: 400 });
   expect((await cli([...args, '--drain'], { env })).code).toBe(0);
-  expect(jsonLines((await cli(['results', 'geocoded', '--store', store])).stdout)).toEqual(
-    range(6000).map((id) => {
-      const [billing_address, shipping_address] = addressesOf(id);
-      return {
-        original: { id, billing_address, shipping_address },
-        parts: [[placeAt(billing_address)], [placeAt(shipping_address)]],
-      };
-    }),
-  );
+  expect(jsonLines((await cli(['results', 'geocoded', '--store', store])).stdout)).toEqual(geocoded(6000));
 });
 
 test('geocode.ts has no provider unless it is given one', async () => {
