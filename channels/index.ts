@@ -3,4 +3,14 @@ export { csv, type CsvOptions } from './files/csv/csv.ts';
 export { jsonl, type JsonlOptions } from './files/jsonl.ts';
 export { type Api, api, type ApiOptions, type RequestOptions } from './http/api.ts';
 export { HttpError } from './http/status.ts';
+export { mongo, type MongoDatabase } from './mongo/mongo.ts';
+export type {
+  Change,
+  ChangesOptions,
+  CollectionOptions,
+  ModifyOptions as MongoModifyOptions,
+  MongoOptions,
+  QueryOptions as MongoQueryOptions,
+  WriteOperation,
+} from './mongo/options.ts';
 export { sql, type SqlDatabase, type TableOptions } from './sql/sql.ts';

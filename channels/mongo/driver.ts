@@ -1,0 +1,16 @@
+import { loadMongo } from 'millrace';
+
+// Only modules that are loaded on first use may import this one.
+export const {
+  CODES,
+  EXACT,
+  fromBson,
+  isDocumentFault,
+  killSessions,
+  MongoConnection,
+  serverCodeOf,
+  toBson,
+  transact,
+} = await loadMongo();
+
+export type MongoConnection = InstanceType<typeof MongoConnection>;

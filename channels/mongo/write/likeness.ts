@@ -1,0 +1,26 @@
+import { createHash } from 'node:crypto';
+import type { Collection } from 'mongodb';
+import type { Place } from '../place.ts';
+
+/** A part of a helper collection's name that stands for some text. */
+export function tagOf(...parts: string[]): string {
+  return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
+}
+
+/** Makes a collection that refuses the same documents as the place's own, unless it is there. */
+export async function createLikeness(place: Place, name: string): Promise<Collection> {
+  const [info] = await place.db.listCollections({ name: place.name }, { nameOnly: false, useBigInt64: true }).toArray();
+  const { validator, validationLevel, validationAction, collation } = info?.options ?? {};
+  const rules = Object.entries({ validator, validationLevel, validationAction, collation });
+  await place.create(name, Object.fromEntries(rules.filter(([, value]) => value !== undefined)));
+  // Nothing in it may expire. An index that shows no collation has the simple one, whatever its collection has.
+  const indexes = (await place.indexes())
+    .filter((index) => index.name !== '_id_')
+    .map(({ expireAfterSeconds: _expiry, ...index }) => ({ collation: { locale: 'simple' }, ...index }));
+  if (indexes.length > 0) await place.db.command({ createIndexes: name, indexes });
+  return place.db.collection(name);
+}
+
+export async function dropAll({ db }: Place, names: string[]): Promise<void> {
+  for (const name of names) await db.dropCollection(name);
+}

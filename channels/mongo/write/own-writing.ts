@@ -1,0 +1,61 @@
+import { RecordError, show } from 'millrace';
+import type { AnyBulkWriteOperation, Document } from 'mongodb';
+import { toBson } from '../driver.ts';
+import type { ValueOptions, WriteOperation } from '../options.ts';
+import { isDocument } from '../values.ts';
+import type { Write, Writing } from './writing.ts';
+
+const UPDATE = ['filter', 'update'];
+
+/** The parts that each operation must have. */
+const PARTS = new Map([
+  ['insertOne', ['document']],
+  ['updateOne', UPDATE],
+  ['updateMany', UPDATE],
+  ['replaceOne', ['filter', 'replacement']],
+  ['deleteOne', ['filter']],
+  ['deleteMany', ['filter']],
+]);
+
+/** The user's own operations. */
+export function ownWriting<T>(
+  operationsOf: (message: T) => WriteOperation | WriteOperation[],
+  options: ValueOptions,
+): Writing<T, Omit<Write, 'row'>[]> {
+  return {
+    prepare: (message) => [operationsOf(message)].flat().map((operation) => writeOf(operation, options)),
+    writes: (rows) => rows.flatMap((writes, row) => writes.map((write) => ({ ...write, row }))),
+  };
+}
+
+function writeOf(given: unknown, options: ValueOptions): Omit<Write, 'row'> {
+  const entries = isDocument(given) ? Object.entries(given) : [];
+  const [kind = '', parts] = entries[0] ?? [];
+  if (entries.length !== 1 || !isDocument(parts) || !PARTS.get(kind)?.every((name) => isPart(name, parts[name])))
+    throw new RecordError(
+      `an operation must be like { updateOne: { filter, update: { $set } } }, but it is ${show(given)}`,
+    );
+  const converted = toBson(parts, options) as Document;
+  if (converted.filter) toBson({ filter: parts.filter }, { ...options, refuseUndefined: true });
+  return {
+    operation: { [kind]: converted } as AnyBulkWriteOperation,
+    document: (converted.document ?? converted.replacement ?? converted.update?.$set) as Document | undefined,
+  };
+}
+
+/** The driver would refuse the whole batch for these, without saying which operation is wrong. */
+function isPart(name: string, value: unknown): boolean {
+  if (name === 'update') {
+    const stages: unknown[] = [value].flat();
+    return stages.length > 0 && stages.every((stage) => isDocument(stage) && hasOperator(stage));
+  }
+  return isDocument(value) && !(name === 'replacement' && hasOperator(value));
+}
+
+function hasOperator(document: Document): boolean {
+  return (
+    Object.keys(document)
+      .find((name) => document[name] !== undefined)
+      ?.startsWith('$') ?? false
+  );
+}

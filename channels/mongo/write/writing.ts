@@ -1,0 +1,50 @@
+import { BsonValue, kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type SinkContext } from 'millrace';
+import { type AnyBulkWriteOperation, type ClientSession, type Document, Double } from 'mongodb';
+import { toBson } from '../driver.ts';
+import type { ValueOptions } from '../options.ts';
+import { isDocument } from '../values.ts';
+
+export interface Write {
+  /** The index of the row that it is for. */
+  row: number;
+  operation: AnyBulkWriteOperation;
+  /** The values that it stores, where they are known. */
+  document?: Document;
+}
+
+/** How one kind of sink turns messages into writes. */
+export interface Writing<T, Prepared = unknown> {
+  /** Called once for each message. What it throws refuses the message. */
+  prepare(message: T): Prepared;
+  /** Called for each attempt. It may read, in the attempt's transaction if there is one, and refuse rows. */
+  writes(rows: Prepared[], session: ClientSession | undefined): Write[] | Promise<Write[]>;
+}
+
+/** Notes an error that only this row is to blame for, and throws any other. */
+export function blame(refused: RefusedRow[], index: number, error: unknown): void {
+  if ((kindOf(error) ?? 'record') !== 'record') throw error;
+  refused.push({ index, error });
+}
+
+export function refuseAny(refused: RefusedRow[]): void {
+  if (refused.length > 0) throw new RowsRefusedError(refused);
+}
+
+/** Makes a message a document of its own, with the types that the source declares. */
+export function documentMaker(options: ValueOptions, columns?: SinkContext['columns']): (message: unknown) => Document {
+  const namesOf = (type: string): string[] => Object.keys(columns ?? {}).filter((name) => columns![name] === type);
+  const [decimals, floats] = [namesOf('decimal'), namesOf('number')];
+  return (message) => {
+    const document = toBson(message, options);
+    if (!isDocument(document)) throw new RecordError(`a document must be an object, but it is ${show(message)}`);
+    for (const name of decimals) if (typeof document[name] === 'string') document[name] = toDecimal(document[name]);
+    for (const name of floats)
+      if (typeof document[name] === 'number' || typeof document[name] === 'bigint')
+        document[name] = new Double(Number(document[name]));
+    return document;
+  };
+}
+
+export function toDecimal(text: string): unknown {
+  return toBson(new BsonValue('decimal', text));
+}
