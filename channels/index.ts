@@ -13,4 +13,5 @@ export type {
   QueryOptions as MongoQueryOptions,
   WriteOperation,
 } from './mongo/options.ts';
-export { sql, type SqlDatabase, type TableOptions } from './sql/sql.ts';
+export type { ModifyOptions, QueryOptions, SqlOptions, TableOptions } from './sql/options.ts';
+export { sql, type SqlDatabase } from './sql/sql.ts';

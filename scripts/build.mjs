@@ -11,7 +11,7 @@ const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json
 const BUNDLED = ['rxjs', 'p-queue', 'lossless-json'];
 
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
-const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|papaparse|pino)$/;
+const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|mysql2|papaparse|pg|pino)$/;
 
 const requireCommonJs = {
   name: 'require-common-js',

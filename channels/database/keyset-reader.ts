@@ -80,11 +80,12 @@ class PollingReader<T> implements Reader<T, Cursor> {
     if (this.#wasIdle) await this.#source.refuseUnreachable();
     const rows = (await this.#late(max, false)) ?? (await this.#ahead(max)) ?? (await this.#late(max, true));
     this.#wasIdle = !rows;
-    if (!rows) return 'idle';
-    const { values, keys, bytes } = rows;
+    const { values = [], keys = [], bytes = 0 } = rows ?? {};
+    const state = this.#lookBack.delivered(keys, this.#last!);
+    if (state.length === 0) return 'idle';
     const count = (this.#count += values.length);
     const position = { columns: this.#source.order, values: this.#last!, count, floor: this.#lookBack.floor };
-    return { values, keys, bytes, position, state: this.#lookBack.delivered(rows, position.values) };
+    return { values, keys, bytes, position, state };
   }
 
   close(): void | Promise<void> {

@@ -1,4 +1,4 @@
-import { type Duration, option, type SourceChange } from 'millrace';
+import { type Duration, option, type SourceChange, type SourceKey } from 'millrace';
 import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
 import type { RecentKeys } from './recent-keys.ts';
 
@@ -76,9 +76,9 @@ export class LookBack<T> {
     }
   }
 
-  /** Notes a page, and returns what must commit with it. */
-  delivered({ keys }: MarkedRows<T>, cursor: Mark): SourceChange[] {
-    this.#recent.add(keys, cursor, Date.now());
+  /** Notes a page, which may be empty, and returns what must commit with it. */
+  delivered(keys: SourceKey[], cursor: Mark): SourceChange[] {
+    if (keys.length > 0) this.#recent.add(keys, cursor, Date.now());
     return this.#recent.takeChanges();
   }
 

@@ -1,54 +1,145 @@
-import { resolve } from 'node:path';
-import { option, redact, RefusedError, type Sink, type Source } from 'millrace';
-import { readMarker } from './sqlite/marker.ts';
-import type { Cursor } from './sqlite/table-cursor.ts';
-import { openTableReader, placeOfRow } from './sqlite/table-reader.ts';
-import { openTableWriter } from './sqlite/table-writer.ts';
+import { createHash } from 'node:crypto';
+import { option, RefusedError, type Sink, type Source, type SourceContext, toJson } from 'millrace';
+import { type ClaimId, openClaimReader } from '../database/claim-reader.ts';
+import { type Cursor, openKeysetReader } from '../database/keyset-reader.ts';
+import { lookBackOptions } from '../database/look-back.ts';
+import type { OrderedRows } from '../database/ordered-rows.ts';
+import { addressOf } from './address.ts';
+import { Database, type DatabaseSettings } from './database.ts';
+import { NamedStatement } from './named-statement.ts';
+import {
+  type ModifyOptions,
+  modifyOptions,
+  type QueryOptions,
+  queryOptions,
+  type SqlOptions,
+  sqlOptions,
+  type TableOptions,
+  tableOptions,
+  type TableSettings,
+} from './options.ts';
+import { queryRows, tableRows } from './read/relation.ts';
+import { placeOfRow } from './read/selection.ts';
+import { TableClaims } from './read/table-claims.ts';
+import { asRow } from './values.ts';
+import { Modifications, type ModifyRules } from './write/modify.ts';
+import { plainWriter, sqlSink } from './write/sql-sink.ts';
+import { refuseUnwritable, TableWriter } from './write/table-writer.ts';
 
-/** Any name, if the rows' type is not given. */
-type FieldOf<T> = unknown extends T ? string : keyof T & string;
-
-export interface TableOptions<T> {
-  /** Reads rows in the order of this column, which must only grow. `poll` needs it. */
-  incremental?: { by: NoInfer<FieldOf<T>> };
-  /** Default `insert`. `upsert` updates the row that has the same `key`. */
-  mode?: 'insert' | 'upsert';
-  /** For `upsert`, and the primary key of a table that is created. */
-  key?: NoInfer<FieldOf<T>>[];
-  /** Creates the database and the table if they aren't there, from the source's columns or the first rows. */
-  create?: boolean;
-}
+type Fields = Record<string, unknown>;
 
 export interface SqlDatabase {
-  table<T = Record<string, unknown>>(name: string, options?: TableOptions<T>): Source<T, Cursor> & Sink<T, void>;
+  /** A table or a view. On a server, `schema.table` names one in another schema. */
+  table<T = Fields>(name: string, options?: TableOptions<T>): Source<T> & Sink<T, void>;
+  /** The rows of a SELECT, in which `:name` stands for a value of `params`. */
+  query<T = Fields>(text: string, options: QueryOptions<T>): Source<T>;
+  /** Runs a statement for each message, in which `:name` stands for one of the message's fields. */
+  statement<T = Fields>(text: string): Sink<T, void>;
+  /** Reads, changes and writes a row for each message, and loses no change that others make meanwhile. */
+  modify<Row = Fields, Message = Fields>(table: string, options: ModifyOptions<Row, Message>): Sink<Message, void>;
 }
 
-const tableOptions = option.object({
-  incremental: option.optional(option.object({ by: option.text })),
-  mode: option.withDefault(option.oneOf('insert', 'upsert'), 'insert'),
-  key: option.withDefault(option.listOf(option.text), []),
-  create: option.withDefault(option.boolean, false),
-});
-
-/** A database, by its URL: `sqlite:PATH`. */
-export function sql(url: string): SqlDatabase {
-  const given = /^sqlite:(?:\/\/)?(.+)$/.exec(option.text(url, 'the first argument of sql()'))?.[1];
-  if (given === undefined || given === ':memory:')
-    throw new RefusedError(`the database URL must be sqlite:PATH, with the path of a file, but it is '${redact(url)}'`);
-  const path = resolve(given);
+/** A database, by its URL: `postgres://…`, `mysql://…` or `sqlite:PATH`. */
+export function sql(url: string, options?: SqlOptions): SqlDatabase {
+  const address = addressOf(option.text(url, 'the first argument of sql()'));
+  const settings = { address, ...sqlOptions(options, 'sql()') };
   return {
-    table(name, options) {
-      option.text(name, 'the first argument of table()');
-      const { incremental, ...writing } = tableOptions(options, `table('${name}')`);
-      if (writing.mode === 'upsert' && writing.key.length === 0)
-        throw new RefusedError(`table('${name}'): mode 'upsert' needs a key, such as key: ['id']`);
-      return {
-        identity: `table ${name} of ${path}`,
-        place: (key) => placeOfRow(name, key),
-        openReader: (context, cursor) => openTableReader({ path, table: name, by: incremental?.by }, context, cursor),
-        openWriter: (context) => openTableWriter({ path, table: name, ...writing }, context),
-        readMarker: (lane) => readMarker(path, name, lane),
-      };
+    table: (name, given) => table(settings, option.text(name, 'the first argument of table()'), given),
+    query: (text, given) => query(settings, option.text(text, 'the first argument of query()'), given),
+    statement: (text) => statement(settings, option.text(text, 'the first argument of statement()')),
+    modify: (name, given) => modify(settings, option.text(name, 'the first argument of modify()'), given),
+  };
+}
+
+function table<T>(settings: DatabaseSettings, name: string, options: unknown): Source<T> & Sink<T, void> {
+  const { incremental, claim, ...writing } = tableOptions(options, `table('${name}')`);
+  const identity = `table ${name} of ${settings.address.location}`;
+  const ordering = { by: incremental?.by, key: writing.key };
+  const source = claim
+    ? claimSource<T>(settings, name, claim)
+    : keysetSource(settings, name, incremental, (database) => tableRows<T>(database, name, ordering));
+  const sink = sqlSink<T>(settings, {
+    identity: claim ? `the ready rows of ${identity}` : identity,
+    table: name,
+    create: writing.create,
+    open: (database, context) => TableWriter.open(database, { name, ...writing }, context),
+  });
+  return { ...source, ...sink };
+}
+
+function query<T>(settings: DatabaseSettings, text: string, options: unknown): Source<T> {
+  const { key, params, incremental, name: given } = queryOptions(options, 'query()');
+  const digest = createHash('sha256').update(toJson([text.trim().split(/\s+/), params]));
+  const name = given ?? 'the query';
+  const rowsOf = (database: Database): Promise<OrderedRows<T>> =>
+    queryRows(database, { name, text, params }, { by: incremental?.by, key });
+  return {
+    identity: `query ${given ?? digest.digest('hex').slice(0, 12)} on ${settings.address.location}`,
+    ...keysetSource(settings, name, incremental, rowsOf),
+  };
+}
+
+function keysetSource<T>(
+  settings: DatabaseSettings,
+  name: string,
+  incremental: TableSettings['incremental'],
+  rowsOf: (database: Database) => Promise<OrderedRows<T>>,
+): Omit<Source<T>, 'identity'> {
+  return {
+    place: (key) => placeOfRow(name, key),
+    async openReader(context: SourceContext, cursor) {
+      if (context.polling && !incremental) {
+        throw new RefusedError(
+          `poll() must know which rows of ${name} are new. Name a column that only grows, such as incremental: { by: 'id' }`,
+        );
+      }
+      const limits = incremental?.lookBack ?? lookBackOptions({}, 'lookBack');
+      return Database.open(settings, context, async (database) =>
+        openKeysetReader(await rowsOf(database), limits, context, cursor as Cursor | undefined),
+      );
     },
   };
+}
+
+function claimSource<T>(
+  settings: DatabaseSettings,
+  name: string,
+  claim: NonNullable<TableSettings['claim']>,
+): Omit<Source<T>, 'identity'> {
+  return {
+    place: (key) => placeOfRow(name, key),
+    openReader: (context, committed) =>
+      Database.open(settings, context, async (database) => {
+        const claims = await TableClaims.open<T>(database, name, claim, context.instance);
+        return openClaimReader(claims, claim, context, committed as ClaimId | undefined);
+      }),
+  };
+}
+
+function statement<T>(settings: DatabaseSettings, text: string): Sink<T, void> {
+  return sqlSink(settings, {
+    identity: `a statement on ${settings.address.location}`,
+    table: undefined,
+    async open(database, context) {
+      const named = new NamedStatement(database.dialect, text);
+      return plainWriter(database, undefined, context, () => ({
+        async apply(session, messages) {
+          for (const message of messages) session.send(named.with(asRow(message)));
+        },
+      }));
+    },
+  });
+}
+
+function modify<T>(settings: DatabaseSettings, name: string, options: unknown): Sink<T, void> {
+  const rules = modifyOptions(options, `modify('${name}')`) as ModifyRules;
+  return sqlSink(settings, {
+    identity: `table ${name} of ${settings.address.location}`,
+    table: name,
+    async open(database, context) {
+      const target = await database.table(name);
+      refuseUnwritable(target);
+      return plainWriter(database, name, context, () => new Modifications(database.dialect, target, rules));
+    },
+  });
 }

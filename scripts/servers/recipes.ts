@@ -35,7 +35,12 @@ const mysqlData = (folder: string): string[] => ['--no-defaults', `--datadir=${j
 
 const mariadb: Recipe = {
   program: 'mariadbd',
-  initialise: (folder) => ['mariadb-install-db', ...mysqlData(folder), '--auth-root-authentication-method=normal'],
+  initialise: (folder) => [
+    'mariadb-install-db',
+    ...mysqlData(folder),
+    '--auth-root-authentication-method=normal',
+    '--skip-test-db',
+  ],
   args: (folder, port) => [
     ...mysqlData(folder),
     '--bind-address=127.0.0.1',

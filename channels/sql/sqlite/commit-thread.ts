@@ -1,40 +1,35 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { type PackedValues, packValues, unpackRows } from './packed-values.ts';
-import type { Step } from './transaction.ts';
+import type { Statement } from '../statement.ts';
+import { type Lists, type PackedValues, packValues } from './packed-values.ts';
 
-export interface ThreadSettings {
-  path: string;
-  timeout: number;
-}
-
-/** A step has its SQL only if that differs from the last one's. */
 export type ThreadRequest =
-  { sql: string | undefined; runs: PackedValues; mustMatch: boolean | undefined } | 'commit' | 'rollback' | 'close';
+  | { sql: string; values: readonly unknown[] }
+  /** It has its SQL only if that differs from the last one's. */
+  | { sql: string | undefined; packed: PackedValues }
+  | { run: [sql: string, values: readonly unknown[]][] }
+  | 'rollback'
+  | 'close';
 
-/** The answer to `commit` and `rollback`, and the sign that the thread has started. */
+/** The answer to `run` and `rollback`, and the sign that the thread has started. */
 export interface ThreadReply {
-  failure?: { code: string | undefined; message: string } | undefined;
+  counts?: number[];
+  failure?: { code: string | undefined; message: string };
 }
 
-interface SentStep {
-  packed: PackedValues;
-  fields: Step['fields'];
-}
-
-/** Runs transactions on a connection of its own in another thread, so that SQLite's work overlaps the flow's. */
+/** A connection in another thread, so that SQLite's work on a large commit overlaps the flow's. */
 export class CommitThread {
   /** False until it has started, and if it couldn't. */
   isReady = false;
+  /** Values that have been committed. Their memory is used again, since only a full collection would free it. */
+  spares: PackedValues[] = [];
   readonly #worker: Worker;
   readonly #exited: Promise<unknown>;
   #lastSql: string | undefined;
-  /** The last transaction's steps. The next uses their memory, which only a full collection would free. */
-  #sent: SentStep[] = [];
 
-  constructor(settings: ThreadSettings) {
+  constructor(path: string) {
     this.#worker = new Worker(new URL('commit-worker.js', import.meta.url), {
-      workerData: settings,
+      workerData: path,
       execArgv: [],
       resourceLimits: { maxYoungGenerationSizeMb: 6 },
     });
@@ -43,48 +38,30 @@ export class CommitThread {
     this.#worker.on('error', () => (this.isReady = false));
   }
 
-  /**
-   * The thread runs each step while the next is being made. If either side fails, the transaction is rolled back.
-   *
-   * Rows that outlive the parsing of the next chunk cost the garbage collector a sixth of a bulk load's time. So where
-   * the packed values say all about them, `rows` is emptied, and filled again only if the transaction fails.
-   */
-  async transact(steps: Iterable<Step>, rows: unknown[]): Promise<void> {
-    const spares = this.#sent;
-    const sent: SentStep[] = (this.#sent = []);
-    try {
-      for (const { sql, runs, mustMatch, fields } of steps) {
-        const packed = packValues([...runs], spares.shift()?.packed);
-        this.#send({ sql: sql === this.#lastSql ? undefined : sql, runs: packed, mustMatch });
-        this.#lastSql = sql;
-        sent.push({ packed, fields });
-      }
-    } catch (error) {
-      await this.#finish('rollback');
-      throw error;
-    }
-    if (sent.every(({ fields }) => fields)) rows.length = 0;
-    try {
-      await this.#finish('commit');
-    } catch (error) {
-      for (const { packed, fields } of rows.length === 0 ? sent : [])
-        for (const row of unpackRows(packed, fields!)) rows.push(row);
-      throw error;
-    }
+  send(statement: Statement): void {
+    this.#post({ sql: String(statement), values: statement.values });
+  }
+
+  sendLists(sql: string, lists: Lists): PackedValues {
+    const packed = packValues(lists, this.spares.shift());
+    this.#post({ sql: sql === this.#lastSql ? undefined : sql, packed });
+    this.#lastSql = sql;
+    return packed;
+  }
+
+  async ask(request: Extract<ThreadRequest, { run: unknown }> | 'rollback'): Promise<number[]> {
+    this.#post(request);
+    const [{ counts = [], failure }] = (await once(this.#worker, 'message')) as [ThreadReply];
+    if (failure) throw Object.assign(new Error(failure.message), { code: failure.code });
+    return counts;
   }
 
   async close(): Promise<void> {
-    this.#send('close');
+    this.#post('close');
     await this.#exited;
   }
 
-  async #finish(request: 'commit' | 'rollback'): Promise<void> {
-    this.#send(request);
-    const [{ failure }] = (await once(this.#worker, 'message')) as [ThreadReply];
-    if (failure) throw Object.assign(new Error(failure.message), { code: failure.code });
-  }
-
-  #send(request: ThreadRequest): void {
+  #post(request: ThreadRequest): void {
     this.#worker.postMessage(request, []);
   }
 }

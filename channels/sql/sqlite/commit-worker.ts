@@ -1,46 +1,37 @@
 // The thread behind `CommitThread`.
 import { parentPort, workerData } from 'node:worker_threads';
-import Database from 'better-sqlite3';
-import type { ThreadReply, ThreadRequest, ThreadSettings } from './commit-thread.ts';
+import type { ThreadReply, ThreadRequest } from './commit-thread.ts';
+import { Connection } from './connection.ts';
 import { unpackValues } from './packed-values.ts';
-import { DURABLE, Transaction } from './transaction.ts';
 
 const port = parentPort!;
-const { path, timeout } = workerData as ThreadSettings;
-const db = new Database(path, { timeout, fileMustExist: true });
-db.pragma(DURABLE);
-const transaction = new Transaction(db);
+const connection = new Connection(workerData as string);
+let lastSql = '';
 
-let sql = '';
-/** Once a step has failed, the rest of its transaction is passed over. */
-let failure: ThreadReply['failure'];
-
-function attempt(work: () => void): void {
+function reply(work: () => number[] | void): void {
   try {
-    if (!failure) work();
+    port.postMessage({ counts: work() ?? [] } satisfies ThreadReply, []);
   } catch (error) {
     const { code, message } = error as { code?: string; message: string };
-    failure = { code, message };
+    port.postMessage({ failure: { code, message } } satisfies ThreadReply, []);
   }
-}
-
-function reply(): void {
-  port.postMessage({ failure } satisfies ThreadReply, []);
-  failure = undefined;
 }
 
 port.on('message', (request: ThreadRequest) => {
-  if (typeof request === 'object') {
-    const { runs, mustMatch = false } = request;
-    sql = request.sql ?? sql;
-    attempt(() => transaction.run({ sql, runs: unpackValues(runs), mustMatch }));
-  } else if (request === 'close') {
-    db.close();
+  if (request === 'close') {
+    connection.db.close();
     port.close();
+  } else if (request === 'rollback') {
+    reply(() => connection.rollback());
+  } else if ('run' in request) {
+    reply(() => {
+      connection.check();
+      return request.run.map(([sql, values]) => connection.count(sql, values));
+    });
+  } else if ('packed' in request) {
+    connection.send((lastSql = request.sql ?? lastSql), unpackValues(request.packed));
   } else {
-    if (request === 'commit') attempt(() => transaction.commit());
-    transaction.rollback();
-    reply();
+    connection.send(request.sql, [request.values]);
   }
 });
-reply();
+reply(() => {});

@@ -1,63 +1,64 @@
-import { existsSync, mkdirSync } from 'node:fs';
-import { dirname } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
-import Database from 'better-sqlite3';
-import { codeOf, FatalError, kindOf, messageOf, OutageError } from 'millrace';
+import Database, { type Statement } from 'better-sqlite3';
 
-/** SQLite's own wait for a lock blocks the event loop, so it is short, and is repeated after a pause. */
-export const BLOCKING_WAIT = 50;
-const LOCK_WAIT = { pause: 50, total: 3000 };
+/** SQLite's own wait for a lock blocks the event loop, so it is short, and the whole call is repeated after a pause. */
+const BLOCKING_WAIT = 50;
 
-export function quote(identifier: string): string {
-  return `"${identifier.replaceAll('"', '""')}"`;
-}
+/** Sparse rows can need very many different statements. */
+const MAX_STATEMENTS = 200;
 
-/** A user's SQLite database. */
+/**
+ * Once a statement that nobody waits for has failed, those after it are passed over until `check` has said so. It imports
+ * nothing of Millrace's, so a thread loads it fast.
+ */
 export class Connection {
   readonly db: Database.Database;
-  readonly path: string;
+  readonly #statements = new Map<string, Statement>();
+  #failure: { error: unknown } | undefined;
 
-  constructor(path: string, create: boolean) {
-    const isNew = !existsSync(path);
-    if (isNew && !create) throw new FatalError(`there is no database ${path}`);
-    this.path = path;
+  constructor(path: string) {
+    this.db = new Database(path, { timeout: BLOCKING_WAIT });
     try {
-      if (isNew) mkdirSync(dirname(path), { recursive: true });
-      this.db = new Database(path, { timeout: BLOCKING_WAIT });
+      // With a rollback journal, only EXTRA makes a commit survive a power cut.
+      this.db.pragma('synchronous = EXTRA');
     } catch (error) {
-      throw this.#explain(error);
-    }
-  }
-
-  /** Opens a connection for `start`, and closes it if that fails. */
-  static async open<T>(path: string, create: boolean, start: (connection: Connection) => T): Promise<T> {
-    const connection = new Connection(path, create);
-    try {
-      return await connection.whenUnlocked(() => start(connection));
-    } catch (error) {
-      connection.close();
+      this.db.close();
       throw error;
     }
   }
 
-  /** Runs work that leaves nothing behind when it fails, again while the database is locked. A long lock is an outage. */
-  async whenUnlocked<T>(work: () => T | Promise<T>): Promise<T> {
-    for (const since = performance.now(); ; await setTimeout(LOCK_WAIT.pause)) {
-      try {
-        return await work();
-      } catch (error) {
-        if (!codeOf(error)?.startsWith('SQLITE_BUSY')) throw this.#explain(error);
-        if (performance.now() - since > LOCK_WAIT.total)
-          throw new OutageError(`another process keeps the database ${this.path} locked`);
-      }
+  /** Runs the statement once for each list of values. */
+  send(sql: string, runs: Iterable<readonly unknown[]>): void {
+    if (this.#failure) return;
+    try {
+      const statement = this.prepare(sql);
+      for (const values of runs) statement.run(...values);
+    } catch (error) {
+      this.#failure = { error };
     }
   }
 
-  close(): void {
-    this.db.close();
+  check(): void {
+    const failure = this.#failure;
+    this.#failure = undefined;
+    if (failure) throw failure.error;
   }
 
-  #explain(error: unknown): unknown {
-    return kindOf(error) ? error : new FatalError(`the database ${this.path} failed: ${messageOf(error)}`);
+  /** How many rows the statement matches or gives. */
+  count(sql: string, values: readonly unknown[]): number {
+    const statement = this.prepare(sql);
+    return statement.reader ? statement.all(...values).length : statement.run(...values).changes;
+  }
+
+  rollback(): void {
+    this.#failure = undefined;
+    if (this.db.inTransaction) this.db.exec('ROLLBACK');
+  }
+
+  prepare(sql: string): Statement {
+    let statement = this.#statements.get(sql);
+    if (statement) return statement;
+    if (this.#statements.size === MAX_STATEMENTS) this.#statements.clear();
+    this.#statements.set(sql, (statement = this.db.prepare(sql)));
+    return statement;
   }
 }

@@ -1,3 +1,11 @@
+/** The values from `start` to `end`, as lists of `width` values each. */
+export interface Lists {
+  values: readonly unknown[];
+  start: number;
+  end: number;
+  width: number;
+}
+
 /** Values on their way to a thread. One text and two typed arrays cross several times faster than an array does. */
 export interface PackedValues {
   /** All text values, joined. */
@@ -14,28 +22,24 @@ const NUMBER = -1;
 const NULL = -2;
 const OTHER = -3;
 
-/** The lists must be equally long. The typed arrays of `spare` are used again if they have the right size. */
-export function packValues(lists: readonly unknown[][], spare: PackedValues | undefined): PackedValues {
-  const width = lists[0]!.length;
-  const length = lists.length * width;
+/** Packs the values from `start` to `end`. The typed arrays of `spare` are used again if they have the right size. */
+export function packValues({ values, start, end, width }: Lists, spare: PackedValues | undefined): PackedValues {
+  const length = end - start;
   const { kinds, numbers } =
     spare?.kinds.length === length ? spare : { kinds: new Int32Array(length), numbers: new Float64Array(length) };
   const others: unknown[] = [];
   const texts: string[] = [];
-  let at = 0;
-  for (const values of lists) {
-    for (let index = 0; index < width; index++, at++) {
-      const value = values[index];
-      if (typeof value === 'string') {
-        kinds[at] = value.length;
-        texts.push(value);
-      } else if (typeof value === 'number') {
-        kinds[at] = NUMBER;
-        numbers[at] = value;
-      } else {
-        kinds[at] = value === null ? NULL : OTHER;
-        if (value !== null) others.push(value);
-      }
+  for (let at = 0; at < length; at++) {
+    const value = values[start + at];
+    if (typeof value === 'string') {
+      kinds[at] = value.length;
+      texts.push(value);
+    } else if (typeof value === 'number') {
+      kinds[at] = NUMBER;
+      numbers[at] = value;
+    } else {
+      kinds[at] = value === null ? NULL : OTHER;
+      if (value !== null) others.push(value);
     }
   }
   return { text: texts.join(''), kinds, numbers, others, width };
@@ -59,7 +63,7 @@ export function* unpackValues({ text, kinds, numbers, others, width }: PackedVal
 
 /** Makes the rows with these fields again, whose values were packed one after another. */
 export function* unpackRows(packed: PackedValues, fields: readonly string[]): Generator<Record<string, unknown>> {
-  for (const values of fields.length > 0 ? unpackValues(packed) : []) {
+  for (const values of unpackValues(packed)) {
     for (let first = 0; first < values.length; first += fields.length) {
       yield Object.fromEntries(fields.map((field, index) => [field, values[first + index]]));
     }

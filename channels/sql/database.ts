@@ -1,0 +1,200 @@
+import { setTimeout } from 'node:timers/promises';
+import { backoffDelay, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
+import { type Borrowed, Shared } from '../database/shared.ts';
+import type { Address } from './address.ts';
+import type { Dialect, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
+import { raw, type Statement } from './statement.ts';
+import { Columns, type Table } from './table.ts';
+
+export interface DatabaseSettings {
+  address: Address;
+  poolSize: number;
+  isolation: Isolation | undefined;
+  lockTimeout: number;
+  statementTimeout: number | undefined;
+}
+
+interface Opening {
+  signal?: AbortSignal;
+  create?: boolean;
+}
+
+/** Conflicts are tried again at once for this long, and are then an outage. */
+const RETRY = { total: 3000, initial: 10, max: 200 };
+
+const pools = new Shared<Pool>();
+
+/** A channel's share in the pool of a database. Its calls class their errors, and try again after a conflict. */
+export class Database {
+  readonly dialect: Dialect;
+  readonly location: string;
+  readonly #settings: DatabaseSettings;
+  readonly #create: boolean;
+  readonly #signal: AbortSignal | undefined;
+  readonly #pool: Borrowed<Pool>;
+  readonly #busy = new Set<Session>();
+  #isClosed = false;
+
+  private constructor(dialect: Dialect, settings: DatabaseSettings, { signal, create = false }: Opening) {
+    const { url, location } = settings.address;
+    this.dialect = dialect;
+    this.location = location;
+    this.#settings = settings;
+    this.#create = create;
+    this.#signal = signal;
+    this.#pool = pools.borrow(url, () => dialect.openPool(url, settings.poolSize));
+    signal?.addEventListener('abort', this.#onAbort);
+  }
+
+  /** Opens it for `start`, and closes it if that fails. It also closes when the signal fires. */
+  static async open<T>(
+    settings: DatabaseSettings,
+    opening: Opening,
+    start: (database: Database) => Promise<T>,
+  ): Promise<T> {
+    const dialect = await settings.address.loadDialect();
+    opening.signal?.throwIfAborted();
+    const database = new Database(dialect, settings, opening);
+    try {
+      return await start(database);
+    } catch (error) {
+      await database.close();
+      throw error;
+    }
+  }
+
+  /** Runs work that leaves nothing behind when it fails. Outside `transaction`, no row is ever to blame. */
+  async use<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    try {
+      return await this.#retrying(work, undefined);
+    } catch (error) {
+      throw error instanceof RecordError ? this.failure(error) : error;
+    }
+  }
+
+  read(statement: Statement, maxBytes?: number): Promise<Result> {
+    return this.use((session) => session.read(statement, maxBytes));
+  }
+
+  /** Rejects with a `RecordError` if the database refuses a row. See `Pool.acquire` for `bulk`. */
+  transaction<T>(
+    work: (session: Session) => Promise<T>,
+    { isolation = this.#settings.isolation, bulk }: { isolation?: Isolation; bulk?: unknown[] | undefined } = {},
+  ): Promise<T> {
+    return this.#retrying(async (session) => {
+      try {
+        session.begin(isolation);
+        const result = await work(session);
+        await session.commit();
+        return result;
+      } catch (error) {
+        // A connection that is about to be closed may still be busy.
+        if (this.#classOf(error) !== 'outage') await session.rollback().catch(() => this.#release(session, true));
+        throw error;
+      }
+    }, bulk);
+  }
+
+  /** A transaction on Millrace's own records, in which each statement sees all that has committed. */
+  async bookkeeping<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    try {
+      return await this.transaction(work, { isolation: 'read committed' });
+    } catch (error) {
+      throw error instanceof RecordError ? this.failure(error) : error;
+    }
+  }
+
+  nameOf(given: string): TableName {
+    const { quote, hasSchemas } = this.dialect;
+    const dot = hasSchemas ? given.indexOf('.') : -1;
+    const schema = dot === -1 ? undefined : given.slice(0, dot);
+    const name = given.slice(dot + 1);
+    return { schema, name, sql: raw(schema === undefined ? quote(name) : `${quote(schema)}.${quote(name)}`) };
+  }
+
+  /** With `mayBeCreated`, the columns' types may be guesses from a job's first rows. */
+  async describe(name: string, mayBeCreated: boolean = false): Promise<Table | undefined> {
+    const tableName = this.nameOf(name);
+    const facts = await this.use((session) => this.dialect.describe(session, tableName, mayBeCreated));
+    const label = `the table ${name} of ${this.location}`;
+    return facts && { ...facts, name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) };
+  }
+
+  async table(name: string, advice: string = ''): Promise<Table> {
+    const table = await this.describe(name);
+    if (!table) throw new FatalError(`there is no table ${name} in ${this.location}${advice}`);
+    return table;
+  }
+
+  /** The error as a `RecordError`, if a row is to blame for it. */
+  asRowFault(error: unknown): RecordError | undefined {
+    if (error instanceof RecordError) return error;
+    return this.#classOf(error) === 'row' ? new RecordError(this.dialect.explain(error as Error)) : undefined;
+  }
+
+  failure(error: unknown): FatalError {
+    return new FatalError(`the database ${this.location} failed: ${this.#explain(error)}`, { cause: error });
+  }
+
+  /** Calls that are under way fail. */
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#signal?.removeEventListener('abort', this.#onAbort);
+    for (const session of this.#busy) this.#release(session, true);
+    await this.#pool.giveBack();
+  }
+
+  readonly #onAbort = (): void => void this.close().catch(() => {});
+
+  async #retrying<T>(work: (session: Session) => Promise<T>, bulk: unknown[] | undefined): Promise<T> {
+    for (let tries = 1, since = performance.now(); ; tries++) {
+      try {
+        return await this.#attempt(work, bulk);
+      } catch (error) {
+        this.#signal?.throwIfAborted();
+        const kind = this.#classOf(error);
+        if (kind === undefined) throw error;
+        if (kind === 'row' || kind === 'fatal') throw this.asRowFault(error) ?? this.failure(error);
+        if (kind === 'outage' || performance.now() - since > RETRY.total)
+          throw new OutageError(`the database ${this.location} is not available: ${this.#explain(error)}`);
+      }
+      await setTimeout(backoffDelay(tries, RETRY));
+    }
+  }
+
+  async #attempt<T>(work: (session: Session) => Promise<T>, bulk: unknown[] | undefined): Promise<T> {
+    const { lockTimeout, statementTimeout } = this.#settings;
+    this.#refuseIfClosed();
+    const session = await this.#pool.value.acquire({ lockTimeout, statementTimeout, create: this.#create }, bulk);
+    this.#busy.add(session);
+    try {
+      this.#refuseIfClosed();
+      return await work(session);
+    } catch (error) {
+      // After a failover the same address may lead to another server, so such a connection is not used again.
+      if (this.#classOf(error) === 'outage') this.#release(session, true);
+      throw error;
+    } finally {
+      this.#release(session, false);
+    }
+  }
+
+  #release(session: Session, isBroken: boolean): void {
+    if (this.#busy.delete(session)) session.release(isBroken);
+  }
+
+  #refuseIfClosed(): void {
+    if (this.#isClosed) throw new FatalError(`the connection to ${this.location} has been closed`);
+  }
+
+  /** Undefined for an error of Millrace's, which has its class already. */
+  #classOf(error: unknown): ReturnType<Dialect['classify']> | undefined {
+    if (!(error instanceof Error)) return 'fatal';
+    if ('kind' in error && kindOf(error)) return undefined;
+    return kindOf(error) === 'outage' ? 'outage' : this.dialect.classify(error);
+  }
+
+  #explain(error: unknown): string {
+    return (error instanceof Error && !kindOf(error) && this.dialect.explain(error)) || messageOf(error);
+  }
+}

@@ -1,0 +1,84 @@
+import { parseJson, RecordError, show } from 'millrace';
+import mysql, { type FieldPacket } from 'mysql2';
+import type { ResultColumn } from '../dialect.ts';
+import type { Parser } from '../page-rows.ts';
+import { q } from '../statement.ts';
+import { type Column, type Kind, looseColumn } from '../table.ts';
+import { parseTimestamp } from '../timestamps.ts';
+import { checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
+
+export function quote(identifier: string): string {
+  return mysql.escapeId(identifier, true);
+}
+
+/** Checked digits, which are sent without quotes. In quotes, MySQL would compare them as a float. */
+class Numeral {
+  readonly digits: string;
+
+  constructor(digits: string) {
+    this.digits = digits;
+  }
+}
+
+const NUMERAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
+
+/** A value gets its column's kind, because MySQL compares text with a number by whatever number the text starts with. */
+export function bind(value: unknown, column: Column): unknown {
+  const { kind, name } = column;
+  if (kind === 'json') return jsonOf(value);
+  switch (typeof value) {
+    case 'string':
+      return bindText(checkedText(value, column), column);
+    case 'number':
+      if (!Number.isFinite(value)) throw new RecordError(`${name} is ${value}, which MySQL can't store`);
+      if (kind === 'integer' && !Number.isInteger(value))
+        throw new RecordError(`${name} is ${value}, but its column holds whole numbers`);
+      return kind === 'text' ? String(value) : value;
+    case 'bigint':
+      return kind === 'text' ? String(value) : value;
+    case 'boolean':
+      return kind === 'text' ? String(value) : Number(value);
+    default:
+      return value instanceof Uint8Array
+        ? value
+        : bindText(value instanceof Date ? value : textOf(value, column), column);
+  }
+}
+
+function bindText(value: string | Date, column: Column): unknown {
+  const { kind, name } = column;
+  if (typeof value !== 'string') {
+    const iso = textOf(value, column);
+    return kind === 'text' ? iso : bindText(iso.slice(0, -1).replace('T', ' '), column);
+  }
+  if (kind !== 'integer' && kind !== 'decimal' && kind !== 'float') return value;
+  if (NUMERAL.test(value)) return new Numeral(value);
+  throw new RecordError(`${name} is ${show(value)}, but its column holds numbers`);
+}
+
+/** A bound value as SQL. Sessions have backslash escapes on and use UTF-8, which the driver's escaping needs. */
+export function literal(bound: unknown): string {
+  if (typeof bound === 'number') return `${bound}`;
+  return bound instanceof Numeral ? bound.digits : mysql.escape(bound as string);
+}
+
+const { Types } = mysql;
+const ENUM_OR_SET = 256 | 2048;
+
+const KINDS = new Map<number | undefined, Kind>([
+  [Types.NEWDECIMAL, 'decimal'],
+  [Types.DECIMAL, 'decimal'],
+]);
+
+export function resultColumnOf({ name, columnType, flags }: FieldPacket): ResultColumn {
+  const column = looseColumn(name, { quote }, KINDS.get(columnType));
+  // A FLOAT is printed with too few digits, and the others sort by a number that they don't show.
+  if (columnType === Types.FLOAT) return { ...column, exact: q`${column.sql} + 0e0` };
+  return columnType === Types.BIT || Number(flags) & ENUM_OR_SET ? { ...column, exact: q`${column.sql} + 0` } : column;
+}
+
+export function parserOf({ columnType, extendedFormat }: FieldPacket): Parser | undefined {
+  if (columnType === Types.JSON || extendedFormat === 'json') return parseJson;
+  if (columnType === Types.LONGLONG) return wholeNumberOf;
+  return columnType === Types.DATETIME || columnType === Types.TIMESTAMP ? parseTimestamp : undefined;
+}

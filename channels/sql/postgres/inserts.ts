@@ -1,0 +1,34 @@
+import type { Batch } from '../dialect.ts';
+import { list, namesOf, q, raw, type Statement } from '../statement.ts';
+import type { Table } from '../table.ts';
+import { quoteElement } from './values.ts';
+
+const SPECIAL = /[\\\t\n\r]/;
+const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
+
+/** The batch in COPY's text format. */
+export function copyText({ columns: { length: width }, values, count }: Batch): string {
+  let text = '';
+  for (let first = 0; first < count * width; first += width) {
+    for (let at = 0; at < width; at++) {
+      const value = values[first + at] as string | number | null;
+      if (typeof value !== 'string') text += value ?? '\\N';
+      else text += SPECIAL.test(value) ? value.replaceAll(/[\\\t\n\r]/g, (letter) => ESCAPES[letter]!) : value;
+      text += at === width - 1 ? '\n' : '\t';
+    }
+  }
+  return text;
+}
+
+/** An INSERT with one array for each column, so that its text doesn't depend on the number of rows. */
+export function insertArrays(table: Table, { columns, values, count }: Batch, onConflict: Statement): Statement {
+  const arrays = columns.map((_, at) => {
+    const items = Array.from({ length: count }, (_item, row) => quoteElement(values[row * columns.length + at]));
+    return q`${`{${items.join(',')}}`}::text[]`;
+  });
+  // The types have no length, since a cast would cut a text short where storing it is an error.
+  const cells = columns.map(({ sql, type }) => q`given.${sql}::${raw(type)}`);
+  const names = namesOf(columns);
+  return q`INSERT INTO ${table.sql} AS existing (${names}) OVERRIDING SYSTEM VALUE
+    SELECT ${list(cells)} FROM unnest(${list(arrays)}) AS given (${names}) ${onConflict}`;
+}

@@ -1,0 +1,108 @@
+import type { PoolClient } from 'pg';
+import {
+  type Batch,
+  IDLE_IN_TRANSACTION,
+  type Isolation,
+  type Result,
+  type Session,
+  type SessionSettings,
+} from '../dialect.ts';
+import { PageRows } from '../page-rows.ts';
+import { doubleQuote } from '../standard-sql.ts';
+import { list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { looseColumn, type Table } from '../table.ts';
+import { copyText, insertArrays } from './inserts.ts';
+import { Pipeline } from './pipeline.ts';
+
+const COMMIT = raw('COMMIT');
+const ROLLBACK = raw('ROLLBACK');
+
+/** A connection that fails between statements reports that with the next one. */
+const ignore = (): void => {};
+
+export class PostgresSession implements Session {
+  readonly #client: PoolClient;
+  readonly #settings: SessionSettings;
+  #pipeline: Pipeline | undefined;
+  #isInTransaction = false;
+
+  constructor(client: PoolClient, settings: SessionSettings) {
+    this.#client = client.on('error', ignore);
+    this.#settings = settings;
+  }
+
+  begin(isolation: Isolation | undefined): void {
+    this.#isInTransaction = true;
+    this.send(raw(isolation ? `BEGIN ISOLATION LEVEL ${isolation}` : 'BEGIN'));
+    this.send(setUp(this.#settings));
+  }
+
+  send(statement: Statement): void {
+    this.#open().execute(statement);
+  }
+
+  insert(table: Table, batch: Batch, onConflict?: Statement): void {
+    if (onConflict || table.needsPlainInserts) this.send(insertArrays(table, batch, onConflict ?? NOTHING));
+    else this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, copyText(batch));
+  }
+
+  async run(statements: readonly Statement[]): Promise<number[]> {
+    for (const statement of statements) this.send(statement);
+    const counts = (await this.#finish())?.counts ?? [];
+    return counts.slice(counts.length - statements.length);
+  }
+
+  async read(statement: Statement, maxBytes?: number): Promise<Result> {
+    const page = new PageRows(maxBytes);
+    this.#open().execute(statement, page);
+    const { fields } = (await this.#finish())!;
+    const columns = fields.map(({ name }) => looseColumn(name, { quote: doubleQuote }));
+    return { columns, rows: page.rows, bytes: page.bytes };
+  }
+
+  async commit(): Promise<void> {
+    await this.run([COMMIT]);
+    this.#isInTransaction = false;
+  }
+
+  async rollback(): Promise<void> {
+    await this.#finish().catch(ignore);
+    await this.run([ROLLBACK]);
+    this.#isInTransaction = false;
+  }
+
+  release(isBroken: boolean): void {
+    if (!isBroken) this.#client.off('error', ignore);
+    this.#client.release(isBroken);
+  }
+
+  #open(): Pipeline {
+    if (this.#pipeline) return this.#pipeline;
+    this.#pipeline = new Pipeline(this.#client);
+    // Up to its Sync, a pipeline is a transaction of its own.
+    if (!this.#isInTransaction) this.#pipeline.execute(setUp(this.#settings));
+    return this.#pipeline;
+  }
+
+  async #finish(): Promise<Pipeline | undefined> {
+    const pipeline = this.#pipeline;
+    this.#pipeline = undefined;
+    await pipeline?.finish();
+    return pipeline;
+  }
+}
+
+/** Settings that last for one transaction, so that they also hold behind a pooler, and leak to nobody. */
+function setUp({ lockTimeout, statementTimeout }: SessionSettings): Statement {
+  const milliseconds = (time: number): string => String(Math.min(2 ** 31 - 1, Math.ceil(time)));
+  const settings = {
+    datestyle: 'ISO',
+    bytea_output: 'hex',
+    extra_float_digits: '3',
+    synchronous_commit: raw("replace(current_setting('synchronous_commit'), 'off', 'on')"),
+    idle_in_transaction_session_timeout: milliseconds(IDLE_IN_TRANSACTION),
+    lock_timeout: milliseconds(lockTimeout),
+    ...(statementTimeout !== undefined && { statement_timeout: milliseconds(statementTimeout) }),
+  };
+  return q`SELECT ${list(Object.entries(settings).map(([name, value]) => q`set_config(${name}, ${value}, true)`))}`;
+}

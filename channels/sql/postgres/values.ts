@@ -1,0 +1,83 @@
+import { parseJson, RecordError } from 'millrace';
+import pg from 'pg';
+import type { Parser } from '../page-rows.ts';
+import type { Column } from '../table.ts';
+import { parseTimestamp } from '../timestamps.ts';
+import { checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
+
+/** Everything goes to the server as text, which its column's type reads. A number stands for its digits. */
+export function bind(value: unknown, column: Column): unknown {
+  if (column.kind === 'json') return jsonOf(value);
+  switch (typeof value) {
+    case 'string': {
+      const checked = checkedText(value, column);
+      return typeof checked === 'string' ? checked : textOf(checked, column);
+    }
+    case 'number':
+      return Object.is(value, -0) && column.kind === 'float' ? '-0' : value;
+    case 'boolean':
+      return column.kind === 'integer' || column.kind === 'decimal' ? Number(value) : String(value);
+    case 'bigint':
+      return String(value);
+    default:
+      if (Array.isArray(value) && column.kind !== 'text') return arrayOf(value, column);
+      if (!(value instanceof Uint8Array)) return textOf(value, column);
+      if (column.kind === 'text') throw new RecordError(`${column.name} is bytes, but its column holds text`);
+      return `\\x${Buffer.from(value.buffer, value.byteOffset, value.length).toString('hex')}`;
+  }
+}
+
+function arrayOf(items: readonly unknown[], column: Column): string {
+  const isJson = /^jsonb?\[/.test(column.type);
+  const element: Column = { ...column, kind: isJson ? 'json' : 'other' };
+  const texts = items.map((item) => {
+    if (item === null || item === undefined) return 'NULL';
+    return Array.isArray(item) && !isJson ? arrayOf(item, column) : quoteElement(bind(item, element));
+  });
+  return `{${texts.join(',')}}`;
+}
+
+/** One bound value in the text of an array. */
+export function quoteElement(bound: unknown): string {
+  if (typeof bound !== 'string') return bound === null ? 'NULL' : `${bound as number}`;
+  return `"${bound.includes('"') || bound.includes('\\') ? bound.replaceAll(/["\\]/g, '\\$&') : bound}"`;
+}
+
+const parseBytes = (text: string): Buffer => Buffer.from(text.slice(2), 'hex');
+const asItIs = (text: string): string => text;
+
+/** The ids of a type and of its array type, from pg_type, and its parser. Other types come as text. */
+const TYPES: [id: number, arrayId: number, parse?: (text: string) => unknown][] = [
+  [16, 1000, (text) => text === 't'],
+  [17, 1001, parseBytes],
+  [20, 1016, wholeNumberOf],
+  [21, 1005, Number],
+  [23, 1007, Number],
+  [25, 1009],
+  [114, 199, parseJson],
+  [700, 1021, Number],
+  [701, 1022, Number],
+  [1042, 1014],
+  [1043, 1015],
+  [1082, 1182],
+  [1114, 1115, parseTimestamp],
+  [1184, 1185, parseTimestamp],
+  [1700, 1231],
+  [2950, 2951],
+  [3802, 3807, parseJson],
+];
+
+const splitArray = pg.types.getTypeParser(1009 as never) as (text: string) => unknown[];
+
+function parseItems(items: unknown[], parse: (text: string) => unknown): unknown[] {
+  return items.map((item) =>
+    Array.isArray(item) ? parseItems(item, parse) : item === null ? null : parse(item as string),
+  );
+}
+
+export const PARSERS: ReadonlyMap<number, Parser | undefined> = new Map(
+  TYPES.flatMap(([id, arrayId, parse]): [number, Parser | undefined][] => [
+    [id, parse],
+    [arrayId, (text: string) => parseItems(splitArray(text), parse ?? asItIs)],
+  ]),
+);

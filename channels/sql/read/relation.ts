@@ -1,0 +1,83 @@
+import { FatalError, messageOf, RecordError, RefusedError } from 'millrace';
+import type { OrderedRows } from '../../database/ordered-rows.ts';
+import type { Database } from '../database.ts';
+import type { ResultColumn } from '../dialect.ts';
+import { NamedStatement } from '../named-statement.ts';
+import { q, type Statement } from '../statement.ts';
+import { type Column, Columns, isUnique, rowKeyOf, type Table } from '../table.ts';
+import { KeysetRows } from './keyset-rows.ts';
+
+export interface Ordering {
+  by: string | undefined;
+  key: string[];
+}
+
+/** Rows that can be selected, and the order in which to do so. */
+export interface Relation {
+  name: string;
+  from: Statement;
+  columns: ResultColumn[];
+  order: ResultColumn[];
+  /** Those of `order` that may be null. */
+  nullable: Column[];
+  /** False if only the user says that no two rows have the same values in `order`. */
+  isUnique: boolean;
+  total?: number | undefined;
+}
+
+export async function tableRows<T>(database: Database, name: string, ordering: Ordering): Promise<OrderedRows<T>> {
+  const table = await database.table(name);
+  const rows = new KeysetRows<T>(database, await tableRelation(database, table, ordering));
+  return database.dialect.guardRowKey?.(rows, table, database) ?? rows;
+}
+
+export async function tableRelation(database: Database, table: Table, { by, key }: Ordering): Promise<Relation> {
+  const cursor = by === undefined ? [] : [table.columns.get(by, 'the cursor')];
+  const given = key.map((name) => table.columns.get(name, 'the key'));
+  const own = rowKeyOf(table);
+  const tieBreaker = isUnique(table, cursor) ? [] : given.length > 0 ? given : (own ?? []);
+  const order = [...new Set([...cursor, ...tieBreaker])];
+  if (order.length === 0) {
+    throw new RefusedError(
+      `${table.label} has no primary key by which to resume. Name the columns that tell its rows apart, such as key: ['id']`,
+    );
+  }
+  const columns = await columnsOf(database, table.sql);
+  return {
+    name: table.name,
+    from: q`${table.sql} AS millrace_row`,
+    columns,
+    order: order.map((column) => columns.find(({ name }) => name === column.name) ?? column),
+    nullable: order.filter(({ notNull }) => !notNull),
+    isUnique: tieBreaker === own || isUnique(table, cursor) || isUnique(table, given),
+    total: table.estimatedRows,
+  };
+}
+
+export async function queryRows<T>(
+  database: Database,
+  { name, text, params }: { name: string; text: string; params: Record<string, unknown> },
+  { by, key }: Ordering,
+): Promise<OrderedRows<T>> {
+  const from = q`(${bound(new NamedStatement(database.dialect, text), params)}) AS millrace_row`;
+  const columns = new Columns(name, await columnsOf(database, from));
+  const twice = columns.all.find((column) => columns.find(column.name) !== column);
+  if (twice) throw new FatalError(`${name} has two columns named ${twice.name}. Rename one with AS`);
+  const cursor = by === undefined ? [] : [columns.get(by, 'the cursor')];
+  const order = [...new Set([...cursor, ...key.map((each) => columns.get(each, 'the key'))])];
+  return new KeysetRows<T>(database, { name, from, columns: columns.all, order, nullable: order, isUnique: false });
+}
+
+function bound(statement: NamedStatement, params: Record<string, unknown>): Statement {
+  try {
+    return statement.with(params);
+  } catch (error) {
+    throw error instanceof RecordError
+      ? new RefusedError(`the params of query() don't fit it: ${messageOf(error)}`)
+      : error;
+  }
+}
+
+async function columnsOf(database: Database, from: Statement): Promise<ResultColumn[]> {
+  return (await database.read(q`SELECT * FROM ${from} LIMIT 0`)).columns;
+}

@@ -1,0 +1,72 @@
+import type { Batch, Result, Session } from '../dialect.ts';
+import { PageRows } from '../page-rows.ts';
+import { doubleQuote } from '../standard-sql.ts';
+import { raw, type Statement } from '../statement.ts';
+import { looseColumn, type Table } from '../table.ts';
+import { wholeNumberOf } from '../values.ts';
+import type { Connection } from './connection.ts';
+import { insertsOf } from './inserts.ts';
+import type { Lists } from './packed-values.ts';
+
+/** A transaction that starts by reading would fail at its first write without waiting for the lock. */
+export const BEGIN = raw('BEGIN IMMEDIATE');
+export const COMMIT = raw('COMMIT');
+
+const narrow = (cell: unknown): unknown => (typeof cell === 'bigint' ? wholeNumberOf(cell) : cell);
+
+export class SqliteSession implements Session {
+  readonly release: () => void;
+  readonly #connection: Connection;
+
+  constructor(connection: Connection, onRelease: () => void) {
+    this.#connection = connection;
+    this.release = onRelease;
+  }
+
+  get hasRolledBack(): boolean {
+    return !this.#connection.db.inTransaction;
+  }
+
+  begin(): void {
+    this.send(BEGIN);
+  }
+
+  send(statement: Statement): void {
+    this.#connection.send(String(statement), [statement.values]);
+  }
+
+  insert(table: Table, batch: Batch, onConflict?: Statement): void {
+    for (const [sql, lists] of insertsOf(table, batch, onConflict)) this.#connection.send(sql, each(lists));
+  }
+
+  async run(statements: readonly Statement[]): Promise<number[]> {
+    this.#connection.check();
+    return statements.map((statement) => this.#connection.count(String(statement), statement.values));
+  }
+
+  async read(statement: Statement, maxBytes?: number): Promise<Result> {
+    this.#connection.check();
+    const prepared = this.#connection.prepare(String(statement)).raw().safeIntegers();
+    const page = new PageRows(maxBytes);
+    let parsers: (typeof narrow)[] | undefined;
+    for (const cells of prepared.iterate(...statement.values) as Iterable<unknown[]>) {
+      page.add(cells, (parsers ??= cells.map(() => narrow)));
+      if (page.isFull) break;
+    }
+    // Asked for only now, because running a statement prepares it anew if the table has been altered.
+    const columns = prepared.columns().map(({ name }) => looseColumn(name, { quote: doubleQuote }));
+    return { columns, rows: page.rows, bytes: page.bytes };
+  }
+
+  async commit(): Promise<void> {
+    await this.run([COMMIT]);
+  }
+
+  async rollback(): Promise<void> {
+    this.#connection.rollback();
+  }
+}
+
+function* each({ values, start, end, width }: Lists): Generator<unknown[]> {
+  for (let first = start; first < end; first += width) yield values.slice(first, first + width);
+}

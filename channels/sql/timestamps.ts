@@ -1,0 +1,23 @@
+import { PreciseDate } from 'millrace';
+
+const TIMESTAMP =
+  /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d+))?(?:Z| ?([-+])(\d\d)(?::?(\d\d))?(?::(\d\d))?)?$/;
+
+const HAS_ZONE = /[T ]\d\d:[\d:.]+(?:Z| ?[-+][\d:]+)$/;
+
+/** One with no zone is taken as UTC. What no date can hold, such as `infinity` or a zero date, stays text. */
+export function parseTimestamp(text: string): Date | string {
+  const [, day, time, fraction = '', sign, hours = 0, minutes = 0, seconds = 0] = TIMESTAMP.exec(text) ?? [];
+  const local = Date.parse(`${day}T${time}Z`);
+  // The parser takes 30 February for a day in March.
+  if (Number.isNaN(local) || new Date(local).getUTCDate() !== Number(day!.slice(8))) return text;
+  const offset = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * (sign === '-' ? -1000 : 1000);
+  const microseconds = Number(fraction.slice(0, 6).padEnd(6, '0'));
+  const instant = local - offset + Math.floor(microseconds / 1000);
+  return microseconds % 1000 === 0 ? new Date(instant) : new PreciseDate(instant, microseconds % 1000);
+}
+
+/** A column with no time zone would drop the text's offset, so such text becomes the instant that it names. */
+export function withoutOffset(text: string): Date | string {
+  return HAS_ZONE.test(text) ? parseTimestamp(text) : text;
+}

@@ -1,0 +1,57 @@
+import { RecordError, show, toJson } from 'millrace';
+import type { Column } from './table.ts';
+import { withoutOffset } from './timestamps.ts';
+
+export type Row = Record<string, unknown>;
+
+export function isRow(value: unknown): value is Row {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof Uint8Array);
+}
+
+export function asRow(value: unknown): Row {
+  if (isRow(value)) return value;
+  throw notARow(value);
+}
+
+export function notARow(value: unknown): RecordError {
+  return new RecordError(`a table's row must be an object with fields, but it is ${show(value)}`);
+}
+
+/** A number if that is safe, and else a bigint. */
+export function wholeNumberOf(digits: string | bigint): number | bigint {
+  const number = Number(digits);
+  return Number.isSafeInteger(number) ? number : BigInt(digits);
+}
+
+/** An object as text: JSON, or what it says that it is in JSON, as a date does. */
+export function textOf(value: unknown, { name }: Column): string {
+  if (value instanceof Date && Number.isNaN(value.getTime())) throw new RecordError(`${name} is an invalid date`);
+  if (value instanceof Date) return value.toISOString();
+  const json = toJson(value);
+  return json.startsWith('"') ? (JSON.parse(json) as string) : json;
+}
+
+/** Text for a server's column, or the instant that it names. Throws if the server would change it without a word. */
+export function checkedText(text: string, column: Column): string | Date {
+  if (!text.isWellFormed())
+    throw new RecordError(`${column.name} has half of a surrogate pair, which UTF-8 can't hold`);
+  if (column.scale !== undefined) refuseRounding(text, column.scale, column);
+  return column.kind === 'timestamp' ? withoutOffset(text) : text;
+}
+
+/** For a JSON column. Text that is a JSON object or array is taken for that, and other text for a JSON string. */
+export function jsonOf(value: unknown): string {
+  if (typeof value !== 'string' || !/^\s*[[{]/.test(value)) return toJson(value);
+  try {
+    JSON.parse(value);
+    return value;
+  } catch {
+    return toJson(value);
+  }
+}
+
+function refuseRounding(text: string, scale: number, { name }: Column): void {
+  const point = text.indexOf('.');
+  if (point === -1 || text.length - point - 1 <= scale || !/^\d*[1-9]\d*$/.test(text.slice(point + 1 + scale))) return;
+  throw new RecordError(`${name} is ${show(text)}, which its column would round to ${scale} decimal places`);
+}

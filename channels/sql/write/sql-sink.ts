@@ -1,0 +1,59 @@
+import { kindOf, messageOf, RunningElsewhereError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { Database, type DatabaseSettings } from '../database.ts';
+import { NoDatabaseError } from '../no-database.ts';
+import { q } from '../statement.ts';
+import { commitRows } from './commit-rows.ts';
+import { Marker, readMarkers } from './marker.ts';
+import type { Writes } from './writes.ts';
+
+export interface SinkSpec {
+  identity: string;
+  /** What the marker is kept for: a table's name, or undefined for a statement. */
+  table: string | undefined;
+  create?: boolean;
+  open(database: Database, context: SinkContext<void>): Promise<Writer<unknown, void>>;
+}
+
+const STATEMENT = '(statement)';
+
+export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, void> {
+  const { identity, table, create = false } = spec;
+  return {
+    identity,
+    openWriter: (context) =>
+      Database.open(settings, { signal: context.signal, create }, (database) =>
+        spec.open(database, context).catch((error: unknown) => {
+          const isStuck = context.afterTakeover && !database.dialect.locksRows && kindOf(error) === 'outage';
+          throw isStuck ? new RunningElsewhereError(messageOf(error)) : error;
+        }),
+      ),
+    readMarker: (lane) =>
+      Database.open(settings, {}, async (database) => {
+        // A table that was dropped took its commits with it, whatever its marker says.
+        const isThere = table === undefined || (await database.describe(table));
+        const markers = isThere ? await readMarkers(database, table ?? STATEMENT, q`lane = ${lane}`) : undefined;
+        await database.close();
+        return markers?.get(lane) ?? 0;
+      }).catch((error: unknown) => (error instanceof NoDatabaseError ? 0 : Promise.reject(error))),
+  };
+}
+
+/** A writer whose writes need nothing to be set up or finished. */
+export async function plainWriter(
+  database: Database,
+  table: string | undefined,
+  context: SinkContext<void>,
+  writesOfCommit: () => Writes,
+): Promise<Writer<unknown, void>> {
+  const marker = await Marker.raise(database, table ?? STATEMENT, context);
+  /** Kept while a commit is repeated without its refused rows. */
+  let writes: Writes | undefined;
+  return {
+    marker: marker.sequence,
+    async commit(rows, sequence) {
+      await commitRows(database, marker, (writes ??= writesOfCommit()), rows, sequence);
+      writes = undefined;
+    },
+    close: () => database.close(),
+  };
+}

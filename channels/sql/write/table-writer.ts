@@ -1,0 +1,104 @@
+import { FatalError, RefusedError, RowsRefusedError, type SinkContext, type Writer } from 'millrace';
+import type { Database } from '../database.ts';
+import type { Table } from '../table.ts';
+import { isRow, notARow } from '../values.ts';
+import { commitRows } from './commit-rows.ts';
+import { createTable } from './create-table.ts';
+import { forgetCommits, Marker } from './marker.ts';
+import { Stage } from './stage.ts';
+import { TableWrites, type WriteRules } from './table-writes.ts';
+import type { Writes } from './writes.ts';
+
+export interface TableTarget extends WriteRules {
+  name: string;
+  create: boolean;
+  atomic: boolean;
+  allowEmpty: boolean;
+}
+
+export function refuseUnwritable({ label, whyNoTransactions }: Table): void {
+  if (whyNoTransactions) throw new RefusedError(`${label} ${whyNoTransactions}`);
+}
+
+export class TableWriter implements Writer<unknown, void> {
+  readonly marker: number;
+  readonly #database: Database;
+  readonly #target: TableTarget;
+  readonly #context: SinkContext<void>;
+  readonly #marker: Marker;
+  /** Set once the table is there. */
+  #writes: Writes | undefined;
+  #stage: Stage | undefined;
+
+  private constructor(database: Database, target: TableTarget, context: SinkContext<void>, marker: Marker) {
+    this.marker = marker.sequence;
+    this.#database = database;
+    this.#target = target;
+    this.#context = context;
+    this.#marker = marker;
+  }
+
+  static async open(database: Database, target: TableTarget, context: SinkContext<void>): Promise<TableWriter> {
+    const { name, create, atomic, mode } = target;
+    if (atomic && context.polling) {
+      const option = mode === 'replace' ? "mode 'replace'" : 'atomic';
+      throw new RefusedError(
+        `table('${name}'): ${option} publishes at the end of the input, which poll() never reaches`,
+      );
+    }
+    const table = create
+      ? await database.describe(name, true)
+      : await database.table(name, '. Create it, or set create: true');
+    if (!table) await forgetCommits(database, name);
+    const writer = new TableWriter(database, target, context, await Marker.raise(database, name, context));
+    if (table) await writer.#adopt(table);
+    return writer;
+  }
+
+  readonly commit = async (rows: unknown[], sequence: number): Promise<void> => {
+    await commitRows(this.#database, this.#marker, this.#writes ?? (await this.#create(rows)), rows, sequence);
+  };
+
+  async close(complete: boolean): Promise<void> {
+    try {
+      if (complete) await this.#finish();
+    } finally {
+      await this.#database.close();
+    }
+  }
+
+  async #finish(): Promise<void> {
+    const { name, mode, allowEmpty } = this.#target;
+    if (mode === 'replace' && this.#marker.sequence === 0 && !allowEmpty) {
+      throw new RefusedError(
+        `there are no rows to replace those of ${name} with, so it is left as it is. If the input may be empty, set allowEmpty: true`,
+      );
+    }
+    // A job that wrote no rows still leaves its table, if the columns are known.
+    if (!this.#writes && this.#context.columns) await this.#create([]);
+    await this.#stage?.publish();
+  }
+
+  async #create(rows: readonly unknown[]): Promise<Writes> {
+    const { name } = this.#target;
+    const { columns } = this.#context;
+    const usable = rows.filter(isRow).filter((row) => Object.keys(row).length > 0);
+    if (usable.length === 0 && !columns)
+      throw new RowsRefusedError(rows.map((row, index) => ({ index, error: notARow(row) })));
+    await createTable(this.#database, name, this.#target, columns ?? {}, usable);
+    const table = await this.#database.describe(name, true);
+    if (!table) throw new FatalError(`the table ${name} of ${this.#database.location} has been dropped`);
+    return this.#adopt(table);
+  }
+
+  async #adopt(table: Table): Promise<Writes> {
+    refuseUnwritable(table);
+    const direct = new TableWrites(this.#database.dialect, table, this.#target);
+    if (this.#target.atomic)
+      this.#stage = await Stage.open(
+        { database: this.#database, table, rules: this.#target, direct, marker: this.#marker },
+        this.#context,
+      );
+    return (this.#writes = this.#stage?.writes ?? direct);
+  }
+}

@@ -1,0 +1,146 @@
+import { FatalError, RecordError, show } from 'millrace';
+import type { Batch, Dialect, Session } from '../dialect.ts';
+import { equal, list, matching, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { type Column, isIndexOn, isUnique, type Table } from '../table.ts';
+import { Batches } from './batches.ts';
+import { type RowFitting, rowFitter } from './fit-rows.ts';
+import { pick, roundsOf } from './rounds.ts';
+import type { Writes } from './writes.ts';
+
+export type Mode = 'insert' | 'upsert' | 'update' | 'delete' | 'replace';
+
+export interface WriteRules extends RowFitting {
+  mode: Mode;
+  key: string[];
+  newerBy: string | undefined;
+  missing: 'fail' | 'ignore';
+}
+
+export function uniqueKeyOf(table: Table, names: readonly string[], neededBy: string): Column[] {
+  const key = names.map((name) => table.columns.get(name, 'the key'));
+  if (isUnique(table, key)) return key;
+  throw new FatalError(
+    `${neededBy} ${table.name} needs a primary key or a unique index on ${names.join(', ')}, but there is none`,
+  );
+}
+
+/** Inserts, upserts, updates or deletes a table's rows. The result is that of writing them one by one, in their order. */
+export class TableWrites implements Writes {
+  readonly isBulk: boolean;
+  readonly checkDeferred: Statement | undefined;
+  readonly #dialect: Dialect;
+  readonly #table: Table;
+  readonly #rules: WriteRules;
+  readonly #key: Column[];
+  readonly #newerBy: Column | undefined;
+  readonly #batches: Batches;
+  readonly #fit: ((row: unknown) => unknown) | undefined;
+
+  constructor(dialect: Dialect, table: Table, rules: WriteRules) {
+    const { mode, key, newerBy } = rules;
+    this.#dialect = dialect;
+    this.#table = table;
+    this.#rules = rules;
+    this.#key =
+      mode === 'upsert'
+        ? uniqueKeyOf(table, key, 'an upsert into')
+        : key.map((name) => table.columns.get(name, 'the key'));
+    this.#newerBy = newerBy === undefined ? undefined : table.columns.get(newerBy, 'newerBy');
+    const needed = new Map(this.#key.map((column) => [column, 'the key']));
+    if (this.#newerBy) needed.set(this.#newerBy, 'the version');
+    this.#batches = new Batches(dialect, table, { needed, fillsNulls: mode === 'insert' || mode === 'replace' });
+    this.#fit = rowFitter(dialect, table, rules, mode === 'delete' ? [...needed.keys()] : undefined);
+    this.isBulk = mode !== 'update' && mode !== 'delete';
+    this.checkDeferred = dialect.checkDeferred?.(table);
+  }
+
+  async apply(session: Session, rows: readonly unknown[]): Promise<void> {
+    const { mode } = this.#rules;
+    for (const batch of this.#batches.of(this.#fit ? rows.map(this.#fit) : rows)) {
+      if (this.#fit) batch.fields = undefined;
+      if (mode === 'upsert') await this.#upsert(session, batch);
+      else if (mode === 'update') await this.#update(session, batch);
+      else if (mode === 'delete') this.#delete(session, batch);
+      else session.insert(this.#table, batch);
+    }
+  }
+
+  async #upsert(session: Session, batch: Batch): Promise<void> {
+    const { columns } = batch;
+    const rounds = (): Batch[] => roundsOf(batch, this.#keyAt(batch), this.#newerBy !== undefined);
+    if (this.#canUpsert(columns)) {
+      const onConflict = this.#dialect.onConflict(this.#key, this.#updated(columns), this.#newerBy);
+      for (const round of this.#dialect.upserts.twice ? [batch] : rounds())
+        session.insert(this.#table, round, onConflict);
+      return;
+    }
+    for (const round of rounds()) {
+      const absent = await this.#updateThose(session, round);
+      if (absent.length > 0) session.insert(this.#table, pick(round, absent));
+    }
+  }
+
+  /** A database's own upsert first tries an insert, which needs each required column and may hit another index. */
+  #canUpsert(given: Column[]): boolean {
+    const { columns, uniqueIndexes } = this.#table;
+    const isAbsent = (column: Column): boolean => !given.includes(column);
+    if (columns.all.some((column) => column.notNull && column.filledBy === 'null' && isAbsent(column))) return false;
+    return (
+      !this.#dialect.upserts.byAnyIndex ||
+      uniqueIndexes.every(
+        (index) =>
+          isIndexOn(index, this.#key) || index.columns.some((each) => each.filledBy === 'counter' && isAbsent(each)),
+      )
+    );
+  }
+
+  async #update(session: Session, batch: Batch): Promise<void> {
+    const [absent] = await this.#updateThose(session, batch);
+    if (absent === undefined || this.#rules.missing === 'ignore') return;
+    const { values } = pick(batch, [absent]);
+    const key = this.#keyAt(batch).map((at) => `${batch.columns[at]!.name} ${show(values[at])}`);
+    throw new RecordError(`${this.#table.name} has no row with ${key.join(' and ')} to update`);
+  }
+
+  /** Updates the rows that are there, and returns where in the batch the others are. */
+  async #updateThose(session: Session, batch: Batch): Promise<number[]> {
+    const { sql: table } = this.#table;
+    const changes = this.#updated(batch.columns).map((column) => q`${column.sql} = ${batch.columns.indexOf(column)}`);
+    const hasKey = equal(this.#key, this.#keyAt(batch));
+    const update = q`UPDATE ${table} SET ${list(changes)} WHERE ${hasKey} ${this.#ifNewer(batch)}`;
+    // A locking read sees what has committed, whatever the isolation level.
+    const find = q`SELECT 1 FROM ${table} WHERE ${hasKey} ${this.#dialect.locksRows ? raw('FOR UPDATE') : NOTHING}`;
+    let rows = Array.from({ length: batch.count }, (_, row) => row);
+    for (const statement of changes.length === 0 ? [find] : this.#newerBy ? [update, find] : [update]) {
+      const matched = await session.run(rows.map((row) => statement.with(batch.values, row * batch.columns.length)));
+      rows = rows.filter((_, index) => matched[index] === 0);
+    }
+    return rows;
+  }
+
+  #delete(session: Session, batch: Batch): void {
+    const { columns, values, count } = batch;
+    const keyAt = this.#keyAt(batch);
+    const remove = (where: Statement): Statement => q`DELETE FROM ${this.#table.sql} WHERE ${where}`;
+    if (this.#newerBy) {
+      const statement = remove(q`${equal(this.#key, keyAt)} ${this.#ifNewer(batch)}`);
+      for (let row = 0; row < count; row++) session.send(statement.with(values, row * columns.length));
+    } else {
+      const keys = Array.from({ length: count }, (_, row) => keyAt.map((at) => values[row * columns.length + at]));
+      for (const rows of matching(this.#key, keys)) session.send(remove(rows));
+    }
+  }
+
+  #ifNewer({ columns }: Batch): Statement {
+    const version = this.#newerBy;
+    return version ? q`AND (${version.sql} IS NULL OR ${version.sql} <= ${columns.indexOf(version)})` : NOTHING;
+  }
+
+  #keyAt({ columns }: Batch): number[] {
+    return this.#key.map((column) => columns.indexOf(column));
+  }
+
+  #updated(columns: Column[]): Column[] {
+    return columns.filter((column) => !this.#key.includes(column));
+  }
+}

@@ -1,0 +1,50 @@
+import { read } from 'millrace';
+import { expect, test } from 'vitest';
+import { listSource, range, run } from '../../support/flows.ts';
+import { describeSql } from '../../support/sql.ts';
+
+const ACCOUNTS = `CREATE TABLE t (id INT PRIMARY KEY, balance INT CHECK (balance >= 0), version INT);
+  INSERT INTO t VALUES (1, 0, NULL), (2, 0, 0), (3, 0, 0)`;
+
+const booking = (version?) => ({
+  key: ({ account }) => ({ id: account }),
+  change: (row, { amount }) => (amount === 0 ? undefined : { ...row, balance: row.balance + amount }),
+  version,
+});
+
+describeSql((open) => {
+  test.each([
+    [undefined, undefined],
+    ['version', undefined],
+    ['version', 'repeatable read'],
+    [undefined, 'serializable'],
+  ])('jobs that modify the same rows lose no change, with version %s and isolation %s', async (version, isolation) => {
+    const { db, query } = await open(ACCOUNTS, { isolation });
+    const summaries = await Promise.all(
+      range(3).map((job) => {
+        const messages = range(60).map((n) => ({ account: ((n * job) % 3) + 1, amount: 1 }));
+        const build = () => read(listSource(messages), { chunk: 4 }).write(db.modify('t', booking(version) as never));
+        return run(build, { definition: { name: `job-${job}` } });
+      }),
+    );
+    expect(summaries.map(({ status }) => status)).toEqual(['completed', 'completed', 'completed']);
+    expect(await query('SELECT balance, version FROM t ORDER BY id')).toEqual(
+      [100, 40, 40].map((count, at) => [count, version ? count : at === 0 ? null : 0]),
+    );
+  });
+
+  test('each change is checked by itself, and is worked out again only for a row that differs', async () => {
+    const { db, load, query, letters } = await open(ACCOUNTS);
+    const messages = [5, -9, 0, 6].map((amount) => ({ account: 1, amount }));
+    const seen: number[] = [];
+    const { key, change } = booking();
+    const sink = db.modify('t', {
+      key,
+      change: (row, message) => seen.push(row.balance) && change(row, message),
+    } as never);
+    await load([...messages, { account: 7, amount: 1 }, { amount: 1 }], sink, { skip: { limit: 3 } });
+    expect(await query('SELECT balance FROM t WHERE id = 1')).toEqual([[11]]);
+    expect((await letters()).map((letter) => letter.slice(0, 13))).toEqual([2, 5, 6].map((n) => `list record ${n}`));
+    expect(seen).toEqual([0, 5, 5, 5]);
+  });
+});
