@@ -15,6 +15,9 @@ interface Loaders {
   library: Contender;
 }
 
+/** Each run has a new store, which the last run's marker would disagree with. */
+const FORGET = 'DELETE FROM millrace_markers';
+
 function loaders(base: string, database: Database, count: number): Loaders {
   const input = join(base, 'payments.csv');
   const expected = writePayments(input, count);
@@ -24,12 +27,12 @@ function loaders(base: string, database: Database, count: number): Loaders {
     CHUNK: String(chunk ?? ''),
   });
 
-  function checked(load: Contender): Contender {
+  function checked(load: Contender, ...cleanUp: string[]): Contender {
     return async (folder) => {
       const finished = await load(folder);
       const { stdout } = await database.client(checkQuery());
       deepStrictEqual(stdout.split('\t').map(Number), expected);
-      await database.client('TRUNCATE payments');
+      await database.client('TRUNCATE payments', ...cleanUp);
       await database.checkpoint();
       return finished;
     };
@@ -40,8 +43,8 @@ function loaders(base: string, database: Database, count: number): Loaders {
     springBatch: (chunk, ...jvmOptions) =>
       checked(() => timeSpringBatch(base, database, { name: 'load', file: input, chunk, jvmOptions })),
     dlt: checked(() => timeDlt(base, database, input)),
-    commandLine: (chunk) => checked((folder) => timeFlow('bench/flows/load.js', folder, envOf(chunk))),
-    library: checked((folder) => timeLibraryLoad(folder, envOf())),
+    commandLine: (chunk) => checked((folder) => timeFlow('bench/flows/load.js', folder, envOf(chunk)), FORGET),
+    library: checked((folder) => timeLibraryLoad(folder, envOf()), FORGET),
   };
 }
 

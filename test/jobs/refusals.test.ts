@@ -40,7 +40,7 @@ test.each([
   [() => csv('ftp://localhost/in.csv'), 'must be a path, or an http:// or https:// URL'],
   [
     () => sql('oracle://me:hunter2@localhost'),
-    "must be sqlite:PATH, with the path of a file, but it is 'oracle://me:***@localhost'",
+    "or sqlite:PATH, with the path of a file, but it is 'oracle://me:***@localhost'",
   ],
   [() => sql('sqlite:a.db').table('t', { mode: 'upsert' }), "mode 'upsert' needs a key"],
   [() => api({ baseUrl: 'localhost:8080' }), 'api(): baseUrl must be an http:// or https:// URL'],
