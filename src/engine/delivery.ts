@@ -80,11 +80,11 @@ export class Delivery {
    */
   async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
     const { instance } = this.#run;
-    const unprepare: Change = [keys.prepared(instance), undefined];
-    if (rows.length === 0) return this.#store([...changes, unprepare]);
+    const hasMarker = this.#writer.marker !== undefined;
+    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance), undefined]] : [];
+    if (rows.length === 0) return this.#store([...changes, ...unprepare]);
 
     const sequence = this.#sequence + 1;
-    const hasMarker = this.#writer.marker !== undefined;
     const delivered = (receipt: unknown): Change => [
       keys.delivery(instance),
       encode({ sequence, receipt } satisfies Delivered),
@@ -93,7 +93,7 @@ export class Delivery {
     if (hasMarker) await this.#store([[keys.prepared(instance), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
-    this.#unapplied = [...record(receipt), unprepare];
+    this.#unapplied = [...record(receipt), ...unprepare];
     if (hasMarker && !this.#writer.committed && mayPutOff) return;
     await this.#store([]);
     await this.#writer.committed?.(receipt);

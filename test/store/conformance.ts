@@ -98,6 +98,8 @@ function stateConformance(open: Open) {
     const shorter = 'y'.repeat(4_500_000);
     await store.lanes.commit(fence, { changes: [['a', shorter]] });
     expect((await store.state.get(['a']))[0] === shorter).toBe(true);
+    await store.lanes.commit(fence, { changes: [['a', 'short']] });
+    expect(await store.state.get(['a'])).toEqual(['short']);
     await store.lanes.commit(fence, { changes: [['a', undefined]] });
     expect(await store.state.scan({ from: '', to: '\x7f' }, 9)).toEqual([{ key: 'b', value: 'short' }]);
   });

@@ -46,7 +46,7 @@ const summed = (numbers, see = (n) => n) =>
 
 const sums = (count, see?) => () => summed(read(listSource(range(count)), { chunk: 10 }), see);
 
-const TRANSACTION = ['update', 'delete', 'insert', 'commitTransaction'];
+const TRANSACTION = ['update', 'delete', 'commitTransaction'];
 const LOST_REPLY = { writeConcernError: { code: 64, errmsg: 'waiting for replication timed out' } };
 
 describeWith(
@@ -139,13 +139,13 @@ describeWith(
     });
 
     test.each([
-      ['in a transaction', { failCommands: ['insert'] }, 4],
-      ['before it has numbered its results', { failCommands: ['update'], namespace: 'millrace_feeds' }, 2],
-      ['before it has copied its results', { failCommands: ['aggregate'] }, 1],
+      ['in a transaction', { failCommands: ['update'], namespace: 'millrace_state' }, 8, 1],
+      ['before it has numbered its results', { failCommands: ['update'], namespace: 'millrace_feeds' }, 2, 0],
+      ['before it has copied its results', { failCommands: ['aggregate'] }, 1, 0],
     ])(
       'an owner that was stopped %s is taken over, and adds nothing when it wakes',
       PATIENTLY,
-      async (_name, where, skip) => {
+      async (_name, where, skip, open) => {
         const url = await server.database();
         const { path, write } = folder();
         write('in.jsonl', range(100).join('\n'));
@@ -165,6 +165,7 @@ describeWith(
         await block.reached();
         paused.child.kill('SIGSTOP');
         await block.end();
+        await expect.poll(async () => (await admin(url, { serverStatus: 1 })).transactions.currentInactive).toBe(open);
         await connectMongo(url, (client) =>
           client
             .db()

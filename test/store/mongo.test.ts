@@ -21,6 +21,20 @@ describeWith('the MongoDB store', ['mongodb'], (server) => {
     await expect(openStore(url)).rejects.toThrow('has format version 2, but this Millrace reads only up to version 1');
   });
 
+  test('the pieces of a long value go with it', async () => {
+    const url = await server.database();
+    const { lanes } = await testStore(url);
+    const fence = { name: 'lane', token: (await lanes.acquire('lane', 'me', 60_000))! };
+    const piecesAfter = async (value) => {
+      await lanes.commit(fence, { changes: [['key', value]] });
+      return connectMongo(url, (client) => client.db().collection('millrace_state').countDocuments({ pieceOf: 'key' }));
+    };
+    const long = 'x'.repeat(4_200_000);
+    const counts: number[] = [];
+    for (const value of [long, 'short', long, undefined]) counts.push(await piecesAfter(value));
+    expect(counts).toEqual([2, 0, 2, 0]);
+  });
+
   test('commands that only look create nothing', async () => {
     const url = await server.database();
     for (const args of [

@@ -1,12 +1,14 @@
-import type { ClientSession, Collection, Db, ServerSessionId } from 'mongodb';
+import type { ClientSession, Collection, Db, Document, ServerSessionId } from 'mongodb';
 import { takenOver } from '../../core/errors.ts';
 import type { Fence } from '../../core/store.ts';
 import { CODES, serverCodeOf } from '../../mongo/errors.ts';
 import { killSessions } from '../../mongo/transaction.ts';
 import type { CausalSessions } from './causal-sessions.ts';
+import { STATE } from './state-documents.ts';
 
+/** It lies among the state, so that a commit writes both with one command. */
 interface FenceDocument {
-  _id: string;
+  _id: { fence: string };
   token: number;
   /** The only session that commits under this token, and so the only one that can keep this document locked. */
   session: ServerSessionId;
@@ -35,7 +37,7 @@ export class Fences {
 
   constructor(db: Db, sessions: CausalSessions) {
     this.#db = db;
-    this.#fences = db.collection('millrace_fences');
+    this.#fences = db.collection(STATE);
     this.#sessions = sessions;
   }
 
@@ -63,12 +65,6 @@ export class Fences {
     await done;
   }
 
-  /** The first write of a transaction. False if another has taken over. */
-  async pass({ name, token }: Fence, session: ClientSession): Promise<boolean> {
-    const { matchedCount } = await this.#fences.updateOne({ _id: name, token }, { $inc: { commits: 1 } }, { session });
-    return matchedCount > 0;
-  }
-
   forget({ name, token }: Fence): void {
     if (this.#raised.get(name)?.token === token) this.#end(name);
   }
@@ -83,7 +79,7 @@ export class Fences {
     for (let maxTimeMS = PATIENCE.first; ; maxTimeMS *= 4) {
       try {
         await this.#fences.updateOne(
-          { _id: name, token: { $lte: token } },
+          { _id: { fence: name }, token: { $lte: token } },
           { $set: { token, session: committer, commits: 0 } },
           { upsert: true, maxTimeMS, session },
         );
@@ -93,8 +89,13 @@ export class Fences {
         if (serverCodeOf(error) !== CODES.maxTimeExpired || maxTimeMS >= PATIENCE.most) throw error;
       }
       // The last owner has stalled or died in a transaction, which the server would keep for a minute.
-      const last = await this.#fences.findOne({ _id: name, token: { $lt: token } });
+      const last = await this.#fences.findOne({ _id: { fence: name }, token: { $lt: token } });
       if (last) await killSessions(this.#db, [last.session]);
     }
   }
+}
+
+/** The first write of a commit. Its filter fails once another has taken over. */
+export function passing({ name, token }: Fence): { filter: Document; update: Document } {
+  return { filter: { _id: { fence: name }, token }, update: { $inc: { commits: 1 } } };
 }

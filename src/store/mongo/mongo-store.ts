@@ -1,14 +1,14 @@
-import { takenOver } from '../../core/errors.ts';
 import type { Store } from '../../core/store.ts';
 import type { MongoAddress } from '../../mongo/address.ts';
 import { MongoConnection } from '../../mongo/connection.ts';
-import { transact } from '../../mongo/transaction.ts';
 import { checkFormat, FORMAT_VERSION, noStoreAt } from '../format.ts';
 import { CausalSessions } from './causal-sessions.ts';
+import { commitChanges } from './commit.ts';
 import { Fences } from './fences.ts';
 import { Leases } from './leases.ts';
 import { mongoResults } from './results/mongo-results.ts';
-import { StateCollection } from './state-collection.ts';
+import { stateOf } from './state-documents.ts';
+import { StateReader } from './state-reader.ts';
 
 export async function openMongoStore(address: MongoAddress, create: boolean): Promise<Store> {
   const connection = new MongoConnection(address);
@@ -16,9 +16,10 @@ export async function openMongoStore(address: MongoAddress, create: boolean): Pr
   const sessions = new CausalSessions(connection);
   const leases = new Leases(db, sessions);
   const fences = new Fences(db, sessions);
-  const state = new StateCollection(db, sessions);
+  const documents = stateOf(db);
+  const state = new StateReader(documents, sessions);
   try {
-    await prepare(connection, state, create);
+    await prepare(connection, create);
   } catch (error) {
     await connection.close();
     throw error;
@@ -35,15 +36,8 @@ export async function openMongoStore(address: MongoAddress, create: boolean): Pr
       },
       renew: (fence, ttl) => leases.renew(fence, ttl),
       release: (fence) => leases.release(fence).finally(() => fences.forget(fence)),
-      async commit(fence, { changes }) {
-        const writes = state.writesOf(changes);
-        await fences.inTurn(fence, (session) =>
-          transact(session, async () => {
-            if (!(await fences.pass(fence, session))) throw takenOver();
-            await state.apply(writes, session);
-          }),
-        );
-      },
+      commit: (fence, { changes }) =>
+        fences.inTurn(fence, (session) => commitChanges(documents, fence, changes, session)),
     },
     state: { get: (keys) => state.get(keys), scan: (range, limit) => state.scan(range, limit) },
     results: mongoResults(connection),
@@ -57,7 +51,7 @@ export function openMongoResults(address: MongoAddress): Pick<Store, 'results' |
 }
 
 /** The format is written last, and each step may be repeated, so processes may race or die here. */
-async function prepare(connection: MongoConnection, state: StateCollection, create: boolean): Promise<void> {
+async function prepare(connection: MongoConnection, create: boolean): Promise<void> {
   const { db, location } = connection;
   if (await connection.isStandalone()) {
     throw connection.needsReplicaSet(
@@ -70,7 +64,7 @@ async function prepare(connection: MongoConnection, state: StateCollection, crea
     const found = await formats.findOne({ _id: 'store' });
     if (found) return checkFormat(found.version, `the store ${location}`);
     if (!create) throw noStoreAt(location);
-    await state.create();
+    await stateOf(db).createIndex({ pieceOf: 1 }, { sparse: true });
     await formats.updateOne({ _id: 'store' }, { $setOnInsert: { version: FORMAT_VERSION } }, { upsert: true });
   }, `the store ${location}`);
 }

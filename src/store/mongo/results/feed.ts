@@ -13,6 +13,12 @@ const PATIENCE = 5000;
 const LOOK_EVERY = 10;
 
 /**
+ * For the writes on both sides of a copy, which is durable and makes all before it so. If the first is lost, the copy
+ * finds nothing and the last says so. If the last is lost, the batch is finished again, which adds nothing.
+ */
+const UNSYNCED = { writeConcern: { w: 1, journal: false } };
+
+/**
  * Adds results to a capped collection, each once, with no transaction.
  *
  * One compare-and-set on the collection's head numbers a batch, stores it and moves its lane's mark. The server then
@@ -62,6 +68,7 @@ export class Feed {
         this.#heads.updateOne(
           { _id: this.#capped.name, last: head.last },
           { $set: { ...next, turn, batch: documents } },
+          UNSYNCED,
         ),
         this.#capped.ensure(),
       ]);
@@ -111,11 +118,10 @@ export class Feed {
       if (serverCodeOf(error) !== CODES.duplicateKey) throw error;
       throw new OutageError(`another process was writing the same results to ${this.#capped.place}`, { cause: error });
     }
-    // If this is lost, the batch is finished again, which adds nothing.
     const { matchedCount } = await this.#heads.updateOne(
       this.#during(turn),
       { $unset: { turn: true, batch: true } },
-      { writeConcern: { w: 1, journal: false } },
+      UNSYNCED,
     );
     return matchedCount > 0;
   }
