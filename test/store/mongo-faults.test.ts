@@ -2,6 +2,8 @@ import { poll, read, results } from 'millrace';
 import { expect, onTestFinished, test } from 'vitest';
 import { RECIPES } from '../../scripts/servers/recipes.ts';
 import { Server } from '../../scripts/servers/server.ts';
+import { mongoAddress } from '../../src/mongo/address.ts';
+import { MongoConnection } from '../../src/mongo/connection.ts';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { capturedLog, gate, listSource, range, run, start, storedResults, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
@@ -87,6 +89,15 @@ describeWith(
       await end();
       expect(await finished).toMatchObject({ status: 'completed', written: 5 });
       expect(lines.map(({ msg }) => msg)).toContainEqual(expect.stringContaining('waiting out an outage'));
+    });
+
+    test('a connection that is lost in a bulk write, which the driver reports as a write error, is an outage', async () => {
+      const url = await server.database();
+      const connection = new MongoConnection(mongoAddress(`${asVictim(url)}&retryWrites=false`));
+      onTestFinished(() => connection.close());
+      await failPoint(url, 'alwaysOn', { failCommands: ['insert'], closeConnection: true });
+      const write = () => connection.db.collection('many').insertMany([{}]);
+      await expect(connection.guard(write)).rejects.toMatchObject({ kind: 'outage' });
     });
 
     test("an execution's first and last commits are waited for", async () => {

@@ -119,6 +119,17 @@ describeWith(
       expect(steps).toBeGreaterThanOrEqual(2 * (3 + 3));
     });
 
+    test('results of a newer format are neither written nor read', async () => {
+      const url = await server.database();
+      await run(copy([1]), { results: url });
+      await inDatabase(url, (db) =>
+        db.collection('millrace_feeds').updateOne({ _id: 'kept' }, { $set: { version: 2 } }),
+      );
+      expect((await run(copy([2]), { results: url })).error?.message).toContain('has format version 2');
+      await expect(resultsAt(url)).rejects.toThrow('has format version 2');
+      expect(await documents(url)).toEqual([{ _id: 1, _value: 1 }]);
+    });
+
     test('a finished job leaves no result in the store', async () => {
       const store = await testStore('memory:', { results: await server.database() });
       await run(copy(['needle']), { store });

@@ -8,6 +8,10 @@ const MOST = { max: 2 ** 31 - 1, size: 2 ** 50 };
 
 const OTHER_NAME = 'Give results() another name, or rename or drop the collection';
 
+export function placeOf(name: string, location: string): string {
+  return `the collection '${name}' in ${location}`;
+}
+
 /** The collection that users see. Its documents are numbered by `_id`. */
 export class CappedCollection {
   readonly name: string;
@@ -24,7 +28,7 @@ export class CappedCollection {
       );
     }
     this.name = name;
-    this.place = `the collection '${name}' in ${location}`;
+    this.place = placeOf(name, location);
     this.#db = db;
     this.#documents = db.collection(name);
     this.#limits = { max: Math.min(cap.max, MOST.max), size: Math.min(cap.maxBytes, MOST.size) };

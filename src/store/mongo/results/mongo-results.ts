@@ -2,7 +2,7 @@ import type { Sink } from '../../../core/channel.ts';
 import type { Results, ResultsCollection } from '../../../core/store.ts';
 import type { MongoConnection } from '../../../mongo/connection.ts';
 import { EXACT } from '../../../mongo/from-bson.ts';
-import { CappedCollection } from './capped-collection.ts';
+import { CappedCollection, placeOf } from './capped-collection.ts';
 import { FeedRecords, feedsOf } from './feed-records.ts';
 import { fromDocument } from './result-document.ts';
 import { type Outbox, ResultsWriter } from './results-writer.ts';
@@ -10,6 +10,8 @@ import { type Outbox, ResultsWriter } from './results-writer.ts';
 /** Results as capped collections, on any server. */
 export function mongoResults(connection: MongoConnection): Results {
   const { db, location } = connection;
+  /** The collections whose format is known to be one that this version reads. */
+  const readable = new Set<string>();
   return {
     location,
     async *names() {
@@ -24,6 +26,10 @@ export function mongoResults(connection: MongoConnection): Results {
           .find({ _id: { $gt: after } }, { ...page, ...EXACT, readConcern: 'majority' })
           .toArray(),
       );
+      if (documents.length > 0 && !readable.has(name)) {
+        await connection.guard(() => new FeedRecords(db, name, placeOf(name, location)).head());
+        readable.add(name);
+      }
       return documents.map((document) => ({ sequence: Number(document._id), value: fromDocument(document) }));
     },
     sink: (collection) => resultsSink(connection, collection) as Sink<unknown>,
