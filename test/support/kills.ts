@@ -4,9 +4,9 @@ import { expect } from 'vitest';
 import { launch } from './cli.ts';
 
 /** Kills a command that never ends, at seeded instants after it has begun its work. */
-export async function killOften(args, { env, kills, longestLife }) {
+export async function killOften(args, { kills, longestLife, ...options }) {
   for (const life of fc.sample(fc.noBias(fc.nat(longestLife)), { seed: 7, numRuns: kills })) {
-    const { child, said, ended } = launch(args, { env });
+    const { child, said, ended } = launch(args, options);
     await said('"execution"');
     await setTimeout(life);
     child.kill('SIGKILL');
