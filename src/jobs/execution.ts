@@ -231,12 +231,15 @@ export class Execution {
     );
   }
 
-  /** The first failure decides the outcome, and stops the rest. */
+  /**
+   * The first failure decides the outcome, and stops the rest. A takeover that is found later outranks it, since an owner
+   * that wakes may first stumble over the state that its successor has changed.
+   */
   #fail(error: unknown): undefined {
     const kind = kindOf(error);
     if (kind === 'interrupted') return;
     this.#stopper.stop(kind === 'elsewhere' ? 0 : this.#grace);
-    if (this.#error) return;
+    if (this.#error && kind !== 'elsewhere') return;
     this.#outcome = kind === 'refused' ? 'refused' : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
     const stack = error instanceof BadRecordError ? error.fault.error.stack : undefined;
     this.#error = { ...reportOf(error), ...(stack && { stack }) };
