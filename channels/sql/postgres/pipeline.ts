@@ -47,12 +47,13 @@ export class Pipeline {
     });
   }
 
-  /** Data for the same COPY statement as the last goes on with that one. */
-  copy(statement: Statement, data: string): void {
+  /** Data for the same COPY statement as the last goes on with that one. It may be overwritten after this call. */
+  copy(statement: Statement, data: Buffer): void {
     const text = String(statement);
     if (text !== this.#copying) this.execute(statement);
     this.#copying = text;
-    this.#write((wire) => wire.sendCopyFromChunk(Buffer.from(data)));
+    const chunk = this.#wire ? data : Buffer.from(data);
+    this.#write((wire) => wire.sendCopyFromChunk(chunk));
     this.#flush();
   }
 

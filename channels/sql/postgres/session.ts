@@ -11,7 +11,8 @@ import { PageRows } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
 import { looseColumn, type Table } from '../table.ts';
-import { copyText, insertArrays } from './inserts.ts';
+import { copyText } from './copy-text.ts';
+import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
 
 const COMMIT = raw('COMMIT');

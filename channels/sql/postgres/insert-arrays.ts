@@ -3,23 +3,6 @@ import { list, namesOf, q, raw, type Statement } from '../statement.ts';
 import type { Table } from '../table.ts';
 import { quoteElement } from './values.ts';
 
-const SPECIAL = /[\\\t\n\r]/;
-const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
-
-/** The batch in COPY's text format. */
-export function copyText({ columns: { length: width }, values, count }: Batch): string {
-  let text = '';
-  for (let first = 0; first < count * width; first += width) {
-    for (let at = 0; at < width; at++) {
-      const value = values[first + at] as string | number | null;
-      if (typeof value !== 'string') text += value ?? '\\N';
-      else text += SPECIAL.test(value) ? value.replaceAll(/[\\\t\n\r]/g, (letter) => ESCAPES[letter]!) : value;
-      text += at === width - 1 ? '\n' : '\t';
-    }
-  }
-  return text;
-}
-
 /** An INSERT with one array for each column, so that its text doesn't depend on the number of rows. */
 export function insertArrays(table: Table, { columns, values, count }: Batch, onConflict: Statement): Statement {
   const arrays = columns.map((_, at) => {
