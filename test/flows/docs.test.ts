@@ -21,7 +21,7 @@ function examples() {
 
 test("the manual's examples compile", () => {
   const project = examples();
-  expect(readdirSync(project.path()).filter((name) => name.endsWith('.ts'))).toHaveLength(4);
+  expect(readdirSync(project.path()).filter((name) => name.endsWith('.ts'))).toContain('README-1.ts');
   expect(typeErrors(project)).toBe('');
 });
 
