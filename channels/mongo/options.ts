@@ -147,7 +147,12 @@ const collectionShape = object({
 export type CollectionSettings = ReturnType<typeof collectionShape>;
 
 /** Options that would do nothing in the other modes. */
-const MODES_OF = { newerBy: ['upsert', 'update'], missing: ['update'], scope: ['replace'], allowEmpty: ['replace'] };
+const MODES_OF = {
+  newerBy: ['upsert', 'update', 'delete'],
+  missing: ['update'],
+  scope: ['replace'],
+  allowEmpty: ['replace'],
+};
 
 export function collectionOptions(value: unknown, label: string): CollectionSettings {
   const settings = collectionShape(value, label);

@@ -149,12 +149,3 @@ const UNPACKERS = {
   set: (items: unknown[]) => new Set(items),
   object: (entries: [string, unknown][]) => Object.fromEntries(entries),
 };
-
-/** Whether JSON.stringify and JSON.parse would give the value back as it is. */
-export function isPlainJson(value: unknown): boolean {
-  try {
-    return pack(value, 0) === value;
-  } catch {
-    return false;
-  }
-}

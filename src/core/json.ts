@@ -1,10 +1,14 @@
 import { isInteger, parse, stringify } from 'lossless-json';
-import { isPlainJson, isPlainObject } from './codec.ts';
+import { BsonValue } from './bson-value.ts';
+import { isPlainObject } from './codec.ts';
 import { messageOf, RecordError } from './errors.ts';
 import { show } from './show.ts';
 
 /** A number that a float may not hold, or text that looks like one. Up to 15 digits are always safe. */
 const LONG_NUMBER = /(?:^|[:,[])\s*-?(?:\d{16}|[\d.]{17}|[\d.]+[eE][-+]?\d{3})/;
+
+/** What is deeper may be circular. */
+const MAX_DEPTH = 200;
 
 /** Reads JSON from outside. A number that a float would round keeps its digits, as a bigint or else as text. */
 export function parseJson(text: string): unknown {
@@ -30,7 +34,7 @@ function significantDigits(text: string): string {
 
 /** Writes JSON for others to read: bigints as numbers, dates in ISO 8601, bytes in base64, maps and sets as arrays. */
 export function toJson(value: unknown): string {
-  if (isPlainJson(value)) return JSON.stringify(value);
+  if (suitsStringify(value, 0)) return JSON.stringify(value);
   let text: string | undefined;
   try {
     text = stringify(value, (_key, child) => {
@@ -46,6 +50,17 @@ export function toJson(value: unknown): string {
   }
   if (text === undefined) throw new RecordError(`${show(value)} can't be written as JSON`);
   return text;
+}
+
+/** Whether JSON.stringify, which is several times as fast, would write the same. */
+function suitsStringify(value: unknown, depth: number): boolean {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return true;
+  if (typeof value === 'number') return Number.isFinite(value);
+  if (depth > MAX_DEPTH) return false;
+  if (Array.isArray(value)) return value.every((item) => suitsStringify(item, depth + 1));
+  if (!isPlainObject(value)) return value instanceof Date || value instanceof BsonValue;
+  for (const key in value) if (!suitsStringify(value[key], depth + 1)) return false;
+  return true;
 }
 
 /** An object whose content JSON can't see, and would write as `{}`. */

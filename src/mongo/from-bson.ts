@@ -1,5 +1,6 @@
 import { Binary, BSON, DBRef, Decimal128, Long, ObjectId, Timestamp, UUID } from 'mongodb';
 import { BsonValue } from '../core/bson-value.ts';
+import { formatDecimal } from './decimal.ts';
 
 /** Options for a read whose documents go to `fromBson`. */
 export const EXACT = { useBigInt64: true, bsonRegExp: true } as const;
@@ -19,7 +20,7 @@ export function fromBson(value: unknown): unknown {
 
 function fromBsonClass(value: BSON.BSONValue): unknown {
   if (value instanceof ObjectId) return new BsonValue('objectId', value.toHexString());
-  if (value instanceof Decimal128) return new BsonValue('decimal', value.toString());
+  if (value instanceof Decimal128) return new BsonValue('decimal', formatDecimal(value));
   if (value instanceof UUID) return new BsonValue('uuid', value.toHexString());
   // A copy, or a few bytes would keep the server's whole reply in memory.
   if (value instanceof Binary && value.sub_type === Binary.SUBTYPE_DEFAULT) return Buffer.from(value.value());

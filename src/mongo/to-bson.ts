@@ -1,9 +1,10 @@
-import { BSON, BSONRegExp, Decimal128, type Document, ObjectId, UUID } from 'mongodb';
+import { BSON, BSONRegExp, type Document, ObjectId, UUID } from 'mongodb';
 import { type BsonType, BsonValue } from '../core/bson-value.ts';
 import { isPlainObject } from '../core/codec.ts';
 import { messageOf, RecordError } from '../core/errors.ts';
 import { PreciseDate } from '../core/precise-date.ts';
 import { show } from '../core/show.ts';
+import { parseDecimal } from './decimal.ts';
 
 export interface BsonOptions {
   /** MongoDB's dates end at the millisecond. Without this, a date that has more is refused. */
@@ -18,7 +19,7 @@ const MAX_DEPTH = 100;
 const PARSERS: Record<BsonType, (text: string) => unknown> = {
   objectId: (text) => ObjectId.createFromHexString(text),
   uuid: (text) => new UUID(text),
-  decimal: (text) => Decimal128.fromString(text),
+  decimal: parseDecimal,
   extendedJson: (text) => BSON.EJSON.parse(text, { relaxed: false }),
 };
 

@@ -1,9 +1,10 @@
 import { symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { poll, read } from 'millrace';
+import { OutageError, poll, read } from 'millrace';
 import { mongo } from 'millrace/channels';
-import { expect, onTestFinished, test } from 'vitest';
+import { Db } from 'mongodb';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { launch } from '../support/cli.ts';
 import { listSink, range, run, testStore } from '../support/flows.ts';
 import { exec, folder, root } from '../support/folder.ts';
@@ -190,6 +191,40 @@ describeWith(
       await failPoint(db, 'alwaysOn', { failCommands: ['update'], blockConnection: true, blockTimeMS: 2500 });
       const sink = counter(channel);
       expect((await writeAll(sink, [{}])).error).toMatch(/longer than the 1 s.*transactionLifetimeLimitSeconds/);
+    });
+
+    test('a whole replacement that is too large for a transaction is renamed into place, with its indexes', async () => {
+      const options = { validator: { _id: { $gt: 0 } }, collation: { locale: 'de' } };
+      const { channel, db, items, stored, names } = await mongoDatabase(server, [{ _id: 1 }], options);
+      await items.createIndex({ at: 1 }, { expireAfterSeconds: 60 });
+      await items.createIndex({ name: 'text' }, { collation: { locale: 'simple' } });
+      const rules = async () => [await items.options(), new Set(await items.indexes())];
+      const before = await rules();
+      await failPoint(db, 'alwaysOn', { failCommands: ['delete'], errorCode: 388 });
+      const scoped = await writeAll(channel.collection('items', { mode: 'replace', scope: { day: 1 } }), [{ _id: 2 }]);
+      expect([scoped.error, await stored()]).toEqual([
+        expect.stringMatching(/does not fit in the server's cache/),
+        [{ _id: 1 }],
+      ]);
+      // The marker says that it is published before the rename, which then fails once.
+      const rename = vi.spyOn(Db.prototype, 'renameCollection').mockRejectedValueOnce(new OutageError('lost'));
+      onTestFinished(() => rename.mockRestore());
+      await writeAll(channel.collection('items', { mode: 'replace' }), [{ _id: 3 }]);
+      expect(rename).toHaveBeenCalledTimes(2);
+      expect([await stored(), await rules(), await names()]).toEqual([
+        [{ _id: 3 }],
+        before,
+        ['items', 'millrace_markers'],
+      ]);
+    });
+
+    test('a connection to a standalone server that is lost in a write is an outage', async () => {
+      const { channel, db, stored } = await mongoDatabase(standalone, []);
+      const struck = await failPoint(db, { times: 1 }, { failCommands: ['update'], closeConnection: true });
+      expect(await writeAll(channel.collection('items', { mode: 'upsert' }), [{ _id: 1 }])).toMatchObject({
+        status: 'completed',
+      });
+      expect([await stored({ _id: 1 }), await struck()]).toEqual([[{ _id: 1 }], 1]);
     });
 
     test('a read goes on after a lost connection, and a statement has its timeout', async () => {

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { BSON } from 'mongodb';
 import { BsonValue, decode, encode, loadMongo, mongoAddress, PreciseDate, redact, toJson } from 'millrace';
 import { expect, test } from 'vitest';
@@ -38,6 +39,19 @@ test('types that only BSON has pass through the codec, are text in JSON, and get
   expect(BSON.serialize(toBson(message) as object)).toEqual(stored);
   expect(toJson({ ...message, rare: undefined })).toBe(
     '{"id":"0123456789abcdef01234567","uuid":"01234567-89ab-4def-8123-456789abcdef","price":"1.10"}',
+  );
+});
+
+test('a decimal has the bits that the driver would give it, and comes back digit for digit', () => {
+  const plain = fc.stringMatching(/^-?(?:0|[1-9]\d{0,19})(?:\.\d{1,14})?$/, { size: 'max' });
+  const edges = ['9'.repeat(34), `0.${'0'.repeat(20)}1`, '-0.00', '1E+3', '1E-6176', 'NaN', '-Infinity'];
+  fc.assert(
+    fc.property(plain, (text) => {
+      const decimal = new BsonValue('decimal', text);
+      expect(toBson(decimal)).toEqual(BSON.Decimal128.fromString(text));
+      expect(throughBson({ decimal })).toEqual({ decimal });
+    }),
+    { seed: 1, numRuns: 2000, examples: edges.map((text) => [text]) },
   );
 });
 

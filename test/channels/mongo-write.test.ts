@@ -58,7 +58,7 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
 
   test('each kind of bad document is a dead letter, and the rest are stored', async () => {
     const { channel, stored } = await mongoDatabase(server, [{ _id: 1 }], POSITIVE);
-    const large = { _id: 4, text: 'x'.repeat(17 * 2 ** 20) };
+    const large = { _id: 4, text: 'x'.repeat(18 * 2 ** 20), after: 1.5 };
     const rows = [
       { _id: 1 },
       { _id: 2 },
@@ -174,6 +174,18 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
       Object.keys((await writeAll(channel.collection('items', { mode: 'delete', key: ['g'] }), rows)).bad),
     ).toEqual(['4']);
     expect(await stored()).toEqual([{ _id: 3, g: 'b' }, { _id: 4 }]);
+  });
+
+  test('with newerBy, an old delete leaves a newer document', async () => {
+    const { channel, stored } = await mongoDatabase(server, [
+      { _id: 1, v: 2 },
+      { _id: 2, v: 2 },
+    ]);
+    await writeAll(channel.collection('items', { mode: 'delete', newerBy: 'v' }), [
+      { _id: 1, v: 1 },
+      { _id: 2, v: 2 },
+    ]);
+    expect(await stored()).toEqual([{ _id: 1, v: 2 }]);
   });
 
   test("a message's own operations take effect all or none, and its function runs once", async () => {

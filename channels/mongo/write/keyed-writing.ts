@@ -41,12 +41,12 @@ export class KeyedWriting<T> implements Writing<T, Document> {
   #operationOf(document: Document, version: bigint | undefined): AnyBulkWriteOperation {
     const { mode, key, newerBy } = this.#settings;
     const filter = keyFilter(document, key);
-    if (mode === 'delete') return { deleteMany: { filter } };
     const fields = version ? { ...document, [VERSION_FIELD]: version } : document;
     // A missing field and null are less than any value.
     const conditions = [newerBy, version && VERSION_FIELD].flatMap((path) =>
       path ? [{ $lte: [`$${path}`, { $literal: valueAt(fields, path) }] }] : [],
     );
+    if (mode === 'delete') return { deleteMany: { filter: newerBy ? { ...filter, $expr: conditions[0] } : filter } };
     const update = merging(fields, conditions);
     return mode === 'upsert' ? { updateOne: { filter, update, upsert: true } } : { updateMany: { filter, update } };
   }

@@ -7,18 +7,30 @@ export function tagOf(...parts: string[]): string {
   return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
 }
 
-/** Makes a collection that refuses the same documents as the place's own, unless it is there. */
+/** Makes a collection that refuses the same documents as the place's own, and in which none expires. */
 export async function createLikeness(place: Place, name: string): Promise<Collection> {
   const [info] = await place.db.listCollections({ name: place.name }, { nameOnly: false, useBigInt64: true }).toArray();
   const { validator, validationLevel, validationAction, collation } = info?.options ?? {};
   const rules = Object.entries({ validator, validationLevel, validationAction, collation });
   await place.create(name, Object.fromEntries(rules.filter(([, value]) => value !== undefined)));
-  // Nothing in it may expire. An index that shows no collation has the simple one, whatever its collection has.
-  const indexes = (await place.indexes())
-    .filter((index) => index.name !== '_id_')
-    .map(({ expireAfterSeconds: _expiry, ...index }) => ({ collation: { locale: 'simple' }, ...index }));
-  if (indexes.length > 0) await place.db.command({ createIndexes: name, indexes });
+  await copyIndexes(place, name, { withExpiry: false });
   return place.db.collection(name);
+}
+
+export async function copyIndexes(place: Place, name: string, { withExpiry }: { withExpiry: boolean }): Promise<void> {
+  const own = (await place.indexes()).filter((index) => index.name !== '_id_' && !index.clustered);
+  const copies = place.db.collection(name);
+  // An index can't be given its expiry later, except by a user who may change collections.
+  for (const index of own)
+    if (withExpiry && index.expireAfterSeconds !== undefined && (await copies.indexExists(index.name!)))
+      await copies.dropIndex(index.name!);
+  const indexes = own.map(({ expireAfterSeconds, ...index }) => ({
+    // An index that shows no collation has the simple one, whatever its collection has.
+    collation: { locale: 'simple' },
+    ...index,
+    ...(withExpiry && expireAfterSeconds !== undefined && { expireAfterSeconds }),
+  }));
+  if (indexes.length > 0) await place.db.command({ createIndexes: name, indexes });
 }
 
 export async function dropAll({ db }: Place, names: string[]): Promise<void> {

@@ -16,6 +16,8 @@ export interface MarkerDocument {
   stagedFor?: string;
   staged?: number;
   isPublished?: boolean;
+  /** Set if it is published by renaming the stage, which may be still to do: the stage's identity. */
+  swaps?: string;
   /** On a standalone server: the last version that the lane has written with. */
   version?: bigint;
 }
@@ -108,7 +110,7 @@ export async function readMarker(place: Place, lane: string): Promise<number> {
 export async function forgetMarkers(place: Place): Promise<void> {
   await markersOf(place).updateMany(
     { target: place.name, $or: [{ stagedFor: { $exists: false } }, { isPublished: true }] },
-    { $set: { sequence: 0 }, $unset: { stagedFor: true, staged: true, isPublished: true } },
+    { $set: { sequence: 0 }, $unset: { stagedFor: true, staged: true, isPublished: true, swaps: true } },
   );
 }
 

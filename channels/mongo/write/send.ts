@@ -1,5 +1,5 @@
 import { RecordError, type RefusedRow, show } from 'millrace';
-import { BSON, type BulkWriteOptions, type Collection, MongoBulkWriteError, MongoInvalidArgumentError } from 'mongodb';
+import { BSON, type BulkWriteOptions, type Collection, MongoBulkWriteError } from 'mongodb';
 import { isDocumentFault } from '../driver.ts';
 import type { Place } from '../place.ts';
 import type { Write } from './writing.ts';
@@ -20,10 +20,10 @@ export async function send(
   if (writes.length === 0) return [];
   try {
     const operations = writes.map(({ operation }) => operation);
-    await collection.bulkWrite(operations, { ...place.limits, ...options });
+    await collection.bulkWrite(operations, { ...place.limits, forceServerObjectId: true, ...options });
     return [];
   } catch (error) {
-    const refused = error instanceof MongoInvalidArgumentError ? tooLarge(writes) : refusedIn(error, writes);
+    const refused = error instanceof MongoBulkWriteError ? refusedIn(error, writes) : tooLarge(writes);
     if (refused.length === 0) throw error;
     return refused.map(([index, message]) => ({
       index,
@@ -40,8 +40,8 @@ export function tooLarge(writes: Write[]): [row: number, message: string][] {
   });
 }
 
-function refusedIn(error: unknown, writes: Write[]): [row: number, message: string][] {
-  if (!(error instanceof MongoBulkWriteError) || error.result.getWriteConcernError()) return [];
+function refusedIn(error: MongoBulkWriteError, writes: Write[]): [row: number, message: string][] {
+  if (error.result.getWriteConcernError()) return [];
   const faults = [error.writeErrors].flat();
   const other = faults.find(({ code }) => !isDocumentFault(code));
   // The error as a whole has the code of the first fault.

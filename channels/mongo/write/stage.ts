@@ -16,7 +16,8 @@ import { describeKey, findByKeys, hasKey } from './keys.ts';
 import { createLikeness, dropAll, tagOf } from './likeness.ts';
 import type { Marker, MarkerDocument } from './marker.ts';
 import { send, tooLarge } from './send.ts';
-import type { Transactions } from './transactions.ts';
+import { prepareSwap, swap } from './swap.ts';
+import { TooLargeError, type Transactions } from './transactions.ts';
 import { refuseAny, type Write } from './writing.ts';
 
 export interface Staging extends Pick<CollectionSettings, 'mode' | 'allowEmpty'> {
@@ -40,8 +41,12 @@ export class Stage {
   readonly #transactions: Transactions;
   readonly #staging: Staging;
   readonly #holdsDocuments: boolean;
+  readonly #replacesAll: boolean;
   #uniqueKeys: string[][] = [];
   #isPublished = false;
+  /** Whether the stage has been found to have all of its rows. */
+  #isWhole = false;
+  #swaps: string | undefined;
 
   constructor(place: Place, marker: Marker, transactions: Transactions, staging: Staging, context: SinkContext) {
     this.collection = place.db.collection(prefixOf(place, context) + tagOf(context.lane));
@@ -50,6 +55,7 @@ export class Stage {
     this.#transactions = transactions;
     this.#staging = staging;
     this.#holdsDocuments = staging.mode === 'insert' || staging.mode === 'replace';
+    this.#replacesAll = staging.replaced !== undefined && Object.keys(staging.replaced).length === 0;
   }
 
   /** Drops the stages of this job's earlier instances, which can no longer go on. */
@@ -61,9 +67,10 @@ export class Stage {
     await dropAll(place, others);
   }
 
-  async open({ isPublished = false, sequence }: MarkerDocument): Promise<void> {
+  async open({ isPublished = false, swaps, sequence }: MarkerDocument): Promise<void> {
     const name = this.collection.collectionName;
     this.#isPublished = isPublished;
+    this.#swaps = swaps;
     if (isPublished) return;
     this.#uniqueKeys = uniqueKeys(await this.#place.indexes());
     if (sequence > 0) {
@@ -98,24 +105,38 @@ export class Stage {
 
   /** Shows all rows at once, unless that has been done. */
   async publish(): Promise<void> {
-    const { label, collection, limits } = this.#place;
-    const { replaced, allowEmpty } = this.#staging;
-    const advice = 'write less at once, or without atomic';
-    if (!this.#isPublished)
-      await this.#transactions.run(advice, async (session) => {
-        const { staged = 0 } = await this.#marker.update({ $set: { isPublished: true } }, session);
-        if (replaced && staged === 0 && !allowEmpty)
-          throw new RefusedError(
-            `the input has no rows, so nothing in ${label} was replaced. To let it delete what is there, set allowEmpty: true`,
-          );
-        if (replaced) await collection.deleteMany(replaced, { ...limits, session });
-        const copied = await this.#copy(session);
-        if (copied !== staged) throw this.#damaged(`has ${copied} of its ${staged} rows`);
-      });
-    await dropAll(this.#place, [this.collection.collectionName]);
+    const name = this.collection.collectionName;
+    if (!this.#isPublished) await this.#publishInTransaction().catch((error: unknown) => this.#decideToSwap(error));
+    if (this.#swaps) await swap(this.#place, name, this.#swaps);
+    await dropAll(this.#place, [name]);
   }
 
-  async #copy(session: ClientSession): Promise<number> {
+  #publishInTransaction(): Promise<void> {
+    const { label, collection, limits } = this.#place;
+    const { replaced, allowEmpty } = this.#staging;
+    return this.#transactions.run('write less at once', async (session) => {
+      const { staged = 0 } = await this.#marker.update({ $set: { isPublished: true } }, session);
+      if (replaced && staged === 0 && !allowEmpty)
+        throw new RefusedError(
+          `the input has no rows, so nothing in ${label} was replaced. To let it delete what is there, set allowEmpty: true`,
+        );
+      const found = await this.collection.countDocuments({}, { session });
+      if (found !== staged) throw this.#damaged(`has ${found} of its ${staged} rows`);
+      this.#isWhole = true;
+      if (replaced) await collection.deleteMany(replaced, { ...limits, session });
+      await this.#copy(session);
+    });
+  }
+
+  /** A rename has no limit, but ends the collection's change streams, so it is the last resort. */
+  async #decideToSwap(error: unknown): Promise<void> {
+    if (error instanceof TooLargeError && this.#replacesAll && this.#isWhole)
+      this.#swaps = await prepareSwap(this.#place, this.collection.collectionName);
+    if (!this.#swaps) throw error;
+    await this.#marker.update({ $set: { isPublished: true, swaps: this.#swaps } });
+  }
+
+  async #copy(session: ClientSession): Promise<void> {
     const options = { ...UNCHANGED, session, batchSize: PUBLISH_AT_ONCE };
     const cursor = this.collection.find({}, options).sort({ _id: 1 });
     let copied = 0;
@@ -130,13 +151,12 @@ export class Stage {
         );
       copied += staged.length;
     }
-    return copied;
   }
 
   /** Refuses documents that share a unique value with one which stays in the target. */
   async #refuseTaken(writes: Write[], session: ClientSession): Promise<void> {
     const { replaced } = this.#staging;
-    if (replaced && Object.keys(replaced).length === 0) return;
+    if (this.#replacesAll) return;
     const lookup = { session, fields: [], filter: replaced && { $nor: [replaced] } };
     for (const key of this.#uniqueKeys) {
       const keyed = writes.filter(({ document }) => hasKey(document!, key));

@@ -1,4 +1,4 @@
-import { FatalError, messageOf } from 'millrace';
+import { FatalError } from 'millrace';
 import type { ClientSession } from 'mongodb';
 import { CODES, serverCodeOf, transact } from '../driver.ts';
 import type { Place } from '../place.ts';
@@ -10,6 +10,9 @@ const TOO_LARGE_FOR_CACHE = 388;
 const ENDED: ReadonlySet<unknown> = new Set([251, 290]);
 
 const DEFAULT_LIFETIME = 60;
+
+/** The work is more than one transaction may do. */
+export class TooLargeError extends FatalError {}
 
 /** A writer's transactions. All run on one session, which its marker names so that a successor can end them. */
 export class Transactions {
@@ -60,10 +63,12 @@ export class Transactions {
         await work(this.#session);
       } catch (error) {
         if (serverCodeOf(error) === TOO_LARGE_FOR_CACHE)
-          throw new FatalError(`${label}: ${messageOf(error)}. Give the server more cache, or ${advice}`);
+          throw new TooLargeError(
+            `a transaction on ${label} does not fit in the server's cache. Give it more, or ${advice}`,
+          );
         // The first time, it may have been this process that stalled.
         if (!(await hasOverrun(error)) || ++overruns < 2) throw error;
-        throw new FatalError(
+        throw new TooLargeError(
           `a transaction on ${label} took longer than the ${await this.#lifetime()} s that the server allows. Raise its transactionLifetimeLimitSeconds and run again, or ${advice}`,
         );
       }
