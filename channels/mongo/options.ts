@@ -10,7 +10,7 @@ type FieldOf<T> = NoInfer<unknown extends T ? string : '_id' | (keyof T & string
 export interface MongoOptions {
   /** For a URL that names none. */
   database?: string;
-  /** The most connections to each server. Default 10. */
+  /** How many connections all channels with this URL may have to a server. Default 10. The first to connect sets it. */
   poolSize?: number;
   /** How long the server may work on one read or write. By default there is no limit. */
   statementTimeout?: Duration;
@@ -95,8 +95,8 @@ export interface OperationsOptions extends ValueOptions {
 export interface ModifyOptions<Row, Message> extends ValueOptions {
   /** Finds the document. Its fields need a unique index. */
   key: (message: Message) => Partial<Row> | { _id: unknown };
-  /** The fields to set. It may run more than once for a message. */
-  change: (row: Row, message: Message) => Partial<Row> | Promise<Partial<Row>>;
+  /** The fields to set, or undefined to leave the document alone. It is called again if that has changed meanwhile. */
+  change: (row: Row, message: Message) => Partial<Row> | undefined | Promise<Partial<Row> | undefined>;
   /** A field that each change raises by one, for other programs that lock by it. */
   version?: keyof Row & string;
 }
@@ -122,6 +122,11 @@ const isIncluded = define('0, 1, true or false', (value) =>
   value === 0 || value === 1 || typeof value === 'boolean' ? Boolean(value) : undefined,
 );
 
+const scopeValues = define('a value, or a list of values', (value) => {
+  const values: unknown[] = [value].flat();
+  return values.length > 0 && !values.includes(undefined) ? values : undefined;
+});
+
 export const mongoOptions = object({
   database: optional(option.text),
   poolSize: optional(option.wholeNumber(1)),
@@ -138,7 +143,7 @@ const collectionShape = object({
   newerBy: optional(field),
   missing: withDefault(oneOf('fail', 'ignore'), 'fail'),
   atomic: flag,
-  scope: withDefault(fields, {}),
+  scope: withDefault(recordOf(scopeValues), {}),
   allowEmpty: flag,
   create: flag,
   dropMicroseconds: flag,
@@ -150,6 +155,7 @@ export type CollectionSettings = ReturnType<typeof collectionShape>;
 const MODES_OF = {
   newerBy: ['upsert', 'update', 'delete'],
   missing: ['update'],
+  create: ['insert', 'upsert', 'replace'],
   scope: ['replace'],
   allowEmpty: ['replace'],
 };
@@ -158,7 +164,7 @@ export function collectionOptions(value: unknown, label: string): CollectionSett
   const settings = collectionShape(value, label);
   const given = (value ?? {}) as Fields;
   for (const [name, modes] of Object.entries(MODES_OF))
-    if (given[name] !== undefined && !modes.includes(settings.mode))
+    if (given[name] && !modes.includes(settings.mode))
       throw new RefusedError(`${label}: ${name} needs mode '${modes.join("' or '")}'`);
   if (settings.claim && settings.incremental)
     throw new RefusedError(`${label}: claim and incremental are two ways to read. Choose one`);

@@ -11,9 +11,6 @@ export interface PlaceSettings {
   statementTimeout: number | undefined;
 }
 
-/** The server's own timeout should come before the socket's. */
-const SOCKET_MARGIN = 30_000;
-
 const pools = new Shared<MongoConnection>();
 
 /** The collection that a reader or a writer has open, on the pool that all of its URL share. */
@@ -29,11 +26,8 @@ export class Place {
   readonly #pool: Borrowed<MongoConnection>;
 
   private constructor({ address, name, label, poolSize, statementTimeout }: PlaceSettings) {
-    const options = {
-      ...(poolSize && { maxPoolSize: poolSize }),
-      ...(statementTimeout && { socketTimeoutMS: Math.ceil(statementTimeout) + SOCKET_MARGIN }),
-    };
-    this.#pool = pools.borrow(toJson([address, options]), () => new MongoConnection(address, options));
+    const options = poolSize ? { maxPoolSize: poolSize } : {};
+    this.#pool = pools.borrow(toJson(address), () => new MongoConnection(address, options));
     this.name = name;
     this.label = label;
     this.connection = this.#pool.value;

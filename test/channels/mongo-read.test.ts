@@ -27,7 +27,7 @@ async function poller(source, options = {}) {
 
 test('options that are wrong, or would do nothing, are refused by name', () => {
   const db = mongo('mongodb://127.0.0.1/shop');
-  expect(() => db.collection('a', { newerBy: 'at' })).toThrow("newerBy needs mode 'upsert' or 'update'");
+  expect(() => db.collection('a', { newerBy: 'at' })).toThrow("newerBy needs mode 'upsert' or 'update' or 'delete'");
   expect(() => db.collection('a', { key: ['$id'] })).toThrow("key[0] must be a field's name");
   expect(() => db.collection('a', { key: [] })).toThrow('one or more fields');
   expect(() => db.query('a', [{ $out: 'b' }])).toThrow('is $out');
@@ -44,6 +44,18 @@ describeWith('reading MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     await db.command({ insert: 'items', documents: all.map((_id, n) => ({ _id, n })).toReversed() });
     const { rows } = await readAll(channel.collection('items'), { chunk: 1 });
     expect(rows.map(({ n }) => n)).toEqual(range(all.length, 0));
+    await db.command({
+      insert: 'items',
+      documents: [
+        {
+          _id: new Map([
+            ['b', 1],
+            ['2', 1],
+          ]),
+        },
+      ],
+    });
+    expect((await readAll(channel.collection('items'))).error).toMatch(/can't be read in that order/);
   });
 
   test('values survive a queue into another collection, and are plain text in files', async () => {

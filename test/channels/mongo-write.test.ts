@@ -222,22 +222,26 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
       [{ _id: 1, n: 0, price: new Decimal128('1') }],
       POSITIVE,
     );
+    const invalid = matching(/validation/);
     let interruptions = 1;
     const sink = channel.modify<{ _id: number; n: number; v: number; price: BsonValue | string }, number[]>('items', {
       key: ([_id]) => ({ _id }),
       version: 'v',
       async change({ n }, [, more]) {
         if (interruptions-- > 0) await items.updateOne({ _id: 1 }, { $inc: { n: 100, v: 1 } });
-        return { n: n + more!, price: '2.50' };
+        return more === 0 ? undefined : { n: n + more!, price: '2.50' };
       },
     });
     const { bad } = await writeAll(sink, [
       [1, 1],
       [2, 1],
       [1, -500],
+      [1, -500],
+      [1, -500],
       [1, 2],
+      [1, 0],
     ]);
-    expect(bad).toEqual({ 2: 'items has no document with _id 2', 3: matching(/validation/) });
+    expect(bad).toEqual({ 2: 'items has no document with _id 2', 3: invalid, 4: invalid, 5: invalid });
     expect(await stored()).toEqual([{ _id: 1, n: 103, v: 3, price: new Decimal128('2.50') }]);
   });
 
@@ -315,7 +319,7 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
   test('a standalone server refuses what needs a transaction, with the way forward', async () => {
     const { channel, names } = await mongoDatabase(standalone);
     const modes = [{}, { mode: 'delete' }, { mode: 'replace' }, { mode: 'upsert', atomic: true }] as const;
-    const sinks = modes.map((options) => channel.collection('items', { ...options, create: true }));
+    const sinks = modes.map((options) => channel.collection('items', options));
     for (const sink of [...sinks, channel.operations('items', () => [])])
       expect(await writeAll(sink, numbered(1))).toMatchObject({
         status: 'refused',

@@ -92,8 +92,10 @@ export class OrderedDocuments<T> implements OrderedRows<T> {
   #keyOf(mark: unknown[]): SourceKey {
     const { order, by } = this.#set;
     for (const [index, field] of order.entries()) {
-      if (field === '_id' && by !== '_id') continue;
       const type = typeOf(mark[index]);
+      // JavaScript puts fields with such names first, and MongoDB compares objects in the order of their fields.
+      if (type === 'object' && /[{,]"\d+":/.test(textOf(mark[index]))) throw this.#unreachable(mark, index, type);
+      if (field === '_id' && by !== '_id') continue;
       const expected = field === by ? (this.#cursorType ??= type) : type;
       if (UNORDERED.has(type) || type !== expected) throw this.#unreachable(mark, index, expected);
     }
@@ -103,7 +105,7 @@ export class OrderedDocuments<T> implements OrderedRows<T> {
   #unreachable(mark: unknown[], index: number, expected: string): FatalError {
     const [field, type] = [this.order[index]!, typeOf(mark[index])];
     const found = type === 'null' ? `no ${field}` : `${textOf(mark[index])} as its ${field}`;
-    const others = UNORDERED.has(type) ? '' : `, where others have a value of type ${expected}`;
+    const others = UNORDERED.has(type) || type === expected ? '' : `, where others have a value of type ${expected}`;
     return new FatalError(
       `${this.name} has a document (${textOf(mark.at(-1))}) with ${found}${others}, so it can't be read in that order. Mend it or filter it out, and run again to resume`,
     );

@@ -53,7 +53,8 @@ export async function openMarkedWriter<T, Prepared>(
       const refused = await send(place, collection, writes, { session });
       if (refused.length === 0) return;
       await session.abortTransaction();
-      const more = refusals >= REHEARSE_AFTER ? await rehearsal.refusedOf(collection, writes) : [];
+      const more =
+        refusals >= REHEARSE_AFTER && !writing.isChained ? await rehearsal.refusedOf(collection, writes) : [];
       throw new RowsRefusedError([...refused, ...more.filter(({ index }) => index > refused.at(-1)!.index)]);
     });
   }

@@ -13,7 +13,7 @@ interface Modification<Message> {
   message: Message;
   key: Document;
   /** What `change` last gave, and for which state of the document. */
-  last?: { row: string; fields: Document };
+  last?: { row: string; fields: Document | undefined };
 }
 
 /**
@@ -21,6 +21,7 @@ interface Modification<Message> {
  * and the transaction starts again from the read.
  */
 export class ModifyWriting<Row, Message> implements Writing<Message, Modification<Message>> {
+  readonly isChained = true;
   readonly #place: Place;
   readonly #options: ModifyOptions<Row, Message>;
   readonly #toDocument: (value: unknown) => Document;
@@ -62,6 +63,7 @@ export class ModifyWriting<Row, Message> implements Writing<Message, Modificatio
         const id = textOf(found._id);
         const current = latest.get(id) ?? found;
         const document = await this.#change(current, modification);
+        if (!document) continue;
         latest.set(id, { ...current, ...document });
         const operation = { updateOne: { filter: { _id: { $eq: found._id } }, update: merging(document) } };
         writes.push({ row, document, operation });
@@ -73,17 +75,23 @@ export class ModifyWriting<Row, Message> implements Writing<Message, Modificatio
     return writes;
   }
 
-  /** The fields to set. */
-  async #change(current: Document, modification: Modification<Message>): Promise<Document> {
-    const { change, version } = this.#options;
+  /** The fields to set, if any. */
+  async #change(current: Document, modification: Modification<Message>): Promise<Document | undefined> {
     const row = encode(toMessage(copyOf(current)));
-    if (modification.last?.row === row) return modification.last.fields;
-    const fields = this.#toDocument(await change(decode(row) as Row, modification.message));
+    if (modification.last?.row !== row) {
+      const changed = await this.#options.change(decode(row) as Row, modification.message);
+      modification.last = { row, fields: changed === undefined ? undefined : this.#fieldsOf(changed, current) };
+    }
+    return modification.last.fields;
+  }
+
+  #fieldsOf(changed: Partial<Row>, current: Document): Document {
+    const { version } = this.#options;
+    const fields = this.#toDocument(changed);
     // Money that is worked out as text stays a decimal.
     for (const [name, value] of Object.entries(fields))
       if (current[name] instanceof Decimal128 && typeof value === 'string') fields[name] = toDecimal(value);
     if (version) fields[version] = nextVersion(current[version], version);
-    modification.last = { row, fields };
     return fields;
   }
 }

@@ -3,7 +3,7 @@ import { isUnique, warnUnlessIndexed } from '../indexes.ts';
 import type { CollectionSettings, ModifyOptions, OperationsOptions, WriteOperation } from '../options.ts';
 import type { Place } from '../place.ts';
 import { queryOf } from '../read/selection.ts';
-import { insertWriting, type Scope, scopeFilter } from './insert-writing.ts';
+import { insertWriting, scopeFilter } from './insert-writing.ts';
 import { KeyedWriting } from './keyed-writing.ts';
 import { openMarkedWriter } from './marked-writer.ts';
 import { ModifyWriting } from './modify-writing.ts';
@@ -27,7 +27,7 @@ export async function openCollectionWriter<T>(
   const checkTarget = await openTarget(place, create);
   if (mode === 'upsert' || create) await requireUnique(place, key, create);
   const toDocument = documentMaker(settings, context.columns);
-  const scope: Scope = Object.entries(queryOf(settings.scope, place)).map(([field, value]) => [field, [value].flat()]);
+  const scope = Object.entries(queryOf(settings.scope, place));
   const staging = atomic
     ? { mode, allowEmpty, replaced: mode === 'replace' ? scopeFilter(scope) : undefined }
     : undefined;

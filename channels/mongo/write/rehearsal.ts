@@ -37,6 +37,8 @@ export class Rehearsal {
     // Half of a message's writes can't be taken back here, and the driver would reorder writes of several kinds.
     const kindOf = ({ operation }: Write): string => Object.keys(operation)[0]!;
     if (writes.some((write, index) => write.row !== index || kindOf(write) !== kindOf(writes[0]!))) return [];
+    // Under a collation of its own, a filter matches documents that would not be copied.
+    if (writes.some((write) => partsOf(write).collation)) return [];
     try {
       const scratch = await createLikeness(this.#place, this.#name);
       const most = writes.length * MOST_TOUCHED;
@@ -57,7 +59,7 @@ export class Rehearsal {
 
   /** Filters for the documents that the writes match, or share a unique value with. */
   async #touchedBy(writes: Write[]): Promise<Document[]> {
-    const own = writes.flatMap(({ operation }) => (Object.values(operation)[0] as { filter?: Document }).filter ?? []);
+    const own = writes.flatMap((write) => partsOf(write).filter ?? []);
     const filters: Document[] = [];
     for (let from = 0; from < own.length; from += FILTERS_AT_ONCE)
       filters.push({ $or: own.slice(from, from + FILTERS_AT_ONCE) });
@@ -69,4 +71,8 @@ export class Rehearsal {
     }
     return filters;
   }
+}
+
+function partsOf({ operation }: Write): { filter?: Document; collation?: Document } {
+  return Object.values(operation)[0] as Document;
 }

@@ -14,6 +14,8 @@ export interface Write {
 
 /** How one kind of sink turns messages into writes. */
 export interface Writing<T, Prepared = unknown> {
+  /** Set if a write is worked out from those before it, so that one refusal puts all later ones in doubt. */
+  readonly isChained?: boolean;
   /** Called once for each message. What it throws refuses the message. */
   prepare(message: T): Prepared;
   /** Called for each attempt. It may read, in the attempt's transaction if there is one, and refuse rows. */
