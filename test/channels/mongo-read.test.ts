@@ -181,6 +181,24 @@ describeWith('reading MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     expect((await readAll(channel.query('items', [], { key: ['code'] }))).error).toMatch(/with no code/);
   });
 
+  test("a query's last stages run on each page alone, unless they change its order", async () => {
+    const { channel, db } = await mongoDatabase(
+      server,
+      numbered(100, 1, (n) => ({ n })),
+    );
+    await db.command({ profile: 2 });
+    const shaped = channel.query('items', [{ $set: { twice: { $add: ['$n', '$n'] } } }, { $project: { twice: 1 } }]);
+    expect((await readAll(shaped, { chunk: 10 })).rows).toEqual(numbered(100, 1, (n) => ({ twice: 2 * n })));
+    await db.command({ profile: 0 });
+    const pages = await db
+      .collection('system.profile')
+      .find({ 'command.pipeline.$sort': { $exists: true } })
+      .toArray();
+    expect(Math.max(...pages.map(({ docsExamined }) => docsExamined))).toBe(11);
+    const reversed = channel.query('items', [{ $set: { _id: { $subtract: [101, '$n'] } } }]);
+    expect((await readAll(reversed, { chunk: 10 })).rows).toEqual(numbered(100, 1, (id) => ({ n: 101 - id })));
+  });
+
   for (const place of [server, standalone]) {
     test(`pollers that claim share the documents, each once, on ${place.kind}`, async () => {
       const waiting = numbered(90, 1, () => ({ status: 'new' }));

@@ -8,6 +8,7 @@ import type { Place } from '../place.ts';
 import { DocumentClaims } from './document-claims.ts';
 import { type DocumentSet, OrderedDocuments } from './ordered-documents.ts';
 import { queryOf } from './selection.ts';
+import { splitPipeline } from './split-pipeline.ts';
 
 export async function openCollectionReader<T>(
   place: Place,
@@ -67,6 +68,12 @@ function openOrdered<T>(
   const { by, lookBack = lookBackOptions(undefined, 'lookBack') } = incremental ?? {};
   const cursor = position as Cursor | undefined;
   const order = [...new Set([...(by ? [by] : []), ...key])];
-  const documents = new OrderedDocuments<T>(place, { ...set, order, by, saved: cursor?.values });
+  const documents = new OrderedDocuments<T>(place, {
+    ...set,
+    ...splitPipeline(set.stages, order),
+    order,
+    by,
+    saved: cursor?.values,
+  });
   return openKeysetReader(documents, lookBack, context, cursor);
 }

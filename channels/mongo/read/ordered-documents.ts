@@ -11,6 +11,8 @@ import { NO_FIELDS, PAGE_BYTES, select, type Selected, type Selection, toMessage
 export interface DocumentSet extends Ordering {
   /** What gives the documents. */
   stages: Document[];
+  /** What is done to the documents of a page. */
+  shaping: Document[];
   projection: Record<string, boolean>;
   total: number | undefined;
   /** The mark at which the job stands. */
@@ -43,7 +45,7 @@ export class OrderedDocuments<T> implements OrderedRows<T> {
   async rows(range: MarkRange, limit: number): Promise<MarkedRows<T>> {
     const most = Math.min(limit, this.#fitting);
     // One more shows whether the page ends between two equal marks, where the next page would leave one out.
-    const found = await this.#select(range, { limit: most + 1, mostBytes: PAGE_BYTES });
+    const found = await this.#select(range, { limit: most + 1, mostBytes: PAGE_BYTES, shaping: this.#set.shaping });
     const { marks, keys } = this.#marked(found);
     let count = 0;
     let bytes = 0;

@@ -21,15 +21,17 @@ export interface Selection {
   order: string[];
   projection: Record<string, boolean>;
   limit: number;
+  /** Stages that run on the documents within the limit. */
+  shaping?: Document[];
   /** It stops at the document after the one that reaches this. */
   mostBytes?: number;
 }
 
 /** Runs a pipeline. The documents are as the driver has them. */
 export async function select(place: Place, selection: Selection): Promise<Selected> {
-  const { stages, order, projection, limit, mostBytes = Infinity } = selection;
+  const { stages, order, projection, limit, shaping = [], mostBytes = Infinity } = selection;
   const projecting = projectionStages(projection, order);
-  const cursor = place.collection.aggregate<Uint8Array>([...stages, { $limit: limit }, ...projecting], {
+  const cursor = place.collection.aggregate<Uint8Array>([...stages, { $limit: limit }, ...shaping, ...projecting], {
     ...place.limits,
     // One more than there can be, so that the server closes the cursor with its first reply.
     batchSize: limit + 1,
