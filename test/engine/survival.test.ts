@@ -85,7 +85,7 @@ async function survive(storeServer: TestServer | undefined, open, sinkServer?: T
     owner.child.kill('SIGCONT');
     await setTimeout(1);
   }
-  expect((await owner.ended).code, owner.output.stderr).toBe(3);
+  expect(await owner.ended).toMatchObject({ code: 3 });
 
   expect(await cli(args, upTo(ROWS))).toMatchObject({ code: 0 });
   return ids(store);
