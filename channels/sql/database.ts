@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import { backoffDelay, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
 import { type Borrowed, Shared } from '../database/shared.ts';
 import type { Address } from './address.ts';
-import type { Dialect, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
+import type { Dialect, ErrorClass, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
 import { raw, type Statement } from './statement.ts';
 import { Columns, type Table } from './table.ts';
 
@@ -28,6 +28,7 @@ const pools = new Shared<Pool>();
 export class Database {
   readonly dialect: Dialect;
   readonly location: string;
+  readonly isolation: Isolation | undefined;
   readonly #settings: DatabaseSettings;
   readonly #create: boolean;
   readonly #signal: AbortSignal | undefined;
@@ -39,6 +40,7 @@ export class Database {
     const { url, location } = settings.address;
     this.dialect = dialect;
     this.location = location;
+    this.isolation = settings.isolation;
     this.#settings = settings;
     this.#create = create;
     this.#signal = signal;
@@ -79,19 +81,13 @@ export class Database {
   /** Rejects with a `RecordError` if the database refuses a row. See `Pool.acquire` for `bulk`. */
   transaction<T>(
     work: (session: Session) => Promise<T>,
-    { isolation = this.#settings.isolation, bulk }: { isolation?: Isolation; bulk?: unknown[] | undefined } = {},
+    { isolation = this.isolation, bulk }: { isolation?: Isolation; bulk?: unknown[] | undefined } = {},
   ): Promise<T> {
     return this.#retrying(async (session) => {
-      try {
-        session.begin(isolation);
-        const result = await work(session);
-        await session.commit();
-        return result;
-      } catch (error) {
-        // A connection that is about to be closed may still be busy.
-        if (this.#classOf(error) !== 'outage') await session.rollback().catch(() => this.#release(session, true));
-        throw error;
-      }
+      session.begin(isolation);
+      const result = await work(session);
+      await session.commit();
+      return result;
     }, bulk);
   }
 
@@ -146,36 +142,60 @@ export class Database {
 
   readonly #onAbort = (): void => void this.close().catch(() => {});
 
-  async #retrying<T>(work: (session: Session) => Promise<T>, bulk: unknown[] | undefined): Promise<T> {
-    for (let tries = 1, since = performance.now(); ; tries++) {
-      try {
-        return await this.#attempt(work, bulk);
-      } catch (error) {
-        this.#signal?.throwIfAborted();
-        const kind = this.#classOf(error);
-        if (kind === undefined) throw error;
-        if (kind === 'row' || kind === 'fatal') throw this.asRowFault(error) ?? this.failure(error);
-        if (kind === 'outage' || performance.now() - since > RETRY.total)
-          throw new OutageError(`the database ${this.location} is not available: ${this.#explain(error)}`);
-      }
-      await setTimeout(backoffDelay(tries, RETRY));
-    }
-  }
-
-  async #attempt<T>(work: (session: Session) => Promise<T>, bulk: unknown[] | undefined): Promise<T> {
+  /** A session to keep across calls. Its errors are the driver's: see `classed`. */
+  async hold(bulk?: unknown[]): Promise<Session> {
     const { lockTimeout, statementTimeout } = this.#settings;
     this.#refuseIfClosed();
     const session = await this.#pool.value.acquire({ lockTimeout, statementTimeout, create: this.#create }, bulk);
     this.#busy.add(session);
-    try {
-      this.#refuseIfClosed();
-      return await work(session);
-    } catch (error) {
-      // After a failover the same address may lead to another server, so such a connection is not used again.
-      if (this.#classOf(error) === 'outage') this.#release(session, true);
-      throw error;
-    } finally {
-      this.#release(session, false);
+    if (this.#isClosed) this.#release(session, true);
+    this.#refuseIfClosed();
+    return session;
+  }
+
+  giveBack(session: Session): void {
+    this.#release(session, false);
+  }
+
+  /** Gives a session back whose transaction has failed, or is not wanted. */
+  async abandon(session: Session, error?: unknown): Promise<void> {
+    // After a failover the same address may lead to another server, so such a connection is not used again.
+    const isBroken = !this.#busy.has(session) || (error !== undefined && this.#classOf(error) === 'outage');
+    const hasRolledBack =
+      !isBroken &&
+      (await session.rollback().then(
+        () => true,
+        () => false,
+      ));
+    this.#release(session, !hasRolledBack);
+  }
+
+  /** Whether the error of a transaction leaves no doubt that it has not committed, and another try may succeed. */
+  isWorthRetrying(error: unknown): boolean {
+    return this.asRowFault(error) !== undefined || this.#classOf(error) === 'conflict';
+  }
+
+  /** A driver's error as one of Millrace's. */
+  classed(error: unknown): unknown {
+    const kind = this.#classOf(error);
+    if (this.#signal?.aborted) return this.#signal.reason;
+    if (kind === undefined) return error;
+    if (kind === 'row' || kind === 'fatal') return this.asRowFault(error) ?? this.failure(error);
+    return new OutageError(`the database ${this.location} is not available: ${this.#explain(error)}`);
+  }
+
+  async #retrying<T>(work: (session: Session) => Promise<T>, bulk: unknown[] | undefined): Promise<T> {
+    for (let tries = 1, since = performance.now(); ; tries++) {
+      let session: Session | undefined;
+      try {
+        const result = await work((session = await this.hold(bulk)));
+        this.giveBack(session);
+        return result;
+      } catch (error) {
+        if (session) await this.abandon(session, error);
+        if (this.#classOf(error) !== 'conflict' || performance.now() - since > RETRY.total) throw this.classed(error);
+      }
+      await setTimeout(backoffDelay(tries, RETRY));
     }
   }
 
@@ -188,7 +208,7 @@ export class Database {
   }
 
   /** Undefined for an error of Millrace's, which has its class already. */
-  #classOf(error: unknown): ReturnType<Dialect['classify']> | undefined {
+  #classOf(error: unknown): ErrorClass | undefined {
     if (!(error instanceof Error)) return 'fatal';
     if ('kind' in error && kindOf(error)) return undefined;
     return kindOf(error) === 'outage' ? 'outage' : this.dialect.classify(error);

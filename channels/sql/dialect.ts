@@ -6,6 +6,9 @@ import type { Column, Table, TableFacts } from './table.ts';
 
 export type Isolation = 'read committed' | 'repeatable read' | 'serializable';
 
+/** A `conflict` is a deadlock, or another clash after which the same transaction may well succeed. */
+export type ErrorClass = 'row' | 'conflict' | 'outage' | 'fatal';
+
 /** A paused process loses its transaction after this many milliseconds, which is less than a lease. */
 export const IDLE_IN_TRANSACTION = 10_000;
 
@@ -30,7 +33,7 @@ export interface Dialect {
   readonly upserts: { twice: boolean; byAnyIndex: boolean };
 
   openPool(url: string, size: number): Pool;
-  classify(error: Error): 'row' | 'conflict' | 'outage' | 'fatal';
+  classify(error: Error): ErrorClass;
   explain(error: Error): string;
 
   /** What to send so that the column holds the value, which is not null, whole. Throws `RecordError` if it can't. */
@@ -65,7 +68,7 @@ export interface SessionSettings {
 }
 
 export interface Pool {
-  /** `bulk` are the rows that the session is about to insert. It may empty the list as `Writer.commit` may. */
+  /** `bulk` are the rows that the session is about to insert. It may empty the list as `Writer.commit` may, or take a route that doesn't say which row is bad. */
   acquire(settings: SessionSettings, bulk: unknown[] | undefined): Promise<Session>;
   close(): Promise<void>;
 }
@@ -99,6 +102,8 @@ export interface Session {
   send(statement: Statement): void;
   /** By the fastest route that keeps the database's checks. */
   insert(table: Table, batch: Batch, onConflict?: Statement): void;
+  /** Has the database start on all that is not sent yet. With it, a transaction may begin while `commit` waits. */
+  push?(): void;
   /** Resolves with how many rows each statement matched or gave. */
   run(statements: readonly Statement[]): Promise<number[]>;
   /** Rows past `maxBytes` are left out. */

@@ -39,6 +39,11 @@ export function checkedText(text: string, column: Column): string | Date {
   return column.kind === 'timestamp' ? withoutOffset(text) : text;
 }
 
+export function checkedBytes(bytes: Uint8Array, { name, kind, type }: Column): Uint8Array {
+  if (kind === 'other') return bytes;
+  throw new RecordError(`${name} is bytes, but its column is of the type ${type}`);
+}
+
 /** For a JSON column. Text that is a JSON object or array is taken for that, and other text for a JSON string. */
 export function jsonOf(value: unknown): string {
   if (typeof value !== 'string' || !/^\s*[[{]/.test(value)) return toJson(value);

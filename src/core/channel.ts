@@ -122,6 +122,8 @@ export interface Writer<T, Receipt = unknown> {
    * it throws that.
    */
   readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
+  /** These rows are on their way to a later `commit`, which may never come. It must not throw, or commit them. */
+  expect?(rows: readonly T[]): void;
   /** The store has committed the receipt. A crash may leave the call out. */
   committed?(receipt: Receipt): void | Promise<void>;
   /** What the store need keep of a receipt once `committed` has returned. By default it keeps all. */

@@ -49,6 +49,11 @@ export class Committer {
     return this.#delivery?.hasPutOff ?? false;
   }
 
+  /** Lets the sink start on a chunk that waits for its turn. */
+  expect({ values }: Chunk): void {
+    this.#delivery?.expect(values);
+  }
+
   async commit(chunk: Chunk): Promise<void> {
     const { ledger } = chunk;
     if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0) {

@@ -100,6 +100,10 @@ export class Delivery {
     if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt))];
   }
 
+  expect(rows: readonly unknown[]): void {
+    if (rows.length > 0) this.#writer.expect?.(rows);
+  }
+
   get hasPutOff(): boolean {
     return this.#unapplied.length > 0;
   }

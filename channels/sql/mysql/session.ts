@@ -1,5 +1,5 @@
 import { RecordError } from 'millrace';
-import type { FieldPacket, PoolConnection, ResultSetHeader } from 'mysql2';
+import type { PoolConnection, QueryError } from 'mysql2';
 import {
   type Batch,
   IDLE_IN_TRANSACTION,
@@ -8,59 +8,69 @@ import {
   type Session,
   type SessionSettings,
 } from '../dialect.ts';
-import { PageRows, type Parser } from '../page-rows.ts';
+import { PageRows } from '../page-rows.ts';
 import { namesOf, raw, type Statement } from '../statement.ts';
-import type { Table } from '../table.ts';
-import { literal, parserOf, resultColumnOf } from './values.ts';
+import { tabSeparated } from '../tab-separated.ts';
+import type { Column, Table } from '../table.ts';
+import { classify } from './errors.ts';
+import { Packets, type Reply } from './packets.ts';
+import { literal, resultColumnOf } from './values.ts';
 
 /** A packet grows up to this many characters, if the server takes them. */
 const PACKET_SIZE = 2 * 1024 * 1024;
 
+/** LOAD DATA takes two more round trips than INSERT, which pays from about this many rows. */
+const LOAD_ROWS = { commit: 200, batch: 24 };
+
 /** MySQL has no timeout for idle transactions alone, so that of the connection is short while one is open. */
 const IDLE = { inside: `SET wait_timeout = ${IDLE_IN_TRANSACTION / 1000}`, outside: 'SET wait_timeout = DEFAULT' };
 
-/** How each connection has been set up. */
-const setUps = new WeakMap<PoolConnection, { sql: string; maxPacket: number }>();
-
-interface Reply {
-  counts: number[];
-  fields: FieldPacket[];
+/** What is known of a connection's other end. */
+interface Server {
+  /** The statement with which it was last set up. */
+  setUp?: string;
+  maxPacket: number;
+  takesFiles: boolean;
 }
 
-/**
- * Sends many statements in one packet, where the server stops at the first that fails. A packet is sent only when the one
- * before it has succeeded, because after a deadlock the transaction is gone.
- */
+const servers = new WeakMap<PoolConnection, Server>();
+
+/** Sends many statements in one packet. */
 export class MysqlSession implements Session {
   readonly #connection: PoolConnection;
-  readonly #timeout: number | undefined;
-  #maxPacket = PACKET_SIZE;
+  readonly #packets: Packets;
+  readonly #server: Server;
+  readonly #isBulk: boolean;
   #unsent: string[] = [];
   #unsentSize = 0;
-  #sending: Promise<Reply> = Promise.resolve({ counts: [], fields: [] });
-  #breakOff: ((error: Error) => void) | undefined;
+  /** Set if the last unsent statement is a LOAD DATA. */
+  #load: { sql: string; file: Buffer[]; rows: number } | undefined;
 
-  private constructor(connection: PoolConnection, timeout: number | undefined) {
+  private constructor(connection: PoolConnection, timeout: number | undefined, isBulk: boolean) {
     this.#connection = connection;
-    this.#timeout = timeout;
+    this.#packets = new Packets(connection, timeout);
+    this.#server = servers.get(connection) ?? { maxPacket: PACKET_SIZE, takesFiles: false };
+    this.#isBulk = isBulk;
   }
 
-  static async open(connection: PoolConnection, settings: SessionSettings): Promise<Session> {
-    const session = new MysqlSession(connection, settings.statementTimeout);
-    const sql = setUpOf(settings);
+  static async open(connection: PoolConnection, settings: SessionSettings, bulkRows: number): Promise<Session> {
+    const session = new MysqlSession(connection, settings.statementTimeout, bulkRows >= LOAD_ROWS.commit);
+    const setUp = setUpOf(settings);
+    if (session.#server.setUp === setUp) return session;
     try {
-      if (setUps.get(connection)?.sql !== sql) {
-        session.#add(sql);
-        const { rows } = await session.read(raw('SELECT @@max_allowed_packet'));
-        setUps.set(connection, { sql, maxPacket: rows[0]![0] as number });
-      }
+      session.#add(setUp);
+      const { rows } = await session.read(raw('SELECT @@max_allowed_packet, @@local_infile'));
+      const [maxPacket, takesFiles] = rows[0] as [number, number];
+      // A packet has a header too.
+      servers.set(
+        connection,
+        Object.assign(session.#server, { setUp, maxPacket: maxPacket - 1024, takesFiles: takesFiles === 1 }),
+      );
+      return session;
     } catch (error) {
       session.release(true);
       throw error;
     }
-    // Room for the packet's own header.
-    session.#maxPacket = setUps.get(connection)!.maxPacket - 1024;
-    return session;
   }
 
   begin(isolation: Isolation | undefined): void {
@@ -73,7 +83,60 @@ export class MysqlSession implements Session {
     this.#add(textOf(statement));
   }
 
-  insert(table: Table, { columns, values, count }: Batch, onConflict?: Statement): void {
+  insert(table: Table, batch: Batch, onConflict?: Statement): void {
+    const { columns, count } = batch;
+    const sql = `LOAD DATA LOCAL INFILE 'rows' INTO TABLE ${String(table.sql)} CHARACTER SET utf8mb4 (${String(namesOf(columns))})`;
+    if (this.#load?.sql !== sql) {
+      // Sparse rows come in batches of a few.
+      const isLarge = this.#isBulk && count >= LOAD_ROWS.batch;
+      if (onConflict || !isLarge || !this.#server.takesFiles || !isLoadable(table, columns))
+        return this.#insertValues(table, batch, onConflict);
+      this.#add(sql);
+      this.#load = { sql, file: [], rows: 0 };
+    }
+    this.#load.file.push(Buffer.from(tabSeparated(batch)));
+    this.#load.rows += count;
+  }
+
+  push(page?: PageRows): void {
+    const sql = this.#unsent.join(';');
+    const load = this.#load;
+    this.#forgetUnsent();
+    if (load) this.#packets.send({ sql, file: load.file }, (outcome) => this.#checkLoad(outcome, load.rows));
+    else if (sql !== '') this.#packets.send({ sql, page });
+  }
+
+  async run(statements: readonly Statement[]): Promise<number[]> {
+    for (const statement of statements) this.send(statement);
+    this.push();
+    const { counts } = await this.#packets.finish();
+    return counts.slice(counts.length - statements.length);
+  }
+
+  async read(statement: Statement, maxBytes?: number): Promise<Result> {
+    const page = new PageRows(maxBytes);
+    this.send(statement);
+    this.push(page);
+    const { fields } = await this.#packets.finish();
+    return { columns: fields.map(resultColumnOf), rows: page.rows, bytes: page.bytes };
+  }
+
+  async commit(): Promise<void> {
+    await this.run([raw('COMMIT'), raw(IDLE.outside)]);
+  }
+
+  async rollback(): Promise<void> {
+    this.#forgetUnsent();
+    await this.#packets.finish().catch(() => {});
+    await this.run([raw('ROLLBACK'), raw(IDLE.outside)]);
+  }
+
+  release(isBroken: boolean): void {
+    if (isBroken) this.#packets.destroy();
+    else this.#connection.release();
+  }
+
+  #insertValues(table: Table, { columns, values, count }: Batch, onConflict: Statement | undefined): void {
     const { length: width } = columns;
     const start = `INSERT INTO ${String(table.sql)} (${String(namesOf(columns))}) VALUES `;
     const end = onConflict ? ` ${String(onConflict)}` : '';
@@ -90,93 +153,48 @@ export class MysqlSession implements Session {
     this.#add(start + tuples + end);
   }
 
-  async run(statements: readonly Statement[]): Promise<number[]> {
-    for (const statement of statements) this.send(statement);
-    const { counts } = await this.#finish();
-    return counts.slice(counts.length - statements.length);
-  }
-
-  async read(statement: Statement, maxBytes?: number): Promise<Result> {
-    const page = new PageRows(maxBytes);
-    this.send(statement);
-    const { fields } = await this.#finish(page);
-    return { columns: fields.map(resultColumnOf), rows: page.rows, bytes: page.bytes };
-  }
-
-  async commit(): Promise<void> {
-    await this.run([raw('COMMIT'), raw(IDLE.outside)]);
-  }
-
-  async rollback(): Promise<void> {
-    this.#unsent = [];
-    await this.#finish().catch(() => {});
-    await this.run([raw('ROLLBACK'), raw(IDLE.outside)]);
-  }
-
-  release(isBroken: boolean): void {
-    if (!isBroken) return this.#connection.release();
-    this.#connection.destroy();
-    // The driver says nothing more of a connection that it has been told to destroy.
-    const error = Object.assign(new Error('the connection has been closed'), { fatal: true });
-    this.#breakOff?.(error);
-    this.#query = () => Promise.reject(error);
+  /**
+   * LOAD DATA LOCAL changes or drops a bad row with only a warning. So a warning fails the transaction as a bad row does,
+   * and the search for that row uses INSERT. So does all else on a connection where the statement can't be used.
+   */
+  async #checkLoad(outcome: Promise<Reply>, rows: number): Promise<Reply> {
+    const reply = await outcome.catch((error: QueryError) => {
+      if (!error.sqlState || classify(error) !== 'fatal') throw error;
+      this.#server.takesFiles = false;
+    });
+    if (reply?.warnings === 0 && reply.counts.at(-1) === rows) return reply;
+    throw new RecordError('LOAD DATA did not take all rows as they are');
   }
 
   /** How many characters are sure to fit a packet. UTF-8 takes up to three bytes for each. */
   get #room(): number {
-    return Math.min(PACKET_SIZE, this.#maxPacket / 4);
+    return Math.min(PACKET_SIZE, this.#server.maxPacket / 4);
   }
 
   #add(sql: string): void {
-    if (sql.length > this.#room && Buffer.byteLength(sql) > this.#maxPacket)
+    if (sql.length > this.#room && Buffer.byteLength(sql) > this.#server.maxPacket)
       throw new RecordError(
         `it takes ${Buffer.byteLength(sql)} bytes as SQL, more than the server's max_allowed_packet`,
       );
-    if (this.#unsentSize + sql.length > this.#room) this.#flush();
+    if (this.#load || this.#unsentSize + sql.length > this.#room) this.push();
     this.#unsent.push(sql);
     this.#unsentSize += sql.length + 1;
   }
 
-  #flush(page?: PageRows): void {
-    const sql = this.#unsent.splice(0).join(';');
+  #forgetUnsent(): void {
+    this.#unsent = [];
     this.#unsentSize = 0;
-    if (sql === '') return;
-    this.#sending = this.#sending.then((reply) => this.#query(sql, reply, page));
-    // It is reported by `finish`.
-    this.#sending.catch(() => {});
+    this.#load = undefined;
   }
+}
 
-  #finish(page?: PageRows): Promise<Reply> {
-    this.#flush(page);
-    const sending = this.#sending;
-    this.#sending = Promise.resolve({ counts: [], fields: [] });
-    return sending;
-  }
-
-  #query = (sql: string, reply: Reply, page: PageRows | undefined): Promise<Reply> =>
-    new Promise<Reply>((resolve, reject) => {
-      const { counts } = reply;
-      let parsers: (Parser | undefined)[] = [];
-      this.#breakOff = reject;
-      this.#connection.once('error', reject);
-      this.#connection
-        .query({ sql, rowsAsArray: true, ...(this.#timeout !== undefined && { timeout: this.#timeout }) })
-        .on('fields', (fields: FieldPacket[] | undefined) => {
-          counts.push(0);
-          if (fields) parsers = (reply.fields = fields).map(parserOf);
-        })
-        .on('result', (result: unknown[] | ResultSetHeader) => {
-          if (!Array.isArray(result)) return void (counts[counts.length - 1] = result.affectedRows);
-          counts[counts.length - 1]!++;
-          try {
-            page?.add(result, parsers);
-          } catch (error) {
-            reject(error as Error);
-          }
-        })
-        .on('error', reject)
-        .on('end', () => resolve(reply));
-    }).finally(() => this.#connection.off('error', this.#breakOff!));
+/** Text must say all about each value. A counter is left to INSERT too, because LOAD DATA passes over numbers. */
+function isLoadable({ isView, columns: { all } }: Table, columns: Column[]): boolean {
+  return (
+    !isView &&
+    columns.every(({ kind, type }) => kind !== 'other' || type === 'date' || type === 'time') &&
+    all.every((column) => column.filledBy !== 'counter' || columns.includes(column))
+  );
 }
 
 function textOf({ parts, values }: Statement): string {
@@ -188,7 +206,7 @@ function setUpOf({ lockTimeout, statementTimeout }: SessionSettings): string {
   const lockSeconds = Math.min(31_536_000, Math.ceil(lockTimeout / 1000));
   const [seconds, milliseconds] = statementTimeout ? [statementTimeout / 1000, Math.ceil(statementTimeout)] : [];
   return `SET sql_mode = concat(replace(replace(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'EMPTY_STRING_IS_NULL', ''),
-    ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), time_zone = '+00:00', autocommit = 1,
+    ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), time_zone = '+00:00', autocommit = 1, sql_notes = 0,
     innodb_lock_wait_timeout = ${lockSeconds}, lock_wait_timeout = ${lockSeconds}, net_read_timeout = ${IDLE_IN_TRANSACTION / 1000}
     /*M! , max_statement_time = ${seconds ?? 'DEFAULT'} */ /*!50708 , max_execution_time = ${milliseconds ?? 'DEFAULT'} */`;
 }

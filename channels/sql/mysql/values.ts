@@ -5,7 +5,7 @@ import type { Parser } from '../page-rows.ts';
 import { q } from '../statement.ts';
 import { type Column, type Kind, looseColumn } from '../table.ts';
 import { parseTimestamp } from '../timestamps.ts';
-import { checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
+import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
 
 export function quote(identifier: string): string {
   return mysql.escapeId(identifier, true);
@@ -17,6 +17,10 @@ class Numeral {
 
   constructor(digits: string) {
     this.digits = digits;
+  }
+
+  toString(): string {
+    return this.digits;
   }
 }
 
@@ -39,9 +43,8 @@ export function bind(value: unknown, column: Column): unknown {
     case 'boolean':
       return kind === 'text' ? String(value) : Number(value);
     default:
-      return value instanceof Uint8Array
-        ? value
-        : bindText(value instanceof Date ? value : textOf(value, column), column);
+      if (value instanceof Uint8Array) return checkedBytes(value, column);
+      return bindText(value instanceof Date ? value : textOf(value, column), column);
   }
 }
 

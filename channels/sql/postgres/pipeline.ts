@@ -1,4 +1,4 @@
-import type { Connection, FieldDef, PoolClient } from 'pg';
+import type { Client, Connection, FieldDef, PoolClient } from 'pg';
 import type { PageRows, Parser } from '../page-rows.ts';
 import type { Statement } from '../statement.ts';
 import { PARSERS } from './values.ts';
@@ -17,9 +17,7 @@ export class Pipeline {
   /** For each statement so far: how many rows it matched or gave. */
   readonly counts: number[] = [];
   fields: FieldDef[] = [];
-  #wire: Wire | undefined;
-  /** What waits for the driver to hand over the connection. */
-  #unsent: ((wire: Wire) => void)[] = [];
+  readonly #wire: Wire;
   #parsed: Statement['parts'] | undefined;
   #copying: string | undefined;
   #page: PageRows | undefined;
@@ -28,6 +26,7 @@ export class Pipeline {
   readonly #settled = new Promise<Error | undefined>((resolve) => (this.#settle = resolve));
 
   constructor(client: PoolClient) {
+    this.#wire = (client as unknown as Client).connection as Wire;
     client.query(this);
   }
 
@@ -38,13 +37,12 @@ export class Pipeline {
     const isNew = parts !== this.#parsed;
     this.#parsed = parts;
     const texts = values.map((value) => (value === null ? null : `${value as string}`));
-    this.#write((wire) => {
-      if (isNew)
-        wire.parse({ name: '', text: parts.reduce((sql, part, at) => `${sql}$${at}${part}`), types: [] }, true);
-      wire.bind({ values: texts }, true);
-      if (page) wire.describe({ type: 'P' }, true);
-      wire.execute({}, true);
-    });
+    const wire = this.#corked();
+    if (isNew) wire.parse({ name: '', text: parts.reduce((sql, part, at) => `${sql}$${at}${part}`), types: [] }, true);
+    wire.bind({ values: texts }, true);
+    if (page) wire.describe({ type: 'P' }, true);
+    wire.execute({}, true);
+    if (wire.stream.writableNeedDrain) wire.stream.uncork();
   }
 
   /** Data for the same COPY statement as the last goes on with that one. It may be overwritten after this call. */
@@ -52,23 +50,25 @@ export class Pipeline {
     const text = String(statement);
     if (text !== this.#copying) this.execute(statement);
     this.#copying = text;
-    const chunk = this.#wire ? data : Buffer.from(data);
-    this.#write((wire) => wire.sendCopyFromChunk(chunk));
-    this.#flush();
+    this.#corked().sendCopyFromChunk(data);
+    this.#wire.stream.uncork();
+  }
+
+  push(): void {
+    this.#endCopy();
+    this.#wire.stream.uncork();
   }
 
   async finish(): Promise<void> {
     this.#endCopy();
-    this.#write((wire) => wire.sync());
-    this.#flush();
+    this.#corked().sync();
+    this.push();
     const failure = await this.#settled;
     if (failure) throw failure;
   }
 
-  submit(connection: Connection): void {
-    this.#wire = connection as Wire;
-    for (const write of this.#unsent.splice(0)) write(this.#wire);
-  }
+  /** It doesn't wait for its turn to write. The driver still hands it the replies that follow those of the one before. */
+  submit(): void {}
 
   handleRowDescription({ fields }: { fields: FieldDef[] }): void {
     this.fields = fields;
@@ -105,20 +105,13 @@ export class Pipeline {
   }
 
   #endCopy(): void {
-    if (this.#copying !== undefined) this.#write((wire) => wire.endCopyFrom());
+    if (this.#copying !== undefined) this.#corked().endCopyFrom();
     this.#copying = undefined;
   }
 
-  /** Small messages are held back to go in one write, but not so many that the server would wait for them. */
-  #write(write: (wire: Wire) => void): void {
-    const wire = this.#wire;
-    if (!wire) return void this.#unsent.push(write);
-    if (!wire.stream.writableCorked) wire.stream.cork();
-    write(wire);
-    if (wire.stream.writableNeedDrain) this.#flush();
-  }
-
-  #flush(): void {
-    this.#wire?.stream.uncork();
+  /** Small messages are held back to go in one write. */
+  #corked(): Wire {
+    if (!this.#wire.stream.writableCorked) this.#wire.stream.cork();
+    return this.#wire;
   }
 }

@@ -10,8 +10,8 @@ import {
 import { PageRows } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { tabSeparated } from '../tab-separated.ts';
 import { looseColumn, type Table } from '../table.ts';
-import { copyText } from './copy-text.ts';
 import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
 
@@ -44,7 +44,7 @@ export class PostgresSession implements Session {
 
   insert(table: Table, batch: Batch, onConflict?: Statement): void {
     if (onConflict || table.needsPlainInserts) this.send(insertArrays(table, batch, onConflict ?? NOTHING));
-    else this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, copyText(batch));
+    else this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, tabSeparated(batch));
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {
@@ -61,15 +61,17 @@ export class PostgresSession implements Session {
     return { columns, rows: page.rows, bytes: page.bytes };
   }
 
+  push(): void {
+    this.#pipeline?.push();
+  }
+
   async commit(): Promise<void> {
-    await this.run([COMMIT]);
-    this.#isInTransaction = false;
+    await this.#end(COMMIT);
   }
 
   async rollback(): Promise<void> {
     await this.#finish().catch(ignore);
-    await this.run([ROLLBACK]);
-    this.#isInTransaction = false;
+    await this.#end(ROLLBACK);
   }
 
   release(isBroken: boolean): void {
@@ -83,6 +85,12 @@ export class PostgresSession implements Session {
     // Up to its Sync, a pipeline is a transaction of its own.
     if (!this.#isInTransaction) this.#pipeline.execute(setUp(this.#settings));
     return this.#pipeline;
+  }
+
+  #end(statement: Statement): Promise<unknown> {
+    (this.#pipeline ??= new Pipeline(this.#client)).execute(statement);
+    this.#isInTransaction = false;
+    return this.#finish();
   }
 
   async #finish(): Promise<Pipeline | undefined> {

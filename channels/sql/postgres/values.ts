@@ -1,9 +1,9 @@
-import { parseJson, RecordError } from 'millrace';
+import { parseJson } from 'millrace';
 import pg from 'pg';
 import type { Parser } from '../page-rows.ts';
 import type { Column } from '../table.ts';
 import { parseTimestamp } from '../timestamps.ts';
-import { checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
+import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
 
 /** Everything goes to the server as text, which its column's type reads. A number stands for its digits. */
 export function bind(value: unknown, column: Column): unknown {
@@ -22,8 +22,7 @@ export function bind(value: unknown, column: Column): unknown {
     default:
       if (Array.isArray(value) && column.kind !== 'text') return arrayOf(value, column);
       if (!(value instanceof Uint8Array)) return textOf(value, column);
-      if (column.kind === 'text') throw new RecordError(`${column.name} is bytes, but its column holds text`);
-      return `\\x${Buffer.from(value.buffer, value.byteOffset, value.length).toString('hex')}`;
+      return `\\x${Buffer.from(checkedBytes(value, column)).toString('hex')}`;
   }
 }
 

@@ -54,8 +54,8 @@ export class Marker {
    * The statement that opens the transaction of a commit. If another writer has come since, it breaks NOT NULL, so the
    * database itself fails the transaction, and nobody has to wait for this statement's result.
    */
-  moveTo(sequence: number): Statement {
-    const isOwn = q`token = ${this.#token} AND sequence = ${this.sequence}`;
+  moveTo(sequence: number, from: number = this.sequence): Statement {
+    const isOwn = q`token = ${this.#token} AND sequence = ${from}`;
     return q`UPDATE ${MARKERS} SET sequence = CASE WHEN ${isOwn} THEN ${raw(String(sequence))} END WHERE ${this.#row}`;
   }
 

@@ -5,6 +5,7 @@ import { isRow, notARow } from '../values.ts';
 import { commitRows } from './commit-rows.ts';
 import { createTable } from './create-table.ts';
 import { forgetCommits, Marker } from './marker.ts';
+import { OverlappedCommits } from './overlapped-commits.ts';
 import { Stage } from './stage.ts';
 import { TableWrites, type WriteRules } from './table-writes.ts';
 import type { Writes } from './writes.ts';
@@ -29,6 +30,7 @@ export class TableWriter implements Writer<unknown, void> {
   /** Set once the table is there. */
   #writes: Writes | undefined;
   #stage: Stage | undefined;
+  #overlap: OverlappedCommits | undefined;
 
   private constructor(database: Database, target: TableTarget, context: SinkContext<void>, marker: Marker) {
     this.marker = marker.sequence;
@@ -55,8 +57,14 @@ export class TableWriter implements Writer<unknown, void> {
     return writer;
   }
 
+  expect(rows: readonly unknown[]): void {
+    this.#overlap?.expect(rows);
+  }
+
   readonly commit = async (rows: unknown[], sequence: number): Promise<void> => {
-    await commitRows(this.#database, this.#marker, this.#writes ?? (await this.#create(rows)), rows, sequence);
+    const writes = this.#writes ?? (await this.#create(rows));
+    if (!(await this.#overlap?.commit(rows, sequence)))
+      await commitRows(this.#database, this.#marker, writes, rows, sequence);
   };
 
   async close(complete: boolean): Promise<void> {
@@ -99,6 +107,9 @@ export class TableWriter implements Writer<unknown, void> {
         { database: this.#database, table, rules: this.#target, direct, marker: this.#marker },
         this.#context,
       );
-    return (this.#writes = this.#stage?.writes ?? direct);
+    const writes = (this.#writes = this.#stage?.writes ?? direct);
+    if (writes.send && this.#database.dialect.locksRows)
+      this.#overlap = new OverlappedCommits(this.#database, this.#marker, writes.send);
+    return writes;
   }
 }

@@ -26,6 +26,7 @@ export function uniqueKeyOf(table: Table, names: readonly string[], neededBy: st
 
 /** Inserts, upserts, updates or deletes a table's rows. The result is that of writing them one by one, in their order. */
 export class TableWrites implements Writes {
+  readonly send: Writes['send'];
   readonly isBulk: boolean;
   readonly checkDeferred: Statement | undefined;
   readonly #dialect: Dialect;
@@ -48,21 +49,31 @@ export class TableWrites implements Writes {
     this.#newerBy = newerBy === undefined ? undefined : table.columns.get(newerBy, 'newerBy');
     const needed = new Map(this.#key.map((column) => [column, 'the key']));
     if (this.#newerBy) needed.set(this.#newerBy, 'the version');
-    this.#batches = new Batches(dialect, table, { needed, fillsNulls: mode === 'insert' || mode === 'replace' });
+    const onlyInserts = mode === 'insert' || mode === 'replace';
+    this.send = onlyInserts ? this.#insert : undefined;
+    this.#batches = new Batches(dialect, table, { needed, fillsNulls: onlyInserts });
     this.#fit = rowFitter(dialect, table, rules, mode === 'delete' ? [...needed.keys()] : undefined);
     this.isBulk = mode !== 'update' && mode !== 'delete';
     this.checkDeferred = dialect.checkDeferred?.(table);
   }
 
   async apply(session: Session, rows: readonly unknown[]): Promise<void> {
+    if (this.send) return this.send(session, rows);
     const { mode } = this.#rules;
-    for (const batch of this.#batches.of(this.#fit ? rows.map(this.#fit) : rows)) {
-      if (this.#fit) batch.fields = undefined;
+    for (const batch of this.#batchesOf(rows)) {
       if (mode === 'upsert') await this.#upsert(session, batch);
       else if (mode === 'update') await this.#update(session, batch);
-      else if (mode === 'delete') this.#delete(session, batch);
-      else session.insert(this.#table, batch);
+      else this.#delete(session, batch);
     }
+  }
+
+  readonly #insert = (session: Session, rows: readonly unknown[]): void => {
+    for (const batch of this.#batchesOf(rows)) session.insert(this.#table, batch);
+  };
+
+  *#batchesOf(rows: readonly unknown[]): Generator<Batch> {
+    if (!this.#fit) return yield* this.#batches.of(rows);
+    for (const batch of this.#batches.of(rows.map(this.#fit))) yield { ...batch, fields: undefined };
   }
 
   async #upsert(session: Session, batch: Batch): Promise<void> {

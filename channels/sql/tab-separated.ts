@@ -1,4 +1,4 @@
-import type { Batch } from '../dialect.ts';
+import type { Batch } from './dialect.ts';
 
 const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
 const TAB = 9;
@@ -12,10 +12,10 @@ const SHORT = 48;
 const reused = Buffer.allocUnsafe(256 * 1024);
 
 /**
- * The batch in COPY's text format, valid until the next call. Bytes are written directly, because joining the cells as
+ * The batch as COPY and LOAD DATA read it, valid until the next call. Bytes are written directly, because joining the cells as
  * text makes as much garbage as parsing them did.
  */
-export function copyText({ columns: { length: width }, values, count }: Batch): Buffer {
+export function tabSeparated({ columns: { length: width }, values, count }: Batch): Buffer {
   let bytes = reused;
   let end = 0;
   for (let first = 0; first < count * width; first += width) {

@@ -1,0 +1,88 @@
+import type { Database } from '../database.ts';
+import type { Session } from '../dialect.ts';
+import type { Marker } from './marker.ts';
+import type { Writes } from './writes.ts';
+
+/** A transaction that has all but its COMMIT. */
+interface Begun {
+  session: Session;
+  rows: readonly unknown[];
+  /** Set if not all rows could be sent. */
+  failure?: { error: unknown };
+}
+
+/**
+ * Keeps a server busy: the next chunk's rows follow a COMMIT on the same connection, without waiting for its answer or for
+ * the store. Only their own COMMIT waits for both. If the commit before them fails, so does their move of the marker.
+ */
+export class OverlappedCommits {
+  readonly #database: Database;
+  readonly #marker: Marker;
+  readonly #send: NonNullable<Writes['send']>;
+  /** In the order of their commits. */
+  readonly #expected: (readonly unknown[])[] = [];
+  /** The COMMIT that has been sent and not answered. */
+  #committing: { session: Session; sequence: number } | undefined;
+  #next: Begun | undefined;
+
+  constructor(database: Database, marker: Marker, send: NonNullable<Writes['send']>) {
+    this.#database = database;
+    this.#marker = marker;
+    this.#send = send;
+  }
+
+  expect(rows: readonly unknown[]): void {
+    this.#expected.push(rows);
+    this.#beginNext();
+  }
+
+  /** False if nothing has committed because of a row or a conflict, and the rows must go the careful way. */
+  async commit(rows: unknown[], sequence: number): Promise<boolean> {
+    const database = this.#database;
+    if (this.#expected[0] === rows) this.#expected.shift();
+    let begun = this.#takeNext();
+    try {
+      if (begun && begun.rows !== rows) await database.abandon(begun.session);
+      if (begun?.rows !== rows) begun = this.#begin(await database.hold(rows), rows, sequence);
+      const { session, failure } = begun;
+      if (failure) throw failure.error;
+      const committed = session.commit();
+      this.#committing = { session, sequence };
+      this.#beginNext();
+      await committed.finally(() => (this.#committing = undefined));
+      this.#marker.sequence = sequence;
+      if (!this.#next) database.giveBack(session);
+      return true;
+    } catch (error) {
+      this.#takeNext();
+      if (begun) await database.abandon(begun.session, error);
+      if (database.isWorthRetrying(error)) return false;
+      throw database.classed(error);
+    }
+  }
+
+  #takeNext(): Begun | undefined {
+    const next = this.#next;
+    this.#next = undefined;
+    return next;
+  }
+
+  #beginNext(): void {
+    const [rows] = this.#expected;
+    if (!rows || !this.#committing || this.#next) return;
+    const { session, sequence } = this.#committing;
+    this.#next = this.#begin(session, rows, sequence + 1);
+    session.push?.();
+  }
+
+  #begin(session: Session, rows: readonly unknown[], sequence: number): Begun {
+    try {
+      session.begin(this.#database.isolation);
+      session.send(this.#marker.moveTo(sequence, sequence - 1));
+      this.#send(session, rows);
+      return { session, rows };
+    } catch (error) {
+      return { session, rows, failure: { error } };
+    }
+  }
+}
