@@ -1,6 +1,7 @@
 import { type Page, type Reader, RefusedError, type SourceContext, toJson } from 'millrace';
 import { LookBack, type LookBackLimits } from './look-back.ts';
 import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
+import { ReadAhead } from './read-ahead.ts';
 import { RecentKeys } from './recent-keys.ts';
 
 /** How far rows have been read. */
@@ -41,20 +42,22 @@ export async function openKeysetReader<T>(
 
 class FiniteReader<T> implements Reader<T, Cursor> {
   readonly #source: OrderedRows<T>;
-  #cursor: Cursor | undefined;
+  readonly #pages: ReadAhead<T>;
+  #count: number;
 
   constructor(source: OrderedRows<T>, cursor: Cursor | undefined) {
     this.#source = source;
-    this.#cursor = cursor;
+    this.#pages = new ReadAhead(source, cursor?.values);
+    this.#count = cursor?.count ?? 0;
   }
 
   async read(max: number): Promise<Page<T, Cursor> | 'end'> {
     const { order, total } = this.#source;
-    const { values, marks, keys, bytes } = await this.#source.rows({ after: this.#cursor?.values }, max);
+    const { values, marks, keys, bytes } = await this.#pages.next(max);
     if (values.length === 0) return 'end';
-    const count = (this.#cursor?.count ?? 0) + values.length;
-    this.#cursor = { columns: order, values: marks.at(-1)!, count };
-    return { values, keys, bytes, position: this.#cursor, fraction: total ? Math.min(1, count / total) : undefined };
+    const count = (this.#count += values.length);
+    const position = { columns: order, values: marks.at(-1)!, count };
+    return { values, keys, bytes, position, fraction: total ? Math.min(1, count / total) : undefined };
   }
 
   close(): void | Promise<void> {

@@ -29,6 +29,8 @@ export interface OrderedRows<T> {
   readonly order: string[];
   /** About how many rows there are, if that is cheap to know. */
   readonly total?: number | undefined;
+  /** True if this thread does the reading, so that reading ahead would gain nothing. */
+  readonly isLocal?: boolean;
   /** The first rows in the range: at most `limit` and a few megabytes, and none only if there are none. */
   rows(range: MarkRange, limit: number): Promise<MarkedRows<T>>;
   /** The same without the values, and with no bound but `limit`. */

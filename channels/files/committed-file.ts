@@ -1,6 +1,6 @@
 /** A way to write text so that only what has committed is ever seen. `Written` says where that is. */
 export interface CommittedFile<Written> {
-  append(text: string): Promise<Written>;
+  append(bytes: Buffer): Promise<Written>;
   committed(written: Written): void | Promise<void>;
   close(complete: boolean): Promise<void>;
 }

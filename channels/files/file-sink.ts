@@ -9,7 +9,7 @@ import { StagedFile } from './staged-file.ts';
 /** Turns rows into text. */
 export interface TextFormat<T> {
   /** `fields` is what the last committed call returned, and is undefined for the first rows of the file. */
-  format(rows: readonly T[], fields: string[] | undefined, context: SinkContext): { text: string; fields?: string[] };
+  format(rows: readonly T[], fields: string[] | undefined, context: SinkContext): { bytes: Buffer; fields?: string[] };
   /** The text of a file that got no rows. */
   empty?(context: SinkContext): string;
 }
@@ -38,13 +38,27 @@ export function fileSink<T>(
         context.receipt?.written as never,
       );
       let fields = context.receipt?.fields;
+      let hasRows = context.receipt !== undefined;
+      const early = new WeakMap<T[], Buffer>();
       return {
+        // Rows are formatted while the chunk before them is synced, and can then be let go of.
+        expect(rows) {
+          if (!hasRows) return;
+          try {
+            early.set(rows, format.format(rows, fields, context).bytes);
+            rows.fill(undefined as T);
+          } catch {
+            // `commit` meets the same error.
+          }
+        },
         async commit(rows) {
-          const formatted = format.format(rows, fields, context);
-          return { written: await file.append(formatted.text), fields: formatted.fields };
+          const bytes = early.get(rows);
+          const formatted = bytes ? { bytes, fields } : format.format(rows, fields, context);
+          return { written: await file.append(formatted.bytes), fields: formatted.fields };
         },
         committed(receipt) {
           ({ fields } = receipt);
+          hasRows = true;
           return file.committed(receipt.written);
         },
         close: (complete) => file.close(complete),

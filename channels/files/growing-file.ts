@@ -42,10 +42,10 @@ export class GrowingFile implements CommittedFile<Tail> {
     return file;
   }
 
-  async append(text: string): Promise<Tail> {
+  async append(bytes: Buffer): Promise<Tail> {
     // A file that was moved away or cut would take the rows where nobody looks for them.
     if ((await sizeOf(this.#path)) !== this.#length) throw lostOutput(this.#path);
-    return { offset: this.#length, text };
+    return { offset: this.#length, text: bytes.toString() };
   }
 
   async committed({ offset, text }: Tail): Promise<void> {

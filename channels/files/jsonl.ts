@@ -20,7 +20,9 @@ export function jsonl<T = unknown>(location: string | URL, options?: JsonlOption
   const { encoding, overwrite } = jsonlOptions(options, 'jsonl()');
   return {
     ...textSource<T, null>(place, encoding, async (text) => ({ next: (max) => nextLines(text, max), learned: null })),
-    ...fileSink<T>(place, overwrite, { format: (rows) => ({ text: formatEach(rows, toJson).join('\n') + '\n' }) }),
+    ...fileSink<T>(place, overwrite, {
+      format: (rows) => ({ bytes: Buffer.from(`${formatEach(rows, toJson).join('\n')}\n`) }),
+    }),
   };
 }
 

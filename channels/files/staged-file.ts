@@ -50,9 +50,8 @@ export class StagedFile implements CommittedFile<Segment[]> {
     return file;
   }
 
-  async append(text: string): Promise<Segment[]> {
+  async append(bytes: Buffer): Promise<Segment[]> {
     if (this.#isPublished) throw lostOutput(this.#path);
-    const bytes = Buffer.from(text);
     const file = await this.#ownSegment();
     await file.appendFile(bytes);
     await file.datasync();
@@ -100,7 +99,7 @@ export class StagedFile implements CommittedFile<Segment[]> {
 
   async #publish(): Promise<void> {
     const [first] = this.#earlier;
-    if (!first && this.#length === 0) await this.append(this.#settings.emptyText);
+    if (!first && this.#length === 0) await this.append(Buffer.from(this.#settings.emptyText));
     const whole = first ? await this.#join() : this.#segmentPath(this.#token);
     await this.#refuseForeignFile();
     await rename(whole, this.#path);

@@ -3,6 +3,7 @@ import { backoffDelay, FatalError, kindOf, messageOf, OutageError, RecordError }
 import { type Borrowed, Shared } from '../database/shared.ts';
 import type { Address } from './address.ts';
 import type { Dialect, ErrorClass, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
+import type { Paging } from './page-rows.ts';
 import { raw, type Statement } from './statement.ts';
 import { Columns, type Table } from './table.ts';
 
@@ -74,8 +75,8 @@ export class Database {
     }
   }
 
-  read(statement: Statement, maxBytes?: number): Promise<Result> {
-    return this.use((session) => session.read(statement, maxBytes));
+  read(statement: Statement, paging?: Paging): Promise<Result> {
+    return this.use((session) => session.read(statement, paging));
   }
 
   /** Rejects with a `RecordError` if the database refuses a row. See `Pool.acquire` for `bulk`. */

@@ -1,6 +1,7 @@
 import type { ColumnType } from 'millrace';
 import type { OrderedRows } from '../database/ordered-rows.ts';
 import type { Database } from './database.ts';
+import type { Paging, Parser } from './page-rows.ts';
 import type { Statement } from './statement.ts';
 import type { Column, Table, TableFacts } from './table.ts';
 
@@ -25,8 +26,8 @@ export interface Dialect {
   readonly types: Record<ColumnType | 'timestamp' | 'bytes' | 'json' | 'key' | 'any', string>;
   /** Milliseconds since 1970, by the database's clock. */
   readonly now: Statement;
-  /** False if a transaction locks the whole database, and no other process can end it. */
-  readonly locksRows: boolean;
+  /** A server locks rows, and can end a stalled transaction. SQLite locks the whole file, and works in this process. */
+  readonly isServer: boolean;
   /** Whether an index serves `(a, b) > (?, ?)`. */
   readonly comparesRows: boolean;
   /** Whether one statement may upsert a row twice, and whether it matches by any unique index instead of by the key. */
@@ -36,8 +37,11 @@ export interface Dialect {
   classify(error: Error): ErrorClass;
   explain(error: Error): string;
 
-  /** What to send so that the column holds the value, which is not null, whole. Throws `RecordError` if it can't. */
-  readonly bind: (value: unknown, column: Column) => unknown;
+  /**
+   * What to send so that the column holds the value, which is not null, whole. Throws `RecordError` if it can't. With
+   * `isInserted`, it won't be compared with anything.
+   */
+  readonly bind: (value: unknown, column: Column, isInserted?: boolean) => unknown;
   describe(session: Session, name: TableName, mayBeCreated: boolean): Promise<TableFacts | undefined>;
   /** What follows an INSERT to make it an upsert. With `newerBy`, a row that has a higher value there is left alone. */
   onConflict(key: Column[], updated: Column[], newerBy?: Column): Statement;
@@ -68,7 +72,7 @@ export interface SessionSettings {
 }
 
 export interface Pool {
-  /** `bulk` are the rows that the session is about to insert. It may empty the list as `Writer.commit` may, or take a route that doesn't say which row is bad. */
+  /** `bulk` are the rows that the session is about to insert. It may blank them as `Writer.commit` may, or take a route that doesn't say which row is bad. */
   acquire(settings: SessionSettings, bulk: unknown[] | undefined): Promise<Session>;
   close(): Promise<void>;
 }
@@ -82,9 +86,13 @@ export interface Batch {
   fields?: string[] | undefined;
 }
 
+/** Gives a batch's values again, from what was sent. */
+export type Recall = () => unknown[];
+
 export interface ResultColumn extends Column {
   /** Selects its value exactly, if what a plain SELECT gives can't be compared with it. */
   exact?: Statement | undefined;
+  parse?: Parser | undefined;
 }
 
 export interface Result {
@@ -101,13 +109,12 @@ export interface Session {
   begin(isolation: Isolation | undefined): void;
   send(statement: Statement): void;
   /** By the fastest route that keeps the database's checks. */
-  insert(table: Table, batch: Batch, onConflict?: Statement): void;
+  insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void;
   /** Has the database start on all that is not sent yet. With it, a transaction may begin while `commit` waits. */
   push?(): void;
   /** Resolves with how many rows each statement matched or gave. */
   run(statements: readonly Statement[]): Promise<number[]>;
-  /** Rows past `maxBytes` are left out. */
-  read(statement: Statement, maxBytes?: number): Promise<Result>;
+  read(statement: Statement, paging?: Paging): Promise<Result>;
   commit(): Promise<void>;
   rollback(): Promise<void>;
   /** True if a failed statement has taken back the whole transaction, its savepoints included. */

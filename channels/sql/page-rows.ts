@@ -1,11 +1,22 @@
+export interface Paging {
+  /** Rows past this size are left out. */
+  maxBytes?: number;
+  /** The statement's columns, if they are known and none of its values is a user's. That allows a faster route. */
+  columns?: readonly { parse?: Parser | undefined }[] | undefined;
+  /** Turns each row's cells into what is kept, while the database is still sending the next. */
+  convert?: ((cells: unknown[]) => unknown) | undefined;
+}
+
 /** Collects the rows of a result until they are large enough. */
 export class PageRows {
   readonly rows: unknown[][] = [];
   bytes = 0;
   readonly #maxBytes: number;
+  readonly #convert: Paging['convert'];
 
-  constructor(maxBytes: number = Infinity) {
+  constructor({ maxBytes = Infinity, convert }: Paging = {}) {
     this.#maxBytes = maxBytes;
+    this.#convert = convert;
   }
 
   get isFull(): boolean {
@@ -21,7 +32,7 @@ export class PageRows {
       this.bytes += typeof cell === 'string' || cell instanceof Uint8Array ? cell.length + 8 : 8;
       if (parse && cell !== null) cells[at] = parse(cell as never);
     }
-    this.rows.push(cells);
+    this.rows.push((this.#convert?.(cells) ?? cells) as unknown[]);
   }
 }
 

@@ -57,7 +57,9 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
   const ordering = { by: incremental?.by, key: writing.key };
   const source = claim
     ? claimSource<T>(settings, name, claim)
-    : keysetSource(settings, name, incremental, (database) => tableRows<T>(database, name, ordering));
+    : keysetSource(settings, name, incremental, (database, polling) =>
+        tableRows<T>(database, name, { ...ordering, polling }),
+      );
   const sink = sqlSink<T>(settings, {
     identity: claim ? `the ready rows of ${identity}` : identity,
     table: name,
@@ -71,8 +73,8 @@ function query<T>(settings: DatabaseSettings, text: string, options: unknown): S
   const { key, params, incremental, name: given } = queryOptions(options, 'query()');
   const digest = createHash('sha256').update(toJson([text.trim().split(/\s+/), params]));
   const name = given ?? 'the query';
-  const rowsOf = (database: Database): Promise<OrderedRows<T>> =>
-    queryRows(database, { name, text, params }, { by: incremental?.by, key });
+  const rowsOf = (database: Database, polling: boolean): Promise<OrderedRows<T>> =>
+    queryRows(database, { name, text, params }, { by: incremental?.by, key, polling });
   return {
     identity: `query ${given ?? digest.digest('hex').slice(0, 12)} on ${settings.address.location}`,
     ...keysetSource(settings, name, incremental, rowsOf),
@@ -83,7 +85,7 @@ function keysetSource<T>(
   settings: DatabaseSettings,
   name: string,
   incremental: TableSettings['incremental'],
-  rowsOf: (database: Database) => Promise<OrderedRows<T>>,
+  rowsOf: (database: Database, polling: boolean) => Promise<OrderedRows<T>>,
 ): Omit<Source<T>, 'identity'> {
   return {
     place: (key) => placeOfRow(name, key),
@@ -95,7 +97,7 @@ function keysetSource<T>(
       }
       const limits = incremental?.lookBack ?? lookBackOptions({}, 'lookBack');
       return Database.open(settings, context, async (database) =>
-        openKeysetReader(await rowsOf(database), limits, context, cursor as Cursor | undefined),
+        openKeysetReader(await rowsOf(database, context.polling), limits, context, cursor as Cursor | undefined),
       );
     },
   };

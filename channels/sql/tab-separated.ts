@@ -1,56 +1,58 @@
+import { ByteWriter, stopsAt } from '../byte-writer.ts';
 import type { Batch } from './dialect.ts';
 
 const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
+const UNESCAPES: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
+const NULL = '\\N';
 const TAB = 9;
 const NEWLINE = 10;
-const BACKSLASH = 92;
-const N = 78;
+const STOPS = stopsAt(Object.keys(ESCAPES).join(''));
+const NO_STOPS = stopsAt('');
 
-/** Past this length, one native call is faster than a loop. */
-const SHORT = 48;
+const writer = new ByteWriter();
 
-const reused = Buffer.allocUnsafe(256 * 1024);
+/** A batch as COPY and LOAD DATA read it. */
+export class TabSeparated {
+  readonly bytes: Buffer;
+  readonly #isNumber: Uint8Array;
 
-/**
- * The batch as COPY and LOAD DATA read it, valid until the next call. Bytes are written directly, because joining the cells as
- * text makes as much garbage as parsing them did.
- */
-export function tabSeparated({ columns: { length: width }, values, count }: Batch): Buffer {
-  let bytes = reused;
-  let end = 0;
-  for (let first = 0; first < count * width; first += width) {
-    for (let at = 0; at < width; at++) {
-      const value = values[first + at] as string | number | null;
-      const text = typeof value === 'string' ? value : value === null ? '' : `${value}`;
-      // A character takes at most three bytes, escaped or not.
-      const room = end + text.length * 3 + 3;
-      if (room > bytes.length) bytes = Buffer.concat([bytes.subarray(0, end)], Math.max(room, bytes.length * 2));
-      if (value === null) {
-        bytes[end++] = BACKSLASH;
-        bytes[end++] = N;
+  constructor({ columns: { length: width }, values, count }: Batch) {
+    const isNumber = new Uint8Array(count * width);
+    for (let index = 0; index < isNumber.length;) {
+      for (const last = index + width - 1; index <= last; index++) {
+        const value = values[index] as string | number | null;
+        if (typeof value === 'number') isNumber[index] = 1;
+        if (value === null) writer.plain(NULL, NO_STOPS);
+        else if (typeof value !== 'number' || !writer.digits(value)) writeText(`${value}`);
+        writer.byte(index === last ? NEWLINE : TAB);
       }
-      end = writeCell(bytes, end, text);
-      bytes[end++] = at === width - 1 ? NEWLINE : TAB;
     }
+    this.bytes = writer.take();
+    this.#isNumber = isNumber;
   }
-  return bytes.subarray(0, end);
+
+  /** The batch's values, if they were text, numbers and nulls. */
+  readonly recall = (): unknown[] =>
+    this.bytes
+      .toString('utf8', 0, this.bytes.length - 1)
+      .split('\n')
+      .flatMap(cellsOfLine)
+      .map((cell, index) => (this.#isNumber[index] ? Number(cell) : cell));
 }
 
-/** Returns where the cell ends. */
-function writeCell(bytes: Buffer, start: number, text: string): number {
-  const { length } = text;
-  let index = 0;
-  for (const most = length > SHORT ? 0 : length; index < most; index++) {
-    const code = text.charCodeAt(index);
-    if (code < 32 || code > 126 || code === BACKSLASH) break;
-    bytes[start + index] = code;
-  }
-  if (index === length) return start + length;
-  return (
-    start +
-    bytes.write(
-      text.replaceAll(/[\\\t\n\r]/g, (letter) => ESCAPES[letter]!),
-      start,
-    )
-  );
+export function cellsOfLine(line: string): (string | null)[] {
+  const cells: string[] = [];
+  let start = 0;
+  for (let end = line.indexOf('\t'); end !== -1; end = line.indexOf('\t', (start = end + 1)))
+    cells.push(line.slice(start, end));
+  cells.push(line.slice(start));
+  return line.includes('\\') ? cells.map(unescaped) : cells;
+}
+
+function unescaped(cell: string): string | null {
+  return cell === NULL ? null : cell.replaceAll(/\\(.)/g, (_, letter: string) => UNESCAPES[letter] ?? letter);
+}
+
+function writeText(text: string): void {
+  if (!writer.plain(text, STOPS)) writer.text(text.replaceAll(/[\\\t\n\r]/g, (letter) => ESCAPES[letter]!));
 }

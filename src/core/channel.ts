@@ -118,12 +118,12 @@ export interface Writer<T, Receipt = unknown> {
   readonly marker?: number;
   /**
    * Calls never overlap, and `rows` is never empty. To refuse some rows, commit nothing and throw `RowsRefusedError`:
-   * the call is repeated without them. A writer may empty `rows` to free them early, if it puts equal ones back before
-   * it throws that.
+   * the call is repeated without them. A writer may blank the items of `rows` to free them early, if it puts equal ones
+   * back before it throws that.
    */
   readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
-  /** These rows are on their way to a later `commit`, which may never come. It must not throw, or commit them. */
-  expect?(rows: readonly T[]): void;
+  /** A later `commit` will be given this list, unless the lane ends first. Lists come in order. It must not throw. */
+  expect?(rows: T[]): void;
   /** The store has committed the receipt. A crash may leave the call out. */
   committed?(receipt: Receipt): void | Promise<void>;
   /** What the store need keep of a receipt once `committed` has returned. By default it keeps all. */

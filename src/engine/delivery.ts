@@ -100,7 +100,7 @@ export class Delivery {
     if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt))];
   }
 
-  expect(rows: readonly unknown[]): void {
+  expect(rows: unknown[]): void {
     if (rows.length > 0) this.#writer.expect?.(rows);
   }
 

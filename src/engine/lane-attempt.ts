@@ -126,7 +126,7 @@ export class LaneAttempt {
       .reduce((chunks, stage) => chunks.pipe(this.#operatorOf(stage)), intake.chunks(feed).pipe(this.#endOnError()))
       .pipe(
         // What the sink starts early may hold a connection or a lock, which a source that acknowledges could need first.
-        tap((chunk) => reader?.committed ?? committer.expect(chunk)),
+        tap((chunk) => reader?.committed === undefined && committer.expect(chunk)),
         inOrder({ limitIntake: (room) => intake.credits.limitBy(room), roomChanged: intake.news.notify }, commit),
         takeUntil(fromEvent(this.#signals.signal, 'abort')),
         find((ending) => ending !== undefined),

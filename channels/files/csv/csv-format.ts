@@ -1,4 +1,5 @@
 import { RecordError, show, type SinkContext, toJson } from 'millrace';
+import { ByteWriter, stopsAt } from '../../byte-writer.ts';
 import { formatEach, type TextFormat } from '../file-sink.ts';
 
 export interface FormatSettings {
@@ -11,37 +12,58 @@ export interface FormatSettings {
 /** Text that a spreadsheet would run. A number with a sign is no such text. */
 const FORMULA = /^(?![-+]?\d+(?:\.\d+)?(?:e[-+]?\d+)?$)[=+\-@\t\r]/i;
 
+const NEEDS_QUOTES = /["\r\n\uFEFF]|^\s|\s$/;
+
+const NEWLINE = 10;
+
 /** The columns are the declared ones, or else the fields of the first row. */
 export function csvFormat<T>({ declared, header, delimiter, escapeFormulas }: FormatSettings): TextFormat<T> {
-  const either = `["\\r\\n\\uFEFF]|^\\s|\\s$|${delimiter.replaceAll(/\W/g, '\\$&')}`;
-  const needsQuotes = new RegExp(either);
-  const needsCare = new RegExp(`${either}|^[-=+@]`);
+  const writer = new ByteWriter();
+  const stops = stopsAt(`"\r\n${delimiter}`);
+  const noStops = stopsAt('');
 
-  function written(cell: string): string {
-    if (!needsCare.test(cell)) return cell;
-    const text = escapeFormulas && FORMULA.test(cell) ? `'${cell}` : cell;
-    return text !== cell || needsQuotes.test(cell) ? `"${text.replaceAll('"', '""')}"` : cell;
+  function writeCell(value: unknown): void {
+    if (typeof value === 'number' && writer.digits(value)) return;
+    const cell = cellOf(value);
+    if (isOrdinary(cell.charCodeAt(0)) && isOrdinary(cell.charCodeAt(cell.length - 1)) && writer.plain(cell, stops))
+      return;
+    const text = escapeFormulas && typeof value !== 'number' && FORMULA.test(cell) ? `'${cell}` : cell;
+    const isQuoted = text !== cell || NEEDS_QUOTES.test(cell) || cell.includes(delimiter);
+    if (cell !== '') writer.text(isQuoted ? `"${text.replaceAll('"', '""')}"` : cell);
   }
 
-  /** An empty line would be no row. */
-  function lineOf(cells: readonly unknown[]): string {
-    return cells.map((cell) => (typeof cell === 'number' ? cell : written(cellOf(cell)))).join(delimiter) || '""';
+  function writeLine(cells: readonly unknown[]): void {
+    const start = writer.length;
+    for (let at = 0; at < cells.length; at++) {
+      if (at > 0 && !writer.plain(delimiter, noStops)) writer.text(delimiter);
+      writeCell(cells[at]);
+    }
+    // An empty line would be no row.
+    if (writer.length === start) writer.text('""');
+    writer.byte(NEWLINE);
   }
 
   return {
     format(rows, known) {
       const fields = known ?? declared ?? fieldsOf(rows.find((row) => typeof row === 'object' && row !== null));
       const names = new Set(fields);
-      const lines = formatEach(rows, (row) => lineOf(cellsOf(row, fields, names)));
-      if (header && !known && fields.length > 0) lines.unshift(lineOf(fields));
-      lines.push('');
-      return { text: lines.join('\n'), fields };
+      writer.length = 0;
+      if (header && !known && fields.length > 0) writeLine(fields);
+      formatEach(rows, (row) => writeLine(cellsOf(row, fields, names)));
+      return { bytes: writer.take(), fields };
     },
     empty({ columns }: SinkContext) {
       const fields = declared ?? (columns && Object.keys(columns));
-      return header && fields ? `${lineOf(fields)}\n` : '';
+      writer.length = 0;
+      if (header && fields) writeLine(fields);
+      return writer.take().toString();
     },
   };
+}
+
+/** Whether a cell that starts or ends with this character is sure to be neither padded nor a formula. */
+function isOrdinary(code: number): boolean {
+  return (code >= 48 && code <= 57) || (code > 64 && code < 127);
 }
 
 function fieldsOf(row: unknown): string[] {
@@ -55,9 +77,16 @@ function cellsOf(row: unknown, fields: string[], names: Set<string>): unknown[] 
       `a CSV row must be an object, or an array with a value for each column, but it is ${show(row)}`,
     );
   }
-  const given = Object.keys(row);
-  if (given.length === fields.length && given.every((name, at) => name === fields[at])) return Object.values(row);
-  const unknown = given.find((name) => !names.has(name));
+  const cells: unknown[] = [];
+  for (const name in row) {
+    if (name !== fields[cells.length]) return cellsByName(row, fields, names);
+    cells.push((row as Record<string, unknown>)[name]);
+  }
+  return cells.length === fields.length ? cells : cellsByName(row, fields, names);
+}
+
+function cellsByName(row: object, fields: string[], names: Set<string>): unknown[] {
+  const unknown = Object.keys(row).find((name) => !names.has(name));
   if (unknown !== undefined)
     throw new RecordError(
       `the field ${show(unknown)} has no column in the file, which has ${show(fields)}. Declare all columns with the option columns`,
@@ -68,7 +97,7 @@ function cellsOf(row: unknown, fields: string[], names: Set<string>): unknown[] 
 function cellOf(value: unknown): string {
   if (typeof value === 'string') return value;
   if (value === null || value === undefined) return '';
-  if (typeof value === 'bigint' || typeof value === 'boolean') return String(value);
+  if (typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean') return String(value);
   const json = toJson(value);
   return json.startsWith('"') ? (JSON.parse(json) as string) : json;
 }

@@ -1,5 +1,5 @@
-import { compileFunction } from 'node:vm';
 import { FatalError, RecordError, show } from 'millrace';
+import { objectMaker } from '../../object-maker.ts';
 import { CellReader } from './cell-reader.ts';
 import type { Settled } from './column-spelling.ts';
 import type { Column } from './columns.ts';
@@ -96,21 +96,12 @@ export class RecordMaker {
   }
 }
 
-/**
- * Code that names its fields makes an object in under half the time that setting them in a loop takes. It is a
- * constructor of plain objects, because V8 may decide that a literal's objects belong in the old heap, where they pile
- * up. The names come from the file, so they are written by JSON.stringify, and stay text whatever they are.
- */
 function compileBuilder(fields: Field[]): (row: string[]) => unknown {
-  const assignments = fields.map(({ name, at }, index) => {
-    const value = `readers[${index}].read(row[${at}])`;
-    return name === '__proto__'
-      ? `Object.defineProperty(this, '__proto__', { value: ${value}, enumerable: true, writable: true, configurable: true });`
-      : `this[${JSON.stringify(name)}] = ${value};`;
-  });
-  const code = `function Row(row) { ${assignments.join(' ')} } Row.prototype = Object.prototype; return (row) => new Row(row);`;
-  const bind = compileFunction(code, ['readers']) as (readers: CellReader[]) => (row: string[]) => unknown;
-  return bind(fields.map(({ reader }) => reader));
+  const values = fields.map(({ name, at }, index) => [name, `helpers[${index}].read(cells[${at}])`] as const);
+  return objectMaker(
+    values,
+    fields.map(({ reader }) => reader),
+  );
 }
 
 /** The declared columns in their order, and then the others. An unnamed first column is the index that data frames write. */

@@ -26,7 +26,7 @@ export const dialect: Dialect = {
     json: 'JSON',
   },
   now: raw('floor(unix_timestamp(now(3)) * 1000)'),
-  locksRows: true,
+  isServer: true,
   comparesRows: false,
   upserts: { twice: true, byAnyIndex: true },
 

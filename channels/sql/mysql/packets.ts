@@ -9,7 +9,7 @@ export interface Packet {
   /** Takes the rows of the last statement. */
   page?: PageRows | undefined;
   /** What the last statement, a LOAD DATA, reads. */
-  file?: Buffer[];
+  file?: Buffer;
 }
 
 /** What the packets since the last `finish` have given. */
@@ -72,7 +72,7 @@ export class Packets {
     const options = {
       sql,
       rowsAsArray: true,
-      ...(file && { infileStreamFactory: () => Readable.from(file) }),
+      ...(file && { infileStreamFactory: () => Readable.from(piecesOf(file)) }),
       ...(this.#timeout !== undefined && { timeout: this.#timeout }),
     };
     let parsers: (Parser | undefined)[] = [];
@@ -99,4 +99,9 @@ export class Packets {
         .on('end', () => resolve(reply));
     }).finally(() => this.#connection.off('error', this.#reject!));
   }
+}
+
+/** Each piece is a packet, and servers take a megabyte at least. */
+function* piecesOf(file: Buffer): Generator<Buffer> {
+  for (let start = 0; start < file.length; start += 1e6) yield file.subarray(start, start + 1e6);
 }

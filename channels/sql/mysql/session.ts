@@ -4,13 +4,14 @@ import {
   type Batch,
   IDLE_IN_TRANSACTION,
   type Isolation,
+  type Recall,
   type Result,
   type Session,
   type SessionSettings,
 } from '../dialect.ts';
-import { PageRows } from '../page-rows.ts';
+import { PageRows, type Paging } from '../page-rows.ts';
 import { namesOf, raw, type Statement } from '../statement.ts';
-import { tabSeparated } from '../tab-separated.ts';
+import { TabSeparated } from '../tab-separated.ts';
 import type { Column, Table } from '../table.ts';
 import { classify } from './errors.ts';
 import { Packets, type Reply } from './packets.ts';
@@ -83,7 +84,7 @@ export class MysqlSession implements Session {
     this.#add(textOf(statement));
   }
 
-  insert(table: Table, batch: Batch, onConflict?: Statement): void {
+  insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void {
     const { columns, count } = batch;
     const sql = `LOAD DATA LOCAL INFILE 'rows' INTO TABLE ${String(table.sql)} CHARACTER SET utf8mb4 (${String(namesOf(columns))})`;
     if (this.#load?.sql !== sql) {
@@ -94,15 +95,18 @@ export class MysqlSession implements Session {
       this.#add(sql);
       this.#load = { sql, file: [], rows: 0 };
     }
-    this.#load.file.push(Buffer.from(tabSeparated(batch)));
+    const { bytes, recall } = new TabSeparated(batch);
+    this.#load.file.push(bytes);
     this.#load.rows += count;
+    return recall;
   }
 
   push(page?: PageRows): void {
     const sql = this.#unsent.join(';');
     const load = this.#load;
     this.#forgetUnsent();
-    if (load) this.#packets.send({ sql, file: load.file }, (outcome) => this.#checkLoad(outcome, load.rows));
+    if (load)
+      this.#packets.send({ sql, file: Buffer.concat(load.file) }, (outcome) => this.#checkLoad(outcome, load.rows));
     else if (sql !== '') this.#packets.send({ sql, page });
   }
 
@@ -113,8 +117,8 @@ export class MysqlSession implements Session {
     return counts.slice(counts.length - statements.length);
   }
 
-  async read(statement: Statement, maxBytes?: number): Promise<Result> {
-    const page = new PageRows(maxBytes);
+  async read(statement: Statement, paging?: Paging): Promise<Result> {
+    const page = new PageRows(paging);
     this.send(statement);
     this.push(page);
     const { fields } = await this.#packets.finish();

@@ -27,12 +27,14 @@ class Numeral {
 const NUMERAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
 
 /** A value gets its column's kind, because MySQL compares text with a number by whatever number the text starts with. */
-export function bind(value: unknown, column: Column): unknown {
+export function bind(value: unknown, column: Column, isInserted: boolean = false): unknown {
   const { kind, name } = column;
   if (kind === 'json') return jsonOf(value);
   switch (typeof value) {
-    case 'string':
-      return bindText(checkedText(value, column), column);
+    case 'string': {
+      const checked = checkedText(value, column);
+      return isInserted && typeof checked === 'string' ? checked : bindText(checked, column);
+    }
     case 'number':
       if (!Number.isFinite(value)) throw new RecordError(`${name} is ${value}, which MySQL can't store`);
       if (kind === 'integer' && !Number.isInteger(value))

@@ -39,7 +39,7 @@ export const dialect: Dialect = {
     json: 'jsonb',
   },
   now: raw('(extract(epoch FROM statement_timestamp()) * 1000)::bigint'),
-  locksRows: true,
+  isServer: true,
   comparesRows: true,
   upserts: { twice: false, byAnyIndex: false },
 

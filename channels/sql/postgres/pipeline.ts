@@ -1,6 +1,7 @@
-import type { Client, Connection, FieldDef, PoolClient } from 'pg';
+import pg, { type Client, type Connection, type FieldDef, type PoolClient } from 'pg';
 import type { PageRows, Parser } from '../page-rows.ts';
-import type { Statement } from '../statement.ts';
+import { raw, type Statement } from '../statement.ts';
+import { cellsOfLine } from '../tab-separated.ts';
 import { PARSERS } from './values.ts';
 
 /** What the driver's connection has for COPY, and its types leave out. */
@@ -22,6 +23,7 @@ export class Pipeline {
   #copying: string | undefined;
   #page: PageRows | undefined;
   #parsers: (Parser | undefined)[] | undefined;
+  #lineParsers: (Parser | undefined)[] | undefined;
   #settle!: (failure: Error | undefined) => void;
   readonly #settled = new Promise<Error | undefined>((resolve) => (this.#settle = resolve));
 
@@ -45,7 +47,16 @@ export class Pipeline {
     if (wire.stream.writableNeedDrain) wire.stream.uncork();
   }
 
-  /** Data for the same COPY statement as the last goes on with that one. It may be overwritten after this call. */
+  /** The driver decodes each value of a SELECT by itself, which takes longer than cutting a line into cells. */
+  copyOut({ parts, values }: Statement, page: PageRows, parsers: (Parser | undefined)[]): void {
+    // COPY takes no parameters.
+    const select = parts.reduce((sql, part, at) => sql + pg.escapeLiteral(`${values[at - 1] as string}`) + part);
+    this.execute(raw(`COPY (${select}) TO STDOUT`));
+    this.#page = page;
+    this.#lineParsers = parsers;
+  }
+
+  /** Data for the same COPY statement as the last goes on with that one. */
   copy(statement: Statement, data: Buffer): void {
     const text = String(statement);
     if (text !== this.#copying) this.execute(statement);
@@ -76,12 +87,7 @@ export class Pipeline {
   }
 
   handleDataRow({ fields }: { fields: unknown[] }): void {
-    try {
-      if (this.#parsers) this.#page!.add(fields, this.#parsers);
-    } catch (error) {
-      // Thrown from here, it would end the process.
-      this.#settle(error as Error);
-    }
+    if (this.#parsers) this.#add(fields, this.#parsers);
   }
 
   handleCommandComplete({ text }: { text: string }): void {
@@ -94,7 +100,9 @@ export class Pipeline {
 
   handleCopyInResponse(): void {}
 
-  handleCopyData(): void {}
+  handleCopyData({ chunk }: { chunk: Buffer }): void {
+    if (this.#lineParsers) this.#add(cellsOfLine(chunk.toString('utf8', 0, chunk.length - 1)), this.#lineParsers);
+  }
 
   handleError(error: Error): void {
     this.#settle(error);
@@ -102,6 +110,15 @@ export class Pipeline {
 
   handleReadyForQuery(): void {
     this.#settle(undefined);
+  }
+
+  #add(cells: unknown[], parsers: (Parser | undefined)[]): void {
+    try {
+      this.#page!.add(cells, parsers);
+    } catch (error) {
+      // Thrown from here, it would end the process.
+      this.#settle(error as Error);
+    }
   }
 
   #endCopy(): void {

@@ -3,17 +3,19 @@ import {
   type Batch,
   IDLE_IN_TRANSACTION,
   type Isolation,
+  type Recall,
   type Result,
   type Session,
   type SessionSettings,
 } from '../dialect.ts';
-import { PageRows } from '../page-rows.ts';
+import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
-import { tabSeparated } from '../tab-separated.ts';
+import { TabSeparated } from '../tab-separated.ts';
 import { looseColumn, type Table } from '../table.ts';
 import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
+import { PARSERS } from './values.ts';
 
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
@@ -42,9 +44,11 @@ export class PostgresSession implements Session {
     this.#open().execute(statement);
   }
 
-  insert(table: Table, batch: Batch, onConflict?: Statement): void {
-    if (onConflict || table.needsPlainInserts) this.send(insertArrays(table, batch, onConflict ?? NOTHING));
-    else this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, tabSeparated(batch));
+  insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void {
+    if (onConflict || table.needsPlainInserts) return this.send(insertArrays(table, batch, onConflict ?? NOTHING));
+    const { bytes, recall } = new TabSeparated(batch);
+    this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, bytes);
+    return recall;
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {
@@ -53,11 +57,20 @@ export class PostgresSession implements Session {
     return counts.slice(counts.length - statements.length);
   }
 
-  async read(statement: Statement, maxBytes?: number): Promise<Result> {
-    const page = new PageRows(maxBytes);
-    this.#open().execute(statement, page);
+  async read(statement: Statement, paging?: Paging): Promise<Result> {
+    const page = new PageRows(paging);
+    if (paging?.columns)
+      this.#open().copyOut(
+        statement,
+        page,
+        paging.columns.map(({ parse }) => parse),
+      );
+    else this.#open().execute(statement, page);
     const { fields } = (await this.#finish())!;
-    const columns = fields.map(({ name }) => looseColumn(name, { quote: doubleQuote }));
+    const columns = fields.map(({ name, dataTypeID }) => ({
+      ...looseColumn(name, { quote: doubleQuote }),
+      parse: PARSERS.get(dataTypeID),
+    }));
     return { columns, rows: page.rows, bytes: page.bytes };
   }
 

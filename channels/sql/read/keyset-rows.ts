@@ -10,24 +10,26 @@ export class KeysetRows<T> implements OrderedRows<T> {
   readonly name: string;
   readonly order: string[];
   readonly total: number | undefined;
+  readonly isLocal: boolean;
   readonly #database: Database;
   readonly #relation: Relation;
   readonly #selection: Selection;
   /** How many rows fit a page, as far as is known. The server sends those past its size for nothing. */
   #fitting = 1024;
 
-  constructor(database: Database, relation: Relation) {
+  constructor(database: Database, relation: Relation, polling: boolean) {
     this.name = relation.name;
     this.order = relation.order.map(({ name }) => name);
     this.total = relation.total;
+    this.isLocal = !database.dialect.isServer;
     this.#database = database;
     this.#relation = relation;
-    this.#selection = new Selection(database.dialect, relation);
+    this.#selection = new Selection(database.dialect, relation, !polling);
   }
 
   async rows(range: MarkRange, limit: number): Promise<MarkedRows<T>> {
     const query = this.#query(this.#selection.rows, range, Math.min(limit, this.#fitting));
-    const page = this.#selection.rowsOf<T>(await this.#database.read(query, PAGE_BYTES));
+    const page = this.#selection.rowsOf<T>(await this.#database.read(query, this.#selection.paging));
     const last = page.marks.at(-1);
     if (!last) return page;
     this.#fitting = Math.ceil((page.marks.length * PAGE_BYTES) / Math.max(1, page.bytes));

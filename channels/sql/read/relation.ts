@@ -10,6 +10,7 @@ import { KeysetRows } from './keyset-rows.ts';
 export interface Ordering {
   by: string | undefined;
   key: string[];
+  polling: boolean;
 }
 
 /** Rows that can be selected, and the order in which to do so. */
@@ -27,7 +28,7 @@ export interface Relation {
 
 export async function tableRows<T>(database: Database, name: string, ordering: Ordering): Promise<OrderedRows<T>> {
   const table = await database.table(name);
-  const rows = new KeysetRows<T>(database, await tableRelation(database, table, ordering));
+  const rows = new KeysetRows<T>(database, await tableRelation(database, table, ordering), ordering.polling);
   return database.dialect.guardRowKey?.(rows, table, database) ?? rows;
 }
 
@@ -57,7 +58,7 @@ export async function tableRelation(database: Database, table: Table, { by, key 
 export async function queryRows<T>(
   database: Database,
   { name, text, params }: { name: string; text: string; params: Record<string, unknown> },
-  { by, key }: Ordering,
+  { by, key, polling }: Ordering,
 ): Promise<OrderedRows<T>> {
   const from = q`(${bound(new NamedStatement(database.dialect, text), params)}) AS millrace_row`;
   const columns = new Columns(name, await columnsOf(database, from));
@@ -65,7 +66,11 @@ export async function queryRows<T>(
   if (twice) throw new FatalError(`${name} has two columns named ${twice.name}. Rename one with AS`);
   const cursor = by === undefined ? [] : [columns.get(by, 'the cursor')];
   const order = [...new Set([...cursor, ...key.map((each) => columns.get(each, 'the key'))])];
-  return new KeysetRows<T>(database, { name, from, columns: columns.all, order, nullable: order, isUnique: false });
+  return new KeysetRows<T>(
+    database,
+    { name, from, columns: columns.all, order, nullable: order, isUnique: false },
+    polling,
+  );
 }
 
 function bound(statement: NamedStatement, params: Record<string, unknown>): Statement {

@@ -1,6 +1,8 @@
 import { type SourceKey, toJson } from 'millrace';
+import { objectMaker } from '../../object-maker.ts';
 import type { Mark, MarkedRows } from '../../database/ordered-rows.ts';
 import type { Dialect, Result, ResultColumn } from '../dialect.ts';
+import type { Paging } from '../page-rows.ts';
 import { list, namesOf, q, type Statement } from '../statement.ts';
 import type { Row } from '../values.ts';
 import type { Relation } from './relation.ts';
@@ -23,18 +25,29 @@ export class Selection {
   readonly marks: Statement;
   readonly rows: Statement;
   readonly orderBy: Statement;
+  /** How `rows` is to be read. */
+  readonly paging: Paging;
   readonly #dialect: Dialect;
   readonly #order: ResultColumn[];
   /** The columns of the order that `*` doesn't give exactly. They are selected before it. */
   readonly #extras: ResultColumn[];
+  /** For the columns that the last page had. */
+  #maker: { id: string; make: (cells: unknown[]) => Row } | undefined;
 
-  constructor(dialect: Dialect, { from, columns, order }: Relation) {
+  /** With `isBrief`, the relation's columns are taken to stay as they are. */
+  constructor(dialect: Dialect, { from, columns, order }: Relation, isBrief: boolean = false) {
     const exactly = (some: ResultColumn[]): Statement[] => some.map(({ exact, sql }) => exact ?? sql);
     this.#dialect = dialect;
     this.#order = order;
     this.#extras = order.filter((column) => column.exact || !columns.includes(column));
     this.marks = q`SELECT ${list(exactly(order))} FROM ${from}`;
-    this.rows = q`SELECT ${list([...exactly(this.#extras), q`millrace_row.*`])} FROM ${from}`;
+    const isKnown = isBrief && this.#extras.length === 0;
+    this.rows = q`SELECT ${isKnown ? namesOf(columns) : list([...exactly(this.#extras), q`millrace_row.*`])} FROM ${from}`;
+    this.paging = {
+      maxBytes: PAGE_BYTES,
+      columns: isKnown && from.values.length === 0 ? columns : undefined,
+      convert: isKnown ? rowMaker(columns.map(({ name }) => name)) : undefined,
+    };
     this.orderBy = q`ORDER BY ${namesOf(order)}`;
   }
 
@@ -44,22 +57,20 @@ export class Selection {
 
   /** What `rows` gave. */
   rowsOf<T>({ columns, rows, bytes }: Result): MarkedRows<T> {
-    const { length: skipped } = this.#extras;
     const names = columns.map(({ name }) => name);
-    const markAt = this.#order.map((column) =>
-      this.#extras.includes(column) ? this.#extras.indexOf(column) : names.lastIndexOf(column.name),
-    );
-    const marks = rows.map((cells) => markAt.map((at) => cells[at]));
-    const toRow = rowMaker(names, skipped);
-    return { values: rows.map(toRow) as T[], marks, keys: marks.map(keyOf), bytes };
+    const values = this.paging.convert ? (rows as unknown as Row[]) : rows.map(this.#makerOf(names));
+    const order = this.#order.map((column) => ({ name: column.name, at: this.#extras.indexOf(column) }));
+    const marks = values.map((row, index) => order.map(({ name, at }) => (at === -1 ? row[name] : rows[index]![at])));
+    return { values: values as T[], marks, keys: marks.map(keyOf), bytes };
+  }
+
+  #makerOf(names: string[]): (cells: unknown[]) => Row {
+    const id = JSON.stringify(names);
+    if (this.#maker?.id !== id) this.#maker = { id, make: rowMaker(names, this.#extras.length) };
+    return this.#maker.make;
   }
 }
 
-export function rowMaker(names: readonly string[], skipped: number = 0): (cells: unknown[]) => Row {
-  const blank: Row = Object.fromEntries(names.slice(skipped).map((name) => [name, null]));
-  return (cells) => {
-    const row = { ...blank };
-    for (let at = skipped; at < names.length; at++) row[names[at]!] = cells[at];
-    return row;
-  };
+function rowMaker(names: readonly string[], skipped: number = 0): (cells: unknown[]) => Row {
+  return objectMaker(names.slice(skipped).map((name, at) => [name, `cells[${skipped + at}]`]));
 }

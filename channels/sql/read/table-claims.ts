@@ -7,7 +7,7 @@ import { ensureTable } from '../own-table.ts';
 import { matching, NOTHING, q, raw, type Statement } from '../statement.ts';
 import { type Column, rowKeyOf, type Table } from '../table.ts';
 import { type Relation, tableRelation } from './relation.ts';
-import { PAGE_BYTES, Selection } from './selection.ts';
+import { Selection } from './selection.ts';
 
 const CLAIMS = raw('millrace_claims');
 
@@ -35,7 +35,7 @@ export class TableClaims<T> implements Claims<T> {
     const table = await database.table(name);
     if (!rowKeyOf(table)) throw new RefusedError(`${table.label} needs a primary key for its rows to be claimed`);
     if (table.whyNoTransactions) throw new RefusedError(`${table.label} ${table.whyNoTransactions}`);
-    const relation = await tableRelation(database, table, { by: undefined, key: [] });
+    const relation = await tableRelation(database, table, { by: undefined, key: [], polling: true });
     const claims = new TableClaims<T>(database, table, relation, settings, owner);
     const { key, bigint, text } = database.dialect.types;
     await ensureTable(
@@ -61,7 +61,7 @@ export class TableClaims<T> implements Claims<T> {
     const { rows, orderBy } = this.#selection;
     const query = q`${rows} WHERE ${this.#is('ready')} ${orderBy} LIMIT ${raw(String(max))} ${this.#lock('FOR UPDATE SKIP LOCKED')}`;
     return this.#database.bookkeeping(async (session) => {
-      const page = this.#selection.rowsOf<T>(await session.read(query, PAGE_BYTES));
+      const page = this.#selection.rowsOf<T>(await session.read(query, this.#selection.paging));
       if (page.marks.length === 0) return page;
       this.#move(session, page.marks, 'ready', 'taken');
       session.send(
@@ -117,6 +117,6 @@ export class TableClaims<T> implements Claims<T> {
   }
 
   #lock(clause: string): Statement {
-    return this.#database.dialect.locksRows ? raw(clause) : NOTHING;
+    return this.#database.dialect.isServer ? raw(clause) : NOTHING;
   }
 }

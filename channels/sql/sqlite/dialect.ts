@@ -29,7 +29,7 @@ export const dialect: Dialect = {
     json: 'TEXT',
   },
   now: raw("CAST(unixepoch('subsec') * 1000 AS INTEGER)"),
-  locksRows: false,
+  isServer: false,
   comparesRows: true,
   upserts: { twice: true, byAnyIndex: false },
 

@@ -60,12 +60,3 @@ export function* unpackValues({ text, kinds, numbers, others, width }: PackedVal
     yield values;
   }
 }
-
-/** Makes the rows with these fields again, whose values were packed one after another. */
-export function* unpackRows(packed: PackedValues, fields: readonly string[]): Generator<Record<string, unknown>> {
-  for (const values of unpackValues(packed)) {
-    for (let first = 0; first < values.length; first += fields.length) {
-      yield Object.fromEntries(fields.map((field, index) => [field, values[first + index]]));
-    }
-  }
-}

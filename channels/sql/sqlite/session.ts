@@ -1,5 +1,5 @@
 import type { Batch, Result, Session } from '../dialect.ts';
-import { PageRows } from '../page-rows.ts';
+import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { raw, type Statement } from '../statement.ts';
 import { looseColumn, type Table } from '../table.ts';
@@ -44,10 +44,10 @@ export class SqliteSession implements Session {
     return statements.map((statement) => this.#connection.count(String(statement), statement.values));
   }
 
-  async read(statement: Statement, maxBytes?: number): Promise<Result> {
+  async read(statement: Statement, paging?: Paging): Promise<Result> {
     this.#connection.check();
     const prepared = this.#connection.prepare(String(statement)).raw().safeIntegers();
-    const page = new PageRows(maxBytes);
+    const page = new PageRows(paging);
     let parsers: (typeof narrow)[] | undefined;
     for (const cells of prepared.iterate(...statement.values) as Iterable<unknown[]>) {
       page.add(cells, (parsers ??= cells.map(() => narrow)));

@@ -23,8 +23,8 @@ interface Layout {
 export interface BatchRules {
   /** Columns that each row must have a value for, with what to call each. */
   needed: ReadonlyMap<Column, string>;
-  /** Whether an absent field may be written as null where the column would get that anyway. */
-  fillsNulls: boolean;
+  /** Then an absent field may be written as null, where the column would get that anyway. */
+  onlyInserts: boolean;
 }
 
 /** Turns rows into batches of bound values, in their order. A field that is absent or undefined is left to the table. */
@@ -44,7 +44,7 @@ export class Batches {
   *of(rows: readonly unknown[]): Generator<Batch> {
     let layout: Layout | undefined;
     for (let next = 0, wasCut = false; next < rows.length;) {
-      layout = this.#layoutFor(asRow(rows[next]), wasCut && this.#rules.fillsNulls ? layout : undefined);
+      layout = this.#layoutFor(asRow(rows[next]), wasCut && this.#rules.onlyInserts ? layout : undefined);
       const batch = this.#fill(layout, rows as Row[], next);
       next += batch.count;
       wasCut = batch.count < layout.mostRows;
@@ -84,6 +84,7 @@ export class Batches {
     const { fields, columns, neededAt, values } = layout;
     const { length: width } = fields;
     const bind = this.#bind;
+    const { onlyInserts } = this.#rules;
     const end = Math.min(rows.length, start + layout.mostRows);
     let isExact = true;
     let index = start;
@@ -96,7 +97,7 @@ export class Batches {
           at = -1;
           break;
         }
-        const bound = value === null ? null : bind(value, columns[at]!);
+        const bound = value === null ? null : bind(value, columns[at]!, onlyInserts);
         if (bound !== value) isExact = false;
         values[first + at++] = bound;
       }
@@ -127,7 +128,7 @@ export class Batches {
   }
 
   #mayBeAbsent({ filledBy, notNull }: Column): boolean {
-    return this.#rules.fillsNulls && filledBy === 'null' && !notNull;
+    return this.#rules.onlyInserts && filledBy === 'null' && !notNull;
   }
 
   #columnOf(field: string): Column {

@@ -1,6 +1,5 @@
 import { FatalError, kindOf, messageOf, RecordError, show, toJson } from 'millrace';
 import type { Dialect, Session } from '../dialect.ts';
-import { rowMaker } from '../read/selection.ts';
 import { equal, list, NOTHING, q, raw, type Statement } from '../statement.ts';
 import type { Column, Table } from '../table.ts';
 import { isRow, type Row } from '../values.ts';
@@ -58,11 +57,11 @@ export class Modifications implements Writes {
   /** False if the row's version has changed since it was read. */
   async #modify(session: Session, target: Target, locks: boolean): Promise<boolean> {
     const { name, sql: table } = this.#table;
-    const lock = locks && this.#dialect.locksRows ? raw('FOR UPDATE') : NOTHING;
+    const lock = locks && this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING;
     const { columns, rows } = await session.read(q`SELECT * FROM ${table} WHERE ${target.where} ${lock}`);
     if (!rows[0] && !locks) return false;
     if (!rows[0]) throw new RecordError(`${name} has no row with the key ${target.id}`);
-    const row = rowMaker(columns.map((column) => column.name))(rows[0]);
+    const row = Object.fromEntries(columns.map((column, at) => [column.name, rows[0]![at]]));
     const seen = toJson(row);
     const outcome = target.outcomes.get(seen) ?? settle(() => this.#changes(row, target.message));
     target.outcomes.set(seen, outcome);

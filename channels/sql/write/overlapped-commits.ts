@@ -1,12 +1,14 @@
 import type { Database } from '../database.ts';
 import type { Session } from '../dialect.ts';
+import { SentRows } from '../sent-rows.ts';
 import type { Marker } from './marker.ts';
-import type { Writes } from './writes.ts';
+import type { Inserts } from './writes.ts';
 
 /** A transaction that has all but its COMMIT. */
 interface Begun {
   session: Session;
-  rows: readonly unknown[];
+  rows: unknown[];
+  sent: SentRows;
   /** Set if not all rows could be sent. */
   failure?: { error: unknown };
 }
@@ -18,20 +20,20 @@ interface Begun {
 export class OverlappedCommits {
   readonly #database: Database;
   readonly #marker: Marker;
-  readonly #send: NonNullable<Writes['send']>;
+  readonly #inserts: Inserts;
   /** In the order of their commits. */
-  readonly #expected: (readonly unknown[])[] = [];
+  readonly #expected: unknown[][] = [];
   /** The COMMIT that has been sent and not answered. */
   #committing: { session: Session; sequence: number } | undefined;
   #next: Begun | undefined;
 
-  constructor(database: Database, marker: Marker, send: NonNullable<Writes['send']>) {
+  constructor(database: Database, marker: Marker, inserts: Inserts) {
     this.#database = database;
     this.#marker = marker;
-    this.#send = send;
+    this.#inserts = inserts;
   }
 
-  expect(rows: readonly unknown[]): void {
+  expect(rows: unknown[]): void {
     this.#expected.push(rows);
     this.#beginNext();
   }
@@ -42,8 +44,7 @@ export class OverlappedCommits {
     if (this.#expected[0] === rows) this.#expected.shift();
     let begun = this.#takeNext();
     try {
-      if (begun && begun.rows !== rows) await database.abandon(begun.session);
-      if (begun?.rows !== rows) begun = this.#begin(await database.hold(rows), rows, sequence);
+      begun ??= this.#begin(await database.hold(rows), rows, sequence);
       const { session, failure } = begun;
       if (failure) throw failure.error;
       const committed = session.commit();
@@ -54,7 +55,8 @@ export class OverlappedCommits {
       if (!this.#next) database.giveBack(session);
       return true;
     } catch (error) {
-      this.#takeNext();
+      this.#takeNext()?.sent.restore();
+      begun?.sent.restore();
       if (begun) await database.abandon(begun.session, error);
       if (database.isWorthRetrying(error)) return false;
       throw database.classed(error);
@@ -75,14 +77,16 @@ export class OverlappedCommits {
     session.push?.();
   }
 
-  #begin(session: Session, rows: readonly unknown[], sequence: number): Begun {
+  #begin(session: Session, rows: unknown[], sequence: number): Begun {
+    const sent = new SentRows(rows);
     try {
       session.begin(this.#database.isolation);
       session.send(this.#marker.moveTo(sequence, sequence - 1));
-      this.#send(session, rows);
-      return { session, rows };
+      for (const batch of this.#inserts.batchesOf(rows)) sent.add(batch, session.insert(this.#inserts.table, batch));
+      sent.letGo();
+      return { session, rows, sent };
     } catch (error) {
-      return { session, rows, failure: { error } };
+      return { session, rows, sent, failure: { error } };
     }
   }
 }

@@ -23,7 +23,7 @@ export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, 
     openWriter: (context) =>
       Database.open(settings, { signal: context.signal, create }, (database) =>
         spec.open(database, context).catch((error: unknown) => {
-          const isStuck = context.afterTakeover && !database.dialect.locksRows && kindOf(error) === 'outage';
+          const isStuck = context.afterTakeover && !database.dialect.isServer && kindOf(error) === 'outage';
           throw isStuck ? new RunningElsewhereError(messageOf(error)) : error;
         }),
       ),

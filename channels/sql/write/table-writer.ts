@@ -57,7 +57,7 @@ export class TableWriter implements Writer<unknown, void> {
     return writer;
   }
 
-  expect(rows: readonly unknown[]): void {
+  expect(rows: unknown[]): void {
     this.#overlap?.expect(rows);
   }
 
@@ -108,8 +108,8 @@ export class TableWriter implements Writer<unknown, void> {
         this.#context,
       );
     const writes = (this.#writes = this.#stage?.writes ?? direct);
-    if (writes.send && this.#database.dialect.locksRows)
-      this.#overlap = new OverlappedCommits(this.#database, this.#marker, writes.send);
+    if (writes.inserts && this.#database.dialect.isServer)
+      this.#overlap = new OverlappedCommits(this.#database, this.#marker, writes.inserts);
     return writes;
   }
 }

@@ -5,7 +5,7 @@ import { type Column, isIndexOn, isUnique, type Table } from '../table.ts';
 import { Batches } from './batches.ts';
 import { type RowFitting, rowFitter } from './fit-rows.ts';
 import { pick, roundsOf } from './rounds.ts';
-import type { Writes } from './writes.ts';
+import type { Inserts, Writes } from './writes.ts';
 
 export type Mode = 'insert' | 'upsert' | 'update' | 'delete' | 'replace';
 
@@ -26,7 +26,7 @@ export function uniqueKeyOf(table: Table, names: readonly string[], neededBy: st
 
 /** Inserts, upserts, updates or deletes a table's rows. The result is that of writing them one by one, in their order. */
 export class TableWrites implements Writes {
-  readonly send: Writes['send'];
+  readonly inserts: Inserts | undefined;
   readonly isBulk: boolean;
   readonly checkDeferred: Statement | undefined;
   readonly #dialect: Dialect;
@@ -50,26 +50,22 @@ export class TableWrites implements Writes {
     const needed = new Map(this.#key.map((column) => [column, 'the key']));
     if (this.#newerBy) needed.set(this.#newerBy, 'the version');
     const onlyInserts = mode === 'insert' || mode === 'replace';
-    this.send = onlyInserts ? this.#insert : undefined;
-    this.#batches = new Batches(dialect, table, { needed, fillsNulls: onlyInserts });
+    this.inserts = onlyInserts ? { table, batchesOf: (rows) => this.#batchesOf(rows) } : undefined;
+    this.#batches = new Batches(dialect, table, { needed, onlyInserts });
     this.#fit = rowFitter(dialect, table, rules, mode === 'delete' ? [...needed.keys()] : undefined);
     this.isBulk = mode !== 'update' && mode !== 'delete';
     this.checkDeferred = dialect.checkDeferred?.(table);
   }
 
   async apply(session: Session, rows: readonly unknown[]): Promise<void> {
-    if (this.send) return this.send(session, rows);
     const { mode } = this.#rules;
     for (const batch of this.#batchesOf(rows)) {
       if (mode === 'upsert') await this.#upsert(session, batch);
       else if (mode === 'update') await this.#update(session, batch);
-      else this.#delete(session, batch);
+      else if (mode === 'delete') this.#delete(session, batch);
+      else session.insert(this.#table, batch);
     }
   }
-
-  readonly #insert = (session: Session, rows: readonly unknown[]): void => {
-    for (const batch of this.#batchesOf(rows)) session.insert(this.#table, batch);
-  };
 
   *#batchesOf(rows: readonly unknown[]): Generator<Batch> {
     if (!this.#fit) return yield* this.#batches.of(rows);
@@ -120,7 +116,7 @@ export class TableWrites implements Writes {
     const hasKey = equal(this.#key, this.#keyAt(batch));
     const update = q`UPDATE ${table} SET ${list(changes)} WHERE ${hasKey} ${this.#ifNewer(batch)}`;
     // A locking read sees what has committed, whatever the isolation level.
-    const find = q`SELECT 1 FROM ${table} WHERE ${hasKey} ${this.#dialect.locksRows ? raw('FOR UPDATE') : NOTHING}`;
+    const find = q`SELECT 1 FROM ${table} WHERE ${hasKey} ${this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING}`;
     let rows = Array.from({ length: batch.count }, (_, row) => row);
     for (const statement of changes.length === 0 ? [find] : this.#newerBy ? [update, find] : [update]) {
       const matched = await session.run(rows.map((row) => statement.with(batch.values, row * batch.columns.length)));

@@ -64,7 +64,7 @@ describeSqlServers((open, kind) => {
     await load(rows, table({ mode, key: ['id'] }), { skip: { limit: 6 } });
     expect(await readAll(table())).toEqual([{ ...good, money: '1.50', at: new Date('2026-01-02T01:04:05Z') }]);
     expect(await letters()).toEqual(
-      ['round to 2 decimal places', 'too long', '2.5', '3x', 'surrogate', '2026-02-30'].map((text) =>
+      ['round to 2 decimal places', 'too long', '2.5', 'record 5', 'surrogate', '2026-02-30'].map((text) =>
         expect.stringContaining(text),
       ),
     );

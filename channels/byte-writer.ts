@@ -1,0 +1,74 @@
+/** Past this length, a search and a native call are faster than a loop. */
+const SHORT = 48;
+
+/** UTF-8 takes two bytes for the characters below this. */
+const TWO_BYTES = 0x800;
+
+const ZERO = 48;
+
+/** Marks the characters at which `ByteWriter.plain` gives up. */
+export function stopsAt(characters: string): Uint8Array {
+  const stops = new Uint8Array(TWO_BYTES);
+  for (let index = 0; index < characters.length; index++) stops[characters.charCodeAt(index)] = 1;
+  return stops;
+}
+
+/** Writes the cells of delimited rows as UTF-8. Joining them as text first would make as much garbage as parsing them. */
+export class ByteWriter {
+  /** How many bytes it has. Lowering it takes the last ones back. */
+  length = 0;
+  #bytes = Buffer.allocUnsafe(64 * 1024);
+
+  /** A character of ASCII. */
+  byte(code: number): void {
+    this.#makeRoom(1);
+    this.#bytes[this.length++] = code;
+  }
+
+  text(text: string): void {
+    this.#makeRoom(text.length * 3);
+    this.length += this.#bytes.write(text, this.length);
+  }
+
+  /** Writes a small natural number. For any other it writes nothing, and returns false. */
+  digits(number: number): boolean {
+    if (number !== (number & 0x3fffffff)) return false;
+    this.#makeRoom(10);
+    const bytes = this.#bytes;
+    const start = this.length;
+    let end = start + 1;
+    for (let rest = number; rest >= 10; rest = (rest / 10) | 0) end++;
+    for (let at = end - 1, rest = number; at >= start; at--, rest = (rest / 10) | 0) bytes[at] = ZERO + (rest % 10);
+    this.length = end;
+    return true;
+  }
+
+  /** Writes short text that is sure to have none of the stops. For any other it writes nothing, and returns false. */
+  plain(text: string, stops: Uint8Array): boolean {
+    const { length } = text;
+    if (length > SHORT) return false;
+    this.#makeRoom(length * 2);
+    const bytes = this.#bytes;
+    let end = this.length;
+    for (let index = 0; index < length; index++) {
+      const code = text.charCodeAt(index);
+      if (code >= TWO_BYTES || stops[code] === 1) return false;
+      if (code >= 0x80) bytes[end++] = 0xc0 | (code >> 6);
+      bytes[end++] = code < 0x80 ? code : 0x80 | (code & 0x3f);
+    }
+    this.length = end;
+    return true;
+  }
+
+  /** All that it has. It then starts anew. */
+  take(): Buffer {
+    const bytes = Buffer.from(this.#bytes.subarray(0, this.length));
+    this.length = 0;
+    return bytes;
+  }
+
+  #makeRoom(more: number): void {
+    const room = this.length + more;
+    if (room > this.#bytes.length) this.#bytes = Buffer.concat([this.#bytes], Math.max(room, this.#bytes.length * 2));
+  }
+}
