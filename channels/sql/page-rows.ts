@@ -9,8 +9,10 @@ export interface Paging {
 
 /** Collects the rows of a result until they are large enough. */
 export class PageRows {
-  readonly rows: unknown[][] = [];
-  bytes = 0;
+  readonly #rows: unknown[][] = [];
+  #bytes = 0;
+  /** Thrown inside a driver's handler, it would end the process. */
+  #failure: { error: unknown } | undefined;
   readonly #maxBytes: number;
   readonly #convert: Paging['convert'];
 
@@ -20,19 +22,30 @@ export class PageRows {
   }
 
   get isFull(): boolean {
-    return this.bytes >= this.#maxBytes;
+    return this.#bytes >= this.#maxBytes;
   }
 
   /** Keeps `cells`, in which each that is not null is replaced by what its column's parser makes of it. */
   add(cells: unknown[], parsers: readonly (Parser | undefined)[]): void {
     if (this.isFull) return;
-    for (let at = 0; at < cells.length; at++) {
-      const cell = cells[at];
-      const parse = parsers[at];
-      this.bytes += typeof cell === 'string' || cell instanceof Uint8Array ? cell.length + 8 : 8;
-      if (parse && cell !== null) cells[at] = parse(cell as never);
+    try {
+      let bytes = cells.length * 8;
+      for (let at = 0; at < cells.length; at++) {
+        const cell = cells[at];
+        const parse = parsers[at];
+        if (typeof cell === 'string' || cell instanceof Uint8Array) bytes += cell.length;
+        if (parse && cell !== null) cells[at] = parse(cell as never);
+      }
+      this.#bytes += bytes;
+      this.#rows.push((this.#convert?.(cells) ?? cells) as unknown[]);
+    } catch (error) {
+      this.#failure ??= { error };
     }
-    this.rows.push((this.#convert?.(cells) ?? cells) as unknown[]);
+  }
+
+  take(): { rows: unknown[][]; bytes: number } {
+    if (this.#failure) throw this.#failure.error;
+    return { rows: this.#rows, bytes: this.#bytes };
   }
 }
 

@@ -1,5 +1,5 @@
 import { RecordError } from 'millrace';
-import type { PoolConnection, QueryError } from 'mysql2';
+import type { PoolConnection, QueryError, ResultSetHeader } from 'mysql2';
 import {
   type Batch,
   IDLE_IN_TRANSACTION,
@@ -14,7 +14,7 @@ import { namesOf, raw, type Statement } from '../statement.ts';
 import { TabSeparated } from '../tab-separated.ts';
 import type { Column, Table } from '../table.ts';
 import { classify } from './errors.ts';
-import { Packets, type Reply } from './packets.ts';
+import { type Packet, Packets } from './packets.ts';
 import { literal, resultColumnOf } from './values.ts';
 
 /** A packet grows up to this many characters, if the server takes them. */
@@ -101,37 +101,33 @@ export class MysqlSession implements Session {
     return recall;
   }
 
-  push(page?: PageRows): void {
-    const sql = this.#unsent.join(';');
-    const load = this.#load;
-    this.#forgetUnsent();
-    if (load)
-      this.#packets.send({ sql, file: Buffer.concat(load.file) }, (outcome) => this.#checkLoad(outcome, load.rows));
-    else if (sql !== '') this.#packets.send({ sql, page });
+  push(): void {
+    if (this.#unsent.length > 0) this.#packets.send(this.#takeUnsent());
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {
     for (const statement of statements) this.send(statement);
-    this.push();
-    const { counts } = await this.#packets.finish();
+    const { counts } = await this.#packets.finish(this.#takeUnsent());
     return counts.slice(counts.length - statements.length);
   }
 
   async read(statement: Statement, paging?: Paging): Promise<Result> {
     const page = new PageRows(paging);
     this.send(statement);
-    this.push(page);
-    const { fields } = await this.#packets.finish();
-    return { columns: fields.map(resultColumnOf), rows: page.rows, bytes: page.bytes };
+    const { fields } = await this.#packets.finish({ ...this.#takeUnsent(), page });
+    return { columns: fields.map(resultColumnOf), ...page.take() };
   }
 
   async commit(): Promise<void> {
-    await this.run([raw('COMMIT'), raw(IDLE.outside)]);
+    this.#add('COMMIT');
+    this.#add(IDLE.outside);
+    const packet = this.#takeUnsent();
+    await this.#packets.finish({ ...packet, isBrief: packet.statements[0] === 'COMMIT' });
   }
 
   async rollback(): Promise<void> {
-    this.#forgetUnsent();
-    await this.#packets.finish().catch(() => {});
+    this.#takeUnsent();
+    await this.run([]).catch(() => {});
     await this.run([raw('ROLLBACK'), raw(IDLE.outside)]);
   }
 
@@ -161,13 +157,13 @@ export class MysqlSession implements Session {
    * LOAD DATA LOCAL changes or drops a bad row with only a warning. So a warning fails the transaction as a bad row does,
    * and the search for that row uses INSERT. So does all else on a connection where the statement can't be used.
    */
-  async #checkLoad(outcome: Promise<Reply>, rows: number): Promise<Reply> {
-    const reply = await outcome.catch((error: QueryError) => {
+  async #checkLoad(outcome: Promise<ResultSetHeader>, rows: number): Promise<void> {
+    const result = await outcome.catch((error: QueryError) => {
       if (!error.sqlState || classify(error) !== 'fatal') throw error;
       this.#server.takesFiles = false;
     });
-    if (reply?.warnings === 0 && reply.counts.at(-1) === rows) return reply;
-    throw new RecordError('LOAD DATA did not take all rows as they are');
+    if (result?.warningStatus !== 0 || result.affectedRows !== rows)
+      throw new RecordError('LOAD DATA did not take all rows as they are');
   }
 
   /** How many characters are sure to fit a packet. UTF-8 takes up to three bytes for each. */
@@ -185,10 +181,17 @@ export class MysqlSession implements Session {
     this.#unsentSize += sql.length + 1;
   }
 
-  #forgetUnsent(): void {
+  #takeUnsent(): Packet {
+    const statements = this.#unsent;
+    const load = this.#load;
     this.#unsent = [];
     this.#unsentSize = 0;
     this.#load = undefined;
+    if (!load) return { statements };
+    return {
+      statements,
+      load: { file: Buffer.concat(load.file), judge: (outcome) => this.#checkLoad(outcome, load.rows) },
+    };
   }
 }
 

@@ -87,7 +87,7 @@ export class Pipeline {
   }
 
   handleDataRow({ fields }: { fields: unknown[] }): void {
-    if (this.#parsers) this.#add(fields, this.#parsers);
+    if (this.#parsers) this.#page!.add(fields, this.#parsers);
   }
 
   handleCommandComplete({ text }: { text: string }): void {
@@ -101,7 +101,7 @@ export class Pipeline {
   handleCopyInResponse(): void {}
 
   handleCopyData({ chunk }: { chunk: Buffer }): void {
-    if (this.#lineParsers) this.#add(cellsOfLine(chunk.toString('utf8', 0, chunk.length - 1)), this.#lineParsers);
+    if (this.#lineParsers) this.#page!.add(cellsOfLine(chunk.toString('utf8', 0, chunk.length - 1)), this.#lineParsers);
   }
 
   handleError(error: Error): void {
@@ -110,15 +110,6 @@ export class Pipeline {
 
   handleReadyForQuery(): void {
     this.#settle(undefined);
-  }
-
-  #add(cells: unknown[], parsers: (Parser | undefined)[]): void {
-    try {
-      this.#page!.add(cells, parsers);
-    } catch (error) {
-      // Thrown from here, it would end the process.
-      this.#settle(error as Error);
-    }
   }
 
   #endCopy(): void {

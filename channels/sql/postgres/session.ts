@@ -71,7 +71,7 @@ export class PostgresSession implements Session {
       ...looseColumn(name, { quote: doubleQuote }),
       parse: PARSERS.get(dataTypeID),
     }));
-    return { columns, rows: page.rows, bytes: page.bytes };
+    return { columns, ...page.take() };
   }
 
   push(): void {

@@ -55,7 +55,7 @@ export class SqliteSession implements Session {
     }
     // Asked for only now, because running a statement prepares it anew if the table has been altered.
     const columns = prepared.columns().map(({ name }) => looseColumn(name, { quote: doubleQuote }));
-    return { columns, rows: page.rows, bytes: page.bytes };
+    return { columns, ...page.take() };
   }
 
   async commit(): Promise<void> {
