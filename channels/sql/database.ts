@@ -85,7 +85,7 @@ export class Database {
     { isolation = this.isolation, bulk }: { isolation?: Isolation; bulk?: unknown[] | undefined } = {},
   ): Promise<T> {
     return this.#retrying(async (session) => {
-      session.begin(isolation);
+      session.begin(isolation, bulk?.length);
       const result = await work(session);
       await session.commit();
       return result;

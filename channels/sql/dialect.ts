@@ -72,7 +72,7 @@ export interface SessionSettings {
 }
 
 export interface Pool {
-  /** `bulk` are the rows that the session is about to insert. It may blank them as `Writer.commit` may, or take a route that doesn't say which row is bad. */
+  /** `bulk` are the rows that the session is about to insert. It may blank them as `Writer.commit` may. */
   acquire(settings: SessionSettings, bulk: unknown[] | undefined): Promise<Session>;
   close(): Promise<void>;
 }
@@ -106,7 +106,8 @@ export interface Result {
  * When a statement fails, those after it are passed over until a call that waits has reported the failure.
  */
 export interface Session {
-  begin(isolation: Isolation | undefined): void;
+  /** `bulkRows` says that it will insert that many rows, and need not tell which is bad. */
+  begin(isolation: Isolation | undefined, bulkRows?: number): void;
   send(statement: Statement): void;
   /** By the fastest route that keeps the database's checks. */
   insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void;

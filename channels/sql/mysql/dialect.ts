@@ -45,7 +45,7 @@ export const dialect: Dialect = {
     });
     const connect = promisify(pool.getConnection.bind(pool));
     return {
-      acquire: async (settings, bulk) => MysqlSession.open(await connect(), settings, bulk?.length ?? 0),
+      acquire: async (settings) => MysqlSession.open(await connect(), settings),
       close: () => new Promise((resolve) => pool.end(() => resolve())),
     };
   },

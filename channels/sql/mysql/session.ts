@@ -41,21 +41,20 @@ export class MysqlSession implements Session {
   readonly #connection: PoolConnection;
   readonly #packets: Packets;
   readonly #server: Server;
-  readonly #isBulk: boolean;
+  #isBulk = false;
   #unsent: string[] = [];
   #unsentSize = 0;
   /** Set if the last unsent statement is a LOAD DATA. */
   #load: { sql: string; file: Buffer[]; rows: number } | undefined;
 
-  private constructor(connection: PoolConnection, timeout: number | undefined, isBulk: boolean) {
+  private constructor(connection: PoolConnection, timeout: number | undefined) {
     this.#connection = connection;
     this.#packets = new Packets(connection, timeout);
     this.#server = servers.get(connection) ?? { maxPacket: PACKET_SIZE, takesFiles: false };
-    this.#isBulk = isBulk;
   }
 
-  static async open(connection: PoolConnection, settings: SessionSettings, bulkRows: number): Promise<Session> {
-    const session = new MysqlSession(connection, settings.statementTimeout, bulkRows >= LOAD_ROWS.commit);
+  static async open(connection: PoolConnection, settings: SessionSettings): Promise<Session> {
+    const session = new MysqlSession(connection, settings.statementTimeout);
     const setUp = setUpOf(settings);
     if (session.#server.setUp === setUp) return session;
     try {
@@ -74,7 +73,8 @@ export class MysqlSession implements Session {
     }
   }
 
-  begin(isolation: Isolation | undefined): void {
+  begin(isolation: Isolation | undefined, bulkRows: number = 0): void {
+    this.#isBulk = bulkRows >= LOAD_ROWS.commit;
     this.#add(IDLE.inside);
     if (isolation) this.#add(`SET TRANSACTION ISOLATION LEVEL ${isolation}`);
     this.#add('START TRANSACTION');

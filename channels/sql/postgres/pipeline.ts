@@ -20,7 +20,7 @@ export class Pipeline {
   fields: FieldDef[] = [];
   readonly #wire: Wire;
   #parsed: Statement['parts'] | undefined;
-  #copying: string | undefined;
+  #copying: Statement | undefined;
   #page: PageRows | undefined;
   #parsers: (Parser | undefined)[] | undefined;
   #lineParsers: (Parser | undefined)[] | undefined;
@@ -56,13 +56,13 @@ export class Pipeline {
     this.#lineParsers = parsers;
   }
 
-  /** Data for the same COPY statement as the last goes on with that one. */
-  copy(statement: Statement, data: Buffer): void {
-    const text = String(statement);
-    if (text !== this.#copying) this.execute(statement);
-    this.#copying = text;
+  /** Data for the same COPY statement as the last goes on with that one, unless `anew`. */
+  copy(statement: Statement, data: Buffer, anew: boolean): void {
+    const open = String(statement) === this.#copying?.toString() ? this.#copying : undefined;
+    if (!open || anew) this.execute(open ?? statement);
+    this.#copying = open ?? statement;
     this.#corked().sendCopyFromChunk(data);
-    this.#wire.stream.uncork();
+    if (this.#wire.stream.writableNeedDrain) this.#wire.stream.uncork();
   }
 
   push(): void {

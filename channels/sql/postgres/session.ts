@@ -20,6 +20,12 @@ import { PARSERS } from './values.ts';
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
 
+/**
+ * A COPY makes a slot for each of its first 1,000 rows, in time that grows with their square: on PostgreSQL 15 that is
+ * as long as storing 700 rows takes. So a commit of up to this many rows is cheaper as several short ones.
+ */
+const SHORT_COPY = { commit: 2500, rows: 200 };
+
 /** A connection that fails between statements reports that with the next one. */
 const ignore = (): void => {};
 
@@ -28,13 +34,15 @@ export class PostgresSession implements Session {
   readonly #settings: SessionSettings;
   #pipeline: Pipeline | undefined;
   #isInTransaction = false;
+  #copiesInParts = false;
 
   constructor(client: PoolClient, settings: SessionSettings) {
     this.#client = client.on('error', ignore);
     this.#settings = settings;
   }
 
-  begin(isolation: Isolation | undefined): void {
+  begin(isolation: Isolation | undefined, bulkRows: number = Infinity): void {
+    this.#copiesInParts = bulkRows <= SHORT_COPY.commit;
     this.#isInTransaction = true;
     this.send(raw(isolation ? `BEGIN ISOLATION LEVEL ${isolation}` : 'BEGIN'));
     this.send(setUp(this.#settings));
@@ -47,7 +55,12 @@ export class PostgresSession implements Session {
   insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void {
     if (onConflict || table.needsPlainInserts) return this.send(insertArrays(table, batch, onConflict ?? NOTHING));
     const { bytes, recall } = new TabSeparated(batch);
-    this.#open().copy(q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`, bytes);
+    const copy = q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`;
+    const step = Math.floor(bytes.length / (this.#copiesInParts ? Math.ceil(batch.count / SHORT_COPY.rows) : 1));
+    for (let start = 0, end = 0; start < bytes.length; start = end) {
+      end = bytes.indexOf('\n', start + step) + 1 || bytes.length;
+      this.#open().copy(copy, bytes.subarray(start, end), this.#copiesInParts);
+    }
     return recall;
   }
 

@@ -80,7 +80,7 @@ export class OverlappedCommits {
   #begin(session: Session, rows: unknown[], sequence: number): Begun {
     const sent = new SentRows(rows);
     try {
-      session.begin(this.#database.isolation);
+      session.begin(this.#database.isolation, rows.length);
       session.send(this.#marker.moveTo(sequence, sequence - 1));
       for (const batch of this.#inserts.batchesOf(rows)) sent.add(batch, session.insert(this.#inserts.table, batch));
       sent.letGo();
