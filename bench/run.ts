@@ -4,6 +4,7 @@ import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { benchExport } from './export.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
+import { benchMongo } from './mongo-load.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
@@ -14,6 +15,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   load: benchLoad,
   postgres: benchPostgres,
   mariadb: benchMariadb,
+  mongodb: benchMongo,
   export: benchExport,
   async small(folder) {
     await benchSmallSqlite(folder);

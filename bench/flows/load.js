@@ -1,7 +1,7 @@
 import { env, job, read } from 'millrace';
 import { csv, sql } from 'millrace/channels';
 
-const columns = {
+export const columns = {
   id: 'integer',
   booked_on: 'date',
   account: 'text',

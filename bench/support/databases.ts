@@ -1,4 +1,4 @@
-import { isInstalled } from '../../scripts/servers/recipes.ts';
+import { isInstalled, type ServerKind } from '../../scripts/servers/recipes.ts';
 import { Server } from '../../scripts/servers/server.ts';
 import { type Finished, MissingProgram, program, timeProcess } from './programs.ts';
 
@@ -55,15 +55,12 @@ async function mariadb({ port }: Server): Promise<Database> {
 
 const DATABASES = { postgres, mariadb };
 
-export async function withDatabase(
-  kind: keyof typeof DATABASES,
-  use: (database: Database) => Promise<void>,
-): Promise<void> {
+export function withDatabase(kind: keyof typeof DATABASES, use: (database: Database) => Promise<void>): Promise<void> {
+  return withThrowaway(kind, async (server) => use(await DATABASES[kind](server)));
+}
+
+export async function withThrowaway(kind: ServerKind, use: (server: Server) => Promise<void>): Promise<void> {
   if (!isInstalled(kind)) throw new MissingProgram(`it needs a ${kind} server. Run scripts/install-servers`);
   const server = await Server.start(kind);
-  try {
-    await use(await DATABASES[kind](server));
-  } finally {
-    await server.remove();
-  }
+  await use(server).finally(() => server.remove());
 }

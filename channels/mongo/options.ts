@@ -1,6 +1,7 @@
-import { type Duration, option, RefusedError } from 'millrace';
-import { type ClaimOptions, claimOptions } from '../database/claim-reader.ts';
+import { type Duration, option } from 'millrace';
+import { type ClaimOptions } from '../database/claim-reader.ts';
 import { type LookBackOptions, lookBackOptions } from '../database/look-back.ts';
+import { combined, targetOptions } from '../database/target-options.ts';
 
 export type Fields = Record<string, unknown>;
 
@@ -101,7 +102,7 @@ export interface ModifyOptions<Row, Message> extends ValueOptions {
   version?: keyof Row & string;
 }
 
-const { define, listOf, object, oneOf, optional, recordOf, withDefault } = option;
+const { define, listOf, object, optional, recordOf, withDefault } = option;
 
 const flag = withDefault(option.boolean, false);
 
@@ -122,11 +123,6 @@ const isIncluded = define('0, 1, true or false', (value) =>
   value === 0 || value === 1 || typeof value === 'boolean' ? Boolean(value) : undefined,
 );
 
-const scopeValues = define('a value, or a list of values', (value) => {
-  const values: unknown[] = [value].flat();
-  return values.length > 0 && !values.includes(undefined) ? values : undefined;
-});
-
 export const mongoOptions = object({
   database: optional(option.text),
   poolSize: optional(option.wholeNumber(1)),
@@ -137,40 +133,16 @@ const collectionShape = object({
   filter: withDefault(fields, {}),
   projection: withDefault(recordOf(isIncluded), {}),
   incremental,
-  claim: optional(claimOptions),
-  mode: withDefault(oneOf('insert', 'upsert', 'update', 'delete', 'replace'), 'insert'),
+  ...targetOptions,
   key,
   newerBy: optional(field),
-  missing: withDefault(oneOf('fail', 'ignore'), 'fail'),
-  atomic: flag,
-  scope: withDefault(recordOf(scopeValues), {}),
-  allowEmpty: flag,
-  create: flag,
   dropMicroseconds: flag,
 });
 
 export type CollectionSettings = ReturnType<typeof collectionShape>;
 
-/** Options that would do nothing in the other modes. */
-const MODES_OF = {
-  newerBy: ['upsert', 'update', 'delete'],
-  missing: ['update'],
-  create: ['insert', 'upsert', 'replace'],
-  scope: ['replace'],
-  allowEmpty: ['replace'],
-};
-
 export function collectionOptions(value: unknown, label: string): CollectionSettings {
-  const settings = collectionShape(value, label);
-  const given = (value ?? {}) as Fields;
-  for (const [name, modes] of Object.entries(MODES_OF))
-    if (given[name] && !modes.includes(settings.mode))
-      throw new RefusedError(`${label}: ${name} needs mode '${modes.join("' or '")}'`);
-  if (settings.claim && settings.incremental)
-    throw new RefusedError(`${label}: claim and incremental are two ways to read. Choose one`);
-  if (settings.mode !== 'replace') return settings;
-  if (given.atomic === false) throw new RefusedError(`${label}: mode 'replace' is always atomic`);
-  return { ...settings, atomic: true };
+  return combined(collectionShape(value, label), value, label);
 }
 
 export const pipelineOption = listOf((value, label) => {

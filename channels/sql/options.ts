@@ -1,6 +1,7 @@
 import { type Duration, option, RefusedError } from 'millrace';
-import { type ClaimOptions, claimOptions } from '../database/claim-reader.ts';
+import { type ClaimOptions } from '../database/claim-reader.ts';
 import { type LookBackOptions, lookBackOptions } from '../database/look-back.ts';
+import { combined, KEYED_MODES, targetOptions } from '../database/target-options.ts';
 
 /** Any name, if the rows' type is not given. */
 export type FieldOf<T> = NoInfer<unknown extends T ? string : keyof T & string>;
@@ -67,7 +68,6 @@ export interface ModifyOptions<Row, Message> {
 }
 
 const { object, optional, withDefault, text } = option;
-const flag = withDefault(option.boolean, false);
 const incremental = optional(object({ by: text, lookBack: lookBackOptions }));
 
 export const sqlOptions = object({
@@ -77,50 +77,23 @@ export const sqlOptions = object({
   statementTimeout: optional(option.positiveDuration),
 });
 
-const scopeValues = option.define('a value, or a list of at most 500 values', (value) => {
-  const values: unknown[] = [value].flat();
-  return values.length > 0 && values.length <= 500 && !values.includes(undefined) ? values : undefined;
-});
-
 const tableShape = object({
   incremental,
-  claim: optional(claimOptions),
+  ...targetOptions,
   key: withDefault(option.listOf(text), []),
-  mode: withDefault(option.oneOf('insert', 'upsert', 'update', 'delete', 'replace'), 'insert'),
   newerBy: optional(text),
-  missing: withDefault(option.oneOf('fail', 'ignore'), 'fail'),
   unknownFields: (value: unknown, label: string) =>
     typeof value === 'object'
       ? object({ into: text })(value, label)
       : option.oneOf('fail', 'ignore')(value ?? 'fail', label),
-  create: flag,
-  atomic: flag,
-  scope: withDefault(option.recordOf(scopeValues), {}),
-  allowEmpty: flag,
 });
 
 export type TableSettings = ReturnType<typeof tableShape>;
 
-/** The modes in which an option means something. */
-const MODES_OF: Record<string, TableSettings['mode'][]> = {
-  newerBy: ['upsert', 'update', 'delete'],
-  missing: ['update'],
-  create: ['insert', 'upsert', 'replace'],
-  scope: ['replace'],
-  allowEmpty: ['replace'],
-};
-
-export function tableOptions(given: unknown, label: string): TableSettings {
-  const settings = tableShape(given, label);
-  const { mode, key } = settings;
-  if (MODES_OF.newerBy!.includes(mode) && key.length === 0)
-    throw new RefusedError(`${label}: mode '${mode}' needs a key, such as key: ['id']`);
-  for (const [name, modes] of Object.entries(MODES_OF)) {
-    if ((given as Record<string, unknown> | undefined)?.[name] && !modes.includes(mode))
-      throw new RefusedError(`${label}: ${name} is for mode '${modes.join("' or '")}', but the mode is '${mode}'`);
-  }
-  if (settings.claim && settings.incremental) throw new RefusedError(`${label}: give either claim or incremental`);
-  return { ...settings, atomic: settings.atomic || mode === 'replace' };
+export function tableOptions(value: unknown, label: string): TableSettings {
+  const settings = combined(tableShape(value, label), value, label);
+  if (!KEYED_MODES.includes(settings.mode) || settings.key.length > 0) return settings;
+  throw new RefusedError(`${label}: mode '${settings.mode}' needs a key, such as key: ['id']`);
 }
 
 export const queryOptions = object({

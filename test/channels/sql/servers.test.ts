@@ -4,7 +4,7 @@ import { poll, PreciseDate, read } from 'millrace';
 import { sql } from 'millrace/channels';
 import { expect, onTestFinished, test } from 'vitest';
 import { cuttingProxy } from '../../support/proxy.ts';
-import { capturedLog, listSink, listSource, range, run, start } from '../../support/flows.ts';
+import { capturedLog, deadLetters, listSink, listSource, range, run, start } from '../../support/flows.ts';
 import { describeSqlServers, sinkContext } from '../../support/sql.ts';
 
 const ids = (...all) => all.map((id) => ({ id }));
@@ -68,6 +68,33 @@ describeSqlServers((open, kind) => {
         expect.stringContaining(text),
       ),
     );
+  });
+
+  test.each([300, 3000])('a bulk load in chunks of %i keeps text whole, and its refused rows too', async (chunk) => {
+    const { table, load, readAll, store } = await open(
+      'CREATE TABLE t (id INT PRIMARY KEY, text VARCHAR(60), money DECIMAL(6, 2), n DOUBLE PRECISION, day DATE)',
+    );
+    const texts = ['\\N', 'NULL', '', null, 'a\tb\\t\r\n', '\\.', 'é"\'', '😀\b\v\f', 'ü'.repeat(60)];
+    const good = range(12_000).map((id) => ({
+      id,
+      text: texts[id % 9],
+      money: '1.50',
+      n: id / 8 - 9,
+      day: '2026-01-02',
+    }));
+    const faults = [{ id: 5 }, { text: 'x'.repeat(61) }, { money: '12345.00' }, { day: 'soon' }, { money: '1.005' }];
+    const bad = faults.map((fault, at) => ({ ...good[at], id: -1 - at, ...fault }));
+    const rows = good.flatMap((row, at) => (at % 2300 === 2299 ? [bad[(at + 1) / 2300 - 1], row] : [row]));
+    await load(rows, table(), { chunk, skip: { limit: 5 } });
+    expect((await deadLetters(store)).map(({ message }) => message)).toEqual(bad);
+    expect(JSON.stringify(await readAll(table())) === JSON.stringify(good)).toBe(true);
+  });
+
+  test('rows that follow a failed commit are not stored with it', async () => {
+    const { table, load, query } = await open('CREATE TABLE t (id INT PRIMARY KEY)');
+    const { error } = await load(ids(...range(5000).with(1700, 1)), table(), { chunk: 500 });
+    expect(error?.message).toContain('list record 1701');
+    expect(await query('SELECT count(*), max(id) FROM t')).toEqual([[1500, 1500]]);
   });
 
   test('row 5 arrives once, though it commits after row 6 has been polled', async () => {
@@ -307,7 +334,7 @@ test.each([
 
 test.each([
   [{ mode: 'delete' }, "mode 'delete' needs a key"],
-  [{ newerBy: 'v' }, "newerBy is for mode 'upsert' or 'update' or 'delete', but the mode is 'insert'"],
+  [{ newerBy: 'v' }, "newerBy needs mode 'upsert' or 'update' or 'delete', but the mode is 'insert'"],
   [{ mode: 'replace', scope: { day: undefined } }, 'scope.day must be a value'],
   [{ claim: { by: 'status', done: 'new' } }, 'three different statuses'],
 ])('options that make no sense together are refused (%#)', (options, message) => {
