@@ -1,4 +1,4 @@
-import { type Duration, option } from 'millrace';
+import { type Duration, option, RefusedError } from 'millrace';
 import { type ClaimOptions } from '../database/claim-reader.ts';
 import { type LookBackOptions, lookBackOptions } from '../database/look-back.ts';
 import { combined, targetOptions } from '../database/target-options.ts';
@@ -102,7 +102,7 @@ export interface ModifyOptions<Row, Message> extends ValueOptions {
   version?: keyof Row & string;
 }
 
-const { define, listOf, object, optional, recordOf, withDefault } = option;
+const { define, listOf, object, oneOf, optional, recordOf, withDefault } = option;
 
 const flag = withDefault(option.boolean, false);
 
