@@ -3,6 +3,7 @@ import { loadMongo } from 'millrace';
 // Only modules that are loaded on first use may import this one.
 export const {
   CODES,
+  deserialize,
   EXACT,
   fromBson,
   isDocumentFault,

@@ -23,8 +23,11 @@ interface Incremental<T> {
 }
 
 export interface ValueOptions {
-  /** Cuts dates to the millisecond, where MongoDB's end. Without it, a date that has more is a bad record. */
-  dropMicroseconds?: boolean;
+  /**
+   * MongoDB's dates end at the millisecond. By default a date that has more is cut, but is a bad record in a key or a
+   * filter, and `newerBy` compares all of it. With `true` all are just cut, and with `false` each is a bad record.
+   */
+  dropMicroseconds?: boolean | undefined;
 }
 
 export interface CollectionOptions<T> extends Incremental<T>, ValueOptions {
@@ -106,6 +109,8 @@ const { define, listOf, object, oneOf, optional, recordOf, withDefault } = optio
 
 const flag = withDefault(option.boolean, false);
 
+const dropMicroseconds = optional(option.boolean);
+
 const field = define("a field's name or path, such as 'id' or 'customer.id'", (value) =>
   typeof value === 'string' && /^[^$.\0][^.\0]*(?:\.[^$.\0][^.\0]*)*$/.test(value) ? value : undefined,
 );
@@ -136,7 +141,7 @@ const collectionShape = object({
   ...targetOptions,
   key,
   newerBy: optional(field),
-  dropMicroseconds: flag,
+  dropMicroseconds,
 });
 
 export type CollectionSettings = ReturnType<typeof collectionShape>;
@@ -160,11 +165,11 @@ const OPERATIONS: ChangeOperation[] = ['insert', 'update', 'replace', 'delete'];
 
 export const changesOptions = object({ operations: withDefault(listOf(oneOf(...OPERATIONS)), OPERATIONS) });
 
-export const operationsOptions = object({ create: flag, dropMicroseconds: flag });
+export const operationsOptions = object({ create: flag, dropMicroseconds });
 
 export const modifyOptions = object({
   key: option.function,
   change: option.function,
   version: optional(option.name),
-  dropMicroseconds: flag,
+  dropMicroseconds,
 });

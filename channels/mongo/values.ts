@@ -1,10 +1,11 @@
 // Looks at values as the driver has them: after `toBson`, or before `fromBson`.
 import { BSON, type Document, Double, ObjectId } from 'mongodb';
-import { EXACT } from './driver.ts';
+import { deserialize } from './driver.ts';
 
 /** The channel's own fields in a user's documents, which no message shows. */
 export const CLAIM_FIELD = 'millrace_claim';
 export const VERSION_FIELD = 'millrace_version';
+export const MICROSECONDS_FIELD = 'millrace_microseconds';
 
 const NUMBERS: ReadonlySet<string> = new Set(['number', 'bigint', 'Decimal128', 'Double', 'Int32', 'Long']);
 
@@ -50,5 +51,5 @@ export function isDocument(value: unknown): value is Document {
 
 /** A copy that `fromBson` may change. */
 export function copyOf(document: Document): Document {
-  return BSON.deserialize(BSON.serialize(document), EXACT);
+  return deserialize(BSON.serialize(document));
 }

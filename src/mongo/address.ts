@@ -23,7 +23,7 @@ export function mongoAddress(url: string, defaultDatabase?: string): MongoAddres
     // In a URL that can't be read, the password may end at any `@`.
     const shown = redact(url.replace(/(?<=^[\w+]+:\/\/|^(?![\w+]+:\/\/)).*@/s, '***@'));
     throw new RefusedError(
-      `a MongoDB URL must be like mongodb://user:password@host:27017/database, with any of : / ? @ % in the password escaped, but it is '${shown}'`,
+      `a MongoDB URL must be like mongodb://host:27017/database, with any of : / ? @ % in a password escaped, but it is '${shown}'`,
     );
   }
   keepSecret(password);

@@ -44,7 +44,7 @@ export class MongoConnection {
     if (this.#isClosed) throw new InterruptedError(`the connection to ${this.location} has been closed`);
     try {
       // After a first connection has failed, the driver does not try another by itself.
-      await this.client.connect();
+      await this.client.connect().catch((error: unknown) => this.#explain(error));
       return await work();
     } catch (error) {
       throw classify(error, place);
@@ -68,5 +68,12 @@ export class MongoConnection {
   close(): Promise<void> {
     this.#isClosed = true;
     return this.client.close();
+  }
+
+  #explain(error: unknown): never {
+    if (!(error instanceof Error && 'syscall' in error && error.syscall === 'open')) throw error;
+    throw new RefusedError(
+      `the URL of ${this.location} names a file that can't be read: ${error.message}. Correct the URL`,
+    );
   }
 }

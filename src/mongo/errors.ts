@@ -1,5 +1,6 @@
-import { MongoError, MongoNetworkError, MongoParseError, MongoServerError, MongoSystemError } from 'mongodb';
+import { MongoError, MongoNetworkError, MongoServerError, MongoSystemError } from 'mongodb';
 import { FatalError, messageOf, OutageError, RefusedError } from '../core/errors.ts';
+import { adviceOn } from './advice.ts';
 
 /** The server's error codes that callers tell apart. */
 export const CODES = {
@@ -95,13 +96,16 @@ export function isDocumentFault(code: number | undefined): boolean {
 /** A driver's error as an outage or a fatal error that names the place. Any other error is returned as it is. */
 export function classify(error: unknown, place: string): unknown {
   const message = `${place}: ${messageOf(error)}`;
+  // The driver's URL parser has a class of its own by this name.
+  if (error instanceof Error && error.name === 'MongoParseError')
+    return new RefusedError(`${message}. Correct the URL, and escape any of : / ? @ % in its password`);
   // Looking up a `mongodb+srv` name fails with the system's own errors.
   if (!(error instanceof MongoError)) return isLookupFailure(error) ? new OutageError(message) : error;
-  if (error instanceof MongoParseError) return new RefusedError(`${message}. Correct the URL`);
-  if (isOutage(error)) return new OutageError(message, { cause: error });
-  const advice = error.code === CODES.unauthorized ? '. Give the user the role readWrite on this database' : '';
+  const advice = adviceOn(error, place);
+  const advised = (text: string): string => (advice ? `${text.replace(/\.$/, '')}. ${advice}` : text);
+  if (isOutage(error)) return new OutageError(advised(message), { cause: error });
   // The server quotes the whole command that it refused, documents included.
-  return new FatalError(message.replace(/(?<=to execute command \{ \w+: "[^"]*").*/s, ' }') + advice, { cause: error });
+  return new FatalError(advised(message.replace(/(?<=to execute command \{ \w+: "[^"]*").*/s, ' }')), { cause: error });
 }
 
 function isOutage(error: MongoError): boolean {

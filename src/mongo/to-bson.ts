@@ -100,11 +100,12 @@ function convertChild(child: unknown, name: string | number, options: BsonOption
 
 function checkDate(date: Date, { dropMicroseconds }: BsonOptions): Date {
   if (Number.isNaN(date.getTime())) throw new Unstorable('an invalid date');
-  if (date instanceof PreciseDate && !dropMicroseconds)
-    throw new Unstorable(
-      `${date.toISOString()}, and its dates end at the millisecond. Set dropMicroseconds: true, or write it as text`,
-    );
-  return date;
+  if (!(date instanceof PreciseDate)) return date;
+  if (dropMicroseconds) return new Date(date);
+  throw new Unstorable(
+    `${date.toISOString()}, and its dates end at the millisecond, so this one could be taken for another. ` +
+      "Make it text, or cut it with new Date() or the sink's dropMicroseconds: true",
+  );
 }
 
 function parse(type: BsonType, text: string): unknown {

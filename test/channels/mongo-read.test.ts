@@ -255,6 +255,15 @@ describeWith('reading MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     expect(await drain()).toEqual([]);
   });
 
+  test('a change keeps a DBRef whose collection has a dot', async () => {
+    const { channel, items } = await mongoDatabase(server, []);
+    const { drain } = await poller(channel.changes('items'));
+    await drain();
+    const document = { _id: 1, file: { $ref: 'fs.files', $id: 2 } };
+    await items.insertOne(document);
+    expect(await drain()).toMatchObject([{ id: 1, document }]);
+  });
+
   test("a quiet collection's position moves with the oplog", async () => {
     const { channel, db } = await mongoDatabase(server, []);
     const open = (position) => channel.changes('items').openReader({ polling: true, signal: {} } as never, position);

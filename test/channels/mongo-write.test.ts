@@ -1,10 +1,10 @@
-import { BsonValue, poll, PreciseDate, read } from 'millrace';
+import { BsonValue, poll, PreciseDate, read, toJson } from 'millrace';
 import { csv } from 'millrace/channels';
 import { Decimal128 } from 'mongodb';
 import { expect, test } from 'vitest';
 import { listSource, range, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
-import { mongoDatabase, writeAll } from '../support/mongo-channel.ts';
+import { mongoDatabase, readAll, writeAll } from '../support/mongo-channel.ts';
 import { describeWith } from '../support/servers.ts';
 
 const numbered = (count, from = 1) => range(count, from).map((_id) => ({ _id }));
@@ -65,7 +65,7 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
       { _id: 3, n: -1 },
       large,
       'text',
-      { at: new PreciseDate(0, 1) },
+      { _id: new PreciseDate(0, 1) },
       { _id: [1] },
     ];
     expect((await writeAll(channel.collection('items'), [...rows, { _id: 8, n: undefined }])).bad).toEqual({
@@ -135,6 +135,32 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
       );
     });
 
+    test(`dates are cut to the millisecond, but newerBy compares all of them, on ${place.kind}`, async () => {
+      const { channel, stored, items } = await mongoDatabase(place, []);
+      const at = (microseconds) => (microseconds ? new PreciseDate(5, microseconds) : new Date(5));
+      const write = (rows, options = {}) =>
+        writeAll(channel.collection('items', { mode: 'upsert', newerBy: 'a.at', ...options }), rows);
+      const versions = (...all) => all.map((n) => ({ _id: 1, n, a: { at: at(n) }, seen: at(7) }));
+      expect(await write(versions(0, 100, 900, 500))).toMatchObject({ status: 'completed', bad: {} });
+      await write([{ _id: 1, other: at(3) }], { newerBy: 'other' });
+      await write(versions(899, 0));
+      const shown = { ...OWN_FIELDS, millrace_microseconds: 0 };
+      expect(await stored(shown)).toEqual([{ n: 900, a: { at: at(0) }, seen: at(0), other: at(0) }]);
+
+      // What is read can be written back.
+      const { rows } = await readAll(channel.collection('items', { projection: { a: 1 } }));
+      expect(toJson(rows)).toBe(toJson([{ _id: 1, a: { at: at(900) } }]));
+      await write([{ ...rows[0], n: 'again' }]);
+      expect(await stored()).toMatchObject([{ n: 'again' }]);
+
+      await items.updateOne({}, { $set: { 'a.at': new Date(4) } });
+      expect(toJson((await readAll(channel.collection('items'))).rows[0]!.a)).toBe(toJson({ at: new Date(4) }));
+      await write(versions(2));
+      expect(await stored()).toMatchObject([{ n: 2 }]);
+      await write(versions(1), { dropMicroseconds: true });
+      expect(await stored()).toMatchObject([{ n: 1 }]);
+    });
+
     test(`newerBy keeps the newest, and an update needs its document, on ${place.kind}`, async () => {
       const { channel, stored } = await mongoDatabase(place, [
         { _id: 1, v: 5 },
@@ -161,6 +187,53 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
       expect((await stored()).map(({ v }) => v)).toEqual([5, 7, 2]);
     });
   }
+
+  test('a date with microseconds is cut in a key or a filter only if dropMicroseconds says so', async () => {
+    const { channel, stored } = await mongoDatabase(server, [{ _id: new Date(5) }]);
+    const at = new PreciseDate(5, 1);
+    const sinksFor = (_id, options) => [
+      channel.collection('items', { mode: 'update', ...options }),
+      channel.operations('items', () => ({ updateOne: { filter: { _id }, update: { $set: { at } } } }), options),
+      channel.modify('items', { key: () => ({ _id }), change: () => ({ at }), ...options }),
+    ];
+    for (const [_id, dropMicroseconds, bad] of [
+      [new Date(5), undefined, {}],
+      [at, undefined, { 1: matching(/_id: .*dropMicroseconds/) }],
+      [at, true, {}],
+      [new Date(5), false, { 1: matching(/at: .*dropMicroseconds/) }],
+    ] as const)
+      for (const sink of sinksFor(_id, { dropMicroseconds }))
+        expect(await writeAll(sink, [{ _id, at }])).toMatchObject({ status: 'completed', bad });
+    expect(await stored()).toEqual([{ _id: new Date(5), at: new Date(5) }]);
+  });
+
+  test('a delete that is older by microseconds leaves the document', async () => {
+    const { channel, items } = await mongoDatabase(server, []);
+    const write = (mode, microseconds) =>
+      writeAll(channel.collection('items', { mode, newerBy: 'at' }), [
+        { _id: 1, at: new PreciseDate(5, microseconds) },
+      ]);
+    await write('upsert', 2);
+    await write('delete', 1);
+    expect(await items.countDocuments()).toBe(1);
+    await write('delete', 2);
+    expect(await items.countDocuments()).toBe(0);
+  });
+
+  test.each(['insert', 'upsert'] as const)(
+    'what looks like a DBRef is staged by %s, and read, as it is',
+    async (mode) => {
+      const { channel } = await mongoDatabase(server, []);
+      const rows = [
+        { _id: 1, files: [{ $ref: 'fs.files', $id: 2n ** 60n, $db: 'media' }, null], bytes: Buffer.from('\x02$ref\0') },
+        { _id: 2, schema: { title: 'a', $id: 'b', $ref: 'c.json', empty: {} }, $ref: 'd.e', $id: 1 },
+      ];
+      expect((await writeAll(channel.collection('items', { mode, atomic: true }), rows)).status).toBe('completed');
+      const copy = channel.modify('items', { key: ({ _id }) => ({ _id }), change: (row) => row });
+      expect((await writeAll(copy, rows)).status).toBe('completed');
+      expect(toJson((await readAll(channel.collection('items'))).rows)).toBe(toJson(rows));
+    },
+  );
 
   test('a delete takes its key as a value, and an absent document is fine', async () => {
     const { channel, stored } = await mongoDatabase(server, [

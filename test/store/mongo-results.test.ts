@@ -56,6 +56,13 @@ describeWith(
       ]);
     });
 
+    test('names that mean something to the server or the driver come back as they were', async () => {
+      const url = await server.database();
+      const values = [{ n: 1, $sortKey: 1 }, { $ref: 'a.b', $id: 2 }, { file: { $ref: 'fs.files', $id: 3 } }];
+      expect((await run(copy(values), { results: url })).status).toBe('completed');
+      expect(await resultsAt(url)).toEqual(values);
+    });
+
     test('a chunk may be larger than a document, but a result that is, is a bad record', async () => {
       const url = await server.database();
       const store = await testStore();

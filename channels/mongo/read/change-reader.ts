@@ -1,6 +1,6 @@
 import { FatalError, type Page, type Reader, RefusedError, type SourceContext } from 'millrace';
 import { BSON, type ChangeStream, type Document, Timestamp } from 'mongodb';
-import { EXACT, fromBson, serverCodeOf } from '../driver.ts';
+import { deserialize, EXACT, fromBson, serverCodeOf } from '../driver.ts';
 import type { Change, ChangeOperation } from '../options.ts';
 import type { Place } from '../place.ts';
 import { textOf } from '../values.ts';
@@ -21,8 +21,8 @@ const MOVE_EVERY = 10_000;
 /** An update's values are in its document too, and twice might be more than an event may hold. */
 const EVENT_FIELDS = {
   operationType: true,
-  documentKey: true,
-  fullDocument: true,
+  // The driver leaves documents raw only in an array.
+  stored: ['$documentKey', '$fullDocument'],
   at: { $ifNull: ['$wallTime', { $toDate: '$clusterTime' }] },
   set: { $map: { input: { $objectToArray: '$updateDescription.updatedFields' }, in: '$$this.k' } },
   removed: '$updateDescription.removedFields',
@@ -65,6 +65,7 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
         ? { resumeAfter: { _data: start.token } }
         : { startAtOperationTime: new Timestamp(start.startAt) }),
       fullDocument: 'updateLookup',
+      fieldsAsRaw: { stored: true },
       maxAwaitTimeMS: 10,
     });
   }
@@ -105,8 +106,9 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
       this.#position = { token };
       if (event) {
         page.bytes += BSON.calculateObjectSize(event);
-        page.keys.push(`${textOf(event.documentKey._id)} ${event._id._data}`);
-        page.values.push(changeOf(event));
+        const [key, document] = (event.stored as (Uint8Array | null)[]).map((raw) => raw && deserialize(raw));
+        page.keys.push(`${textOf(key!._id)} ${event._id._data}`);
+        page.values.push(changeOf(event, key!._id, document));
         if (page.values.length === max || page.bytes >= PAGE_BYTES || this.#stream.bufferedCount() === 0) return;
       } else if (timeOf(token) >= now) return;
     }
@@ -122,11 +124,15 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
   }
 }
 
-function changeOf<T>({ operationType, documentKey, fullDocument, set, removed, cut, at }: Document): Change<T> {
+function changeOf<T>(
+  { operationType, set, removed, cut, at }: Document,
+  id: unknown,
+  document: Document | null | undefined,
+): Change<T> {
   return {
     operation: operationType as ChangeOperation,
-    id: fromBson(documentKey._id),
-    document: fullDocument ? toMessage<T>(fullDocument as Document) : null,
+    id: fromBson(id),
+    document: document ? toMessage<T>(document) : null,
     changed: [set, removed, cut].flatMap((paths) => (paths ?? []) as string[]),
     at: at as Date,
   };

@@ -1,6 +1,6 @@
 import type { Document } from 'mongodb';
 import type { ClaimId, Claims, ClaimSettings } from '../../database/claim-reader.ts';
-import { EXACT } from '../driver.ts';
+import { deserialize } from '../driver.ts';
 import type { Place } from '../place.ts';
 import { CLAIM_FIELD } from '../values.ts';
 import { keyOf } from './ordered-documents.ts';
@@ -91,9 +91,11 @@ export class DocumentClaims<T> implements Claims<T> {
     return ids;
   }
 
-  #aggregate(stages: Document[]): Promise<Document[]> {
+  async #aggregate(stages: Document[]): Promise<Document[]> {
     const { collection, limits } = this.#place;
-    return this.#place.guard(() => collection.aggregate(stages, { ...limits, ...EXACT, allowDiskUse: true }).toArray());
+    const options = { ...limits, raw: true, allowDiskUse: true };
+    const found = await this.#place.guard(() => collection.aggregate<Uint8Array>(stages, options).toArray());
+    return found.map((raw) => deserialize(raw));
   }
 
   #end(filter: Document, status: unknown): Promise<void> {

@@ -1,8 +1,9 @@
 import { messageOf, RefusedError } from 'millrace';
-import { BSON, type Document } from 'mongodb';
-import { EXACT, fromBson, toBson } from '../driver.ts';
+import type { Document } from 'mongodb';
+import { deserialize, fromBson, toBson } from '../driver.ts';
+import { restoreMicroseconds } from '../microseconds.ts';
 import type { Place } from '../place.ts';
-import { CLAIM_FIELD, valueAt, VERSION_FIELD } from '../values.ts';
+import { CLAIM_FIELD, MICROSECONDS_FIELD, valueAt, VERSION_FIELD } from '../values.ts';
 
 export const PAGE_BYTES = 4 * 1024 * 1024;
 
@@ -43,7 +44,7 @@ export async function select(place: Place, selection: Selection): Promise<Select
   try {
     while (await cursor.hasNext()) {
       for (const raw of cursor.readBufferedDocuments()) {
-        const document = BSON.deserialize(raw, EXACT);
+        const document = deserialize(raw);
         selected.documents.push(document);
         selected.marks.push(projecting.length > 0 ? takeMark(document) : order.map((path) => valueAt(document, path)));
         selected.sizes.push(raw.length);
@@ -63,6 +64,7 @@ export const NO_FIELDS = { _id: false, [MARK]: true };
 export function toMessage<T>(document: Document): T {
   if (VERSION_FIELD in document) delete document[VERSION_FIELD];
   if (CLAIM_FIELD in document) delete document[CLAIM_FIELD];
+  if (MICROSECONDS_FIELD in document) restoreMicroseconds(document);
   return fromBson(document) as T;
 }
 
@@ -79,10 +81,8 @@ function projectionStages(projection: Record<string, boolean>, order: string[]):
   const { _id: hasId, ...others } = projection;
   const [isInclusion = hasId] = Object.values(others);
   if (isInclusion === undefined) return [];
-  return [
-    { $set: { [MARK]: order.map((path) => `$${path}`) } },
-    { $project: isInclusion ? { ...projection, [MARK]: true } : projection },
-  ];
+  const included = { ...projection, [MARK]: true, [MICROSECONDS_FIELD]: true };
+  return [{ $set: { [MARK]: order.map((path) => `$${path}`) } }, { $project: isInclusion ? included : projection }];
 }
 
 function takeMark(document: Document): unknown[] {

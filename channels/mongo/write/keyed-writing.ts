@@ -1,14 +1,21 @@
 import { RecordError, type RefusedRow } from 'millrace';
 import type { AnyBulkWriteOperation, ClientSession, Document } from 'mongodb';
+import { isNotMicrosecondsOlder } from '../microseconds.ts';
 import type { CollectionSettings } from '../options.ts';
 import type { Place } from '../place.ts';
-import { textOf, typeOf, valueAt, VERSION_FIELD } from '../values.ts';
+import { MICROSECONDS_FIELD, textOf, typeOf, valueAt, VERSION_FIELD } from '../values.ts';
 import { findByKeys, keyFilter, noSuchDocument, requireValues } from './keys.ts';
 import { refuseAny, type Write, type Writing } from './writing.ts';
 
 /** An update that sets a document's fields and leaves the others. Unlike `$set`, it takes a name with a dot as it is. */
 export function merging(fields: Document, conditions: Document[] = []): Document[] {
-  const merged = { $mergeObjects: ['$$ROOT', { $literal: fields }] };
+  const parts = ['$$ROOT', { $literal: fields }] as unknown[];
+  // Another job may keep those of another field there.
+  if (MICROSECONDS_FIELD in fields)
+    parts.push({
+      [MICROSECONDS_FIELD]: { $mergeObjects: [`$${MICROSECONDS_FIELD}`, { $literal: fields[MICROSECONDS_FIELD] }] },
+    });
+  const merged = { $mergeObjects: parts };
   return [{ $replaceWith: conditions.length > 0 ? { $cond: [{ $and: conditions }, merged, '$$ROOT'] } : merged }];
 }
 
@@ -39,14 +46,17 @@ export class KeyedWriting<T> implements Writing<T, Document> {
   }
 
   #operationOf(document: Document, version: bigint | undefined): AnyBulkWriteOperation {
-    const { mode, key, newerBy } = this.#settings;
+    const { mode, key, newerBy, dropMicroseconds } = this.#settings;
     const filter = keyFilter(document, key);
     const fields = version ? { ...document, [VERSION_FIELD]: version } : document;
     // A missing field and null are less than any value.
-    const conditions = [newerBy, version && VERSION_FIELD].flatMap((path) =>
+    const conditions: Document[] = [newerBy, version && VERSION_FIELD].flatMap((path) =>
       path ? [{ $lte: [`$${path}`, { $literal: valueAt(fields, path) }] }] : [],
     );
-    if (mode === 'delete') return { deleteMany: { filter: newerBy ? { ...filter, $expr: conditions[0] } : filter } };
+    if (newerBy && !dropMicroseconds && valueAt(document, newerBy) instanceof Date)
+      conditions.push(isNotMicrosecondsOlder(document, newerBy));
+    if (mode === 'delete')
+      return { deleteMany: { filter: newerBy ? { ...filter, $expr: { $and: conditions } } : filter } };
     const update = merging(fields, conditions);
     return mode === 'upsert' ? { updateOne: { filter, update, upsert: true } } : { updateMany: { filter, update } };
   }

@@ -1,6 +1,6 @@
 import { RecordError } from 'millrace';
 import type { Document, FindOptions } from 'mongodb';
-import { EXACT } from '../driver.ts';
+import { deserialize } from '../driver.ts';
 import type { Place } from '../place.ts';
 import { isDocument, keyTextOf, textOf, typeOf, valueAt } from '../values.ts';
 
@@ -62,21 +62,23 @@ export async function findByKeys(
   { session, fields, filter = {}, isExact = false }: Lookup,
 ): Promise<(Document | undefined)[]> {
   const projection = fields && Object.fromEntries([...key, ...fields].map((path) => [path.split('.')[0]!, 1]));
-  const options = { ...limits, ...EXACT, session, projection, batchSize: KEYS_AT_ONCE + 1 };
+  const options = { ...limits, raw: true, session, projection, batchSize: KEYS_AT_ONCE + 1 };
   const stored = new Map<string, Document | undefined>();
   for (const keys of keyFilters(documents, key))
-    for await (const found of collection.find({ $and: [keys, filter] }, options))
+    for await (const raw of collection.find<Uint8Array>({ $and: [keys, filter] }, options)) {
+      const found = deserialize(raw);
       stored.set(keyTextOf(found, key), found);
+    }
   const mayDiffer = isExact && stored.size > 0;
   const matches: (Document | undefined)[] = [];
   for (const document of documents) {
     const text = keyTextOf(document, key);
     if (mayDiffer && !stored.has(text)) {
-      const [found] = await collection
-        .find({ $and: [keyFilter(document, key), filter] }, options)
+      const [raw] = await collection
+        .find<Uint8Array>({ $and: [keyFilter(document, key), filter] }, options)
         .limit(1)
         .toArray();
-      stored.set(text, found);
+      stored.set(text, raw && deserialize(raw));
     }
     matches.push(stored.get(text));
   }

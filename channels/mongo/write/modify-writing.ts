@@ -25,17 +25,20 @@ export class ModifyWriting<Row, Message> implements Writing<Message, Modificatio
   readonly #place: Place;
   readonly #options: ModifyOptions<Row, Message>;
   readonly #toDocument: (value: unknown) => Document;
+  readonly #toKey: (value: unknown) => Document;
   #key: string[] | undefined;
 
   constructor(place: Place, options: ModifyOptions<Row, Message>) {
     this.#place = place;
     this.#options = options;
-    this.#toDocument = documentMaker(options);
+    const { dropMicroseconds } = options;
+    this.#toDocument = documentMaker({ dropMicroseconds });
+    this.#toKey = documentMaker({ dropMicroseconds: dropMicroseconds ?? false });
   }
 
   prepare(message: Message): Modification<Message> {
     const given = this.#options.key(message);
-    const key = this.#toDocument(given);
+    const key = this.#toKey(given);
     const fields = Object.keys(given);
     if (fields.length === 0 || fields.some((field) => /^\$|\./.test(field)))
       throw new RecordError(`the key must have one or more top-level fields, but it is ${textOf(key)}`);

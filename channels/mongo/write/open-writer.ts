@@ -44,7 +44,7 @@ export async function openCollectionWriter<T>(
 export async function openOperationsWriter<T>(
   place: Place,
   operationsOf: (message: T) => WriteOperation | WriteOperation[],
-  options: Required<OperationsOptions>,
+  options: OperationsOptions & { create: boolean },
   context: SinkContext<void>,
 ): Promise<Writer<T, void>> {
   await requireTransactions(place, 'operations()');

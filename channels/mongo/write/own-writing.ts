@@ -35,8 +35,9 @@ function writeOf(given: unknown, options: ValueOptions): Omit<Write, 'row'> {
     throw new RecordError(
       `an operation must be like { updateOne: { filter, update: { $set } } }, but it is ${show(given)}`,
     );
-  const converted = toBson(parts, options) as Document;
+  const converted = toBson(parts, { dropMicroseconds: options.dropMicroseconds ?? true }) as Document;
   if (converted.filter) toBson({ filter: parts.filter }, { ...options, refuseUndefined: true });
+  if (converted.arrayFilters) toBson({ arrayFilters: parts.arrayFilters }, options);
   return {
     operation: { [kind]: converted } as AnyBulkWriteOperation,
     document: (converted.document ?? converted.replacement ?? converted.update?.$set) as Document | undefined,

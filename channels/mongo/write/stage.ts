@@ -8,6 +8,7 @@ import {
   type Document,
   type UpdateFilter,
 } from 'mongodb';
+import { deserialize } from '../driver.ts';
 import { uniqueKeys } from '../indexes.ts';
 import type { CollectionSettings } from '../options.ts';
 import type { Place } from '../place.ts';
@@ -137,11 +138,11 @@ export class Stage {
   }
 
   async #copy(session: ClientSession): Promise<void> {
-    const options = { ...UNCHANGED, session, batchSize: PUBLISH_AT_ONCE };
-    const cursor = this.collection.find({}, options).sort({ _id: 1 });
+    const options = { raw: true, session, batchSize: PUBLISH_AT_ONCE };
+    const cursor = this.collection.find<Uint8Array>({}, options).sort({ _id: 1 });
     let copied = 0;
     while (await cursor.hasNext()) {
-      const staged = cursor.readBufferedDocuments();
+      const staged = cursor.readBufferedDocuments().map((raw) => deserialize(raw, UNCHANGED));
       const writes = this.#holdsDocuments ? insertsOf(staged) : staged.map(writeOf);
       const [refused] = await send(this.#place, this.#place.collection, writes, { session });
       if (refused)
@@ -181,5 +182,5 @@ function prefixOf({ name }: Place, { family }: SinkContext): string {
 }
 
 function writeOf({ operation }: Document, row: number): Write {
-  return { row, operation: BSON.deserialize((operation as Binary).value(), UNCHANGED) as AnyBulkWriteOperation };
+  return { row, operation: deserialize((operation as Binary).value(), UNCHANGED) as AnyBulkWriteOperation };
 }

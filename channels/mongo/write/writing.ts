@@ -1,8 +1,9 @@
 import { BsonValue, kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type SinkContext } from 'millrace';
 import { type AnyBulkWriteOperation, type ClientSession, type Document, Double } from 'mongodb';
 import { toBson } from '../driver.ts';
+import { keepMicroseconds } from '../microseconds.ts';
 import type { ValueOptions } from '../options.ts';
-import { isDocument } from '../values.ts';
+import { isDocument, valueAt } from '../values.ts';
 
 export interface Write {
   /** The index of the row that it is for. */
@@ -33,12 +34,24 @@ export function refuseAny(refused: RefusedRow[]): void {
 }
 
 /** Makes a message a document of its own, with the types that the source declares. */
-export function documentMaker(options: ValueOptions, columns?: SinkContext['columns']): (message: unknown) => Document {
+export function documentMaker(
+  { dropMicroseconds, key = [], newerBy }: ValueOptions & { key?: string[]; newerBy?: string | undefined },
+  columns?: SinkContext['columns'],
+): (message: unknown) => Document {
+  const options = { dropMicroseconds: dropMicroseconds ?? true };
   const namesOf = (type: string): string[] => Object.keys(columns ?? {}).filter((name) => columns![name] === type);
   const [decimals, floats] = [namesOf('decimal'), namesOf('number')];
   return (message) => {
     const document = toBson(message, options);
     if (!isDocument(document)) throw new RecordError(`a document must be an object, but it is ${show(message)}`);
+    if (dropMicroseconds === undefined) {
+      // Two keys that were cut could become one, and one row would silently replace the other.
+      for (const path of key) {
+        const value = valueAt(message as Document, path);
+        if (typeof value === 'object') toBson({ [path]: value });
+      }
+      if (newerBy) keepMicroseconds(document, message as Document, newerBy);
+    }
     for (const name of decimals) if (typeof document[name] === 'string') document[name] = toDecimal(document[name]);
     for (const name of floats)
       if (typeof document[name] === 'number' || typeof document[name] === 'bigint')

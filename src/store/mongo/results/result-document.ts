@@ -27,7 +27,7 @@ export const LARGEST_RESULT = 16 * 1024 * 1024 - 16 * 1024;
 /** `text` is the value, encoded. */
 export function toDocument(value: unknown, text: string): ResultDocument {
   const fields = isPlainObject(value) ? renamed(value, '_id', '_ownId') : { _value: value };
-  const whole = converted(fields);
+  const whole = Object.keys(fields).some(isReserved) ? undefined : converted(fields);
   const document: Document = { _id: UNNUMBERED, ...(whole ?? partOf(fields)) };
   const bytes = BSON.calculateObjectSize(document);
   if (bytes > LARGEST_RESULT || (whole && (!MAY_CHANGE.test(text) || survives(document, text))))
@@ -60,8 +60,15 @@ function converted(fields: Document): Document | undefined {
 /** The fields that MongoDB can take. */
 function partOf(fields: Document): Document {
   return Object.fromEntries(
-    Object.entries(fields).flatMap(([name, field]) => Object.entries(converted({ [name]: field }) ?? {})),
+    Object.entries(fields).flatMap(([name, field]) =>
+      isReserved(name) ? [] : Object.entries(converted({ [name]: field }) ?? {}),
+    ),
   );
+}
+
+/** At the top of a document, the server takes names such as `$sortKey` for its own, and the driver `$ref` and `$id`. */
+function isReserved(name: string): boolean {
+  return name.startsWith('$');
 }
 
 function survives(document: Document, text: string): boolean {

@@ -111,7 +111,7 @@ export class ResultsWriter implements Writer<unknown, Outbox> {
     const isInStep = commits === sequence ? !mark?.extra : commits === sequence - 1 && texts !== undefined;
     if (isInStep && !isForeign) return;
     const why = isForeign
-      ? 'has results of this job that another store committed. The store is new, or the job also runs on another one'
+      ? 'has results of this job that another store committed. The store is new, or the job also runs on another one, and then each needs parameters of its own'
       : `has had ${commits} commits of this job, but the store counts ${sequence}. ` +
         (commits < sequence
           ? 'The results are in a new database, or older than the store'
