@@ -63,6 +63,18 @@ describeWith(
       expect(await resultsAt(url)).toEqual(values);
     });
 
+    test('an index that refuses a result stops the job until it is dropped, and nothing is lost', async () => {
+      const url = await server.database();
+      await run(copy([]), { results: url });
+      const index = await inDatabase(url, (db) => db.collection('kept').createIndex({ at: '2dsphere' }));
+      const store = await testStore('memory:', { results: url });
+      const values = [{ at: [1, 2] }, { at: [999, 999] }, { at: [3, 4] }];
+      expect((await run(copy(values), { store })).error?.message).toMatch(/has an index that refuses.*Drop/);
+      await inDatabase(url, (db) => db.collection('kept').dropIndex(index));
+      expect((await run(copy(values), { store })).status).toBe('completed');
+      expect(await resultsAt(url)).toEqual(values);
+    });
+
     test('a chunk may be larger than a document, but a result that is, is a bad record', async () => {
       const url = await server.database();
       const store = await testStore();

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout } from 'node:timers/promises';
 import type { ClientSession, Collection, Document } from 'mongodb';
-import { OutageError } from '../../../core/errors.ts';
+import { FatalError, messageOf, OutageError } from '../../../core/errors.ts';
 import type { MongoConnection } from '../../../mongo/connection.ts';
-import { CODES, serverCodeOf } from '../../../mongo/errors.ts';
+import { CODES, isDocumentFault, serverCodeOf } from '../../../mongo/errors.ts';
 import { killSessions } from '../../../mongo/transaction.ts';
 import type { CappedCollection } from './capped-collection.ts';
 import { type FeedDocument, type FeedRecords, type Head, type Mark, type Turn } from './feed-records.ts';
@@ -115,8 +115,14 @@ export class Feed {
     try {
       await this.#heads.aggregate(pipeline, { session }).toArray();
     } catch (error) {
-      if (serverCodeOf(error) !== CODES.duplicateKey) throw error;
-      throw new OutageError(`another process was writing the same results to ${this.#capped.place}`, { cause: error });
+      const { place } = this.#capped;
+      if (serverCodeOf(error) === CODES.duplicateKey)
+        throw new OutageError(`another process was writing the same results to ${place}`, { cause: error });
+      if (!isDocumentFault(serverCodeOf(error))) throw error;
+      throw new FatalError(
+        `${place} has an index that refuses a result which has committed. Drop the index, and run again to resume. The server says: ${messageOf(error)}`,
+        { cause: error },
+      );
     }
     const { matchedCount } = await this.#heads.updateOne(
       this.#during(turn),
