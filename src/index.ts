@@ -30,7 +30,7 @@ export { openResults, openStore, type ResultsPlace, type StoreOptions } from './
 
 // Writing channels
 export { backoffDelay } from './core/backoff.ts';
-export { currentCall } from './core/call-scope.ts';
+export { currentCall, inChannel } from './core/call-scope.ts';
 export type {
   BadRecord,
   ChannelContext,
@@ -63,5 +63,5 @@ export { isSecretName, keepSecret, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { type MongoAddress, mongoAddress } from './mongo/address.ts';
 export { loadMongo, type MongoDriver } from './mongo/load.ts';
-export { Limiter } from './throttle/limiter.ts';
-export { rateOption } from './throttle/rate.ts';
+export { Limiter, type Permit } from './throttle/limiter.ts';
+export { type LimitOptions, limitOptions } from './throttle/rate.ts';

@@ -1,4 +1,4 @@
-import { type Duration, isSecretName, keepSecret, Limiter, option, rateOption, RecordError, show } from 'millrace';
+import { type Duration, isSecretName, keepSecret, Limiter, limitOptions, option, RecordError, show } from 'millrace';
 import { basicAuthOf } from './basic-auth.ts';
 import { Client } from './client.ts';
 
@@ -41,7 +41,7 @@ const apiOptions = option.object({
     'an http:// or https:// URL',
     (value) => (typeof value === 'string' && /^https?:\/\//i.test(value) && URL.parse(value)) || undefined,
   ),
-  rate: option.optional(rateOption),
+  rate: limitOptions.rate,
   headers: headersOption,
   timeout: option.withDefault(option.positiveDuration, '30s'),
 });
@@ -57,7 +57,7 @@ const requestOptions = option.object({
 /** A client for a JSON API. All calls through it share one limiter. */
 export function api(options: ApiOptions): Api {
   const { baseUrl, rate, headers, timeout } = apiOptions(options, 'api()');
-  const client = new Client(new Limiter(rate));
+  const client = new Client(new Limiter({ name: baseUrl.origin, rate, hasProvider: true }));
   const common = {
     accept: 'application/json',
     'user-agent': 'millrace',

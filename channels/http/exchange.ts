@@ -32,11 +32,12 @@ export async function exchange(request: Request, limiter: Limiter): Promise<Repl
   const { request: send } = await (undici ??= import('undici'));
   const { url, headers, timeout, signal = currentCall()?.signal } = request;
   for (let refusals = 0; ; refusals++) {
-    await limiter.acquire({ signal });
+    const permit = await limiter.acquire({ signal });
+    permit.sent();
     try {
       const reply = await send(url, { headers, signal, headersTimeout: timeout, bodyTimeout: timeout });
       const { statusCode: status } = reply;
-      const wasThrottled = limiter.report({ status, headers: reply.headers });
+      const wasThrottled = permit.report({ status, headers: reply.headers });
       const body = await readBody(reply.body, request);
       if (!wasThrottled || refusals === MAX_REFUSALS)
         return { status, location: reply.headers.location?.toString(), body };
@@ -45,6 +46,8 @@ export async function exchange(request: Request, limiter: Limiter): Promise<Repl
       if (error instanceof RecordError) throw error;
       const message = `${nameOf(request)} failed: ${messageOf(error)}`;
       throw kindOf(error) === 'outage' ? new OutageError(message) : new FatalError(message);
+    } finally {
+      permit.release();
     }
   }
 }

@@ -1,4 +1,4 @@
-import { RecordError } from 'millrace';
+import { FatalError, RecordError } from 'millrace';
 
 /** The provider refused one call for what it asked. Catch it to handle a status such as 404 yourself. */
 export class HttpError extends RecordError {
@@ -14,4 +14,9 @@ export class HttpError extends RecordError {
 /** Whether the same request may well succeed later. */
 export function isTransient(status: number): boolean {
   return status === 408 || status === 429 || (status >= 500 && status !== 501 && status !== 505);
+}
+
+/** The provider has rejected the credentials, so no other call with them can succeed. */
+export class CredentialsError extends FatalError {
+  override name = 'CredentialsError';
 }

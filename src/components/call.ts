@@ -3,6 +3,7 @@ import type { Logger } from 'pino';
 import type { CallScope } from '../core/call-scope.ts';
 import type { StageContext } from '../core/component.ts';
 import { type Origin, pathOf } from '../core/origin.ts';
+import type { Shared } from '../core/shared.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Deadline } from './deadline.ts';
 
@@ -50,6 +51,10 @@ export class Call implements MessageContext, CallScope {
   get headers(): Headers {
     const { stage } = this.#site;
     return { id: stage.idOf(this.#origin), place: stage.placeOf(this.#origin), path: pathOf(this.#origin) };
+  }
+
+  get shared(): Shared {
+    return this.#site.stage.shared;
   }
 
   get log(): Logger {

@@ -48,7 +48,7 @@ export interface CallSettings {
   retry?: ReturnType<typeof callOptions.retry>;
   /** What the queue in front of the stage sets. */
   consumers?: Consumers | undefined;
-  rate?: Rate | undefined;
+  rate?: Rate[] | undefined;
 }
 
 /** An error of a user's function is the message's fault unless it is classed otherwise. */
@@ -75,7 +75,7 @@ export class Caller<In, Out> implements CallSite {
     this.consumers = consumers;
     this.#fn = fn;
     this.#retry = retry;
-    this.#limiter = rate && new Limiter(rate);
+    this.#limiter = rate && new Limiter({ name: stage.fullName, rate });
   }
 
   /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
@@ -98,7 +98,10 @@ export class Caller<In, Out> implements CallSite {
   #attempt(message: In, origin: Origin, attempt: number): Out | PromiseLike<Out> {
     const call = new Call(this, origin, attempt);
     if (!this.#limiter) return this.#invoke(message, call);
-    return call.heldUp(this.#limiter.acquire({ signal: this.stage.signal })).then(() => this.#invoke(message, call));
+    return this.#limiter.acquire({ signal: this.stage.signal }, call).then((permit) => {
+      permit.release();
+      return this.#invoke(message, call);
+    });
   }
 
   #invoke(message: In, call: Call): Out | PromiseLike<Out> {

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Logger } from 'pino';
+import type { Shared } from './shared.ts';
 
 /** The call of a user's function in which code is running, so that a client needs no context passed to it. */
 export interface CallScope {
@@ -8,6 +9,12 @@ export interface CallScope {
   readonly signal: AbortSignal;
   /** Marks a wait that is not the call's own doing. It stops the call's timeout, and more consumers wouldn't help. */
   heldUp<T>(wait: Promise<T>): Promise<T>;
+  readonly shared: Shared;
+  /**
+   * Says that what the call needs of this key is about `wait` milliseconds away. Rather than let it hold up other keys, a
+   * stage may put its message aside: then this throws, and the function is called again later.
+   */
+  mayPark?(key: string, wait: number, reason: string): void;
 }
 
 let storage: AsyncLocalStorage<CallScope> | undefined;
@@ -27,4 +34,12 @@ export function callInScope<Value, Scope extends CallScope, Result>(
   scope: Scope,
 ): Result {
   return storage ? storage.run(scope, fn, value, scope) : fn(value, scope);
+}
+
+/** Runs a channel's own work as a call, so that clients and limiters find its flow. */
+export function inChannel<Result>(
+  { log, signal, shared }: Pick<CallScope, 'log' | 'signal' | 'shared'>,
+  work: () => Result,
+): Result {
+  return callInScope(work, undefined, { log, signal, shared, heldUp: <T>(wait: Promise<T>) => wait });
 }

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { SourceKey } from './origin.ts';
+import type { Shared } from './shared.ts';
 
 export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
 
@@ -9,6 +10,7 @@ export interface ChannelContext {
   readonly log: Logger;
   /** Fires when the lane gives up what it has in flight. */
   readonly signal: AbortSignal;
+  readonly shared: Shared;
 }
 
 export interface SourceContext extends ChannelContext {

@@ -3,6 +3,7 @@ import type { OperatorFunction } from 'rxjs';
 import type { Chunk, Ledger } from './chunk.ts';
 import type { Clock } from './clock.ts';
 import type { Origin } from './origin.ts';
+import type { Shared } from './shared.ts';
 import type { ResultsCollection } from './store.ts';
 
 /** One pattern between a source and a sink. */
@@ -55,6 +56,9 @@ export interface StageContext {
   /** Whether an aggregate waits for the parts at this depth. If so, a part that is dropped must leave a note. */
   isAggregated(depth: number): boolean;
   readonly state: StageState;
+  /** Names the stage among those of all jobs, the same in each of their instances. */
+  readonly fullName: string;
+  readonly shared: Shared;
   readonly log: Logger;
   readonly clock: Clock;
   /** Fires when the lane stops reading. Work in flight should finish, but waits of unknown length should end. */

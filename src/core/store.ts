@@ -8,6 +8,7 @@ export interface Store {
   readonly durable: boolean;
   readonly lanes: Lanes;
   readonly state: State;
+  readonly records: Records;
   readonly results: Results;
   close(): Promise<void>;
 }
@@ -53,6 +54,19 @@ export interface State {
   get(keys: readonly string[]): Promise<(string | undefined)[]>;
   /** The first entries with `from <= key < to`: at most `limit` and a few megabytes, and none only if there are none. */
   scan(range: KeyRange, limit: number): Promise<Entry[]>;
+}
+
+/** Small values that any process may change, with no lease. Keys are ASCII. */
+export interface Records {
+  /** With the time by the store's clock. */
+  get(key: string): Promise<{ value: string | undefined; now: number }>;
+  /** False if the value is no longer `expected`. `undefined` is no record. The store may remove it after `expiresAt`. */
+  compareAndSet(
+    key: string,
+    expected: string | undefined,
+    value: string | undefined,
+    expiresAt: number,
+  ): Promise<boolean>;
 }
 
 export interface KeyRange {

@@ -57,6 +57,7 @@ export class Delivery {
       columns,
       polling,
       log,
+      shared: run.shared,
       signal,
     });
     try {

@@ -86,6 +86,7 @@ export class LaneAttempt {
       token,
       state: { values: (prefix) => scanValues(store.state, keys.stage(instance, READ) + prefix) },
       log,
+      shared: this.#run.shared,
       signal: this.#signals.signal,
     };
     return this.#input?.source.openReader(context, mark?.position);

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../core/clock.ts';
 import type { FlowPlan } from '../core/plan.ts';
+import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import type { FailurePolicy } from './failure-policy.ts';
@@ -11,6 +12,7 @@ import type { Outages } from './outages.ts';
 export interface RunSettings {
   readonly plan: FlowPlan;
   readonly store: Store;
+  readonly shared: Shared;
   readonly job: string;
   /** Names the job with its parameters. Leases go by it, so that a new instance fences the one before. */
   readonly subject: string;

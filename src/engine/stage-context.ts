@@ -22,6 +22,8 @@ export function createStageContext(
     depth,
     isAggregated: (partDepth) => aggregated[partDepth - 1] ?? false,
     state: new OverlaidState(run.store.state, keys.stage(run.instance, id)),
+    fullName: `${run.job}/${id}`,
+    shared: run.shared,
     log: run.log.child({ stage: id }),
     clock: run.clock,
     stopping,

@@ -6,6 +6,7 @@ import { FatalError, kindOf, LockedError, RunningElsewhereError } from '../core/
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
+import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
 import { sourceMarkOf } from '../engine/checkpoint.ts';
 import type { Change } from '../engine/delivery.ts';
@@ -50,7 +51,7 @@ export interface Progress extends Tally {
 export type OpenStore = () => Promise<Store>;
 
 /** What an execution has once it owns its job. */
-type Ownership = Pick<RunSettings, 'plan' | 'store' | 'outages' | 'owner'>;
+type Ownership = Pick<RunSettings, 'shared' | 'plan' | 'store' | 'outages' | 'owner'>;
 
 const graceOption = option.withDefault(option.duration, '20s');
 
@@ -111,9 +112,12 @@ export class Execution {
       const outages = (this.#outages = new Outages(limit, clock, this.#log));
       const store = await outages.outlast(openStore, this.#stopper.stopping);
       const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
+      const lastWork: (() => Promise<void>)[] = [];
+      const shared: Shared = { records: store.records, atEnd: (work) => void lastWork.push(work) };
       try {
-        await this.#runAsOwner({ plan: routeResults(plan, store.results), store, outages, owner });
+        await this.#runAsOwner({ shared, plan: routeResults(plan, store.results), store, outages, owner });
       } finally {
+        await Promise.allSettled(lastWork.map((work) => work()));
         await owner.release();
         await store.close();
       }
@@ -135,7 +139,7 @@ export class Execution {
   }
 
   async #runAsOwner(ownership: Ownership): Promise<void> {
-    const { plan, store, outages, owner } = ownership;
+    const { plan, store, shared, outages, owner } = ownership;
     const { stopping, signal } = this.#stopper;
     const onWait = (holder: string): void =>
       this.#log.info(`waiting to see whether ${holder} is still running the job`);
@@ -146,7 +150,7 @@ export class Execution {
       });
     await outages.outlast(take, stopping);
 
-    const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, signal };
+    const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, shared, signal };
     const newInstance = this.#options.newInstance ?? false;
     const launch = { job: this.#job, plan, subject: owner.name, store, newInstance, channelContext };
     const latest = await outages.outlast(() => getValue<Instance>(store.state, keys.instance(owner.name)), stopping);

@@ -1,120 +1,102 @@
-import Bottleneck from 'bottleneck';
-import { backoffDelay } from '../core/backoff.ts';
-import { currentCall, trackCalls } from '../core/call-scope.ts';
-import { systemClock } from '../core/clock.ts';
+import { type CallScope, currentCall, trackCalls } from '../core/call-scope.ts';
 import { formatDuration } from '../core/duration.ts';
-import { Pace } from './pace.ts';
-import type { Rate } from './rate.ts';
-import { parseRetryAfter } from './retry-after.ts';
+import { RecordError } from '../core/errors.ts';
+import type { Shared } from '../core/shared.ts';
+import type { LimitedReply } from './feedback.ts';
+import { MemoryRecords } from './memory-records.ts';
+import { type Grant, Permits, type PermitSettings } from './permits.ts';
 
-/** bottleneck manages a few hundred jobs a second, so each job is a round that grants all the permits then due. */
-const ROUND = 4;
-
-const COOL_DOWN = { initial: 1000, max: 60_000 };
-
-export interface LimitedReply {
-  status: number;
-  headers: Record<string, string | string[] | undefined>;
+export interface PermitRequest {
+  /** Such as a tenant. Each key has its own `perKey` limits, and a refusal pauses only that key. */
+  key?: string | undefined;
+  /** What the attempt counts as against each rate. Default 1. */
+  cost?: number | undefined;
+  /** Default: the signal of the flow's function in which it is asked for. */
+  signal?: AbortSignal | undefined;
 }
 
-interface Waiter {
-  grant(): void;
+/** The right to one attempt. */
+export interface Permit {
+  /** Says that the request is leaving. Its windows count from then, so the time that connecting took is not lost on them. */
+  sent(): void;
+  /** Returns true if the provider refused the call for its rate. Everyone then waits, and the call should be repeated. */
+  report(reply: LimitedReply): boolean;
+  /** Ends the attempt, and must always be called. */
+  release(): void;
 }
 
-/** Gives out permits in the order they were asked for, within a rate and a provider's refusals. It runs on real time. */
+/**
+ * Gives out permits within limits and what a provider says. Inside a flow, all limiters with one name share their quota
+ * through the store. It runs on real time.
+ */
 export class Limiter {
-  readonly #pace: Pace | undefined;
-  readonly #rounds = new Bottleneck({ minTime: ROUND });
-  readonly #waiters = new Set<Waiter>();
-  /** Set while a round is on its way. */
-  #cancelRound: (() => void) | undefined;
-  #pausedUntil = -Infinity;
-  #refusalsInARow = 0;
+  readonly #settings: PermitSettings;
+  /** By the execution that it is used in. */
+  readonly #permits = new WeakMap<object, Permits>();
 
-  constructor(rate: Rate | undefined) {
-    this.#pace = rate && new Pace(rate);
+  constructor(settings: PermitSettings) {
+    this.#settings = settings;
     trackCalls();
   }
 
   /** Resolves when one attempt may start. Inside a flow's function, the wait ends with the call. */
-  acquire({ signal }: { signal?: AbortSignal | undefined } = {}): Promise<void> {
-    const call = currentCall();
+  async acquire(
+    { key, cost = 1, signal }: PermitRequest = {},
+    call: CallScope | undefined = currentCall(),
+  ): Promise<Permit> {
     signal ??= call?.signal;
-    if (signal?.aborted) return Promise.reject(signal.reason as Error);
-    if (this.#waiters.size === 0 && this.#take()) return Promise.resolve();
-    const permit = this.#enqueue(signal);
-    return call ? call.heldUp(permit) : permit;
-  }
-
-  /** Returns true if the provider refused the call for its rate. Everyone then waits, and the call should be repeated. */
-  report({ status, headers }: LimitedReply): boolean {
-    const now = performance.now();
-    const asked =
-      status === 429 || status === 503
-        ? parseRetryAfter(headers['retry-after']?.toString(), headers.date?.toString(), Date.now())
-        : undefined;
-    // Calls that were already on their way are refused together, and count as one refusal.
-    const isNews = now >= this.#pausedUntil;
-    if (isNews) this.#refusalsInARow = status === 429 ? this.#refusalsInARow + 1 : 0;
-    // An outage is probed now and then whatever it announces, so that a job's outageLimit holds.
-    const pause =
-      status === 429 ? asked || backoffDelay(this.#refusalsInARow, COOL_DOWN) : Math.min(asked ?? 0, COOL_DOWN.max);
-    if (pause > 0) {
-      this.#pausedUntil = Math.max(this.#pausedUntil, now + pause);
-      if (isNews)
-        currentCall()?.log.warn(`the provider answered ${status}, so calls pause for ${formatDuration(pause)}`);
+    signal?.throwIfAborted();
+    this.#refuseTooCostly(key, cost);
+    const permits = this.#permitsIn(call?.shared);
+    if (key !== undefined) call?.mayPark?.(key, permits.wait(key), 'its rate limit');
+    let grant = permits.take(key, cost);
+    if (!grant) {
+      const turn = permits.enqueue(key, cost, signal);
+      grant = await (call?.heldUp(turn) ?? turn);
     }
-    return status === 429;
+    return permitOf(grant, (message) => call?.log.warn(message));
   }
 
-  get #due(): number {
-    return Math.max(this.#pausedUntil, this.#pace?.due ?? -Infinity);
+  #permitsIn(shared: Shared | undefined): Permits {
+    const known = this.#permits.get(shared ?? this);
+    if (known) return known;
+    const permits = new Permits(shared?.records ?? new MemoryRecords(), this.#settings);
+    this.#permits.set(shared ?? this, permits);
+    shared?.atEnd(() => permits.close());
+    return permits;
   }
 
-  #take(): boolean {
-    const now = performance.now();
-    if (now < this.#due) return false;
-    this.#pace?.take(now);
-    return true;
+  #refuseTooCostly(key: string | undefined, cost: number): void {
+    const { rate, perKey } = this.#settings;
+    const least = Math.min(...[...rate, ...(key === undefined ? [] : (perKey?.rate ?? []))].map(({ count }) => count));
+    if (!Number.isSafeInteger(cost) || cost < 0 || cost > least)
+      throw new RecordError(
+        `a call's cost must be a whole number from 0 to what its rate allows (${least}), but it is ${cost}`,
+      );
   }
+}
 
-  #enqueue(signal: AbortSignal | undefined): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const abort = (): void => {
-        this.#waiters.delete(waiter);
-        if (this.#waiters.size === 0) this.#cancelRound?.();
-        reject(signal?.reason as Error);
-      };
-      const waiter = {
-        grant(): void {
-          signal?.removeEventListener('abort', abort);
-          resolve();
-        },
-      };
-      signal?.addEventListener('abort', abort, { once: true });
-      this.#waiters.add(waiter);
-      this.#planRound();
-    });
+function permitOf(grant: Grant, warn: (message: string) => void): Permit {
+  let state: 'granted' | 'sent' | 'released' = 'granted';
+  function sent(): void {
+    if (state !== 'granted') return;
+    state = 'sent';
+    grant.sent();
   }
-
-  #planRound(): void {
-    if (this.#cancelRound || this.#waiters.size === 0) return;
-    const cancelTimer = systemClock.setTimer(this.#due - performance.now() - ROUND / 2, () => {
-      void this.#rounds.schedule(async () => this.#grantDue());
-    });
-    this.#cancelRound = () => {
-      cancelTimer();
-      this.#cancelRound = undefined;
-    };
-  }
-
-  #grantDue(): void {
-    this.#cancelRound?.();
-    for (const waiter of this.#waiters) {
-      if (!this.#take()) break;
-      this.#waiters.delete(waiter);
-      waiter.grant();
-    }
-    this.#planRound();
-  }
+  return {
+    sent,
+    report(reply) {
+      const { isRefused, pause } = grant.judge(reply);
+      if (pause > 0)
+        warn(
+          `the provider ${reply.status < 400 ? 'has no quota left' : `answered ${reply.status}`}, so calls pause for ${formatDuration(pause)}`,
+        );
+      return isRefused;
+    },
+    release() {
+      sent();
+      if (state === 'sent') grant.release();
+      state = 'released';
+    },
+  };
 }

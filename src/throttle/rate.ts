@@ -16,4 +16,31 @@ export function parseRate(value: unknown): Rate | undefined {
   return count > 0 && window ? { count, window } : undefined;
 }
 
-export const rateOption: Option<Rate> = option.define("a rate such as '50/s', '600/min' or '100/10s'", parseRate);
+const rateOption = option.define("a rate such as '50/s', '600/min' or '100/10s'", parseRate);
+
+export interface LimitOptions {
+  /** Such as `50/s`, or several at once: `['10/s', '10000/day']`. */
+  rate?: string | string[];
+  /** How many calls may be under way at once. */
+  concurrency?: number;
+}
+
+export interface Limits {
+  rate: Rate[];
+  concurrency?: number | undefined;
+}
+
+/** Of rates with one window, only the lowest says anything. */
+export const ratesOption: Option<Rate[]> = (value = [], label) =>
+  (Array.isArray(value) ? option.listOf(rateOption)(value, label) : [rateOption(value, label)])
+    .toSorted((a, b) => a.count - b.count)
+    .filter(({ window }, at, all) => all.findIndex((other) => other.window === window) === at);
+
+export const limitOptions = { rate: ratesOption, concurrency: option.optional(option.wholeNumber(1)) };
+
+/** Calls reach a provider with uneven delays, so each window is stretched by this share, within these bounds. */
+const MARGIN = { share: 0.015, least: 2, most: 250 };
+
+export function paddedWindow(window: number): number {
+  return window + Math.min(Math.max(window * MARGIN.share, MARGIN.least), MARGIN.most);
+}

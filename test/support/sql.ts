@@ -83,5 +83,6 @@ export const sinkContext = (token: number) => ({
   receipt: undefined,
   columns: undefined,
   log: pino(),
+  shared: undefined as never,
   signal: new AbortController().signal,
 });

@@ -4,7 +4,7 @@ import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { Consumers } from '../../throttle/consumers.ts';
 import type { ScalingRule } from '../../throttle/hysteresis.ts';
-import { rateOption } from '../../throttle/rate.ts';
+import { ratesOption } from '../../throttle/rate.ts';
 import type { QueueSettings } from '../map-messages.ts';
 import { dequeue } from './dequeue.ts';
 import { enqueue } from './enqueue.ts';
@@ -14,7 +14,7 @@ export interface QueueOptions {
   /** At this many messages, what feeds the queue waits. Default 10,000. */
   capacity?: number;
   /** How fast messages may be handled, retries included, such as `50/s`. */
-  rate?: string;
+  rate?: string | string[];
   /** How many calls each stage behind the queue may run at once: a number (default 1), or a range to scale in. */
   consumers?: number | ConsumerOptions;
 }
@@ -49,7 +49,7 @@ const consumerRange = option.object({
 
 const queueOptions = option.object({
   capacity: option.withDefault(option.wholeNumber(1), 10_000),
-  rate: option.optional(rateOption),
+  rate: option.optional(ratesOption),
   consumers: (value: unknown = 1, label: string) => {
     const count = typeof value === 'number' ? option.wholeNumber(1)(value, label) : undefined;
     return consumerRange(count === undefined ? value : { min: count, max: count }, label);

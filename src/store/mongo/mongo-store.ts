@@ -6,6 +6,7 @@ import { CausalSessions } from './causal-sessions.ts';
 import { commitChanges } from './commit.ts';
 import { Fences } from './fences.ts';
 import { Leases } from './leases.ts';
+import { mongoRecords, RECORDS } from './records.ts';
 import { mongoResults } from './results/mongo-results.ts';
 import { stateOf } from './state-documents.ts';
 import { StateReader } from './state-reader.ts';
@@ -40,6 +41,7 @@ export async function openMongoStore(address: MongoAddress, create: boolean): Pr
         fences.inTurn(fence, (session) => commitChanges(documents, fence, changes, session)),
     },
     state: { get: (keys) => state.get(keys), scan: (range, limit) => state.scan(range, limit) },
+    records: mongoRecords(connection),
     results: mongoResults(connection),
     close: () => connection.close(),
   };
@@ -65,6 +67,7 @@ async function prepare(connection: MongoConnection, create: boolean): Promise<vo
     if (found) return checkFormat(found.version, `the store ${location}`);
     if (!create) throw noStoreAt(location);
     await stateOf(db).createIndex({ pieceOf: 1 }, { sparse: true });
+    await db.collection(RECORDS).createIndex({ expiresAt: 1 }, { expireAfterSeconds: 0 });
     await formats.updateOne({ _id: 'store' }, { $setOnInsert: { version: FORMAT_VERSION } }, { upsert: true });
   }, `the store ${location}`);
 }

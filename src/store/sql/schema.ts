@@ -8,6 +8,8 @@ const TABLES = `
     name TEXT PRIMARY KEY, token INTEGER NOT NULL, holder TEXT, expires_at INTEGER NOT NULL
   ) WITHOUT ROWID;
   CREATE TABLE millrace_state (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+  CREATE TABLE millrace_records (key TEXT PRIMARY KEY, value TEXT NOT NULL, expires_at INTEGER NOT NULL);
+  CREATE INDEX millrace_records_by_expiry ON millrace_records (expires_at);
   CREATE TABLE millrace_results (
     name TEXT NOT NULL, sequence INTEGER NOT NULL, bytes_before INTEGER NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (name, sequence)

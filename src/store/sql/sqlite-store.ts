@@ -15,6 +15,7 @@ import { keys, scanValues } from '../../core/keyspace.ts';
 import type { Commit, Fence, State, Store } from '../../core/store.ts';
 import { noStoreAt } from '../format.ts';
 import { LaneTable } from './lane-table.ts';
+import { RecordTable } from './record-table.ts';
 import { ResultTable } from './result-table.ts';
 import { prepareSchema } from './schema.ts';
 import { StateTable } from './state-table.ts';
@@ -29,6 +30,8 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const db = connect(path, create);
   const lanes = new LaneTable(db);
   const state = new StateTable(db);
+  const records = new RecordTable(db);
+  const compareAndSet = db.transaction(records.compareAndSet.bind(records));
   const results = new ResultTable(db);
 
   const commit = db.transaction((fence: Fence, { changes, results: appends = [] }: Commit) => {
@@ -65,6 +68,10 @@ export function openSqliteStore(path: string, create: boolean): Store {
       commit: guarded((fence, changes) => commit.immediate(fence, changes)),
     },
     state: keyspace,
+    records: {
+      get: guarded((key) => ({ value: records.get(key), now: Date.now() })),
+      compareAndSet: guarded((...change) => compareAndSet.immediate(...change)),
+    },
     results: {
       location,
       names: () => scanValues(keyspace, keys.resultNames),

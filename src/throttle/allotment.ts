@@ -1,0 +1,163 @@
+import { randomBytes } from 'node:crypto';
+import type { Records } from '../core/store.ts';
+import { endOf, type Grant, HORIZON, LEASE, NO_RECORD, type QuotaRecord, type Report, settle } from './quota-record.ts';
+import { type Limits, paddedWindow, type Rate } from './rate.ts';
+import { type Run, Tokens } from './tokens.ts';
+
+/** At most this share of a limit is held for calls that nobody waits for yet, because a crash would use it up. */
+const MOST_AHEAD = 0.01;
+
+/** What one process wants of a quota, in cost, until it next settles. */
+export interface Demand {
+  waiting: number;
+  /** The cost of the first that waits. */
+  first: number;
+  /** For each millisecond, lately. */
+  used: number;
+  calls: { underWay: number; waiting: number };
+}
+
+interface Holding {
+  readonly rate: Rate;
+  readonly tokens: Tokens;
+  /** Tokens of attempts that have not left yet. */
+  inUse: number;
+}
+
+/** The part of a quota that this process holds. Its times are by `performance.now()`. */
+export class Allotment {
+  pausedUntil = -Infinity;
+  /** Its part of the pace, from 0 to 1, and how many calls it may have under way. */
+  share = 0;
+  calls = 0;
+  /** Nothing may be used past this time. */
+  validUntil = -Infinity;
+  /** If tokens were short when it last settled: when there will be more. */
+  refillAt = -Infinity;
+  readonly #records: Records;
+  readonly #key: string;
+  readonly #limits: Limits;
+  readonly #paced: Rate | undefined;
+  #id = '';
+  #holdings: Holding[] = [];
+  /** Whether the record was left with an entry of this holder's. */
+  #isListed = false;
+
+  constructor(records: Records, key: string, limits: Limits, paced: Rate | undefined) {
+    this.#records = records;
+    this.#key = key;
+    this.#limits = limits;
+    this.#paced = paced;
+    this.#startAnew();
+  }
+
+  get isHeld(): boolean {
+    return this.#isListed;
+  }
+
+  /** When its tokens allow an attempt. */
+  due(cost: number): number {
+    let due = this.pausedUntil;
+    for (const { tokens } of this.#holdings) due = Math.max(due, tokens.due(cost));
+    return due;
+  }
+
+  /** Returns what to call, once, when the attempt has left. Its window counts from then. */
+  spend(cost: number): () => void {
+    const holdings = this.#holdings;
+    for (const holding of holdings) {
+      holding.tokens.take(cost);
+      holding.inUse += cost;
+    }
+    return () => {
+      const now = performance.now();
+      for (const holding of holdings) {
+        holding.inUse -= cost;
+        holding.tokens.add(now + paddedWindow(holding.rate.window), cost);
+      }
+    };
+  }
+
+  /** Calls never overlap. Attempts may go on meanwhile, with what is kept. */
+  async settle(demand: Demand): Promise<void> {
+    try {
+      let report = this.#report(demand);
+      for (;;) {
+        const { value: before, now } = await this.#records.get(this.#key);
+        const readAt = performance.now();
+        const found = before === undefined ? NO_RECORD : (JSON.parse(before) as QuotaRecord);
+        if (this.#isListed && !Object.hasOwn(found.holders, this.#id)) {
+          // It was taken for dead, and all that it held has been counted as spent.
+          this.#startAnew();
+          report = this.#report(demand);
+        }
+        const { record, grant } = settle(found, shifted(report, now - readAt), now);
+        const endsAt = endOf(record);
+        const after = endsAt > now ? JSON.stringify(record) : undefined;
+        if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, endsAt))) continue;
+        this.#isListed = Object.hasOwn(record.holders, this.#id);
+        this.#accept(grant, readAt - now);
+        this.validUntil = readAt + LEASE;
+        return;
+      }
+    } catch (error) {
+      // The write may have arrived or not. Either way the record counts all that was held, once its lease is over.
+      this.#startAnew();
+      throw error;
+    }
+  }
+
+  #startAnew(): void {
+    this.#id = randomBytes(6).toString('hex');
+    this.#holdings = this.#limits.rate.map((rate) => ({ rate, tokens: new Tokens(), inUse: 0 }));
+    this.#isListed = false;
+    this.validUntil = -Infinity;
+  }
+
+  /** Lets go of the tokens and calls that won't be needed soon. */
+  #report({ waiting, first, used, calls }: Demand): Report {
+    const paced = this.#paced;
+    const soon = performance.now() + HORIZON;
+    const isPaused = this.pausedUntil > soon;
+    const fullPace = paced ? paced.count / paced.window : Infinity;
+    const tokens = this.#holdings.map(({ rate, tokens: own, inUse }) => {
+      const ahead = Math.min(2 * used * HORIZON, rate === paced ? Infinity : rate.count * MOST_AHEAD);
+      const most = Math.max(first, Math.ceil(fullPace * HORIZON * (this.share || 1)));
+      const needed = isPaused ? 0 : Math.min(waiting + Math.floor(ahead), most);
+      const kept = own.take(needed, soon);
+      const given = own.take(Infinity);
+      for (const run of kept) own.add(...run);
+      return { rate, kept: own.size + inUse, given, wanted: needed - own.size };
+    });
+    const { concurrency: most } = this.#limits;
+    const wished = isPaused ? 0 : calls.underWay + calls.waiting + Number(used > 0);
+    const wish = !paced || isPaused ? 0 : waiting > 0 ? 1 : Math.min(1, (2 * used) / fullPace);
+    // Until the answer comes, no more calls start than are reported.
+    this.calls = Math.min(this.calls, calls.underWay);
+    return {
+      id: this.#id,
+      pausedUntil: this.pausedUntil,
+      tokens,
+      wish,
+      calls: most === undefined ? undefined : { most, underWay: calls.underWay, wished },
+    };
+  }
+
+  #accept({ pausedUntil, tokens, share, calls }: Grant, shift: number): void {
+    // A pause of its own comes back rounded up, and must not grow each time.
+    if (pausedUntil + shift > this.pausedUntil + 2) this.pausedUntil = pausedUntil + shift;
+    this.share = share;
+    this.calls = calls;
+    this.refillAt = Math.max(...tokens.map(({ nextAt }) => (nextAt === Infinity ? -Infinity : nextAt + shift)));
+    for (const [at, { taken }] of tokens.entries())
+      for (const [freeAt, count] of taken) this.#holdings[at]!.tokens.add(freeAt + shift, count);
+  }
+}
+
+function shifted(report: Report, shift: number): Report {
+  const tokens = report.tokens.map((each) => ({
+    ...each,
+    given: each.given.map(([freeAt, count]): Run => [freeAt + shift, count]),
+  }));
+  return { ...report, tokens, pausedUntil: report.pausedUntil + shift };
+}

@@ -1,0 +1,26 @@
+import type { Records } from '../core/store.ts';
+
+/** Records for a limiter that is used outside any flow. */
+export class MemoryRecords implements Records {
+  readonly #records = new Map<string, { value: string; expiresAt: number }>();
+  #sweepAt = 100;
+
+  async get(key: string): Promise<{ value: string | undefined; now: number }> {
+    return { value: this.#records.get(key)?.value, now: Date.now() };
+  }
+
+  async compareAndSet(
+    key: string,
+    expected: string | undefined,
+    value: string | undefined,
+    expiresAt: number,
+  ): Promise<boolean> {
+    if (this.#records.get(key)?.value !== expected) return false;
+    if (value === undefined) this.#records.delete(key);
+    else this.#records.set(key, { value, expiresAt });
+    if (this.#records.size < this.#sweepAt) return true;
+    for (const [each, record] of this.#records) if (record.expiresAt < Date.now()) this.#records.delete(each);
+    this.#sweepAt = 100 + 2 * this.#records.size;
+    return true;
+  }
+}

@@ -1,0 +1,185 @@
+import type { Records } from '../core/store.ts';
+import { Allotment, type Demand } from './allotment.ts';
+import { Feedback, type LimitedReply, type Ticket, type Verdict } from './feedback.ts';
+import { Pace } from './pace.ts';
+import { HORIZON } from './quota-record.ts';
+import { type Limits, paddedWindow, type Rate } from './rate.ts';
+
+/** How often a quota that is in use is settled with the store, and how soon again if it has run out. */
+const SETTLE = { every: 80, least: 10 };
+
+/** While it waits for long, it looks this often whether others have given something back. */
+const LOOK_EVERY = 2000;
+
+/** A provider's longer windows are budgets, which may be spent as fast as it allows. */
+const LONGEST_PACED = 60_000;
+
+export interface QuotaSettings {
+  records: Records;
+  key: string;
+  limits: Limits;
+  /** Whether a provider's replies steer it, and whether another quota's pace applies too. */
+  provider: { outerPace: Rate | undefined } | undefined;
+  /** Called when it has settled, or failed to. */
+  onSettled: (failure?: { error: unknown }) => void;
+}
+
+/** One attempt's part in a quota. */
+export interface Charge {
+  sent(): void;
+  judge(reply: LimitedReply): Verdict;
+  release(): void;
+}
+
+/** The rate by which calls are spaced: that of the shortest window. */
+export function pacedOf({ rate }: Limits, hasProvider: boolean): Rate | undefined {
+  const [shortest] = rate.toSorted((a, b) => a.window - b.window);
+  return hasProvider && shortest && shortest.window > LONGEST_PACED ? undefined : shortest;
+}
+
+/** One set of limits, as this process sees it: its allotment, its pace, and what the provider has said. */
+export class Quota {
+  /** What those who wait for it cost together, and how many they are. */
+  readonly waiting = { cost: 0, count: 0, largest: 0 };
+  readonly #limits: Limits;
+  readonly #paced: Rate | undefined;
+  readonly #allotment: Allotment;
+  readonly #feedback: Feedback | undefined;
+  readonly #pace = new Pace();
+  readonly #onSettled: QuotaSettings['onSettled'];
+  #underWay = 0;
+  /** Cost since it last settled. */
+  #used = 0;
+  #usedAt = performance.now();
+  #settledAt = -Infinity;
+  #settling: Promise<void> | undefined;
+  #hasNews = false;
+
+  constructor({ records, key, limits, provider, onSettled }: QuotaSettings) {
+    this.#limits = limits;
+    this.#paced = pacedOf(limits, provider !== undefined);
+    this.#allotment = new Allotment(records, key, limits, this.#paced);
+    this.#feedback = provider && new Feedback(this.#paced ?? provider.outerPace);
+    this.#onSettled = onSettled;
+  }
+
+  /** When it was last used. It is in use while that is infinite. */
+  get usedAt(): number {
+    const isBusy = this.#underWay + this.waiting.count > 0 || this.#allotment.isHeld || this.#hasNews || this.#settling;
+    return isBusy ? Infinity : this.#usedAt;
+  }
+
+  /** When an attempt may start. Infinity if that takes news: a call's end, or an answer from the store. */
+  due(now: number, cost: number): number {
+    const allotment = this.#allotment;
+    if (now > allotment.validUntil || (this.#limits.concurrency !== undefined && this.#underWay >= allotment.calls))
+      return Infinity;
+    const isAlone = this.#underWay === 0 && this.waiting.count <= 1;
+    const led = this.#feedback?.due(now, cost, isAlone) ?? -Infinity;
+    return Math.max(
+      allotment.due(cost),
+      led,
+      this.#paced ? this.#pace.due(this.#spacing) : -Infinity,
+      this.#paced && allotment.share === 0 ? Infinity : -Infinity,
+    );
+  }
+
+  /** About how long one more attempt would wait. */
+  wait(now: number): number {
+    const { pausedUntil, refillAt } = this.#allotment;
+    const paced = this.#paced;
+    const spacing = Math.max(paced ? paced.window / paced.count : 0, this.#feedback?.spacing ?? 0);
+    const start = Math.max(
+      now,
+      pausedUntil,
+      refillAt,
+      this.#feedback?.due(now, 1, false) ?? now,
+      this.#pace.due(spacing),
+    );
+    return start - now + this.waiting.cost * spacing;
+  }
+
+  charge(now: number, cost: number): Charge {
+    const allotment = this.#allotment;
+    const ticket = this.#feedback?.take(now, cost);
+    if (this.#paced) this.#pace.take(now, cost, this.#spacing);
+    this.#underWay++;
+    this.#used += Math.max(1, cost);
+    this.#usedAt = now;
+    return {
+      sent: allotment.spend(cost),
+      judge: (reply) => this.#judge(ticket, reply),
+      release: () => this.#underWay--,
+    };
+  }
+
+  /** Settles with the store if it is time. Returns when to call again, unless there is news before. */
+  tend(now: number): number {
+    if (this.#settling) return Infinity;
+    const next = this.#nextSettling(now);
+    if (next > now) return next;
+    void this.#settle(this.#demand(now));
+    return Infinity;
+  }
+
+  /** Gives back all that it holds, so that nothing is counted that wasn't used. */
+  async close(): Promise<void> {
+    await this.#settling;
+    if (this.#allotment.isHeld || this.#hasNews)
+      await this.#settle({ waiting: 0, first: 0, used: 0, calls: { underWay: 0, waiting: 0 } });
+  }
+
+  get #spacing(): number {
+    return paddedWindow(this.#paced!.window) / this.#paced!.count / this.#allotment.share;
+  }
+
+  #nextSettling(now: number): number {
+    const allotment = this.#allotment;
+    const settledAt = this.#settledAt;
+    if (this.#hasNews) return now;
+    if (this.waiting.count === 0) return allotment.isHeld || this.#used > 0 ? settledAt + SETTLE.every : Infinity;
+    const resumeAt = Math.max(allotment.pausedUntil, allotment.refillAt) - HORIZON / 2;
+    if (resumeAt > settledAt + SETTLE.every && !allotment.isHeld) return Math.min(resumeAt, settledAt + LOOK_EVERY);
+    const isShort =
+      now > allotment.validUntil ||
+      allotment.due(this.waiting.largest) === Infinity ||
+      (this.#paced && allotment.share === 0);
+    return settledAt + (isShort ? SETTLE.least : SETTLE.every);
+  }
+
+  #demand(now: number): Demand {
+    const { cost, count, largest } = this.waiting;
+    const used = this.#used / Math.max(SETTLE.every, now - this.#settledAt);
+    this.#used = 0;
+    return {
+      waiting: Math.max(cost, Number(count > 0)),
+      first: largest,
+      used,
+      calls: { underWay: this.#underWay, waiting: count },
+    };
+  }
+
+  #settle(demand: Demand): Promise<void> {
+    this.#settledAt = performance.now();
+    this.#hasNews = false;
+    const conclude = (failure?: { error: unknown }): void => {
+      this.#settling = undefined;
+      this.#onSettled(failure);
+    };
+    return (this.#settling = this.#allotment.settle(demand).then(
+      () => conclude(),
+      (error: unknown) => conclude({ error }),
+    ));
+  }
+
+  #judge(ticket: Ticket | undefined, reply: LimitedReply): Verdict {
+    const now = performance.now();
+    const { isRefused = false, pause = 0 } = (ticket && this.#feedback?.judge(ticket, now, reply)) ?? {};
+    const before = this.#allotment.pausedUntil;
+    if (pause > 0 && now + pause > before) {
+      this.#allotment.pausedUntil = now + pause;
+      this.#hasNews = true;
+    }
+    return { isRefused, pause: before > now ? 0 : pause };
+  }
+}

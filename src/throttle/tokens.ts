@@ -1,0 +1,51 @@
+/** So many tokens that are free from that time on. */
+export type Run = [freeAt: number, count: number];
+
+/**
+ * A limit of n in a window is n tokens, each of which is free again one window after it was spent. Whoever holds a token
+ * knows when that is, so the limit holds however the tokens are shared out.
+ */
+export class Tokens {
+  /** Earliest first. */
+  readonly runs: Run[];
+  #size: number;
+
+  constructor(runs: Run[] = []) {
+    this.runs = runs;
+    this.#size = runs.reduce((sum, [, count]) => sum + count, 0);
+  }
+
+  get size(): number {
+    return this.#size;
+  }
+
+  /** When that many are free. */
+  due(count: number): number {
+    let left = count;
+    for (const [freeAt, some] of this.runs) if ((left -= some) <= 0) return freeAt;
+    return count === 0 ? -Infinity : Infinity;
+  }
+
+  add(freeAt: number, count: number): void {
+    if (count <= 0) return;
+    const before = this.runs.findLastIndex(([at]) => at <= freeAt);
+    const run = this.runs[before];
+    if (run?.[0] === freeAt) run[1] += count;
+    else this.runs.splice(before + 1, 0, [freeAt, count]);
+    this.#size += count;
+  }
+
+  /** Takes out the earliest: at most `most`, and only those that are free by `time`. */
+  take(most: number, time: number = Infinity): Run[] {
+    const taken: Run[] = [];
+    for (let left = most; left > 0 && this.runs[0] && this.runs[0][0] <= time;) {
+      const first = this.runs[0];
+      const count = Math.min(left, first[1]);
+      taken.push([first[0], count]);
+      left -= count;
+      this.#size -= count;
+      if ((first[1] -= count) === 0) this.runs.shift();
+    }
+    return taken;
+  }
+}
