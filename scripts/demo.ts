@@ -38,7 +38,7 @@ const { written, deadLetters, durationMs, error } = await execution.finished;
 console.log(
   `\n${written} customers geocoded in ${(durationMs / 1000).toFixed(1)} s, with ${deadLetters} dead letters.`,
 );
-console.log(`The provider answered ${provider.accepted.length} calls and refused ${provider.refused}.`);
+console.log(`The provider answered ${provider.accepted.length} calls and refused ${provider.refused.length}.`);
 if (error) console.error(`error: ${error.message}`);
 await printResults(store, 3);
 await store.close();

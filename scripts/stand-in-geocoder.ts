@@ -1,7 +1,5 @@
 import { createHash } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { type Provider, startProvider } from './stand-in-provider/server.ts';
 
 export interface StandInOptions {
   /** More requests than this in any second are refused with 429. */
@@ -10,42 +8,13 @@ export interface StandInOptions {
   longestReply: number;
 }
 
-export interface StandIn {
-  url: string;
-  /** When each request that it accepted arrived, in milliseconds. */
-  accepted: number[];
-  readonly refused: number;
-  close(): void;
-}
-
 /** A provider on loopback that speaks Nominatim's search protocol. It makes its places up, the same for each address. */
-export async function startStandInGeocoder({ perSecond, longestReply }: StandInOptions): Promise<StandIn> {
-  const accepted: number[] = [];
-  let refused = 0;
-  const server = createServer((request, response) => {
-    const now = performance.now();
-    const { pathname, searchParams } = new URL(request.url!, 'http://localhost');
+export function startStandInGeocoder({ perSecond, longestReply }: StandInOptions): Promise<Provider> {
+  const limit = { kind: 'sliding window', count: perSecond } as const;
+  return startProvider({ limit, longestReply, retryAfter: 1 }, ({ pathname, searchParams }) => {
     const address = searchParams.get('q');
-    if (pathname !== '/search' || !address) {
-      response.writeHead(pathname === '/search' ? 400 : 404).end();
-    } else if (now - (accepted.at(-perSecond) ?? -Infinity) < 1000) {
-      refused++;
-      response.writeHead(429, { 'retry-after': '1' }).end();
-    } else {
-      accepted.push(now);
-      response.setHeader('content-type', 'application/json; charset=utf-8');
-      setTimeout(() => response.end(JSON.stringify([placeAt(address)])), Math.random() * longestReply);
-    }
+    return pathname !== '/search' ? [404] : address ? [200, [placeAt(address)]] : [400];
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  return {
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
-    accepted,
-    get refused() {
-      return refused;
-    },
-    close: () => server.close().closeAllConnections(),
-  };
 }
 
 export function placeAt(address: string): { place_id: number; lat: string; lon: string; display_name: string } {
