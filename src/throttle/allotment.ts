@@ -7,6 +7,9 @@ import { type Run, Tokens } from './tokens.ts';
 /** At most this share of a limit is held for calls that nobody waits for yet, because a crash would use it up. */
 const MOST_AHEAD = 0.01;
 
+/** A process wishes for this many times the pace that it has lately used. */
+const GROWTH = 1.3;
+
 /** What one process wants of a quota, in cost, until it next settles. */
 export interface Demand {
   waiting: number;
@@ -32,7 +35,7 @@ export class Allotment {
   calls = 0;
   /** Nothing may be used past this time. */
   validUntil = -Infinity;
-  /** If tokens were short when it last settled: when there will be more. */
+  /** If tokens were too few for the next attempt when it last asked: when there will be enough. */
   refillAt = -Infinity;
   readonly #records: Records;
   readonly #key: string;
@@ -96,7 +99,11 @@ export class Allotment {
         const after = endsAt > now ? JSON.stringify(record) : undefined;
         if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, endsAt))) continue;
         this.#isListed = Object.hasOwn(record.holders, this.#id);
-        this.#accept(grant, readAt - now);
+        this.#accept(
+          grant,
+          readAt - now,
+          report.tokens.some(({ wanted }) => wanted > 0),
+        );
         this.validUntil = readAt + LEASE;
         return;
       }
@@ -118,37 +125,44 @@ export class Allotment {
   #report({ waiting, first, used, calls }: Demand): Report {
     const paced = this.#paced;
     const soon = performance.now() + HORIZON;
-    const isPaused = this.pausedUntil > soon;
+    // It asks even for tokens that are far off now and then, since others may have given some back.
+    const isPaused = this.pausedUntil > soon || (this.refillAt > soon && this.#isListed);
     const fullPace = paced ? paced.count / paced.window : Infinity;
     const tokens = this.#holdings.map(({ rate, tokens: own, inUse }) => {
       const ahead = Math.min(2 * used * HORIZON, rate === paced ? Infinity : rate.count * MOST_AHEAD);
       const most = Math.max(first, Math.ceil(fullPace * HORIZON * (this.share || 1)));
-      const needed = isPaused ? 0 : Math.min(waiting + Math.floor(ahead), most);
-      const kept = own.take(needed, soon);
+      const wanted = isPaused ? 0 : Math.min(waiting + Math.floor(ahead), most);
+      const kept = own.take(wanted, soon);
       const given = own.take(Infinity);
       for (const run of kept) own.add(...run);
-      return { rate, kept: own.size + inUse, given, wanted: needed - own.size };
+      return {
+        rate,
+        kept: own.size + inUse,
+        given,
+        wanted: wanted - own.size,
+        needed: Math.min(first, wanted) - own.size,
+      };
     });
     const { concurrency: most } = this.#limits;
     const wished = isPaused ? 0 : calls.underWay + calls.waiting + Number(used > 0);
-    const wish = !paced || isPaused ? 0 : waiting > 0 ? 1 : Math.min(1, (2 * used) / fullPace);
-    // Until the answer comes, no more calls start than are reported.
-    this.calls = Math.min(this.calls, calls.underWay);
+    const wish = !paced || isPaused ? 0 : Math.min(1, (GROWTH * used + waiting / HORIZON) / fullPace);
+    if (wished === 0) this.calls = 0;
     return {
       id: this.#id,
       pausedUntil: this.pausedUntil,
       tokens,
       wish,
-      calls: most === undefined ? undefined : { most, underWay: calls.underWay, wished },
+      calls: most === undefined ? undefined : { most, kept: Math.max(this.calls, calls.underWay), wished },
     };
   }
 
-  #accept({ pausedUntil, tokens, share, calls }: Grant, shift: number): void {
+  #accept({ pausedUntil, tokens, share, calls }: Grant, shift: number, hasAsked: boolean): void {
     // A pause of its own comes back rounded up, and must not grow each time.
     if (pausedUntil + shift > this.pausedUntil + 2) this.pausedUntil = pausedUntil + shift;
     this.share = share;
     this.calls = calls;
-    this.refillAt = Math.max(...tokens.map(({ nextAt }) => (nextAt === Infinity ? -Infinity : nextAt + shift)));
+    const refills = tokens.map(({ nextAt }) => (nextAt === Infinity ? -Infinity : nextAt + shift));
+    if (hasAsked) this.refillAt = Math.max(...refills);
     for (const [at, { taken }] of tokens.entries())
       for (const [freeAt, count] of taken) this.#holdings[at]!.tokens.add(freeAt + shift, count);
   }

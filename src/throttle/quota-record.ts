@@ -8,7 +8,7 @@ export const LEASE = 400;
 export const HORIZON = 250;
 
 /** Spent tokens are kept to this share of their window, which bounds the record. */
-const RESOLUTION = 1 / 500;
+const RESOLUTION = 1 / 1000;
 
 /** What all who share a quota know of it. Times are by the store's clock, and tokens are listed by their window. */
 export interface QuotaRecord {
@@ -32,15 +32,16 @@ interface Holder {
 export interface Report {
   id: string;
   pausedUntil: number;
-  /** For each rate: how many tokens it keeps, those that it gives back, and how many more it would like. */
-  tokens: { rate: Rate; kept: number; given: Run[]; wanted: number }[];
+  /** For each rate: how many tokens it keeps, those that it gives back, and how many more it would like and needs. */
+  tokens: { rate: Rate; kept: number; given: Run[]; wanted: number; needed: number }[];
   wish: number;
-  calls: { most: number; underWay: number; wished: number } | undefined;
+  /** `kept` calls may be under way until it hears the answer. */
+  calls: { most: number; kept: number; wished: number } | undefined;
 }
 
 export interface Grant {
   pausedUntil: number;
-  /** For each rate: new tokens, and if they are too few, when the next is free. */
+  /** For each rate: new tokens, and if they are fewer than it needs, when enough are free. */
   tokens: { taken: Run[]; nextAt: number }[];
   share: number;
   calls: number;
@@ -71,7 +72,7 @@ export function settle(record: QuotaRecord, report: Report, now: number): { reco
 
   const others = Object.values(holders);
   const held: Holder['held'] = {};
-  const tokens = report.tokens.map(({ rate: { count, window }, kept, wanted }) => {
+  const tokens = report.tokens.map(({ rate: { count, window }, kept, wanted, needed }) => {
     const waiting = spent.get(window) ?? new Tokens();
     const free = count - kept - waiting.size - sum(others.map((other) => other.held[window] ?? 0));
     const atOnce = Math.max(0, Math.min(free, wanted));
@@ -80,23 +81,26 @@ export function settle(record: QuotaRecord, report: Report, now: number): { reco
     const taken: Run[] = [[now, atOnce], ...soon];
     const got = sum(taken.map(([, some]) => some));
     if (kept + got > 0) held[window] = kept + got;
-    return { taken, nextAt: got < wanted ? waiting.due(1 - Math.min(0, free)) : now };
+    return { taken, nextAt: got < needed ? waiting.due(needed - got - Math.min(0, free)) : now };
   });
 
+  // Only tokens keep the limit, so the pace of a holder that has fallen silent can go to others early.
   const share = partOf(
     1,
     report.wish,
-    others.map(({ wish, share: has }) => [wish, has]),
+    others.filter(({ until }) => until - now > LEASE / 2).map(({ wish, share: has }) => [wish, has]),
   );
-  const { most = 0, underWay = 0, wished = 0 } = report.calls ?? {};
-  const fairCalls = partOf(
-    most,
-    wished,
-    others.map(({ wishedCalls, calls }) => [wishedCalls, calls]),
-  );
-  const calls = Math.max(underWay, Math.min(Math.ceil(fairCalls), most - sum(others.map((other) => other.calls))));
-  if (report.wish > 0 || calls > 0 || Object.keys(held).length > 0)
-    holders[report.id] = { until: now + LEASE, held, wish: report.wish, share, wishedCalls: wished, calls };
+  const { kept = 0, wished = 0 } = report.calls ?? {};
+  const calls = report.calls ? callsOf(report.calls, others) : 0;
+  const holder = {
+    until: now + LEASE,
+    held,
+    wish: report.wish,
+    share,
+    wishedCalls: wished,
+    calls: Math.max(kept, calls),
+  };
+  if (holder.wish + holder.wishedCalls + holder.calls + Object.keys(held).length > 0) holders[report.id] = holder;
 
   const pausedUntil = Math.ceil(Math.max(record.pausedUntil, report.pausedUntil));
   const left = [...spent].filter(([, { size }]) => size > 0).map(([window, { runs }]) => [window, runs] as const);
@@ -113,6 +117,14 @@ export function endOf({ pausedUntil, spent, holders }: QuotaRecord): number {
     ...Object.keys(all).map((window) => until + paddedWindow(+window)),
   ]);
   return Math.max(pausedUntil, ...Object.values(spent).map((runs) => runs.at(-1)![0]), ...held);
+}
+
+/** A holder may use all that is free, until another has less than an equal part. If parts are less than one, they take turns. */
+function callsOf({ most, kept, wished }: NonNullable<Report['calls']>, others: Holder[]): number {
+  const equal = Math.floor(most / (1 + others.filter(({ wishedCalls }) => wishedCalls > 0).length));
+  const isOwed = others.some(({ calls, wishedCalls }) => calls < Math.min(wishedCalls, Math.max(1, equal)));
+  const part = wished === 0 ? 0 : isOwed ? Math.max(equal, Number(kept === 0)) : most;
+  return Math.max(0, Math.min(part, most - sum(others.map(({ calls }) => calls))));
 }
 
 /** Modest wishes are met, and the rest share equally. Nobody gets what another has not yet let go of. */

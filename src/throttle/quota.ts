@@ -11,6 +11,12 @@ const SETTLE = { every: 80, least: 10 };
 /** While it waits for long, it looks this often whether others have given something back. */
 const LOOK_EVERY = 2000;
 
+/** What was used counts this much less at each settling, and not at all after this many idle milliseconds. */
+const FADE = { by: 0.85, within: 400 };
+
+/** Among several holders a token and a turn seldom come at once, so the pace runs a little ahead of the tokens. */
+const SHARED_PACE = 1.05;
+
 /** A provider's longer windows are budgets, which may be spent as fast as it allows. */
 const LONGEST_PACED = 60_000;
 
@@ -48,8 +54,9 @@ export class Quota {
   readonly #pace = new Pace();
   readonly #onSettled: QuotaSettings['onSettled'];
   #underWay = 0;
-  /** Cost since it last settled. */
+  /** Cost since it last settled, and for each millisecond before that. */
   #used = 0;
+  #lately = 0;
   #usedAt = performance.now();
   #settledAt = -Infinity;
   #settling: Promise<void> | undefined;
@@ -130,7 +137,8 @@ export class Quota {
   }
 
   get #spacing(): number {
-    return paddedWindow(this.#paced!.window) / this.#paced!.count / this.#allotment.share;
+    const { share } = this.#allotment;
+    return paddedWindow(this.#paced!.window) / this.#paced!.count / Math.min(1, share * SHARED_PACE);
   }
 
   #nextSettling(now: number): number {
@@ -149,7 +157,8 @@ export class Quota {
 
   #demand(now: number): Demand {
     const { cost, count, largest } = this.waiting;
-    const used = this.#used / Math.max(SETTLE.every, now - this.#settledAt);
+    const lately = this.#used / Math.max(SETTLE.every, now - this.#settledAt);
+    const used = (this.#lately = now - this.#usedAt > FADE.within ? 0 : Math.max(lately, this.#lately * FADE.by));
     this.#used = 0;
     return {
       waiting: Math.max(cost, Number(count > 0)),

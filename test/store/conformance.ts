@@ -78,6 +78,20 @@ function stateConformance(open: Open) {
     expect(await store.state.scan({ from: 'a', to: 'z' }, 1)).toEqual([{ key: 'a', value: '1' }]);
   });
 
+  test('of those who change a record from the same value, one wins', async () => {
+    const { records } = await open();
+    const later = Date.now() + 60_000;
+    const race = async (from) =>
+      (await Promise.all(range(5).map((n) => records.compareAndSet('r', from, `${from}${n}`, later)))).filter(Boolean);
+    expect(await race(undefined)).toHaveLength(1);
+    expect(await race((await records.get('r')).value)).toHaveLength(1);
+    const { value, now } = await records.get('r');
+    expect([value, Math.abs(now - Date.now()) < 5000]).toEqual([expect.stringMatching(/^undefined\d\d$/), true]);
+    expect(await records.compareAndSet('r', 'other', undefined, 0)).toBe(false);
+    expect(await records.compareAndSet('r', value, undefined, 0)).toBe(true);
+    expect((await records.get('r')).value).toBeUndefined();
+  });
+
   test('a scan is bounded in bytes, but never empty', async () => {
     const { store, fence } = await owned(open);
     await store.lanes.commit(fence, { changes: range(4).map((key) => [`k${key}`, 'x'.repeat(5_000_000)]) });
