@@ -67,7 +67,15 @@ export interface TableFacts {
   uniqueIndexes: UniqueIndex[];
   /** What tells its rows apart, if the database has something better than a unique index. */
   rowKey?: Column[];
+  /** Set if it shows the rows of other tables too, which its unique indexes don't cover. */
+  keysMayRepeat?: boolean;
   estimatedRows?: number | undefined;
+  /** See `checkedColumns`. */
+  checked: Column[];
+  /** Set if a trigger may change a new row before it is checked. */
+  mayChangeInserts?: boolean;
+  /** Set if a trigger may pass over an update, which then counts no row. */
+  maySkipUpdates?: boolean;
   /** Set if it can't be written by the database's bulk route. */
   needsPlainInserts?: boolean;
   /** Set if it can't take part in a transaction, to say why. */

@@ -1,3 +1,4 @@
+import { checkedColumns } from '../checks.ts';
 import type { Session, TableName } from '../dialect.ts';
 import { q, raw, type Statement } from '../statement.ts';
 import type { Column, Kind, TableFacts, UniqueIndex } from '../table.ts';
@@ -49,8 +50,19 @@ export async function describe(session: Session, table: TableName): Promise<Tabl
     index.isPlain &&= column !== undefined && prefixLength === null;
     indexes.set(indexName, index);
   }
+
+  // Only MariaDB has a table's name with its checks. DISTINCT keeps it from merging the two, and opening every table.
+  const { rows: checks } = await session.read(q`
+    SELECT check_clause FROM information_schema.check_constraints NATURAL JOIN (
+      SELECT DISTINCT constraint_name, table_name FROM information_schema.table_constraints WHERE ${isOwn}
+    ) AS own WHERE constraint_schema = ${schemaOf(table)} AND table_name = ${table.name}`);
+  const { rows: triggers } = await session.read(q`
+    SELECT 1 FROM information_schema.triggers WHERE action_timing = 'BEFORE' AND event_manipulation = 'INSERT'
+    AND event_object_schema = ${schemaOf(table)} AND event_object_table = ${table.name}`);
   return {
     isView: isView === 1,
+    checked: checkedColumns(checks.flat().map(String), columns),
+    mayChangeInserts: triggers.length > 0,
     columns,
     uniqueIndexes: [...indexes.values()],
     estimatedRows: estimate ?? undefined,

@@ -3,7 +3,7 @@ import mysql from 'mysql2';
 import { CONNECT_TIMEOUT, type Dialect } from '../dialect.ts';
 import { list, q, raw } from '../statement.ts';
 import { cascadesFrom, describe } from './catalog.ts';
-import { classify } from './errors.ts';
+import { classify, explain } from './errors.ts';
 import { MysqlSession } from './session.ts';
 import { bind, quote } from './values.ts';
 
@@ -51,8 +51,7 @@ export const dialect: Dialect = {
   },
 
   classify,
-  // The server counts the rows of its statement, which are not the source's.
-  explain: ({ message }) => message.replace(/ at row \d+$/, ''),
+  explain,
 
   bind,
   describe,

@@ -26,6 +26,12 @@ const LOAD_ROWS = { commit: 200, batch: 24 };
 /** MySQL has no timeout for idle transactions alone, so that of the connection is short while one is open. */
 const IDLE = { inside: `SET wait_timeout = ${IDLE_IN_TRANSACTION / 1000}`, outside: 'SET wait_timeout = DEFAULT' };
 
+/**
+ * In bytes. A sort sees only the start of a text, by default 1,024 bytes, and pages in a wrong order would pass over rows.
+ * Its buffer must hold 15 keys.
+ */
+const SORT = { key: 16 * 1024, buffer: 2 * 1024 * 1024 };
+
 /** What is known of a connection's other end. */
 interface Server {
   /** The statement with which it was last set up. */
@@ -75,6 +81,8 @@ export class MysqlSession implements Session {
 
   begin(isolation: Isolation | undefined, bulkRows: number = 0): void {
     this.#isBulk = bulkRows >= LOAD_ROWS.commit;
+    // This may follow a COMMIT that a failure kept from being sent, and START TRANSACTION would commit what is left open.
+    this.#add('ROLLBACK');
     this.#add(IDLE.inside);
     if (isolation) this.#add(`SET TRANSACTION ISOLATION LEVEL ${isolation}`);
     this.#add('START TRANSACTION');
@@ -214,6 +222,8 @@ function setUpOf({ lockTimeout, statementTimeout }: SessionSettings): string {
   const [seconds, milliseconds] = statementTimeout ? [statementTimeout / 1000, Math.ceil(statementTimeout)] : [];
   return `SET sql_mode = concat(replace(replace(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'EMPTY_STRING_IS_NULL', ''),
     ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), time_zone = '+00:00', autocommit = 1, sql_notes = 0,
+    default_storage_engine = InnoDB, max_sort_length = CAST(greatest(@@max_sort_length, ${SORT.key}) AS UNSIGNED),
+    sort_buffer_size = CAST(greatest(@@sort_buffer_size, ${SORT.buffer}) AS UNSIGNED),
     innodb_lock_wait_timeout = ${lockSeconds}, lock_wait_timeout = ${lockSeconds}, net_read_timeout = ${IDLE_IN_TRANSACTION / 1000}
     /*M! , max_statement_time = ${seconds ?? 'DEFAULT'} */ /*!50708 , max_execution_time = ${milliseconds ?? 'DEFAULT'} */`;
 }

@@ -32,7 +32,7 @@ export function bind(value: unknown, column: Column, isInserted: boolean = false
   if (kind === 'json') return jsonOf(value);
   switch (typeof value) {
     case 'string': {
-      const checked = checkedText(value, column);
+      const checked = checkedText(column.type === 'date' ? dayOf(value) : value, column);
       return isInserted && typeof checked === 'string' ? checked : bindText(checked, column);
     }
     case 'number':
@@ -50,10 +50,16 @@ export function bind(value: unknown, column: Column, isInserted: boolean = false
   }
 }
 
+/** With its time of day, a date would match no stored one, and MySQL would round it up just before midnight. */
+function dayOf(text: string): string {
+  return text.length > 10 && /^\d{4}-\d\d-\d\d[T ]\d\d:[\d:.]+Z?$/.test(text) ? text.slice(0, 10) : text;
+}
+
 function bindText(value: string | Date, column: Column): unknown {
   const { kind, name } = column;
   if (typeof value !== 'string') {
     const iso = textOf(value, column);
+    if (column.type === 'date') return dayOf(iso);
     return kind === 'text' ? iso : bindText(iso.slice(0, -1).replace('T', ' '), column);
   }
   if (kind !== 'integer' && kind !== 'decimal' && kind !== 'float') return value;

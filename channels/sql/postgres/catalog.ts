@@ -1,3 +1,4 @@
+import { checkedColumns } from '../checks.ts';
 import type { Session, TableName } from '../dialect.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { q, raw, type Statement } from '../statement.ts';
@@ -12,28 +13,45 @@ const KINDS: [RegExp, Kind][] = [
   [/^jsonb?$/, 'json'],
 ];
 
+/** Bits of pg_trigger.tgtype: for each row, before, and the event. */
+const BEFORE = { insert: 1 | 2 | 4, update: 1 | 2 | 16 };
+
+type TableRow = [
+  isView: boolean,
+  needsPlainInserts: boolean,
+  hasHeirs: boolean,
+  estimate: number,
+  checks: string[],
+  triggers: number[],
+];
+
 type ColumnRow = [name: string, type: string, full: string, notNull: boolean, filledBy: Column['filledBy']];
 
 export async function describe(session: Session, name: TableName): Promise<TableFacts | undefined> {
   const id = idOf(name);
   // COPY doesn't write to a view, apply rules or work under row-level security.
-  const { rows: found } = await session.read(
-    q`SELECT relkind = 'v', relkind = 'v' OR relhasrules OR relrowsecurity, reltuples FROM pg_class WHERE oid = ${id}`,
-  );
+  const { rows: found } = await session.read(q`
+    SELECT relkind = 'v', relkind = 'v' OR relhasrules OR relrowsecurity, relkind = 'r' AND relhassubclass, reltuples,
+      ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c'),
+      ARRAY(SELECT DISTINCT tgtype FROM pg_trigger WHERE tgenabled <> 'D'
+        AND tgrelid IN (SELECT own.oid UNION SELECT relid FROM pg_partition_tree(own.oid)))
+    FROM pg_class AS own WHERE oid = ${id}`);
   if (!found[0]) return undefined;
-  const [isView, needsPlainInserts, estimate] = found[0] as [boolean, boolean, number];
+  const [isView, needsPlainInserts, keysMayRepeat, estimate, checks, triggers] = found[0] as TableRow;
 
   // A domain is followed down to the type that it is made of.
   const { rows: described } = await session.read(q`
-    SELECT attname::text, format_type(base.id, -1), format_type(base.id, base.modifier), attnotnull,
+    SELECT attname::text, format_type(base.id, -1), format_type(base.id, base.modifier), base.required,
       CASE WHEN attgenerated <> '' THEN 'formula'
         WHEN attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%' THEN 'counter'
-        WHEN atthasdef OR base.id <> atttypid THEN 'default' ELSE 'null' END
+        WHEN atthasdef OR (SELECT typdefault IS NOT NULL FROM pg_type WHERE oid = atttypid) THEN 'default'
+        ELSE 'null' END
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), LATERAL (
-      WITH RECURSIVE chain (id, modifier, depth) AS (
-        SELECT atttypid, atttypmod, 0 UNION ALL
-        SELECT typbasetype, typtypmod, depth + 1 FROM chain JOIN pg_type ON pg_type.oid = id AND typtype = 'd'
-      ) SELECT id, modifier FROM chain ORDER BY depth DESC LIMIT 1
+      WITH RECURSIVE chain (id, modifier, required, depth) AS (
+        SELECT atttypid, atttypmod, attnotnull, 0 UNION ALL
+        SELECT typbasetype, typtypmod, required OR typnotnull, depth + 1
+        FROM chain JOIN pg_type ON pg_type.oid = id AND typtype = 'd'
+      ) SELECT id, modifier, required FROM chain ORDER BY depth DESC LIMIT 1
     ) AS base
     WHERE attrelid = ${id} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`);
   const columns = (described as ColumnRow[]).map(([column, type, full, notNull, filledBy]): Column => {
@@ -58,7 +76,18 @@ export async function describe(session: Session, name: TableName): Promise<Table
     isPlain,
     columns: names.map((each) => columns.find((column) => column.name === each)!),
   }));
-  return { isView, needsPlainInserts, columns, uniqueIndexes, estimatedRows: estimate > 0 ? estimate : undefined };
+  const hasTrigger = (bits: number): boolean => triggers.some((type) => (type & bits) === bits);
+  return {
+    isView,
+    needsPlainInserts,
+    columns,
+    uniqueIndexes,
+    keysMayRepeat,
+    estimatedRows: estimate > 0 ? estimate : undefined,
+    checked: checkedColumns(checks, columns),
+    mayChangeInserts: hasTrigger(BEFORE.insert),
+    maySkipUpdates: hasTrigger(BEFORE.update),
+  };
 }
 
 /** The copy gets counters of its own, so that it uses up none of the table's numbers. */

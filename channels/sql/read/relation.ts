@@ -36,7 +36,8 @@ export async function tableRelation(database: Database, table: Table, { by, key 
   const cursor = by === undefined ? [] : [table.columns.get(by, 'the cursor')];
   const given = key.map((name) => table.columns.get(name, 'the key'));
   const own = rowKeyOf(table);
-  const tieBreaker = isUnique(table, cursor) ? [] : given.length > 0 ? given : (own ?? []);
+  const isKey = (some: Column[]): boolean => !table.keysMayRepeat && isUnique(table, some);
+  const tieBreaker = isKey(cursor) ? [] : given.length > 0 ? given : (own ?? []);
   const order = [...new Set([...cursor, ...tieBreaker])];
   if (order.length === 0) {
     throw new RefusedError(
@@ -50,7 +51,7 @@ export async function tableRelation(database: Database, table: Table, { by, key 
     columns,
     order: order.map((column) => columns.find(({ name }) => name === column.name) ?? column),
     nullable: order.filter(({ notNull }) => !notNull),
-    isUnique: tieBreaker === own || isUnique(table, cursor) || isUnique(table, given),
+    isUnique: (tieBreaker === own && !table.keysMayRepeat) || isKey(cursor) || isKey(given),
     total: table.estimatedRows,
   };
 }

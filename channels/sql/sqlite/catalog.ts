@@ -1,3 +1,4 @@
+import { checkedColumns } from '../checks.ts';
 import type { Session, TableName } from '../dialect.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { namesOf, q, raw, type Statement } from '../statement.ts';
@@ -43,7 +44,9 @@ export async function describe(
     const names = (await rowsOf(q`SELECT name FROM pragma_index_info(${index}) ORDER BY seqno`)).flat();
     uniqueIndexes.push({ columns: named(names), isPlain: !isPartial && !names.includes(null) });
   }
-  const facts = { isView: isView === 1, columns, uniqueIndexes };
+  const [[create = ''] = []] = await rowsOf(definitionOf(name));
+  const checked = checkedColumns(checksIn(create as string), columns);
+  const facts = { isView: isView === 1, columns, uniqueIndexes, checked };
   if (isView || hasNoRowids) return facts;
   const [[highest]] = (await rowsOf(q`SELECT max(_rowid_) FROM ${raw(doubleQuote(name))}`)) as [[unknown]];
   return { ...facts, ...(rowid === undefined && { rowKey: [ROWID] }), estimatedRows: Number(highest) };
@@ -57,13 +60,28 @@ function kindOf(type: string): Kind {
   return /REAL|FLOA|DOUB/i.test(type) ? 'float' : 'decimal';
 }
 
+function definitionOf(name: string): Statement {
+  return q`SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ${name} COLLATE NOCASE`;
+}
+
+/** The conditions of the CHECK constraints in a CREATE TABLE. */
+function checksIn(create: string): string[] {
+  return [...create.matchAll(/\bCHECK\s*(?=\()/gi)].map(({ index }) => {
+    const rest = create.slice(index);
+    let depth = 0;
+    for (const { 0: token, index: at } of rest.matchAll(/'[^']*'|"[^"]*"|[()]/g)) {
+      if (token === '(') depth++;
+      else if (token === ')' && --depth === 0) return rest.slice(0, at);
+    }
+    return rest;
+  });
+}
+
 const NAME = String.raw`(?:"(?:[^"]|"")*"|'(?:[^']|'')*'|\[[^\]]*\]|\x60[^\x60]*\x60|[^\s(),]+)`;
 
 /** SQLite keeps the statement that made a table. Where that refers to the table itself, the copy refers to the copy. */
 export async function createLike(session: Session, table: Table, name: string): Promise<void> {
-  const { rows } = await session.read(
-    q`SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ${table.name} COLLATE NOCASE`,
-  );
+  const { rows } = await session.read(definitionOf(table.name));
   const own = table.name.toLowerCase();
   const create = (rows[0]![0] as string)
     .replace(new RegExp(`^(CREATE (?:VIRTUAL )?TABLE )${NAME}`), `$1${name}`)

@@ -1,3 +1,4 @@
+import { FatalError } from 'millrace';
 import type { Batch, Result, Session } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
@@ -12,15 +13,17 @@ import type { Lists } from './packed-values.ts';
 export const BEGIN = raw('BEGIN IMMEDIATE');
 export const COMMIT = raw('COMMIT');
 
+export const released = (): FatalError => new FatalError('the connection has been closed');
+
 const narrow = (cell: unknown): unknown => (typeof cell === 'bigint' ? wholeNumberOf(cell) : cell);
 
 export class SqliteSession implements Session {
-  readonly release: () => void;
-  readonly #connection: Connection;
+  readonly #onRelease: () => void;
+  #held: Connection | undefined;
 
   constructor(connection: Connection, onRelease: () => void) {
-    this.#connection = connection;
-    this.release = onRelease;
+    this.#held = connection;
+    this.#onRelease = onRelease;
   }
 
   get hasRolledBack(): boolean {
@@ -64,6 +67,21 @@ export class SqliteSession implements Session {
 
   async rollback(): Promise<void> {
     this.#connection.rollback();
+  }
+
+  /** The connection is shared, so a broken session gives up its transaction instead of closing it. */
+  release(isBroken: boolean): void {
+    try {
+      if (isBroken) this.#connection.rollback();
+    } finally {
+      this.#held = undefined;
+      this.#onRelease();
+    }
+  }
+
+  get #connection(): Connection {
+    if (!this.#held) throw released();
+    return this.#held;
   }
 }
 

@@ -6,19 +6,21 @@ import type { Table } from '../table.ts';
 import type { CommitThread } from './commit-thread.ts';
 import { insertsOf } from './inserts.ts';
 import { type PackedValues, unpackValues } from './packed-values.ts';
-import { BEGIN, COMMIT } from './session.ts';
+import { BEGIN, COMMIT, released } from './session.ts';
 
 /** One bulk transaction on the commit thread, which runs each batch while the next is being made. */
 export class ThreadSession implements Session {
-  readonly release: () => void;
-  readonly #thread: CommitThread;
+  readonly #onRelease: () => void;
+  #held: CommitThread | undefined;
+  /** The last call that waits. */
+  #asked: Promise<unknown> = Promise.resolve();
   readonly #sent: SentRows;
   readonly #packs: PackedValues[] = [];
 
   constructor(thread: CommitThread, rows: unknown[], onRelease: () => void) {
-    this.#thread = thread;
+    this.#held = thread;
     this.#sent = new SentRows(rows);
-    this.release = onRelease;
+    this.#onRelease = onRelease;
   }
 
   begin(): void {
@@ -38,7 +40,7 @@ export class ThreadSession implements Session {
   }
 
   run(statements: readonly Statement[]): Promise<number[]> {
-    return this.#thread.ask({ run: statements.map((statement) => [String(statement), statement.values]) });
+    return this.#ask({ run: statements.map((statement) => [String(statement), statement.values]) });
   }
 
   read(): Promise<Result> {
@@ -46,13 +48,33 @@ export class ThreadSession implements Session {
   }
 
   async commit(): Promise<void> {
+    const thread = this.#thread;
     this.#sent.letGo();
     await this.run([COMMIT]);
-    this.#thread.spares = this.#packs;
+    thread.spares = this.#packs;
   }
 
   async rollback(): Promise<void> {
     this.#sent.restore();
-    await this.#thread.ask('rollback');
+    await this.#ask('rollback');
+  }
+
+  /** The thread is shared, so the next session must find neither this one's transaction nor an answer to it. */
+  release(isBroken: boolean): void {
+    const thread = this.#thread;
+    this.#held = undefined;
+    if (!isBroken) return this.#onRelease();
+    void Promise.allSettled([this.#asked])
+      .then(() => (thread.isReady ? thread.ask('rollback') : undefined))
+      .then(this.#onRelease, this.#onRelease);
+  }
+
+  #ask(request: Parameters<CommitThread['ask']>[0]): Promise<number[]> {
+    return (this.#asked = this.#thread.ask(request));
+  }
+
+  get #thread(): CommitThread {
+    if (!this.#held) throw released();
+    return this.#held;
   }
 }

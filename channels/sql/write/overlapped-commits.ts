@@ -1,3 +1,4 @@
+import { FatalError } from 'millrace';
 import type { Database } from '../database.ts';
 import type { Session } from '../dialect.ts';
 import { SentRows } from '../sent-rows.ts';
@@ -21,35 +22,40 @@ export class OverlappedCommits {
   readonly #database: Database;
   readonly #marker: Marker;
   readonly #inserts: Inserts;
-  /** In the order of their commits. */
-  readonly #expected: unknown[][] = [];
+  readonly #expected: readonly unknown[][];
   /** The COMMIT that has been sent and not answered. */
   #committing: { session: Session; sequence: number } | undefined;
   #next: Begun | undefined;
 
-  constructor(database: Database, marker: Marker, inserts: Inserts) {
+  /** `expected` is the writer's list of all chunks that are known to follow the one being committed, in their order. */
+  constructor(database: Database, marker: Marker, inserts: Inserts, expected: readonly unknown[][]) {
     this.#database = database;
     this.#marker = marker;
     this.#inserts = inserts;
+    this.#expected = expected;
   }
 
-  expect(rows: unknown[]): void {
-    this.#expected.push(rows);
-    this.#beginNext();
+  /** Sends the next chunk, if there is one and a COMMIT for it to follow. */
+  beginNext(): void {
+    const [rows] = this.#expected;
+    if (!rows || !this.#committing || this.#next) return;
+    const { session, sequence } = this.#committing;
+    this.#next = this.#begin(session, rows, sequence + 1);
+    session.push?.();
   }
 
   /** False if nothing has committed because of a row or a conflict, and the rows must go the careful way. */
   async commit(rows: unknown[], sequence: number): Promise<boolean> {
     const database = this.#database;
-    if (this.#expected[0] === rows) this.#expected.shift();
     let begun = this.#takeNext();
     try {
       begun ??= this.#begin(await database.hold(rows), rows, sequence);
       const { session, failure } = begun;
+      if (begun.rows !== rows) throw new FatalError('the sink was given other rows than those it was told to expect');
       if (failure) throw failure.error;
       const committed = session.commit();
       this.#committing = { session, sequence };
-      this.#beginNext();
+      this.beginNext();
       await committed.finally(() => (this.#committing = undefined));
       this.#marker.sequence = sequence;
       if (!this.#next) database.giveBack(session);
@@ -67,14 +73,6 @@ export class OverlappedCommits {
     const next = this.#next;
     this.#next = undefined;
     return next;
-  }
-
-  #beginNext(): void {
-    const [rows] = this.#expected;
-    if (!rows || !this.#committing || this.#next) return;
-    const { session, sequence } = this.#committing;
-    this.#next = this.#begin(session, rows, sequence + 1);
-    session.push?.();
   }
 
   #begin(session: Session, rows: unknown[], sequence: number): Begun {

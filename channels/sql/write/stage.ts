@@ -24,6 +24,9 @@ export interface Staging {
  * Keeps a job's rows aside, commit by commit, and then writes them all in one transaction. Each commit is rehearsed, so
  * that a bad row is found while its source line is known: inserts in a copy of the table, which keeps them so that a key
  * can't come twice, and other writes in the table itself, where they are taken back.
+ *
+ * No copy acts as a view or a trigger does. Inserts are then rehearsed in the table too, but the rows of a replace would
+ * clash there with those that they replace, so they get a copy that has only the columns' types.
  */
 export class Stage {
   readonly #staging: Staging;
@@ -91,10 +94,13 @@ export class Stage {
     }
     // The copy is made anew each time, because the table may have been altered to take a row that it refused.
     const copyName = copyOf(this.#name);
-    if (!table.isView && (rules.mode === 'insert' || rules.mode === 'replace')) {
+    const isCopyable = !table.isView && !table.mayChangeInserts;
+    if (rules.mode === 'replace' || (rules.mode === 'insert' && isCopyable)) {
       await database.use(async (session) => {
         await session.run([q`DROP TABLE IF EXISTS ${raw(copyName)}`]);
-        await database.dialect.createLike(session, table, copyName);
+        await (isCopyable
+          ? database.dialect.createLike(session, table, copyName)
+          : createLoose(session, table, copyName));
       });
       this.#copy = new TableWrites(database.dialect, { ...table, sql: raw(copyName) }, rules);
     }
@@ -129,6 +135,13 @@ function nameOf(lane: string, target: string): string {
 
 function copyOf(stage: string): string {
   return `${stage}_rows`;
+}
+
+/** The outer join keeps MySQL from copying NOT NULL. */
+async function createLoose(session: Session, table: Table, name: string): Promise<void> {
+  await session.run([
+    q`CREATE TABLE ${raw(name)} AS SELECT model.* FROM (SELECT 1) AS one LEFT JOIN ${table.sql} AS model ON 1 = 0 LIMIT 0`,
+  ]);
 }
 
 function drop(database: Database, stage: string): Promise<unknown> {

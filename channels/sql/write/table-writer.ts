@@ -27,6 +27,8 @@ export class TableWriter implements Writer<unknown, void> {
   readonly #target: TableTarget;
   readonly #context: SinkContext<void>;
   readonly #marker: Marker;
+  /** Kept from the start, because chunks may queue up while the table is being created. */
+  readonly #expected: unknown[][] = [];
   /** Set once the table is there. */
   #writes: Writes | undefined;
   #stage: Stage | undefined;
@@ -58,10 +60,12 @@ export class TableWriter implements Writer<unknown, void> {
   }
 
   expect(rows: unknown[]): void {
-    this.#overlap?.expect(rows);
+    this.#expected.push(rows);
+    this.#overlap?.beginNext();
   }
 
   readonly commit = async (rows: unknown[], sequence: number): Promise<void> => {
+    if (this.#expected[0] === rows) this.#expected.shift();
     const writes = this.#writes ?? (await this.#create(rows));
     if (!(await this.#overlap?.commit(rows, sequence)))
       await commitRows(this.#database, this.#marker, writes, rows, sequence);
@@ -109,7 +113,7 @@ export class TableWriter implements Writer<unknown, void> {
       );
     const writes = (this.#writes = this.#stage?.writes ?? direct);
     if (writes.inserts && this.#database.dialect.isServer)
-      this.#overlap = new OverlappedCommits(this.#database, this.#marker, writes.inserts);
+      this.#overlap = new OverlappedCommits(this.#database, this.#marker, writes.inserts, this.#expected);
     return writes;
   }
 }

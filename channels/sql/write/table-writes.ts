@@ -87,11 +87,12 @@ export class TableWrites implements Writes {
     }
   }
 
-  /** A database's own upsert first tries an insert, which needs each required column and may hit another index. */
+  /** A database's own upsert first tries an insert, which needs each required or checked column, and may hit another index. */
   #canUpsert(given: Column[]): boolean {
-    const { columns, uniqueIndexes } = this.#table;
+    const { columns, uniqueIndexes, checked } = this.#table;
     const isAbsent = (column: Column): boolean => !given.includes(column);
     if (columns.all.some((column) => column.notNull && column.filledBy === 'null' && isAbsent(column))) return false;
+    if (checked.some(isAbsent)) return false;
     return (
       !this.#dialect.upserts.byAnyIndex ||
       uniqueIndexes.every(
@@ -111,18 +112,31 @@ export class TableWrites implements Writes {
 
   /** Updates the rows that are there, and returns where in the batch the others are. */
   async #updateThose(session: Session, batch: Batch): Promise<number[]> {
-    const { sql: table } = this.#table;
+    const { sql: table, maySkipUpdates } = this.#table;
+    const version = this.#newerBy;
     const changes = this.#updated(batch.columns).map((column) => q`${column.sql} = ${batch.columns.indexOf(column)}`);
     const hasKey = equal(this.#key, this.#keyAt(batch));
     const update = q`UPDATE ${table} SET ${list(changes)} WHERE ${hasKey} ${this.#ifNewer(batch)}`;
     // A locking read sees what has committed, whatever the isolation level.
-    const find = q`SELECT 1 FROM ${table} WHERE ${hasKey} ${this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING}`;
-    let rows = Array.from({ length: batch.count }, (_, row) => row);
-    for (const statement of changes.length === 0 ? [find] : this.#newerBy ? [update, find] : [update]) {
-      const matched = await session.run(rows.map((row) => statement.with(batch.values, row * batch.columns.length)));
-      rows = rows.filter((_, index) => matched[index] === 0);
+    const lock = this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING;
+    const find = (where: Statement): Statement => q`SELECT 1 FROM ${table} WHERE ${where} ${lock}`;
+    const forRow = (statement: Statement, row: number): Statement =>
+      statement.with(batch.values, row * batch.columns.length);
+    const unmatched = async (statement: Statement, rows: number[]): Promise<number[]> => {
+      const matched = await session.run(rows.map((row) => forRow(statement, row)));
+      return rows.filter((_, index) => matched[index] === 0);
+    };
+    const all = Array.from({ length: batch.count }, (_, row) => row);
+    if (changes.length === 0) return unmatched(find(hasKey), all);
+    if (maySkipUpdates) {
+      const absent = new Set(await unmatched(find(hasKey), all));
+      for (const row of all) if (!absent.has(row)) session.send(forRow(update, row));
+      return [...absent];
     }
-    return rows;
+    const left = await unmatched(update, all);
+    if (!version) return left;
+    // An older row that has come since the update counts as absent, so that the new version is not dropped for it.
+    return unmatched(find(q`${hasKey} AND ${version.sql} > ${batch.columns.indexOf(version)}`), left);
   }
 
   #delete(session: Session, batch: Batch): void {
