@@ -48,7 +48,7 @@ function processOn(store: MemoryRecords, { rate = [] as unknown, delay = 0, ...s
     state,
     acquire,
     /** Callers that always want more. Returns how many calls they have made so far. */
-    work(callers, request = {}, length = 0) {
+    work: (callers, request = {}, length = 0) => {
       let calls = 0;
       const loop = async () => {
         for (; ; calls++) await call(request, length);
@@ -56,11 +56,11 @@ function processOn(store: MemoryRecords, { rate = [] as unknown, delay = 0, ...s
       for (const _ of range(callers)) loop().catch(() => {});
       return () => calls;
     },
-    kill() {
+    kill: () => {
       state.isDead = true;
       stop.abort();
     },
-    async end() {
+    end: async () => {
       stop.abort();
       for (const work of lastWork) await work();
     },
