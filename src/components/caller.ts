@@ -82,7 +82,18 @@ export class Caller<In, Out> implements CallSite {
   call(message: In, origin: Origin): Out | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.#attempt(message, origin, 1);
-    return isThenable(first) ? this.#settle(first, message, origin) : first;
+    return isThenable(first)
+      ? this.#settle(first, (attempt) => this.#attempt(message, origin, attempt), origin)
+      : first;
+  }
+
+  /** Does other work for a message as it would call the function: in a call's scope, and again if it fails. */
+  persist<T>(work: () => Promise<T>, origin: Origin): Promise<T> {
+    const attemptWork = (attempt: number): PromiseLike<T> => {
+      const call = new Call(this, origin, attempt);
+      return call.within(callInScope(work, undefined, call));
+    };
+    return this.#settle(attemptWork(1), attemptWork, origin);
   }
 
   /** One step of an iterator that the function returned, under the timeout. It can't be retried. */
@@ -117,11 +128,11 @@ export class Caller<In, Out> implements CallSite {
     }
   }
 
-  async #settle(first: PromiseLike<Out>, message: In, origin: Origin): Promise<Out> {
+  async #settle<T>(first: PromiseLike<T>, again: (attempt: number) => T | PromiseLike<T>, origin: Origin): Promise<T> {
     const { stage } = this;
     let attempt = 1;
     let outage: { since: number; tries: number } | undefined;
-    for (let result: Out | PromiseLike<Out> = first; ; result = this.#attempt(message, origin, attempt)) {
+    for (let result: T | PromiseLike<T> = first; ; result = again(attempt)) {
       try {
         return await result;
       } catch (error) {

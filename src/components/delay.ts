@@ -91,7 +91,7 @@ class Delayer<T> {
   async release({ ledger }: Chunk<T>): Promise<Chunk<T>> {
     const output = new StageOutput<T>(this.#context, ledger);
     const now = Math.floor(this.#context.clock.now());
-    if (this.#nextDue <= now) {
+    if (this.#nextDue <= now && !this.#context.isHeldBack()) {
       const limit = Math.min(ledger.size, this.#releaseLimit);
       await this.#takeDue(output, now, limit);
       this.#releaseLimit = Math.max(FIRST_RELEASE, output.values.length * 2);

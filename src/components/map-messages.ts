@@ -22,7 +22,7 @@ export interface MapOptions extends CallOptions {
 /** What a queue sets for the stages behind it. */
 export type QueueSettings = Pick<CallSettings, 'consumers' | 'rate'>;
 
-const mapOptions = option.object({ ...callOptions, concurrency: option.optional(option.wholeNumber(1)) });
+export const mapOptions = { ...callOptions, concurrency: option.optional(option.wholeNumber(1)) };
 
 /** Puts what a function gave for a message into the output. */
 type Emit<In, Result> = (output: StageOutput, result: Result, message: In, origin: Origin) => void;
@@ -44,7 +44,7 @@ export function mapMessages<In, Result>(
   queue: QueueSettings,
 ): Component<In> {
   option.function(fn, `the first argument of ${kind}()`);
-  const { name, concurrency, ...settings } = mapOptions(options, `${kind}()`);
+  const { name, concurrency, ...settings } = option.object(mapOptions)(options, `${kind}()`);
   return {
     kind,
     name,

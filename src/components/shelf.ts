@@ -1,6 +1,6 @@
 import { type Batch, type Chunk, type Ledger } from '../core/chunk.ts';
 import { HELD, type StageContext, type StageState } from '../core/component.ts';
-import { after, sortable } from '../core/keyspace.ts';
+import { after, entriesIn, sortable } from '../core/keyspace.ts';
 import { countMessages, isNote } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
@@ -59,6 +59,10 @@ export class Shelf {
       bytes,
       due: parseInt(key.slice(HELD.length), 10),
     }));
+  }
+
+  async *all(): AsyncGenerator<Batch> {
+    for await (const { value } of entriesIn<Batch>(this.#state, HELD, 1)) yield value;
   }
 
   /** Removes the first `count` entries of the batch, which must be the first on the shelf. */

@@ -59,6 +59,8 @@ export interface StageContext {
   /** Names the stage among those of all jobs, the same in each of their instances. */
   readonly fullName: string;
   readonly shared: Shared;
+  /** The lane's fencing token. */
+  readonly token: number;
   readonly log: Logger;
   readonly clock: Clock;
   /** Fires when the lane stops reading. Work in flight should finish, but waits of unknown length should end. */
@@ -70,7 +72,11 @@ export interface StageContext {
   wakeAt(time: number | undefined): void;
   /** Backpressure: the lane starts no chunk while `room()` is 0, and none larger than it. */
   limitIntake(room: () => number): void;
-  /** Tells the lane that a `room()` may have grown. */
+  /** While `isFull()`, chunks still come when the stage asks, but nothing before it brings messages into them. */
+  holdInput(isFull: () => boolean): void;
+  /** Whether a later stage is full, so that this one must give out nothing from its state. */
+  isHeldBack(): boolean;
+  /** Tells the lane that a `room()` may have grown, or that the stage may no longer be full. */
   roomChanged(): void;
   /** Waits before the next try, and reports the outage. Throws when a finite job has waited too long. */
   waitOutOutage(error: unknown, since: number, tries: number): Promise<void>;

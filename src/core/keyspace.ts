@@ -1,4 +1,5 @@
 import { decode } from './codec.ts';
+import type { StageState, StateEntry } from './component.ts';
 import type { KeyRange, State } from './store.ts';
 
 /** A whole number as a key that sorts by value. */
@@ -21,11 +22,22 @@ export async function getValue<V>(state: State, key: string): Promise<V | undefi
 }
 
 export async function* scanValues<V>(state: State, prefix: string): AsyncGenerator<V> {
+  for await (const { value } of scanAll(prefix, (range) => state.scan(range, 200))) yield decode(value) as V;
+}
+
+export function entriesIn<V>(state: StageState, prefix: string, atOnce: number = 200): AsyncGenerator<StateEntry<V>> {
+  return scanAll(prefix, ({ from, to }) => state.scan<V>(from, to, atOnce));
+}
+
+async function* scanAll<Entry extends { key: string }>(
+  prefix: string,
+  scan: (range: KeyRange) => Promise<Entry[]>,
+): AsyncGenerator<Entry> {
   const range = withPrefix(prefix);
   for (;;) {
-    const entries = await state.scan(range, 200);
+    const entries = await scan(range);
     if (entries.length === 0) return;
-    for (const { value } of entries) yield decode(value) as V;
+    yield* entries;
     range.from = after(entries.at(-1)!.key);
   }
 }

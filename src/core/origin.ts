@@ -7,6 +7,8 @@ export interface Part {
   /** Numbers the group among those of the same split. */
   readonly group: number;
   readonly index: number;
+  /** Where a bad record lies in the source that its message was split into. */
+  readonly place?: string;
   /**
    * Marks an entry that is no message, but news for `aggregate()`. Notes travel among the messages, in order.
    * - `filtered`, `failed`: the part with this index won't come. A failed one's value is its `Fault`.

@@ -2,6 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { Observable, type Subscriber } from 'rxjs';
 import { type Chunk, Ledger, MAX_CHUNK_MESSAGES } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
+import { READ } from '../core/counts.ts';
 import type { Input, LanePlan } from '../core/plan.ts';
 import { Pulse } from '../core/pulse.ts';
 import { ChunkSize } from './chunk-size.ts';
@@ -25,12 +26,16 @@ export class Intake {
   readonly #stopping: AbortSignal;
   /** When stages want a chunk. The first is started at once, so that they can look at what earlier runs left them. */
   readonly #wakes = new Map<string, number>([['', 0]]);
+  /** The ids of the lane's stages, in order. */
+  readonly #stages: string[];
+  readonly #holds = new Map<string, () => boolean>();
   #sentEnding = false;
 
   /** `input` is given only for the lane that reads it. */
   constructor(lane: LanePlan, input: Input | undefined, clock: Clock, stopping: AbortSignal) {
     const first = lane.stages.some((stage) => stage.component.calls) ? FIRST_SIZE.withCalls : FIRST_SIZE.without;
     this.#size = new ChunkSize(first, input?.polling?.pageSize ?? MAX_CHUNK_MESSAGES);
+    this.#stages = lane.stages.map(({ id }) => id);
     this.#fixedSize = input?.chunk;
     this.#clock = clock;
     this.#stopping = stopping;
@@ -41,6 +46,17 @@ export class Intake {
     if (time === undefined) this.#wakes.delete(stage);
     else this.#wakes.set(stage, time);
     this.news.notify();
+  }
+
+  holdInput(stage: string, isFull: () => boolean): void {
+    this.#holds.set(stage, isFull);
+  }
+
+  /** Whether a stage after this one, or after the source, is full. */
+  isHeldBack(stage: string): boolean {
+    const position = stage === READ ? -1 : this.#stages.indexOf(stage);
+    if (position < 0 && stage !== READ) return false;
+    return this.#stages.some((id, index) => index > position && this.#holds.get(id)?.());
   }
 
   committed(ledger: Ledger, commitTime: number): void {
@@ -89,11 +105,12 @@ export class Intake {
   /** A chunk, or the time at which there may be one. Stages come before the source, which would only add to their work. */
   #next(ledger: Ledger, feed: SourceFeed | undefined): Chunk | number {
     const now = this.#clock.now();
-    const wake = Math.min(...this.#wakes.values());
-    const fed = wake <= now ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
+    const wakes = [...this.#wakes].filter(([stage]) => !this.isHeldBack(stage));
+    const wake = Math.min(...wakes.map(([, time]) => time));
+    const fed = wake <= now || this.isHeldBack(READ) ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
     if (fed !== 'ready' && wake > now && (!feed?.ending || this.#sentEnding)) return Math.min(wake, fed);
 
-    for (const [stage, time] of this.#wakes) if (time <= now) this.#wakes.delete(stage);
+    for (const [stage, time] of wakes) if (time <= now) this.#wakes.delete(stage);
     const chunk = fed === 'ready' ? feed!.take(ledger) : { values: [], origins: [], ledger };
     ledger.ending = feed?.ending;
     this.#sentEnding = ledger.ending !== undefined;

@@ -65,7 +65,7 @@ export class LaneAttempt {
     try {
       committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
       reader = await abortable(this.#openReader(committer.checkpoint, fence), stopping);
-      const last = await firstValueFrom(this.#pipeline(committer, reader));
+      const last = await firstValueFrom(this.#pipeline(committer, reader, fence));
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
     } catch (error) {
@@ -92,7 +92,11 @@ export class LaneAttempt {
     return this.#input?.source.openReader(context, mark?.position);
   }
 
-  #pipeline(committer: Committer, reader: Reader<unknown> | undefined): Observable<Ending | undefined> {
+  #pipeline(
+    committer: Committer,
+    reader: Reader<unknown> | undefined,
+    { token }: Fence,
+  ): Observable<Ending | undefined> {
     const run = this.#run;
     const intake = this.#intake;
     const recordsRead = committer.checkpoint.counts[READ]?.in ?? 0;
@@ -124,7 +128,10 @@ export class LaneAttempt {
     };
 
     return this.#lane.stages
-      .reduce((chunks, stage) => chunks.pipe(this.#operatorOf(stage)), intake.chunks(feed).pipe(this.#endOnError()))
+      .reduce(
+        (chunks, stage) => chunks.pipe(this.#operatorOf(stage, token)),
+        intake.chunks(feed).pipe(this.#endOnError()),
+      )
       .pipe(
         // What the sink starts early may hold a connection or a lock, which a source that acknowledges could need first.
         tap((chunk) => reader?.committed === undefined && committer.expect(chunk)),
@@ -135,11 +142,11 @@ export class LaneAttempt {
   }
 
   /** The stage's operator, with its messages counted on both sides. */
-  #operatorOf(stage: Stage): OperatorFunction<Chunk, Chunk> {
+  #operatorOf(stage: Stage, token: number): OperatorFunction<Chunk, Chunk> {
     const { id, component } = stage;
     return pipe(
       tap(({ origins, ledger }: Chunk) => (ledger.countsOf(id).in += countMessages(origins))),
-      component.operator(createStageContext(this.#run, stage, this.#intake, this.#signals)),
+      component.operator(createStageContext(this.#run, stage, this.#intake, this.#signals, token)),
       tap(({ values, origins, ledger }) => {
         if (component.calls)
           for (let index = 0; index < values.length; index += WEIGH_EVERY) ledger.weigh(values[index], values.length);

@@ -4,16 +4,13 @@ import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/c
 import type { Clock } from '../core/clock.ts';
 import { encode } from '../core/codec.ts';
 import { READ } from '../core/counts.ts';
-import { FatalError } from '../core/errors.ts';
 import type { Origin, SourceKey } from '../core/origin.ts';
+import { checkKeys, IDLE_WAIT, recordsIn } from '../core/page.ts';
 import type { Input } from '../core/plan.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
 /** A chunk that is not full closes this long after its first record came. */
 const LINGER = 100;
-
-/** How long a finite read waits when its source has nothing for now. */
-const IDLE_WAIT = 100;
 
 export interface FeedSettings {
   input: Input;
@@ -125,16 +122,11 @@ export class SourceFeed {
   }
 
   #add(page: Page<unknown>): void {
-    const records = page.values.length + (page.bad?.length ?? 0);
-    if (page.keys ? page.keys.length !== page.values.length : page.bad?.length) {
-      throw new FatalError(
-        `${this.#settings.input.source.identity} gave a page that lacks a key for each of its values`,
-      );
-    }
+    checkKeys(page, this.#settings.input.source);
     if (this.#pages.length === 0) this.#firstPageAt = this.#settings.clock.now();
     this.#pages.push(page);
     this.#position = page.position;
-    this.#records += records;
+    this.#records += recordsIn(page);
     this.#bytes += page.bytes ?? 0;
   }
 }

@@ -45,6 +45,11 @@ export class Draft {
     return new Draft(this.#input, paced.#with(component), settings, true);
   }
 
+  /** Adds a stage that uses the queue's consumers, but not its rate. */
+  addConsuming<In, Out>(create: (settings: QueueSettings) => Component<In, Out>): Draft {
+    return this.add(create({ consumers: this.#settings.consumers }));
+  }
+
   addQueue({ name, enqueue, dequeue, settings }: Queue): Draft {
     return new Draft(this.#input, [...this.add(enqueue).#lanes, { name, components: [dequeue] }], settings);
   }

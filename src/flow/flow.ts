@@ -1,12 +1,12 @@
 import { aggregate, type AggregateOptions, type Group } from '../components/aggregate.ts';
 import type { MessageContext } from '../components/call.ts';
-import type { CallOptions, MessageFunction } from '../components/caller.ts';
+import type { MessageFunction } from '../components/caller.ts';
 import { type Delay, delay, type DelayOptions } from '../components/delay.ts';
 import { filter } from '../components/filter.ts';
 import type { MapOptions } from '../components/map-messages.ts';
 import { queue, type QueueOptions } from '../components/queue/queue.ts';
 import type { StoreSink } from '../components/results.ts';
-import { type Parts, split } from '../components/split.ts';
+import { type Parts, split } from '../components/split/split.ts';
 import { transform } from '../components/transform.ts';
 import type { Sink } from '../core/channel.ts';
 import type { FlowPlan } from '../core/plan.ts';
@@ -37,9 +37,9 @@ export class Flow<T, Open extends unknown[] = []> {
     return new Flow(this.#draft.addCalling((settings) => filter(keep, options, settings)));
   }
 
-  /** Replaces each message with its parts. */
-  split<U>(fn: MessageFunction<T, Parts<U> & object>, options?: CallOptions): Flow<U, [T, ...Open]> {
-    return new Flow(this.#draft.add(split(fn, options)));
+  /** Replaces each message with its parts: those of an array or an iterator, or the records of a source. */
+  split<U>(fn: MessageFunction<T, Parts<U>>, options?: MapOptions): Flow<U, [T, ...Open]> {
+    return new Flow(this.#draft.addConsuming((settings) => split(fn, options, settings)));
   }
 
   /** Gathers the parts of the innermost split. A group with a failed part becomes a dead letter. */

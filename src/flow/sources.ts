@@ -1,6 +1,7 @@
 import type { Source } from '../core/channel.ts';
 import type { Duration } from '../core/duration.ts';
 import { option } from '../core/options.ts';
+import { isSource } from '../core/page.ts';
 import { Draft } from './draft.ts';
 import { Flow } from './flow.ts';
 
@@ -34,9 +35,7 @@ const pollOptions = option.object({
 });
 
 const sourceOption = option.define('a source, such as csv(path) or sql(url).table(name)', (value) =>
-  typeof (value as Partial<Source<unknown>> | undefined)?.openReader === 'function'
-    ? (value as Source<unknown>)
-    : undefined,
+  isSource(value) ? value : undefined,
 );
 
 /** Starts a flow that reads its source once, to the end. */

@@ -18,6 +18,9 @@ payments
   .write(results<number>('n'));
 payments.filter((payment) => payment.id > 0).write(db.table('t', { mode: 'upsert', key: ['id'] }));
 payments.transform((payment) => payment.memo).filter((memo) => memo !== null).transform((memo) => memo.length).write(jsonl('out.jsonl'));
+payments.split((payment) => csv(payment.amount, { columns: { n: 'integer' } })).transform((row) => row.n.toFixed());
+// @ts-expect-error: the source has no such column
+payments.split(async (payment) => csv(payment.amount, { columns: { n: 'integer' } })).transform((row) => row.m);
 interface Customer { id: number }
 read(db.table<Customer>('c')).write(db.table('copy', { create: true }));
 read(db.table<Customer>('c')).write(csv('out.csv'));

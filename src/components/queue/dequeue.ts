@@ -60,7 +60,8 @@ class Taker {
     const head = (this.#head = { ...(this.#head ?? this.#link.head) });
     const output = new StageOutput(this.#context, ledger);
 
-    while (!this.#isEmpty && ledger.taken < ledger.size && ledger.bytes < MAX_CHUNK_BYTES) {
+    const size = this.#context.isHeldBack() ? 0 : ledger.size;
+    while (!this.#isEmpty && ledger.taken < size && ledger.bytes < MAX_CHUNK_BYTES) {
       const { key, value: batch, bytes } = (this.#batch ??= await this.#read(head.batch));
       const { length } = batch.values;
       const start = head.offset;
