@@ -43,6 +43,7 @@ export type {
   SourceChange,
   SourceContext,
   SourceState,
+  StoredColumns,
   Writer,
 } from './core/channel.ts';
 export { decode, encode } from './core/codec.ts';

@@ -1,4 +1,4 @@
-import type { ColumnType } from 'millrace';
+import type { StoredColumns } from 'millrace';
 import type { OrderedRows } from '../database/ordered-rows.ts';
 import type { Database } from './database.ts';
 import type { Paging, Parser } from './page-rows.ts';
@@ -23,7 +23,7 @@ export interface Dialect {
   /** Whether a dot in a table's name parts it from its schema. */
   readonly hasSchemas: boolean;
   /** The types of a table that is created. `key` is text in a primary key, and `any` is for when nothing is known. */
-  readonly types: Record<ColumnType | 'timestamp' | 'bytes' | 'json' | 'key' | 'any', string>;
+  readonly types: Record<StoredColumns[string] | 'key' | 'any', string>;
   /** Milliseconds since 1970, by the database's clock. */
   readonly now: Statement;
   /** A server locks rows, and can end a stalled transaction. SQLite locks the whole file, and works in this process. */
@@ -93,6 +93,8 @@ export interface ResultColumn extends Column {
   /** Selects its value exactly, if what a plain SELECT gives can't be compared with it. */
   exact?: Statement | undefined;
   parse?: Parser | undefined;
+  /** What it holds, if the database keeps to that. */
+  holds?: StoredColumns[string];
 }
 
 export interface Result {

@@ -18,9 +18,10 @@ import {
   tableOptions,
   type TableSettings,
 } from './options.ts';
-import { queryRows, tableRows } from './read/relation.ts';
+import { queryFrom, queryRows, storedColumnsOf, tableRows } from './read/relation.ts';
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
+import type { Statement } from './statement.ts';
 import { asRow } from './values.ts';
 import { Modifications, type ModifyRules } from './write/modify.ts';
 import { plainWriter, sqlSink } from './write/sql-sink.ts';
@@ -66,7 +67,11 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
     create: writing.create,
     open: (database, context) => TableWriter.open(database, { name, ...writing }, context),
   });
-  return { ...source, ...sink };
+  return {
+    ...source,
+    ...sink,
+    findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),
+  };
 }
 
 function query<T>(settings: DatabaseSettings, text: string, options: unknown): Source<T> {
@@ -78,7 +83,18 @@ function query<T>(settings: DatabaseSettings, text: string, options: unknown): S
   return {
     identity: `query ${given ?? digest.digest('hex').slice(0, 12)} on ${settings.address.location}`,
     ...keysetSource(settings, name, incremental, rowsOf),
+    findColumns: columnFinder(settings, async (database) => queryFrom(database, text, params)),
   };
+}
+
+function columnFinder(
+  settings: DatabaseSettings,
+  fromOf: (database: Database) => Promise<Statement>,
+): NonNullable<Source<unknown>['findColumns']> {
+  return (context) =>
+    Database.open(settings, context, async (database) =>
+      storedColumnsOf(database, await fromOf(database)).finally(() => database.close()),
+    );
 }
 
 function keysetSource<T>(

@@ -35,6 +35,10 @@ export function textOf(value: unknown, { name }: Column): string {
 export function checkedText(text: string, column: Column): string | Date {
   if (!text.isWellFormed())
     throw new RecordError(`${column.name} has half of a surrogate pair, which UTF-8 can't hold`);
+  if (text === '' && column.kind !== 'text' && column.kind !== 'other')
+    throw new RecordError(
+      `${column.name} is empty text, but its column is of the type ${column.type}. Make it null, as a CSV column such as 'decimal?' does`,
+    );
   if (column.scale !== undefined) refuseRounding(text, column.scale, column);
   return column.kind === 'timestamp' ? withoutOffset(text) : text;
 }

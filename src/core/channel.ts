@@ -4,6 +4,9 @@ import type { Shared } from './shared.ts';
 
 export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
 
+/** The types of a database's columns. */
+export type StoredColumns = Readonly<Record<string, ColumnType | 'timestamp' | 'json' | 'bytes'>>;
+
 export interface ChannelContext {
   /** True under `poll`, where the flow has no end. */
   readonly polling: boolean;
@@ -38,6 +41,8 @@ export interface Source<T, Position = unknown> {
   readonly identity: string;
   /** The fields of its messages, where they are declared. */
   readonly columns?: Readonly<Record<string, ColumnType>> | undefined;
+  /** The same, where only the place itself knows them. */
+  readonly findColumns?: (context: ChannelContext) => Promise<StoredColumns | undefined>;
   /** Starts after `position`, the last committed page's. Called again after an outage. */
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */
@@ -95,6 +100,8 @@ export interface SinkContext<Receipt = unknown> extends ChannelContext {
   readonly receipt: Receipt | undefined;
   /** The source's columns, if its messages reach the sink unchanged. */
   readonly columns: Readonly<Record<string, ColumnType>> | undefined;
+  /** Set if the source would have to be asked for them. */
+  readonly findColumns?: (() => Promise<StoredColumns | undefined>) | undefined;
 }
 
 /** A place that messages go to. It does no I/O until it is opened. */

@@ -37,6 +37,7 @@ export interface LanePlan {
 export interface Output {
   readonly sink: Sink<unknown>;
   readonly columns: Readonly<Record<string, ColumnType>> | undefined;
+  readonly findColumns?: Source<unknown>['findColumns'] | undefined;
 }
 
 export interface Stage {

@@ -40,7 +40,7 @@ export class Delivery {
   static async recover(
     run: RunContext,
     fence: Fence,
-    { sink, columns }: Output,
+    { sink, columns, findColumns }: Output,
     signal: AbortSignal,
   ): Promise<Delivery> {
     const { store, instance, log } = run;
@@ -55,6 +55,7 @@ export class Delivery {
       afterTakeover: run.owner.wasTakenOver,
       receipt,
       columns,
+      findColumns: findColumns && (() => findColumns({ polling, log, shared: run.shared, signal })),
       polling,
       log,
       shared: run.shared,

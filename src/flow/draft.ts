@@ -65,7 +65,8 @@ export class Draft {
     }
     const lanes = this.#paced().#lanes;
     const keepsShape = lanes.every(({ components }) => components.every(({ kind }) => KEEP_SHAPE.has(kind)));
-    const output = { sink: sink as Sink<unknown>, columns: keepsShape ? input.source.columns : undefined };
+    const { columns, findColumns } = keepsShape ? input.source : {};
+    const output = { sink: sink as Sink<unknown>, columns, findColumns };
     return { kind: 'flow', input, destination: sink.identity, lanes: planLanes(lanes, output) };
   }
 

@@ -26,7 +26,7 @@ export async function openCollectionWriter<T>(
 
   const checkTarget = await openTarget(place, create);
   if (mode === 'upsert' || create) await requireUnique(place, key, create);
-  const toDocument = documentMaker(settings, context.columns);
+  const toDocument = documentMaker(settings, context.columns ?? (await context.findColumns?.()));
   const scope = Object.entries(queryOf(settings.scope, place));
   const staging = atomic
     ? { mode, allowEmpty, replaced: mode === 'replace' ? scopeFilter(scope) : undefined }

@@ -1,4 +1,4 @@
-import { BsonValue, kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type SinkContext } from 'millrace';
+import { BsonValue, kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type StoredColumns } from 'millrace';
 import { type AnyBulkWriteOperation, type ClientSession, type Document, Double } from 'mongodb';
 import { toBson } from '../driver.ts';
 import { keepMicroseconds } from '../microseconds.ts';
@@ -36,7 +36,7 @@ export function refuseAny(refused: RefusedRow[]): void {
 /** Makes a message a document of its own, with the types that the source declares. */
 export function documentMaker(
   { dropMicroseconds, key = [], newerBy }: ValueOptions & { key?: string[]; newerBy?: string | undefined },
-  columns?: SinkContext['columns'],
+  columns?: StoredColumns,
 ): (message: unknown) => Document {
   const options = { dropMicroseconds: dropMicroseconds ?? true };
   const namesOf = (type: string): string[] => Object.keys(columns ?? {}).filter((name) => columns![name] === type);

@@ -1,9 +1,9 @@
-import { parseJson, RecordError, show } from 'millrace';
+import { parseJson, RecordError, show, type StoredColumns } from 'millrace';
 import mysql, { type FieldPacket } from 'mysql2';
 import type { ResultColumn } from '../dialect.ts';
 import type { Parser } from '../page-rows.ts';
 import { q } from '../statement.ts';
-import { type Column, type Kind, looseColumn } from '../table.ts';
+import { type Column, looseColumn } from '../table.ts';
 import { parseTimestamp } from '../timestamps.ts';
 import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
 
@@ -76,13 +76,27 @@ export function literal(bound: unknown): string {
 const { Types } = mysql;
 const ENUM_OR_SET = 256 | 2048;
 
-const KINDS = new Map<number | undefined, Kind>([
-  [Types.NEWDECIMAL, 'decimal'],
-  [Types.DECIMAL, 'decimal'],
-]);
+const BINARY = 63;
 
-export function resultColumnOf({ name, columnType, flags }: FieldPacket): ResultColumn {
-  const column = looseColumn(name, { quote }, KINDS.get(columnType));
+const HOLDS: [StoredColumns[string], number[]][] = [
+  ['integer', [Types.TINY, Types.SHORT, Types.INT24, Types.LONG, Types.LONGLONG, Types.YEAR]],
+  ['decimal', [Types.DECIMAL, Types.NEWDECIMAL]],
+  ['number', [Types.FLOAT, Types.DOUBLE]],
+  ['date', [Types.DATE]],
+  ['timestamp', [Types.DATETIME, Types.TIMESTAMP]],
+  ['json', [Types.JSON, Types.GEOMETRY]],
+  ['text', [Types.TIME, Types.NULL]],
+];
+
+function heldBy({ columnType, characterSet, extendedFormat }: FieldPacket): StoredColumns[string] {
+  if (extendedFormat === 'json') return 'json';
+  return HOLDS.find(([, types]) => types.includes(columnType!))?.[0] ?? (characterSet === BINARY ? 'bytes' : 'text');
+}
+
+export function resultColumnOf(field: FieldPacket): ResultColumn {
+  const { name, columnType, flags } = field;
+  const holds = heldBy(field);
+  const column = { ...looseColumn(name, { quote }, holds === 'decimal' ? holds : 'other'), holds };
   // A FLOAT is printed with too few digits, and the others sort by a number that they don't show.
   if (columnType === Types.FLOAT) return { ...column, exact: q`${column.sql} + 0e0` };
   return columnType === Types.BIT || Number(flags) & ENUM_OR_SET ? { ...column, exact: q`${column.sql} + 0` } : column;

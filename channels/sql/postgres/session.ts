@@ -15,7 +15,7 @@ import { TabSeparated } from '../tab-separated.ts';
 import { looseColumn, type Table } from '../table.ts';
 import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
-import { PARSERS } from './values.ts';
+import { heldBy, PARSERS } from './values.ts';
 
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
@@ -83,6 +83,7 @@ export class PostgresSession implements Session {
     const columns = fields.map(({ name, dataTypeID }) => ({
       ...looseColumn(name, { quote: doubleQuote }),
       parse: PARSERS.get(dataTypeID),
+      holds: heldBy(dataTypeID),
     }));
     return { columns, ...page.take() };
   }

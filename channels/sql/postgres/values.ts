@@ -1,4 +1,4 @@
-import { parseJson } from 'millrace';
+import { type StoredColumns, parseJson } from 'millrace';
 import pg from 'pg';
 import type { Parser } from '../page-rows.ts';
 import type { Column } from '../table.ts';
@@ -45,26 +45,30 @@ export function quoteElement(bound: unknown): string {
 const parseBytes = (text: string): Buffer => Buffer.from(text.slice(2), 'hex');
 const asItIs = (text: string): string => text;
 
-/** The ids of a type and of its array type, from pg_type, and its parser. Other types come as text. */
-const TYPES: [id: number, arrayId: number, parse?: (text: string) => unknown][] = [
-  [16, 1000, (text) => text === 't'],
-  [17, 1001, parseBytes],
-  [20, 1016, wholeNumberOf],
-  [21, 1005, Number],
-  [23, 1007, Number],
-  [25, 1009],
-  [114, 199, parseJson],
-  [700, 1021, Number],
-  [701, 1022, Number],
-  [1042, 1014],
-  [1043, 1015],
-  [1082, 1182],
-  [1114, 1115, parseTimestamp],
-  [1184, 1185, parseTimestamp],
-  [1700, 1231],
-  [2950, 2951],
-  [3802, 3807, parseJson],
+/** The ids of a type and of its array type, from pg_type, what it holds, and its parser. Other types come as text. */
+const TYPES: [id: number, arrayId: number, holds: StoredColumns[string], parse?: (text: string) => unknown][] = [
+  [16, 1000, 'boolean', (text) => text === 't'],
+  [17, 1001, 'bytes', parseBytes],
+  [20, 1016, 'integer', wholeNumberOf],
+  [21, 1005, 'integer', Number],
+  [23, 1007, 'integer', Number],
+  [25, 1009, 'text'],
+  [114, 199, 'json', parseJson],
+  [700, 1021, 'number', Number],
+  [701, 1022, 'number', Number],
+  [1042, 1014, 'text'],
+  [1043, 1015, 'text'],
+  [1082, 1182, 'date'],
+  [1114, 1115, 'timestamp', parseTimestamp],
+  [1184, 1185, 'timestamp', parseTimestamp],
+  [1700, 1231, 'decimal'],
+  [2950, 2951, 'text'],
+  [3802, 3807, 'json', parseJson],
 ];
+
+export function heldBy(typeId: number): StoredColumns[string] {
+  return TYPES.find(([id]) => id === typeId)?.[2] ?? (PARSERS.has(typeId) ? 'json' : 'text');
+}
 
 const splitArray = pg.types.getTypeParser(1009 as never) as (text: string) => unknown[];
 
@@ -75,7 +79,7 @@ function parseItems(items: unknown[], parse: (text: string) => unknown): unknown
 }
 
 export const PARSERS: ReadonlyMap<number, Parser | undefined> = new Map(
-  TYPES.flatMap(([id, arrayId, parse]): [number, Parser | undefined][] => [
+  TYPES.flatMap(([id, arrayId, , parse]): [number, Parser | undefined][] => [
     [id, parse],
     [arrayId, (text: string) => parseItems(splitArray(text), parse ?? asItIs)],
   ]),

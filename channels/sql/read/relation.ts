@@ -1,4 +1,4 @@
-import { FatalError, messageOf, RecordError, RefusedError } from 'millrace';
+import { FatalError, messageOf, RecordError, RefusedError, type StoredColumns } from 'millrace';
 import type { OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
 import type { ResultColumn } from '../dialect.ts';
@@ -61,7 +61,7 @@ export async function queryRows<T>(
   { name, text, params }: { name: string; text: string; params: Record<string, unknown> },
   { by, key, polling }: Ordering,
 ): Promise<OrderedRows<T>> {
-  const from = q`(${bound(new NamedStatement(database.dialect, text), params)}) AS millrace_row`;
+  const from = queryFrom(database, text, params);
   const columns = new Columns(name, await columnsOf(database, from));
   const twice = columns.all.find((column) => columns.find(column.name) !== column);
   if (twice) throw new FatalError(`${name} has two columns named ${twice.name}. Rename one with AS`);
@@ -86,4 +86,14 @@ function bound(statement: NamedStatement, params: Record<string, unknown>): Stat
 
 async function columnsOf(database: Database, from: Statement): Promise<ResultColumn[]> {
   return (await database.read(q`SELECT * FROM ${from} LIMIT 0`)).columns;
+}
+
+export function queryFrom(database: Database, text: string, params: Record<string, unknown>): Statement {
+  return q`(${bound(new NamedStatement(database.dialect, text), params)}) AS millrace_row`;
+}
+
+/** Undefined for SQLite, whose columns hold whatever they are given. */
+export async function storedColumnsOf(database: Database, from: Statement): Promise<StoredColumns | undefined> {
+  if (!database.dialect.isServer) return undefined;
+  return Object.fromEntries((await columnsOf(database, from)).map(({ name, holds }) => [name, holds!]));
 }

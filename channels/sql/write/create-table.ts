@@ -1,4 +1,4 @@
-import { type ColumnType, FatalError, show } from 'millrace';
+import { FatalError, show, type StoredColumns } from 'millrace';
 import type { Database } from '../database.ts';
 import type { Dialect } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';
@@ -12,7 +12,7 @@ export async function createTable(
   database: Database,
   table: string,
   { key, scope, unknownFields }: WriteRules,
-  declared: Readonly<Record<string, ColumnType>>,
+  declared: StoredColumns,
   rows: readonly Row[],
 ): Promise<void> {
   const { quote, types } = database.dialect;

@@ -1,4 +1,11 @@
-import { FatalError, RefusedError, RowsRefusedError, type SinkContext, type Writer } from 'millrace';
+import {
+  FatalError,
+  RefusedError,
+  RowsRefusedError,
+  type SinkContext,
+  type StoredColumns,
+  type Writer,
+} from 'millrace';
 import type { Database } from '../database.ts';
 import type { Table } from '../table.ts';
 import { isRow, notARow } from '../values.ts';
@@ -87,13 +94,13 @@ export class TableWriter implements Writer<unknown, void> {
       );
     }
     // A job that wrote no rows still leaves its table, if the columns are known.
-    if (!this.#writes && this.#context.columns) await this.#create([]);
+    if (!this.#writes && (await this.#columns())) await this.#create([]);
     await this.#stage?.publish();
   }
 
   async #create(rows: readonly unknown[]): Promise<Writes> {
     const { name } = this.#target;
-    const { columns } = this.#context;
+    const columns = await this.#columns();
     const usable = rows.filter(isRow).filter((row) => Object.keys(row).length > 0);
     if (usable.length === 0 && !columns)
       throw new RowsRefusedError(rows.map((row, index) => ({ index, error: notARow(row) })));
@@ -101,6 +108,10 @@ export class TableWriter implements Writer<unknown, void> {
     const table = await this.#database.describe(name, true);
     if (!table) throw new FatalError(`the table ${name} of ${this.#database.location} has been dropped`);
     return this.#adopt(table);
+  }
+
+  async #columns(): Promise<StoredColumns | undefined> {
+    return this.#context.columns ?? this.#context.findColumns?.();
   }
 
   async #adopt(table: Table): Promise<Writes> {

@@ -97,6 +97,24 @@ describeSqlServers((open, kind) => {
     expect(await query('SELECT count(*), max(id) FROM t')).toEqual([[1500, 1500]]);
   });
 
+  test("a created table has the source's types, whatever its first rows hold", async () => {
+    const { table, query, readAll } = await open(
+      'CREATE TABLE t (id INT PRIMARY KEY, money DECIMAL(6, 2), part DOUBLE PRECISION, day DATE, doc JSON, note TEXT)',
+    );
+    const copy = () =>
+      run(() => read(table()).write(table({ create: true, mode: 'upsert', key: ['id'] }, 'copy')), {
+        definition: { identity: 'run' },
+      });
+    await copy();
+    await query(`INSERT INTO t VALUES (1, 9.5, 2.5, '2026-01-02', '[1]', '')`);
+    await copy();
+    const [row] = await readAll(table());
+    expect(await readAll(table({}, 'copy'))).toEqual([{ ...(row as object), money: expect.stringMatching(/^9.50+$/) }]);
+    expect(await query("SELECT id FROM copy WHERE money < 10 AND day + INTERVAL '1' DAY = '2026-01-03'")).toEqual([
+      [1],
+    ]);
+  });
+
   test('row 5 arrives once, though it commits after row 6 has been polled', async () => {
     const { table, query, session } = await open('CREATE TABLE t (id INT PRIMARY KEY)');
     const slow = await session();
