@@ -46,7 +46,9 @@ export type {
   StoredColumns,
   Writer,
 } from './core/channel.ts';
+export { abortable, sleep, systemClock } from './core/clock.ts';
 export { decode, encode } from './core/codec.ts';
+export { formatDuration } from './core/duration.ts';
 export {
   codeOf,
   kindOf,
@@ -60,7 +62,7 @@ export { parseJson, toJson } from './core/json.ts';
 export { option } from './core/options.ts';
 export type { SourceKey } from './core/origin.ts';
 export { PreciseDate } from './core/precise-date.ts';
-export { isSecretName, keepSecret, redact } from './core/secrets.ts';
+export { isSecretName, keepSecret, keepSecretInUse, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { type MongoAddress, mongoAddress } from './mongo/address.ts';
 export { loadMongo, type MongoDriver } from './mongo/load.ts';

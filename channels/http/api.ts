@@ -1,110 +1,150 @@
-import { type Duration, isSecretName, keepSecret, Limiter, limitOptions, option, RecordError, show } from 'millrace';
-import { basicAuthOf } from './basic-auth.ts';
+import { type Duration, Limiter, type LimitOptions, limitOptions, option, RecordError, show } from 'millrace';
+import { type Auth, authenticators, authOption } from './auth/auth.ts';
+import { Cache, type CacheOptions, cacheOptions } from './cache.ts';
 import { Client } from './client.ts';
+import { Provider } from './provider.ts';
+import { headersOption, IDEMPOTENCY_KEY } from './request.ts';
+import type { JsonReply, Method } from './requester.ts';
+import { Tenants } from './tenants.ts';
+import { Transport } from './transport.ts';
+import { urlOption } from './url.ts';
 
-export interface ApiOptions {
+/** `rate` and `concurrency` cover all tenants together. Every attempt counts against them. */
+export interface ApiOptions extends LimitOptions {
   baseUrl: string;
-  /** The provider's limit, such as `50/s`. Every attempt counts against it. */
-  rate?: string;
-  /** Sent with every request. */
+  /** The limits of each tenant by itself. */
+  perTenant?: LimitOptions;
+  /** Clients with the same name share one quota through the store. Default: the base URL's origin. */
+  quota?: string;
+  auth?: Auth;
+  /** Sent with every request to the base URL's origin. */
   headers?: Record<string, string>;
   /** How long the provider may stay silent. Default `30s`. */
   timeout?: Duration;
+  /** The largest reply, once it is decompressed. Default 64 MiB. */
+  maxBytes?: number;
+  cache?: CacheOptions;
 }
 
-type QueryValue = string | number | bigint | boolean | Date | null | undefined;
+type PathValue = string | number | bigint | boolean | Date;
+type QueryValue = PathValue | null | undefined;
 
 export interface RequestOptions {
+  /** Escaped, and put where the path has `:name`. */
+  params?: Record<string, PathValue>;
   /** Values are escaped. An array repeats its name, and null and undefined are left out. */
   query?: Record<string, QueryValue | readonly QueryValue[]>;
   headers?: Record<string, string>;
+  /** Sent as JSON. */
+  body?: unknown;
+  /** What each attempt counts as against the rates. Default 1. */
+  cost?: number;
+  /** Sent as `Idempotency-Key`, which lets a POST or PATCH be retried. */
+  idempotencyKey?: string;
+  /** Says that it only reads, such as a search by POST, so that it may be retried and cached. */
+  safe?: boolean;
+  /** False passes the client's cache by. */
+  cache?: boolean;
   /** Default: the signal of the flow's function in which the call is made. */
   signal?: AbortSignal;
 }
 
-export interface Api {
-  /** Gets JSON from a path below the base URL. `T` is taken on trust. */
-  get<T = unknown>(path: string, options?: RequestOptions): Promise<T>;
-}
-
-const headersOption = option.withDefault(
-  option.recordOf((value, label) => {
-    // The refusal leaves the value out, which may be a secret.
-    if (typeof value === 'string' && /^[\t\x20-\x7e\x80-\xff]*$/.test(value)) return value;
-    throw new RecordError(`${label} must be text that a header can carry: one line of Latin-1`);
-  }),
-  {},
-);
-
 const apiOptions = option.object({
-  baseUrl: option.define(
-    'an http:// or https:// URL',
-    (value) => (typeof value === 'string' && /^https?:\/\//i.test(value) && URL.parse(value)) || undefined,
-  ),
-  rate: limitOptions.rate,
+  baseUrl: urlOption,
+  ...limitOptions,
+  perTenant: option.optional(option.object(limitOptions)),
+  quota: option.optional(option.text),
+  auth: option.optional(authOption),
   headers: headersOption,
   timeout: option.withDefault(option.positiveDuration, '30s'),
+  maxBytes: option.withDefault(option.wholeNumber(1), 64 * 1024 * 1024),
+  cache: option.optional(cacheOptions),
 });
 
+const values = option.optional(option.recordOf((value) => value));
+
 const requestOptions = option.object({
-  query: option.optional(option.recordOf((value) => value)),
+  params: values,
+  query: values,
   headers: headersOption,
+  body: (value) => value,
+  cost: option.optional(option.wholeNumber(0)),
+  idempotencyKey: option.optional(option.text),
+  safe: option.optional(option.boolean),
+  cache: option.withDefault(option.boolean, true),
   signal: option.optional(
     option.define('an AbortSignal', (value) => (value instanceof AbortSignal ? value : undefined)),
   ),
 });
 
-/** A client for a JSON API. All calls through it share one limiter. */
-export function api(options: ApiOptions): Api {
-  const { baseUrl, rate, headers, timeout } = apiOptions(options, 'api()');
-  const client = new Client(new Limiter({ name: baseUrl.origin, rate, hasProvider: true }));
-  const common = {
-    accept: 'application/json',
-    'user-agent': 'millrace',
-    ...basicAuthOf(baseUrl),
-    ...lowerCased(headers),
-  };
-  for (const [name, value] of [...Object.entries(common), ...baseUrl.searchParams])
-    if (isSecretName(name)) keepSecret(value.replace(/^\w+ /, ''));
+const methodOption = option.oneOf('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE');
 
-  return {
-    async get<T>(path: string, given?: RequestOptions): Promise<T> {
-      const { query = {}, headers: own, signal } = requestOptions(given, 'get()');
-      return (await client.get({
-        url: urlOf(baseUrl, path, query),
-        headers: { ...common, ...lowerCased(own) },
-        timeout,
-        signal,
-      })) as T;
-    },
-  };
-}
+/** A client for a JSON API. Paths lie below its base URL, and each `T` is taken on trust. */
+export class Api {
+  readonly #client: Client;
 
-function lowerCased(headers: Record<string, string>): Record<string, string> {
-  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
-}
+  constructor(client: Client) {
+    this.#client = client;
+  }
 
-function urlOf(base: URL, path: string, query: Record<string, unknown>): URL {
-  // A path is often made from a message, which must not lead the call elsewhere or cut it short.
-  if (/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?]|$)|^[a-z]+:\/\/|[#\t\r\n]/i.test(path)) {
-    throw new RecordError(
-      `the path ${show(path)} must lie below the base URL, with its values escaped by encodeURIComponent`,
+  /** The same API with this tenant's credentials, quota, breaker and cache. */
+  for(tenant: string | number | bigint): Api {
+    if (!['string', 'number', 'bigint'].includes(typeof tenant) || tenant === '')
+      throw new RecordError(`a tenant must be text or a number, but it is ${show(tenant)}`);
+    return new Api(this.#client.for(String(tenant)));
+  }
+
+  get<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
+    return this.#bodyOf('GET', path, options);
+  }
+
+  post<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
+    return this.#bodyOf('POST', path, options);
+  }
+
+  put<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
+    return this.#bodyOf('PUT', path, options);
+  }
+
+  patch<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
+    return this.#bodyOf('PATCH', path, options);
+  }
+
+  delete<T = unknown>(path: string, options?: RequestOptions): Promise<T> {
+    return this.#bodyOf('DELETE', path, options);
+  }
+
+  /** Gives the status and headers as well as the body. */
+  async request<T = unknown>(method: Method, path: string, options?: RequestOptions): Promise<JsonReply<T>> {
+    methodOption(method, 'the first argument of request()');
+    const { params, query, headers, body, cost, idempotencyKey, safe, cache, signal } = requestOptions(
+      options,
+      `${method.toLowerCase()}()`,
     );
+    if (idempotencyKey) headers[IDEMPOTENCY_KEY] = idempotencyKey;
+    const url = this.#client.urlOf(path, query, params);
+    return (await this.#client.send({ method, url, headers, body, cost, isSafe: safe, signal }, cache)) as JsonReply<T>;
   }
-  const below = path === '' ? base.pathname : `${base.pathname.replace(/\/$/, '')}/${path.replace(/^\//, '')}`;
-  const url = new URL(base.origin + below);
-  for (const [name, given] of [...base.searchParams, ...Object.entries(query)]) {
-    for (const value of [given].flat())
-      if (value !== null && value !== undefined) url.searchParams.append(name, queryText(name, value));
+
+  async #bodyOf<T>(method: Method, path: string, options: RequestOptions | undefined): Promise<T> {
+    return (await this.request<T>(method, path, options)).body;
   }
-  return url;
 }
 
-function queryText(name: string, value: unknown): string {
-  if (value instanceof Date) return value.toISOString();
-  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean')
-    return String(value);
-  throw new RecordError(
-    `the query value ${name} must be text, a number, a boolean or a date, but it is ${show(value)}`,
+/** All calls through the client share its limiter, credentials, breaker and cache. */
+export function api(options: ApiOptions): Api {
+  const { baseUrl, rate, concurrency, perTenant, quota, auth, headers, timeout, maxBytes, cache } = apiOptions(
+    options,
+    'api()',
+  );
+  const name = quota ?? baseUrl.origin;
+  const limiter = new Limiter({ name, rate, concurrency, perKey: perTenant, hasProvider: true });
+  const transport = new Transport(timeout, maxBytes);
+  return new Api(
+    new Client({
+      provider: new Provider(baseUrl, headers, limiter, transport),
+      tenants: new Tenants(auth && authenticators(auth, transport)),
+      cache: cache && new Cache(cache),
+    }),
   );
 }

@@ -1,7 +1,16 @@
 import { unescape } from 'node:querystring';
+import { keepSecretInUse } from 'millrace';
+
+/** The value of an `authorization` header. */
+export function basicAuth(username: string, password: string): string {
+  const encoded = Buffer.from(`${username}:${password}`).toString('base64');
+  // With no password, the user is the secret.
+  keepSecretInUse(password || username);
+  keepSecretInUse(encoded);
+  return `Basic ${encoded}`;
+}
 
 /** The credentials in a URL as a header, because HTTP clients refuse or ignore them where they stand. */
 export function basicAuthOf({ username, password }: URL): Record<string, string> {
-  if (!username && !password) return {};
-  return { authorization: `Basic ${Buffer.from(`${unescape(username)}:${unescape(password)}`).toString('base64')}` };
+  return username || password ? { authorization: basicAuth(unescape(username), unescape(password)) } : {};
 }

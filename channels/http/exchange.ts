@@ -1,65 +1,102 @@
-import { currentCall, FatalError, kindOf, type Limiter, messageOf, OutageError, RecordError } from 'millrace';
+import { abortable, formatDuration, keepSecretInUse, OutageError, RecordError } from 'millrace';
+import type { Credentials } from './auth/authenticator.ts';
+import type { Provider } from './provider.ts';
+import { describe, type RawReply, type Reply, startOf } from './reply.ts';
+import type { Request } from './request.ts';
+import { isSuccess, NoAnswerError } from './status.ts';
+import type { Tenant } from './tenants.ts';
+import { nameOf } from './url.ts';
 
-/** The largest reply that is read, in bytes. */
-const MAX_REPLY = 64 * 1024 * 1024;
+const MAX_REDIRECTS = 5;
+const REDIRECTS = new Set([301, 302, 303, 307, 308]);
 
-/** A provider that refuses one request more often than this is treated as down. */
-const MAX_REFUSALS = 3;
+/** A provider that has refused every attempt for this long is treated as down. */
+const LONGEST_REFUSAL = 300_000;
 
-export interface Request {
-  url: URL;
-  headers: Record<string, string>;
-  timeout: number;
-  signal: AbortSignal | undefined;
-}
+/** How often a request is repeated because its token was replaced while it was on its way. */
+const MAX_REPLACED = 3;
 
-export interface Reply {
-  status: number;
-  location: string | undefined;
-  body: Buffer;
-}
+/** Takes one call's request to its final reply: through permits, refusals for the rate, a 401 and redirects. */
+export class Exchange {
+  readonly #provider: Provider;
+  readonly #tenant: Tenant;
+  #hasRenewed = false;
+  #replaced = 0;
 
-let undici: Promise<typeof import('undici')> | undefined;
+  constructor(provider: Provider, tenant: Tenant) {
+    this.#provider = provider;
+    this.#tenant = tenant;
+  }
 
-/** A request as errors name it. The query is left out, because it may hold a key. */
-export function nameOf({ url }: Request): string {
-  return `GET ${url.origin}${url.pathname}`;
-}
+  /** Resolves with nothing if the breaker keeps the request from leaving. */
+  async follow(first: Request): Promise<Reply | undefined> {
+    let request = first;
+    let isForeign = false;
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
+      const { url } = request;
+      // It stays foreign, or another origin could choose what is asked with the credentials.
+      isForeign ||= url.origin !== this.#provider.baseUrl.origin;
+      const reply = await this.#send(request, isForeign, redirects > 0).catch((error: unknown) => {
+        throw redirects > 0 && error instanceof NoAnswerError ? new NoAnswerError(error.message, true) : error;
+      });
+      const next = reply && redirected(request, reply);
+      if (!next) return reply && { ...reply, url, isForeign };
+      request = next;
+    }
+    throw new RecordError(`${nameOf(first)} is redirected more than ${MAX_REDIRECTS} times`);
+  }
 
-/** Sends a request under the limiter, and again if the provider refuses it for its rate. */
-export async function exchange(request: Request, limiter: Limiter): Promise<Reply> {
-  // Loaded before the permit is asked for, so that the request follows its permit at once.
-  const { request: send } = await (undici ??= import('undici'));
-  const { url, headers, timeout, signal = currentCall()?.signal } = request;
-  for (let refusals = 0; ; refusals++) {
-    const permit = await limiter.acquire({ signal });
-    permit.sent();
-    try {
-      const reply = await send(url, { headers, signal, headersTimeout: timeout, bodyTimeout: timeout });
-      const { statusCode: status } = reply;
-      const wasThrottled = permit.report({ status, headers: reply.headers });
-      const body = await readBody(reply.body, request);
-      if (!wasThrottled || refusals === MAX_REFUSALS)
-        return { status, location: reply.headers.location?.toString(), body };
-    } catch (error) {
-      signal?.throwIfAborted();
-      if (error instanceof RecordError) throw error;
-      const message = `${nameOf(request)} failed: ${messageOf(error)}`;
-      throw kindOf(error) === 'outage' ? new OutageError(message) : new FatalError(message);
-    } finally {
-      permit.release();
+  async #send(request: Request, isForeign: boolean, isUnderWay: boolean): Promise<RawReply | undefined> {
+    const provider = this.#provider;
+    const tenant = this.#tenant;
+    const { cost, signal } = request;
+    // Loaded before the permit is asked for, so that the request follows its permit at once.
+    await provider.transport.open();
+    for (let refusals = 0; ;) {
+      const permit = await provider.limiter.acquire({ key: tenant.name, cost, signal });
+      try {
+        // Both may have changed during the wait for the permit.
+        if (!isUnderWay && !tenant.breaker.enter(this)) return undefined;
+        const asked = tenant.auth?.credentials();
+        const credentials = asked && (await (signal ? abortable(asked, signal) : asked));
+        if (credentials) keepSecretInUse(credentials.secret);
+        const ready = isForeign ? provider.stripped(request, credentials) : provider.signed(request, credentials);
+        const reply = await provider.transport.send(ready, () => permit.sent());
+        // The reply may repeat it, and many others may have been used since.
+        if (credentials) keepSecretInUse(credentials.secret);
+        const { status, headers } = reply;
+        if (permit.report({ status, headers, body: isSuccess(status) ? undefined : startOf(reply) })) {
+          this.#noteRefusal(request, reply, ++refusals);
+          continue;
+        }
+        tenant.refusedSince = undefined;
+        if (status !== 401 || isForeign || !credentials || !this.#mayRenew(credentials)) return reply;
+      } finally {
+        permit.release();
+      }
     }
   }
+
+  #noteRefusal(request: Request, reply: RawReply, refusals: number): void {
+    const now = performance.now();
+    const length = now - (this.#tenant.refusedSince ??= now);
+    if (refusals > 1 && length > LONGEST_REFUSAL)
+      throw new OutageError(`${describe(request, reply)}, and has refused every call for ${formatDuration(length)}`);
+  }
+
+  #mayRenew(credentials: Credentials): boolean {
+    if (this.#hasRenewed && this.#replaced === MAX_REPLACED) return false;
+    const verdict = this.#tenant.auth!.rejected(credentials);
+    if (verdict === 'replaced' && this.#replaced < MAX_REPLACED) return ++this.#replaced > 0;
+    if (verdict === 'final' || this.#hasRenewed) return false;
+    return (this.#hasRenewed = true);
+  }
 }
 
-async function readBody(body: AsyncIterable<Buffer>, request: Request): Promise<Buffer> {
-  const blocks: Buffer[] = [];
-  let size = 0;
-  for await (const block of body) {
-    size += block.length;
-    if (size > MAX_REPLY)
-      throw new RecordError(`the reply to ${nameOf(request)} is larger than the limit of ${MAX_REPLY} bytes`);
-    blocks.push(block);
-  }
-  return Buffer.concat(blocks);
+function redirected(request: Request, { status, headers }: RawReply): Request | undefined {
+  const url = REDIRECTS.has(status) && headers.location && URL.parse(headers.location.toString(), request.url.href);
+  if (!url || !/^https?:$/.test(url.protocol)) return undefined;
+  if (status === 303 && request.method !== 'HEAD') return { ...request, url, method: 'GET', body: undefined };
+  // Browsers turn a POST into a GET after 301 and 302. That would report a write as done that never was.
+  return { ...request, url };
 }

@@ -28,8 +28,8 @@ export interface Requester {
   readonly identity: string;
   readonly tenant: string | undefined;
   for(tenant: string): Requester;
-  /** A path below the base URL, with the query's values escaped. */
-  urlOf(path: string, query?: Record<string, unknown>): URL;
+  /** A path below the base URL, with the query's values escaped, and those of `params` where it has `:name`. */
+  urlOf(path: string, query?: Record<string, unknown>, params?: Record<string, unknown>): URL;
   /**
    * Sends it under the limiter, with credentials if it goes to the base URL's origin, and never from the cache. It rejects
    * with an `HttpError` or another `RecordError` if the request is to blame, an `OutageError` if the provider is down, and

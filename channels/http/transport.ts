@@ -1,0 +1,111 @@
+import { codeOf, FatalError, kindOf, messageOf, RecordError } from 'millrace';
+import type { Dispatcher } from 'undici';
+import { decompress } from './decompress.ts';
+import type { RawReply } from './reply.ts';
+import type { Request } from './request.ts';
+import { NoAnswerError } from './status.ts';
+import { nameOf } from './url.ts';
+
+/** undici's codes for a connection that broke, beyond those that are an outage whoever reports them. */
+const BROKEN = /^(?:UND_ERR_(?:INFO|PRX_CONN|HEADERS_OVERFLOW)|HPE_|ECONNABORTED|EADDRNOTAVAIL)/;
+
+/** Sends single requests, through the proxy that the environment names, and reads their replies whole. */
+export class Transport {
+  /** For how many milliseconds the other side may stay silent. */
+  readonly timeout: number;
+  /** The largest reply, in bytes, before and after it is decompressed. */
+  readonly #maxBytes: number;
+  #dispatcher: Promise<Dispatcher> | undefined;
+
+  constructor(timeout: number, maxBytes: number) {
+    this.timeout = timeout;
+    this.#maxBytes = maxBytes;
+  }
+
+  open(): Promise<Dispatcher> {
+    return (this.#dispatcher ??= import('undici').then(({ EnvHttpProxyAgent }) => {
+      const timeout = Math.ceil(this.timeout);
+      try {
+        // Proxies commonly allow tunnels only to port 443.
+        return new EnvHttpProxyAgent({ proxyTunnel: false, headersTimeout: timeout, bodyTimeout: timeout });
+      } catch {
+        throw new FatalError('HTTP_PROXY and HTTPS_PROXY must be URLs, such as http://proxy:3128');
+      }
+    }));
+  }
+
+  /** `onSent` is called when the request has a connection and is being written. */
+  async send(request: Request, onSent?: () => void): Promise<RawReply> {
+    const reply = await this.#dispatch(await this.open(), request, onSent);
+    const encodings = reply.headers['content-encoding'];
+    if (!encodings || reply.body.length === 0) return reply;
+    try {
+      return { ...reply, body: await decompress(reply.body, encodings.toString(), this.#maxBytes) };
+    } catch (error) {
+      if (codeOf(error) === 'ERR_BUFFER_TOO_LARGE') throw this.#tooLarge(request, reply.status);
+      throw new NoAnswerError(
+        `${nameOf(request)} answered ${reply.status} with a body that can't be decompressed: ${messageOf(error)}`,
+        true,
+      );
+    }
+  }
+
+  #dispatch(dispatcher: Dispatcher, request: Request, onSent: (() => void) | undefined): Promise<RawReply> {
+    const { method, url, headers, body = null, signal } = request;
+    return new Promise((resolve, reject) => {
+      signal?.throwIfAborted();
+      let started: Dispatcher.DispatchController | undefined;
+      let head: Omit<RawReply, 'body'>;
+      const blocks: Buffer[] = [];
+      let size = 0;
+      function abort(): void {
+        reject(signal!.reason as Error);
+        started?.abort(new Error('aborted'));
+      }
+      signal?.addEventListener('abort', abort);
+      dispatcher.dispatch(
+        { origin: url.origin, path: url.pathname + url.search, method, headers, body },
+        {
+          onRequestStart(controller) {
+            started = controller;
+            if (signal?.aborted) abort();
+            else onSent?.();
+          },
+          onResponseStart(_controller, status, replyHeaders) {
+            head = { status, headers: replyHeaders };
+          },
+          onResponseData: (controller, block) => {
+            size += block.length;
+            if (size > this.#maxBytes) controller.abort(this.#tooLarge(request, head.status));
+            else blocks.push(block);
+          },
+          onResponseEnd() {
+            signal?.removeEventListener('abort', abort);
+            resolve({ ...head, body: Buffer.concat(blocks, size) });
+          },
+          onResponseError(_controller, error) {
+            signal?.removeEventListener('abort', abort);
+            reject(classify(error, request, started !== undefined));
+          },
+        },
+      );
+    });
+  }
+
+  #tooLarge(request: Request, status: number): RecordError {
+    return new RecordError(
+      `${nameOf(request)} answered ${status} with more than ${this.#maxBytes} bytes. Ask for less, or raise maxBytes in api()`,
+    );
+  }
+}
+
+function classify(error: Error, request: Request, hasLeft: boolean): Error {
+  if (error instanceof RecordError) return error;
+  const message = `${nameOf(request)} failed: ${messageOf(error)}`;
+  const isDown =
+    kindOf(error) === 'outage' ||
+    BROKEN.test(codeOf(error) ?? '') ||
+    error.name === 'HTTPParserError' ||
+    error.message.startsWith('Proxy response (5');
+  return isDown ? new NoAnswerError(message, hasLeft) : new FatalError(message);
+}
