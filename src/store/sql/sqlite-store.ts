@@ -16,6 +16,7 @@ import type { Commit, Fence, State, Store } from '../../core/store.ts';
 import { noStoreAt } from '../format.ts';
 import { LaneTable } from './lane-table.ts';
 import { RecordTable } from './record-table.ts';
+import { DURABLE, LogSync } from './log-sync.ts';
 import { ResultTable } from './result-table.ts';
 import { prepareSchema } from './schema.ts';
 import { StateTable } from './state-table.ts';
@@ -28,6 +29,7 @@ export const IN_MEMORY = ':memory:';
 export function openSqliteStore(path: string, create: boolean): Store {
   const location = path === IN_MEMORY ? 'memory:' : path;
   const db = connect(path, create);
+  const log = new LogSync(db);
   const lanes = new LaneTable(db);
   const state = new StateTable(db);
   const records = new RecordTable(db);
@@ -41,11 +43,11 @@ export function openSqliteStore(path: string, create: boolean): Store {
   });
 
   function guarded<Args extends unknown[], Result>(
-    operation: (...args: Args) => Result,
+    operation: (...args: Args) => Result | Promise<Result>,
   ): (...args: Args) => Promise<Result> {
     return async (...args) => {
       try {
-        return operation(...args);
+        return await operation(...args);
       } catch (error) {
         throw classify(error, location);
       }
@@ -65,19 +67,19 @@ export function openSqliteStore(path: string, create: boolean): Store {
       renew: guarded((fence, ttl) => lanes.renew(fence, ttl)),
       release: guarded((fence) => lanes.release(fence)),
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
-      commit: guarded((fence, changes) => commit.immediate(fence, changes)),
+      commit: guarded((fence, changes) => log.durably(() => commit.immediate(fence, changes))),
     },
     state: keyspace,
     records: {
       get: guarded((key) => ({ value: records.get(key), now: Date.now() })),
-      compareAndSet: guarded((...change) => compareAndSet.immediate(...change)),
+      compareAndSet: guarded((...change) => log.durably(() => compareAndSet.immediate(...change))),
     },
     results: {
       location,
       names: () => scanValues(keyspace, keys.resultNames),
       read: guarded((name, after, limit) => results.read(name, after, limit)),
     },
-    close: guarded(() => void db.close()),
+    close: guarded(() => log.close().finally(() => db.close())),
   };
 }
 
@@ -87,8 +89,7 @@ function connect(path: string, create: boolean): Database.Database {
   try {
     if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true });
     db = new Database(path, { timeout: BUSY_TIMEOUT });
-    // In WAL mode this build's default would let a power cut take back the last commits.
-    db.pragma('synchronous = FULL');
+    db.pragma(DURABLE);
     prepareSchema(db);
     return db;
   } catch (error) {
