@@ -6,6 +6,7 @@ export type { Auth } from './http/auth/auth.ts';
 export type { OAuth2Options } from './http/auth/oauth2.ts';
 export type { Secret } from './http/auth/secret.ts';
 export type { CacheOptions } from './http/cache.ts';
+export type { IncrementalOptions, PagesOptions, Paginate } from './http/pages/options.ts';
 export type { JsonReply } from './http/requester.ts';
 export { CredentialsError, HttpError } from './http/status.ts';
 export { mongo, type MongoDatabase } from './mongo/mongo.ts';

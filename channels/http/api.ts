@@ -1,7 +1,18 @@
-import { type Duration, Limiter, type LimitOptions, limitOptions, option, RecordError, show } from 'millrace';
+import {
+  type Duration,
+  Limiter,
+  type LimitOptions,
+  limitOptions,
+  option,
+  RecordError,
+  show,
+  type Source,
+} from 'millrace';
 import { type Auth, authenticators, authOption } from './auth/auth.ts';
 import { Cache, type CacheOptions, cacheOptions } from './cache.ts';
 import { Client } from './client.ts';
+import type { PagesOptions, Paths, TenantList, Untyped } from './pages/options.ts';
+import { pagesSource } from './pages/pages.ts';
 import { Provider } from './provider.ts';
 import { headersOption, IDEMPOTENCY_KEY } from './request.ts';
 import type { JsonReply, Method } from './requester.ts';
@@ -124,6 +135,16 @@ export class Api {
     if (idempotencyKey) headers[IDEMPOTENCY_KEY] = idempotencyKey;
     const url = this.#client.urlOf(path, query, params);
     return (await this.#client.send({ method, url, headers, body, cost, isSafe: safe, signal }, cache)) as JsonReply<T>;
+  }
+
+  /** A source of the records of a paged list. With `tenants`, it reads the list of each. */
+  pages<Item = Untyped, Body = Untyped>(
+    path: Paths,
+    options: PagesOptions<Item, Body> & { tenants: TenantList },
+  ): Source<{ tenant: string; record: Item }>;
+  pages<Item = Untyped, Body = Untyped>(path: Paths, options: PagesOptions<Item, Body>): Source<Item>;
+  pages(path: Paths, options: unknown): Source<unknown> {
+    return pagesSource(this.#client, path, options);
   }
 
   async #bodyOf<T>(method: Method, path: string, options: RequestOptions | undefined): Promise<T> {

@@ -38,8 +38,8 @@ export function callInScope<Value, Scope extends CallScope, Result>(
 
 /** Runs a channel's own work as a call, so that clients and limiters find its flow. */
 export function inChannel<Result>(
-  { log, signal, shared }: Pick<CallScope, 'log' | 'signal' | 'shared'>,
+  { log, signal, shared, heldUp = (wait) => wait }: Pick<CallScope, 'log' | 'signal' | 'shared'> & Partial<CallScope>,
   work: () => Result,
 ): Result {
-  return callInScope(work, undefined, { log, signal, shared, heldUp: <T>(wait: Promise<T>) => wait });
+  return callInScope(work, undefined, { log, signal, shared, heldUp });
 }

@@ -113,7 +113,8 @@ export class Execution {
       const store = await outages.outlast(openStore, this.#stopper.stopping);
       const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
       const lastWork: (() => Promise<void>)[] = [];
-      const shared: Shared = { records: store.records, atEnd: (work) => void lastWork.push(work) };
+      const pollEvery = drain ? undefined : plan.input.polling?.every;
+      const shared: Shared = { records: store.records, pollEvery, atEnd: (work) => void lastWork.push(work) };
       try {
         await this.#runAsOwner({ shared, plan: routeResults(plan, store.results), store, outages, owner });
       } finally {

@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { RecordError, show } from 'millrace';
+import { HttpError } from '../status.ts';
+import type { Endpoint, Reply } from './endpoint.ts';
+import type { NumberRule } from './options.ts';
+import { PagesAhead } from './pages-ahead.ts';
+import { LoopError, type Step, type Walk } from './walk.ts';
+
+/** A list that claims to go on after this many empty pages in a row is taken to be wrong. */
+const MOST_EMPTY = 1000;
+
+/** Goes through a list by offset or page number. The size that was asked for is never trusted: providers cap it. */
+export class NumberWalk implements Walk {
+  readonly #endpoint: Endpoint;
+  readonly #rule: NumberRule;
+  readonly #ahead: PagesAhead;
+  #number: number;
+  /** The most records seen on one page. The provider's page size is at least this. */
+  #largest = 0;
+  #empty = 0;
+  /** The last page with records, and the first number that gave them. */
+  #previous: { items: readonly unknown[]; number: number } | undefined;
+
+  constructor(endpoint: Endpoint, rule: NumberRule, signal: AbortSignal, mostBytes: number, from = rule.first) {
+    this.#endpoint = endpoint;
+    this.#rule = rule;
+    this.#number = from;
+    this.#ahead = new PagesAhead(
+      {
+        fetch: (number, watch) => endpoint.fetch([rule.slot, number], watch),
+        extent: (number, reply) => this.#extent(number, reply),
+      },
+      signal,
+      mostBytes,
+      rule.concurrency,
+    );
+  }
+
+  async next(): Promise<Step> {
+    const { step } = this.#rule;
+    const token = this.#number;
+    const reply = await this.#ahead.take(token, step ?? this.#largest).catch((error) => this.#explain(error));
+    const { length } = reply.items;
+    this.#largest = Math.max(this.#largest, length);
+    this.#empty = length === 0 ? this.#empty + 1 : 0;
+    this.#refuseLoop(token, reply.items);
+
+    // An offset moves by the records that came, so that neither a cap nor a short page leaves a gap.
+    const reached = token + (step ?? (length || this.#largest || 1));
+    if (this.#isLast(reached, reply)) return { reply, items: reply.items, token, next: null };
+    if (step !== undefined) return { reply, items: reply.items, token, next: (this.#number = reached) };
+
+    // The page that fills the gap behind a short one is cut to fit, so that those fetched ahead stay of use.
+    const next = (this.#number = this.#ahead.firstBetween(token, reached));
+    // Unless the page is as long as was asked, the provider may have hidden records that still count for the offset.
+    const overlaps = !Object.values(this.#endpoint.settings.query).some((size) => Number(size) === next - token);
+    return { reply, items: next < reached ? reply.items.slice(0, next - token) : reply.items, token, next, overlaps };
+  }
+
+  close(): void {
+    this.#ahead.close();
+  }
+
+  #isLast(next: number, reply: Reply): boolean {
+    const last = this.#lastByTotal(reply);
+    const hasMore = this.#endpoint.hasMore(reply) ?? (last === undefined ? undefined : next <= last);
+    if (hasMore === undefined) return this.#empty >= this.#rule.endAfterEmpty;
+    if (hasMore && this.#empty >= MOST_EMPTY)
+      throw new LoopError(this.#endpoint.name, `${MOST_EMPTY} in a row are empty, and each says that more follow`);
+    return !hasMore;
+  }
+
+  #extent(number: number, reply: Reply): { last: number; isEnd: boolean } {
+    const hasItems = reply.items.length > 0;
+    // Until a page has had records, a total of records says little about the number of pages.
+    const last = hasItems ? this.#lastByTotal(reply) : undefined;
+    if (last !== undefined) return { last, isEnd: true };
+    return { last: hasItems ? number : -1, isEnd: !(this.#endpoint.hasMore(reply) ?? hasItems) };
+  }
+
+  #lastByTotal(reply: Reply): number | undefined {
+    const { kind, first } = this.#rule;
+    const pages = this.#count('totalPages', reply);
+    if (pages !== undefined) return first + pages - 1;
+    const total = this.#count('total', reply);
+    if (total === undefined) return undefined;
+    return first - 1 + (kind === 'offset' ? total : Math.ceil(total / Math.max(1, this.#largest, reply.items.length)));
+  }
+
+  #count(name: 'total' | 'totalPages', reply: Reply): number | undefined {
+    const countOf = this.#rule[name];
+    if (!countOf) return undefined;
+    const given = this.#endpoint.ask(`paginate.${name}`, () => countOf(reply));
+    const count = typeof given === 'string' && /^\d+$/.test(given) ? Number(given) : given;
+    if (Number.isSafeInteger(count) && (count as number) >= 0) return count as number;
+    if (reply.items.length === 0) return undefined;
+    throw new RecordError(`paginate.${name} must give a count, but for ${this.#endpoint.name} it gave ${show(given)}`);
+  }
+
+  /** Offsets that are less than a page apart may give the same records, where the provider hides some. */
+  #refuseLoop(number: number, items: readonly unknown[]): void {
+    if (items.length === 0) return;
+    const previous = this.#previous;
+    const { step = this.#largest, kind } = this.#rule;
+    if (!previous || !isDeepStrictEqual(previous.items, items)) this.#previous = { items, number };
+    else if (number - previous.number >= step)
+      throw new LoopError(this.#endpoint.name, `${kind} ${number} gives the same records as ${previous.number}`);
+  }
+
+  #explain(error: unknown): never {
+    const { total, totalPages, hasMore } = this.#rule;
+    if (error instanceof HttpError && this.#previous && !total && !totalPages && !hasMore)
+      error.message += '. If that is how the API marks its end, give paginate a total or hasMore';
+    throw error;
+  }
+}

@@ -1,0 +1,53 @@
+import { setMaxListeners } from 'node:events';
+import { RecordError } from 'millrace';
+import type { Reply } from './endpoint.ts';
+
+/** Names a page: a link, a cursor or a number. It is undefined for the first page. */
+export type Token = unknown;
+
+export interface Step {
+  reply: Reply;
+  /** The reply's records, less any that the next page will bring. */
+  items: readonly unknown[];
+  token: Token;
+  /** Null on the last page. */
+  next: Token;
+  /** The next page may repeat some of these records. */
+  overlaps?: boolean;
+  /** `next` names a page that has been read, so going on is an error. */
+  loops?: boolean;
+}
+
+/** One pass through a list, page by page. It is not used again after an error or its last page. */
+export interface Walk {
+  next(): Promise<Step>;
+  close(): void;
+}
+
+export class LoopError extends RecordError {
+  constructor(name: string, symptom: string) {
+    super(
+      `the pages of ${name} go in a loop: ${symptom}. Check paginate, and give it hasMore if the API marks its end`,
+    );
+  }
+}
+
+/** Calls off a walk's requests when it closes or its lane gives up. */
+export function stopperUnder(parent: AbortSignal): { signal: AbortSignal; stop(): void } {
+  const controller = new AbortController();
+  const stop = (): void => {
+    parent.removeEventListener('abort', stop);
+    controller.abort(parent.reason);
+  };
+  setMaxListeners(Infinity, controller.signal);
+  // `AbortSignal.any` would leave a trace in the parent for each of a service's sweeps.
+  if (parent.aborted) stop();
+  else parent.addEventListener('abort', stop);
+  return { signal: controller.signal, stop };
+}
+
+/** Its failure is met when it is awaited, unless the walk has ended by then. */
+export function inBackground<T>(work: Promise<T>): Promise<T> {
+  work.catch(() => {});
+  return work;
+}
