@@ -8,6 +8,7 @@ export type { Secret } from './http/auth/secret.ts';
 export type { CacheOptions } from './http/cache.ts';
 export type { IncrementalOptions, PagesOptions, Paginate } from './http/pages/options.ts';
 export type { JsonReply } from './http/requester.ts';
+export type { HttpBatchOptions, HttpSinkOptions } from './http/sink.ts';
 export { CredentialsError, HttpError } from './http/status.ts';
 export { mongo, type MongoDatabase } from './mongo/mongo.ts';
 export type {

@@ -37,6 +37,7 @@ export type {
   ColumnType,
   Page,
   Reader,
+  Settled,
   Sink,
   SinkContext,
   Source,

@@ -6,6 +6,7 @@ import {
   option,
   RecordError,
   show,
+  type Sink,
   type Source,
 } from 'millrace';
 import { type Auth, authenticators, authOption } from './auth/auth.ts';
@@ -16,9 +17,10 @@ import { pagesSource } from './pages/pages.ts';
 import { Provider } from './provider.ts';
 import { headersOption, IDEMPOTENCY_KEY } from './request.ts';
 import type { JsonReply, Method } from './requester.ts';
+import { type HttpBatchOptions, httpSink, type HttpSinkOptions, type Parcel } from './sink.ts';
 import { Tenants } from './tenants.ts';
 import { Transport } from './transport.ts';
-import { urlOption } from './url.ts';
+import { type PathValue, urlOption } from './url.ts';
 
 /** `rate` and `concurrency` cover all tenants together. Every attempt counts against them. */
 export interface ApiOptions extends LimitOptions {
@@ -37,7 +39,6 @@ export interface ApiOptions extends LimitOptions {
   cache?: CacheOptions;
 }
 
-type PathValue = string | number | bigint | boolean | Date;
 type QueryValue = PathValue | null | undefined;
 
 export interface RequestOptions {
@@ -145,6 +146,11 @@ export class Api {
   pages<Item = Untyped, Body = Untyped>(path: Paths, options: PagesOptions<Item, Body>): Source<Item>;
   pages(path: Paths, options: unknown): Source<unknown> {
     return pagesSource(this.#client, path, options);
+  }
+
+  /** Sends each message, or each batch, with an `Idempotency-Key` that stays the same across restarts. */
+  sink<T>(path: string, options?: HttpSinkOptions<T> | HttpBatchOptions<T>): Sink<T, Parcel[]> {
+    return httpSink(this.#client, path, options);
   }
 
   async #bodyOf<T>(method: Method, path: string, options: RequestOptions | undefined): Promise<T> {

@@ -1,6 +1,8 @@
 import { option, RecordError, show } from 'millrace';
 import type { Method } from './requester.ts';
 
+export type PathValue = string | number | bigint | boolean | Date;
+
 export interface Target {
   method: Method;
   url: URL;
@@ -39,7 +41,7 @@ export function urlOf(
 }
 
 /** A `:name` counts only at the start of a segment, so that a path such as `/documents:search` stays as it is. */
-export function fillPath(template: string, params: Record<string, unknown>): string {
+function fillPath(template: string, params: Record<string, unknown>): string {
   return template.replaceAll(/(?<=^|\/):([a-z_]\w*)/gi, (_whole, name: string) => {
     const text = textOf(`path value ${name}`, params[name]);
     // No escaping keeps these from naming another resource.

@@ -137,6 +137,18 @@ export interface Writer<T, Receipt = unknown> {
   committed?(receipt: Receipt): void | Promise<void>;
   /** What the store need keep of a receipt once `committed` has returned. By default it keeps all. */
   shorten?(receipt: Receipt): Receipt;
+  /**
+   * Makes the receipt an outbox, for a place with no transactions: `commit` only says what is to be sent, and once the
+   * store has that, this sends it, from the row `from` on. It reports in order. What it has not reported when it throws
+   * or crashes, a new writer is asked to deliver before any other commit.
+   */
+  deliver?(receipt: Receipt, from: number): AsyncIterable<Settled>;
   /** `complete` says that all rows have committed. After a crash it may be said again, to a new writer. */
   close(complete: boolean): void | Promise<void>;
+}
+
+/** The next `count` rows of an outbox have been delivered, or are bad records because of `refusal`. */
+export interface Settled {
+  count: number;
+  refusal?: { error: unknown };
 }

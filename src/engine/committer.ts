@@ -1,6 +1,6 @@
-import type { Chunk, Ledger } from '../core/chunk.ts';
+import { type Chunk, Ledger } from '../core/chunk.ts';
 import { encode } from '../core/codec.ts';
-import { addCounts, WRITE } from '../core/counts.ts';
+import { addCounts, noCounts, WRITE } from '../core/counts.ts';
 import { FatalError, RowsRefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
@@ -9,6 +9,8 @@ import type { Fence } from '../core/store.ts';
 import { type Checkpoint, firstCheckpoint } from './checkpoint.ts';
 import { deadLetterEntries } from './dead-letter.ts';
 import { type Change, Delivery } from './delivery.ts';
+import { BadRecordError, UnhealthyError } from './failure-policy.ts';
+import { Outbox } from './outbox.ts';
 import type { RunContext } from './run-context.ts';
 import { placeOf } from './stage-context.ts';
 
@@ -33,7 +35,10 @@ export class Committer {
     const delivery = lane.output && (await Delivery.recover(run, fence, lane.output, signal));
     try {
       const checkpoint = await getValue<Checkpoint>(run.store.state, keys.checkpoints(run.instance) + lane.name);
-      return new Committer(run, fence, delivery, checkpoint ?? firstCheckpoint(lane.name));
+      const committer = new Committer(run, fence, delivery, checkpoint ?? firstCheckpoint(lane.name));
+      const outbox = delivery?.hasOutbox && (await Outbox.load(run));
+      if (outbox) await committer.#deliver(delivery, outbox);
+      return committer;
     } catch (error) {
       await delivery?.close(false);
       throw error;
@@ -58,12 +63,25 @@ export class Committer {
     const { ledger } = chunk;
     if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0) {
       await this.#delivery?.apply();
+      this.#announce(ledger);
+    } else if (this.#delivery) {
+      const outbox = await this.#commitWithSink(this.#delivery, chunk);
+      if (outbox) await this.#deliver(this.#delivery, outbox);
     } else {
-      this.#checkpoint = await (this.#delivery
-        ? this.#commitWithSink(this.#delivery, chunk)
-        : this.#commitInStore(ledger));
-      this.#run.checkpoints.set(this.#checkpoint.lane, this.#checkpoint);
+      const { checkpoint, changes } = this.#record(ledger);
+      await this.#run.store.lanes.commit(this.#fence, { changes, results: ledger.results });
+      this.#announce(ledger, checkpoint);
     }
+  }
+
+  async close(complete: boolean): Promise<void> {
+    await this.#delivery?.close(complete);
+  }
+
+  /** Makes known what has committed. */
+  #announce(ledger: Ledger, checkpoint: Checkpoint = this.#checkpoint): void {
+    this.#checkpoint = checkpoint;
+    this.#run.checkpoints.set(checkpoint.lane, checkpoint);
     for (const notify of ledger.onCommit) notify();
     const [first] = ledger.deadLetters;
     if (first)
@@ -73,31 +91,26 @@ export class Committer {
       );
   }
 
-  async close(complete: boolean): Promise<void> {
-    await this.#delivery?.close(complete);
-  }
-
-  async #commitInStore(ledger: Ledger): Promise<Checkpoint> {
-    const { checkpoint, changes } = this.#record(ledger);
-    await this.#run.store.lanes.commit(this.#fence, { changes, results: ledger.results });
-    return checkpoint;
-  }
-
-  async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Checkpoint> {
+  async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Outbox | undefined> {
     const { ledger } = chunk;
     const counts = ledger.countsOf(WRITE);
-    counts.in = chunk.values.length;
     /** Where in the chunk the rows come from, once some have been refused. */
     let kept: number[] | undefined;
     for (;;) {
       const rows = kept?.map((index) => chunk.values[index]) ?? chunk.values;
-      counts.out = rows.length;
-      const { checkpoint, changes } = this.#record(ledger);
+      const held = delivery.hasOutbox ? rows.length : 0;
+      counts.in = chunk.values.length - held;
+      counts.out = rows.length - held;
+      const { checkpoint, changes } = this.#record(ledger, held);
+      const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
+      const outbox = held > 0 ? new Outbox(this.#run, { values: rows, origins }) : undefined;
+      if (outbox) changes.push(outbox.fill());
       // A record that only moves the checkpoint is read by nothing but recovery, which would apply it first.
       const mayPutOff = !ledger.ending && ledger.changes.size + ledger.deadLetters.length === 0;
       try {
         await delivery.commit(rows, changes, mayPutOff);
-        return checkpoint;
+        this.#announce(ledger, checkpoint);
+        return outbox;
       } catch (error) {
         if (!(error instanceof RowsRefusedError)) throw error;
         kept = this.#withoutRefused(chunk, kept ?? [...rows.keys()], error);
@@ -105,30 +118,62 @@ export class Committer {
     }
   }
 
+  async #deliver(delivery: Delivery, outbox: Outbox): Promise<void> {
+    const { values, origins } = outbox.messages;
+    try {
+      for await (const { count, refusal } of delivery.deliver(outbox.settled)) {
+        const ledger = new Ledger(0);
+        const output = this.#outputOf(ledger);
+        output.counts.in = count;
+        output.counts.out = refusal ? 0 : count;
+        for (let index = 0; refusal && index < count; index++)
+          output.fail(values[outbox.settled + index], origins[outbox.settled + index]!, refusal.error, index);
+        const { checkpoint, changes } = this.#record(ledger, -count);
+        await delivery.settle([...changes, ...outbox.settle(count)], outbox.isEmpty);
+        this.#announce(ledger, checkpoint);
+      }
+    } catch (error) {
+      if (!(error instanceof BadRecordError) || error instanceof UnhealthyError) throw error;
+      throw new BadRecordError(
+        error.fault,
+        'The request is already in the store. Run again to send it once more, or let it become a dead letter with a higher skip: { limit }',
+      );
+    }
+    if (!outbox.isEmpty) throw new FatalError('the sink has not reported on all the rows that it was to deliver');
+  }
+
+  #outputOf(ledger: Ledger): StageOutput {
+    return new StageOutput(
+      { id: WRITE, isAggregated: () => false, placeOf: (origin) => placeOf(this.#run, origin) },
+      ledger,
+    );
+  }
+
   #withoutRefused({ values, origins, ledger }: Chunk, offered: number[], { rows }: RowsRefusedError): number[] {
     const errors = new Map(rows.map(({ index, error }) => [offered[index], error]));
     const kept = offered.filter((index) => !errors.has(index));
     if (kept.length === offered.length)
       throw new FatalError('the sink refused rows without naming any that it was given');
-    const output = new StageOutput(
-      { id: WRITE, isAggregated: () => false, placeOf: (origin) => placeOf(this.#run, origin) },
-      ledger,
-    );
+    const output = this.#outputOf(ledger);
     for (const index of offered)
       if (errors.has(index)) output.fail(values[index], origins[index]!, errors.get(index), index);
     return kept;
   }
 
-  /** The chunk's commit record. Throws if its bad records are more than the job allows. */
-  #record(ledger: Ledger): { checkpoint: Checkpoint; changes: Change[] } {
+  /**
+   * The chunk's commit record. Throws if its bad records are more than the job allows. `held` is how the outbox grows.
+   * That is kept out of the ledger, where it would look like messages that were handled well.
+   */
+  #record(ledger: Ledger, held: number = 0): { checkpoint: Checkpoint; changes: Change[] } {
     const { plan, policy, job, instance, clock } = this.#run;
     const last = this.#checkpoint;
+    const counts = addCounts(last.counts, Object.fromEntries(ledger.counts));
     const checkpoint: Checkpoint = {
       ...last,
       ...policy.admit(last, ledger),
-      counts: addCounts(last.counts, Object.fromEntries(ledger.counts)),
+      counts: held === 0 ? counts : addCounts(counts, { [WRITE]: { ...noCounts(), in: held, held } }),
       deadLetters: last.deadLetters + ledger.deadLetters.length,
-      ...(ledger.counts.get(WRITE)?.out && { destination: plan.destination }),
+      ...((held || ledger.counts.get(WRITE)?.out) && { destination: plan.destination }),
       ...(ledger.source && { source: { identity: plan.input.source.identity, ...ledger.source } }),
     };
     const changes: Change[] = [

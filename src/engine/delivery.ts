@@ -1,4 +1,4 @@
-import type { Writer } from '../core/channel.ts';
+import type { Settled, Writer } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
 import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
@@ -26,14 +26,16 @@ export class Delivery {
   readonly #fence: Fence;
   readonly #writer: Writer<unknown>;
   #sequence: number;
+  #receipt: unknown;
   /** The changes of a chunk that the sink has committed, until the store has them. */
   #unapplied: Change[] = [];
 
-  private constructor(run: RunContext, fence: Fence, writer: Writer<unknown>, sequence: number) {
+  private constructor(run: RunContext, fence: Fence, writer: Writer<unknown>, { sequence, receipt }: Delivered) {
     this.#run = run;
     this.#fence = fence;
     this.#writer = writer;
     this.#sequence = sequence;
+    this.#receipt = receipt;
   }
 
   /** Opens the sink, and applies or drops what a crash left prepared. The fence's token must be new. */
@@ -69,7 +71,7 @@ export class Delivery {
         await store.lanes.commit(fence, {
           changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance), undefined]],
         });
-      return new Delivery(run, fence, writer, found);
+      return new Delivery(run, fence, writer, { sequence: found, receipt });
     } catch (error) {
       await writer.close(false);
       throw error;
@@ -95,11 +97,30 @@ export class Delivery {
     if (hasMarker) await this.#store([[keys.prepared(instance), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
+    if (this.hasOutbox) this.#receipt = receipt;
     this.#unapplied = [...record(receipt), ...unprepare];
     if (hasMarker && !this.#writer.committed && mayPutOff) return;
     await this.#store([]);
     await this.#writer.committed?.(receipt);
     if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt))];
+  }
+
+  get hasOutbox(): boolean {
+    return this.#writer.deliver !== undefined;
+  }
+
+  /** Sends what the last receipt holds. */
+  deliver(from: number): AsyncIterable<Settled> {
+    return this.#writer.deliver!(this.#receipt, from);
+  }
+
+  /** Stores how far `deliver` has got. The receipt goes with the last of its rows. */
+  settle(changes: readonly Change[], isLast: boolean): Promise<void> {
+    const emptied: Change = [
+      keys.delivery(this.#run.instance),
+      encode({ sequence: this.#sequence } satisfies Delivered),
+    ];
+    return this.#store(isLast ? [...changes, emptied] : [...changes]);
   }
 
   expect(rows: unknown[]): void {
