@@ -115,8 +115,8 @@ test('chance failures and an outage make no dead letter, and the outage sees one
   let mostProbing = 0;
   const { url } = await serveJson(async (_request, count) => {
     if (count <= 300 || probes === 6) return dice[count]! < 5 ? 'drop' : dice[count]! < 10 && [500];
-    // Until the breaker opens, each of the 20 calls may make its attempts.
-    if (count <= 326) return [500];
+    // The 20 calls may be under way when the breaker opens, and a late success may close it once.
+    if (count <= 346) return [500];
     mostProbing = Math.max(mostProbing, ++probing);
     await setTimeout(20);
     probing--;
