@@ -6,6 +6,7 @@ import { type Origin, pathOf } from '../core/origin.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Deadline } from './deadline.ts';
+import type { Attendant } from './parking/attendant.ts';
 
 export interface Headers {
   /** Names the message. It is the same in every execution of an instance. */
@@ -40,9 +41,11 @@ export class Call implements MessageContext, CallScope {
   readonly attempt: number;
   readonly #site: CallSite;
   readonly #origin: Origin;
+  readonly #attendant: Attendant | undefined;
   #deadline: Deadline | undefined;
 
-  constructor(site: CallSite, origin: Origin, attempt: number) {
+  constructor(site: CallSite, origin: Origin, attempt: number, attendant?: Attendant) {
+    this.#attendant = attendant;
     this.#site = site;
     this.#origin = origin;
     this.attempt = attempt;
@@ -75,16 +78,20 @@ export class Call implements MessageContext, CallScope {
   }
 
   async heldUp<T>(wait: Promise<T>): Promise<T> {
-    const { consumers } = this.#site;
+    const consumers = this.#attendant?.noteHeldUp ? this.#attendant : this.#site.consumers;
     const deadline = this.#timed();
-    consumers?.noteHeldUp(1);
+    consumers?.noteHeldUp?.(1);
     deadline?.pause();
     try {
       return await wait;
     } finally {
       deadline?.resume();
-      consumers?.noteHeldUp(-1);
+      consumers?.noteHeldUp?.(-1);
     }
+  }
+
+  mayPark(key: string, wait: number, reason: string): void {
+    this.#attendant?.mayPark(key, wait, reason);
   }
 
   /** The function's result, unless its time runs out first. */

@@ -11,6 +11,7 @@ import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite, type MessageContext } from './call.ts';
 import { deepCopy, shallowCopy } from './copy-message.ts';
+import type { Attendant } from './parking/attendant.ts';
 
 export type MessageFunction<In, Out> = (message: In, context: MessageContext) => Out | PromiseLike<Out>;
 
@@ -79,12 +80,11 @@ export class Caller<In, Out> implements CallSite {
   }
 
   /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
-  call(message: In, origin: Origin): Out | Promise<Out> {
+  call(message: In, origin: Origin, attendant?: Attendant): Out | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
-    const first = this.#attempt(message, origin, 1);
-    return isThenable(first)
-      ? this.#settle(first, (attempt) => this.#attempt(message, origin, attempt), origin)
-      : first;
+    const first = this.#attempt(message, origin, 1, attendant);
+    if (!isThenable(first) && !attendant?.parked) return first;
+    return this.#settle(first, (attempt) => this.#attempt(message, origin, attempt, attendant), origin, attendant);
   }
 
   /** Does other work for a message as it would call the function: in a call's scope, and again if it fails. */
@@ -106,8 +106,8 @@ export class Caller<In, Out> implements CallSite {
     return isThenable(next) ? call.within(next) : next;
   }
 
-  #attempt(message: In, origin: Origin, attempt: number): Out | PromiseLike<Out> {
-    const call = new Call(this, origin, attempt);
+  #attempt(message: In, origin: Origin, attempt: number, attendant: Attendant | undefined): Out | PromiseLike<Out> {
+    const call = new Call(this, origin, attempt, attendant);
     if (!this.#limiter) return this.#invoke(message, call);
     return this.#limiter.acquire({ signal: this.stage.signal }, call).then((permit) => {
       permit.release();
@@ -128,19 +128,29 @@ export class Caller<In, Out> implements CallSite {
     }
   }
 
-  async #settle<T>(first: PromiseLike<T>, again: (attempt: number) => T | PromiseLike<T>, origin: Origin): Promise<T> {
+  async #settle<T>(
+    first: T | PromiseLike<T>,
+    again: (attempt: number) => T | PromiseLike<T>,
+    origin: Origin,
+    attendant?: Attendant,
+  ): Promise<T> {
     const { stage } = this;
     let attempt = 1;
     let outage: { since: number; tries: number } | undefined;
     for (let result: T | PromiseLike<T> = first; ; result = again(attempt)) {
       try {
-        return await result;
+        const value = await result;
+        if (attendant?.parked) throw attendant.parked;
+        return value;
       } catch (error) {
         stage.signal.throwIfAborted();
+        if (attendant?.parked) throw attendant.parked;
         if (kindOf(error) === 'outage') {
           outage ??= { since: stage.clock.now(), tries: 0 };
           const wait = stage.waitOutOutage(error, outage.since, ++outage.tries);
-          await new Call(this, origin, attempt).heldUp(wait).catch((cause: unknown) => this.#giveUp(cause, origin));
+          await new Call(this, origin, attempt, attendant)
+            .heldUp(wait)
+            .catch((cause: unknown) => this.#giveUp(cause, origin));
         } else if (!isRecordError(error)) {
           this.#giveUp(error, origin);
         } else if (this.#retry && attempt < this.#retry.maxAttempts) {

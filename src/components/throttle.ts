@@ -1,11 +1,75 @@
 import type { Component } from '../core/component.ts';
-import type { Rate } from '../throttle/rate.ts';
-import { mapMessages } from './map-messages.ts';
+import { RecordError, RefusedError } from '../core/errors.ts';
+import { option } from '../core/options.ts';
+import { show } from '../core/show.ts';
+import { Limiter } from '../throttle/limiter.ts';
+import { type Rate, ratesOption } from '../throttle/rate.ts';
+import type { Call, MessageContext } from './call.ts';
+import { lotLimitOption, mapMessages, mapOperator } from './map-messages.ts';
+import type { Emit } from './outcome.ts';
+import { DEFAULT_LIMIT } from './parking/lot.ts';
 
-/** Passes messages on no faster than the rate. */
-export function throttle(rate: Rate[]): Component {
-  const pass = (message: unknown): unknown => message;
-  return mapMessages('throttle', pass, (output, _result, message, origin) => output.push(message, origin), undefined, {
-    rate,
-  });
+export interface ThrottleOptions<T> {
+  name?: string;
+  /** Gives each key, such as a tenant, the rate to itself. */
+  key?: (message: T) => string | number | bigint;
+  /** What a message counts as against each rate. Default 1. */
+  cost?: number | ((message: T) => number);
+  /** At this many waiting messages, what comes before the stage waits too. Default 100,000 with a key, else 1,000. */
+  maxParked?: number;
+}
+
+const throttleOptions = option.object({
+  name: option.optional(option.name),
+  key: option.optional(option.function),
+  cost: (value: unknown = 1, label: string) =>
+    typeof value === 'function' ? value : option.wholeNumber(0)(value, label),
+  maxParked: option.optional(lotLimitOption),
+});
+
+/** Without keys nothing can pass those that wait, so a few are enough. */
+const PARKED_WITHOUT_KEY = 1000;
+
+/** A key's first permit takes a round trip to the store, so several are asked for at once. */
+const CONCURRENCY = 32;
+
+/** A key's permits may be taken this many milliseconds ahead of its messages' leaving, which bounds a burst after a stall. */
+const AHEAD = 50;
+
+const pass: Emit<unknown, unknown> = (output, _result, message, origin) => output.push(message, origin);
+
+/** Parks each message that has to wait. In its chunk it would leave with all the others, in a burst. */
+export function throttle<T>(rates: string | string[], options: ThrottleOptions<T> | undefined): Component<T> {
+  const rate = ratesOption(rates, 'the first argument of throttle()');
+  if (rate.length === 0) throw new RefusedError("throttle() needs a rate, such as '50/s'");
+  const { name, maxParked } = throttleOptions(options, 'throttle()');
+  const { key, cost = 1 } = options ?? {};
+  const fastest = Math.max(...rate.map(({ count, window }) => count / window));
+  const window = Math.ceil(fastest * AHEAD);
+  const limit = maxParked ?? (key ? DEFAULT_LIMIT : PARKED_WITHOUT_KEY);
+  const lot = { limit, slots: Math.max(CONCURRENCY, window), slotsPerLine: window, window, isQuiet: !key };
+  return {
+    kind: 'throttle',
+    name,
+    calls: true,
+    parks: true,
+    operator(context) {
+      const limiter = new Limiter({ name: context.fullName, rate: [], perKey: { rate } });
+      async function admit(message: T, call: MessageContext): Promise<void> {
+        const request = { key: key ? textOf(key(message)) : '', cost: typeof cost === 'number' ? cost : cost(message) };
+        (await limiter.acquire(request, call as Call)).release();
+      }
+      return mapOperator<T, void>(context, admit, pass, { concurrency: CONCURRENCY, lot, parksEagerly: true });
+    },
+  };
+}
+
+/** Keeps to a queue's rate where no function follows the queue. */
+export function pace(rate: Rate[]): Component {
+  return mapMessages('throttle', (message) => message, pass, undefined, { rate });
+}
+
+function textOf(key: unknown): string {
+  if (typeof key === 'string' || typeof key === 'number' || typeof key === 'bigint') return String(key);
+  throw new RecordError(`throttle() was given the key ${show(key)}. Return text or a number`);
 }

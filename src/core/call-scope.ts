@@ -17,6 +17,9 @@ export interface CallScope {
   mayPark?(key: string, wait: number, reason: string): void;
 }
 
+/** The reason for a wait that ends by itself. One with any other reason counts against a job's `outageLimit`. */
+export const RATE_LIMIT = 'its rate limit';
+
 let storage: AsyncLocalStorage<CallScope> | undefined;
 
 /** Tracking slows every promise in the process, so it starts only when something will ask for the current call. */

@@ -47,6 +47,8 @@ export class Ledger {
   readonly changes = new Map<string, string | undefined>();
   readonly results: ResultsAppend[] = [];
   readonly counts = new Map<string, Counts>();
+  /** How many messages a stage has called its function for to the end, where that is not how many came in. */
+  readonly handled = new Map<string, number>();
   /** Bad records, each of which counts against `skip`. */
   readonly failures: Failure[] = [];
   /** Groups that failed. `skip` has counted their parts, but a long run of them is as unhealthy as one of records. */

@@ -15,6 +15,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly nesting?: 1 | -1;
   /** Whether it keeps messages in its state. It must keep them under keys that start with `HELD`. */
   readonly holds?: boolean;
+  /** Whether it may do so now and then. While it holds none, it can be added to a flow or removed. */
+  readonly parks?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
@@ -78,6 +80,8 @@ export interface StageContext {
   isHeldBack(): boolean;
   /** Tells the lane that a `room()` may have grown, or that the stage may no longer be full. */
   roomChanged(): void;
+  /** How long the run waits out one outage. It is infinite for a service. */
+  readonly outageLimit: number;
   /** Waits before the next try, and reports the outage. Throws when a finite job has waited too long. */
   waitOutOutage(error: unknown, since: number, tries: number): Promise<void>;
 

@@ -85,7 +85,7 @@ function runsAfter(before: Record<string, number>, ledger: Ledger, limit: number
   const runs = new Map(Object.entries(before));
   for (const [stage, counts] of ledger.counts) {
     const series = [
-      { name: stage, failures: ledger.failures, handled: counts.in },
+      { name: stage, failures: ledger.failures, handled: ledger.handled.get(stage) ?? counts.in },
       { name: `${stage}/groups`, failures: ledger.failedGroups, handled: counts.created },
     ];
     for (const { name, failures, handled } of series) {

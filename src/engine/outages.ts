@@ -14,14 +14,14 @@ export interface OutageLog {
 
 /** Where a flow waits for what is down, and says so. */
 export class Outages {
-  readonly #limit: number;
+  readonly limit: number;
   readonly #clock: Clock;
   readonly #log: OutageLog;
   readonly #waits = new Set<{ reason: string }>();
   #reportedAt = -Infinity;
 
   constructor(limit: number, clock: Clock, log: OutageLog) {
-    this.#limit = limit;
+    this.limit = limit;
     this.#clock = clock;
     this.#log = log;
   }
@@ -47,7 +47,7 @@ export class Outages {
   /** Waits before the next try, or throws if the outage that began at `since` has lasted too long. */
   async waitOut(error: unknown, since: number, tries: number, signal: AbortSignal): Promise<void> {
     const now = this.#clock.now();
-    const left = since + this.#limit - now;
+    const left = since + this.limit - now;
     if (left <= 0)
       throw new FatalError(
         `${messageOf(error)}. It has been down for ${formatDuration(now - since)}, which is the job's outageLimit. Run again to resume`,

@@ -36,6 +36,7 @@ export function createStageContext(
     holdInput: (isFull) => intake.holdInput(id, isFull),
     isHeldBack: () => intake.isHeldBack(id),
     roomChanged: intake.news.notify,
+    outageLimit: run.outages.limit,
     waitOutOutage: (error, since, tries) => run.outages.waitOut(error, since, tries, stopping),
     placeOf: (origin) => placeOf(run, origin),
     idOf: (origin) =>

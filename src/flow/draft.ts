@@ -1,7 +1,7 @@
 import type { QueueSettings } from '../components/map-messages.ts';
 import type { Queue } from '../components/queue/queue.ts';
 import type { StoreSink } from '../components/results.ts';
-import { throttle } from '../components/throttle.ts';
+import { pace } from '../components/throttle.ts';
 import type { Sink } from '../core/channel.ts';
 import type { Component } from '../core/component.ts';
 import { RefusedError } from '../core/errors.ts';
@@ -41,13 +41,13 @@ export class Draft {
   add<In, Out>(component: Component<In, Out>): Draft {
     const paced = this.#paced();
     // The rate counts the queue's messages, which end where they are split or gathered.
-    const settings = component.nesting ? { consumers: this.#settings.consumers } : this.#settings;
+    const settings = component.nesting ? { ...this.#settings, rate: undefined } : this.#settings;
     return new Draft(this.#input, paced.#with(component), settings, true);
   }
 
   /** Adds a stage that uses the queue's consumers, but not its rate. */
   addConsuming<In, Out>(create: (settings: QueueSettings) => Component<In, Out>): Draft {
-    return this.add(create({ consumers: this.#settings.consumers }));
+    return this.add(create({ ...this.#settings, rate: undefined }));
   }
 
   addQueue({ name, enqueue, dequeue, settings }: Queue): Draft {
@@ -72,7 +72,7 @@ export class Draft {
 
   #paced(): Draft {
     const { rate } = this.#settings;
-    return rate && !this.#isPaced ? this.addCalling(() => throttle(rate)) : this;
+    return rate && !this.#isPaced ? this.addCalling(() => pace(rate)) : this;
   }
 
   #with<In, Out>(component: Component<In, Out>): DraftLane[] {

@@ -3,11 +3,13 @@ import type { MessageContext } from '../components/call.ts';
 import type { MessageFunction } from '../components/caller.ts';
 import { type Delay, delay, type DelayOptions } from '../components/delay.ts';
 import { filter } from '../components/filter.ts';
-import type { MapOptions } from '../components/map-messages.ts';
+import type { ConcurrentOptions, MapOptions } from '../components/map-messages.ts';
 import { queue, type QueueOptions } from '../components/queue/queue.ts';
 import type { StoreSink } from '../components/results.ts';
 import { type Parts, split } from '../components/split/split.ts';
+import { throttle, type ThrottleOptions } from '../components/throttle.ts';
 import { transform } from '../components/transform.ts';
+import { type Ready, type WaitOptions, waitUntil } from '../components/wait-until.ts';
 import type { Sink } from '../core/channel.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { Draft } from './draft.ts';
@@ -38,7 +40,7 @@ export class Flow<T, Open extends unknown[] = []> {
   }
 
   /** Replaces each message with its parts: those of an array or an iterator, or the records of a source. */
-  split<U>(fn: MessageFunction<T, Parts<U>>, options?: MapOptions): Flow<U, [T, ...Open]> {
+  split<U>(fn: MessageFunction<T, Parts<U>>, options?: ConcurrentOptions): Flow<U, [T, ...Open]> {
     return new Flow(this.#draft.addConsuming((settings) => split(fn, options, settings)));
   }
 
@@ -53,6 +55,16 @@ export class Flow<T, Open extends unknown[] = []> {
   /** Keeps each message in the store until it is due. */
   delay(wait: Delay<T>, options?: DelayOptions): Flow<T, Open> {
     return new Flow(this.#draft.add(delay(wait, options)));
+  }
+
+  /** Keeps each message in the store until its check returns `true`, or a truthy value that then takes its place. */
+  waitUntil<Result>(check: MessageFunction<T, Result>, options?: WaitOptions): Flow<Ready<T, Result>, Open> {
+    return new Flow(this.#draft.addConsuming((settings) => waitUntil(check, options, settings)));
+  }
+
+  /** Passes messages on no faster than the rate, such as `50/s` or `['10/s', '10000/day']`. */
+  throttle(rate: string | string[], options?: ThrottleOptions<T>): Flow<T, Open> {
+    return new Flow(this.#draft.add(throttle(rate, options)));
   }
 
   /** Keeps messages in the store, so that the stages behind it work at their own pace. */

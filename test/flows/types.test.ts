@@ -21,6 +21,10 @@ payments.transform((payment) => payment.memo).filter((memo) => memo !== null).tr
 payments.split((payment) => csv(payment.amount, { columns: { n: 'integer' } })).transform((row) => row.n.toFixed());
 // @ts-expect-error: the source has no such column
 payments.split(async (payment) => csv(payment.amount, { columns: { n: 'integer' } })).transform((row) => row.m);
+payments.waitUntil(async ({ id }) => id > 1).throttle('1/s', { key: ({ id }) => id }).transform(({ amount }) => amount.length);
+payments.waitUntil(async ({ id, amount }) => id > 1 && { url: amount }).split((report) => csv(report.url));
+// @ts-expect-error: the check's result has taken the message's place
+payments.waitUntil(({ memo }) => (memo ? { memo } : undefined)).transform(({ id }) => id);
 interface Customer { id: number }
 read(db.table<Customer>('c')).write(db.table('copy', { create: true }));
 read(db.table<Customer>('c')).write(csv('out.csv'));

@@ -62,7 +62,12 @@ export function queue(name: string, options?: QueueOptions): Queue {
   const { capacity, rate, consumers: range } = queueOptions(options, label);
   const consumers = new Consumers(scalingRule(range, capacity, label));
   const link = new QueueLink(name, capacity);
-  return { name, enqueue: enqueue(link), dequeue: dequeue(link, consumers), settings: { consumers, rate } };
+  return {
+    name,
+    enqueue: enqueue(link),
+    dequeue: dequeue(link, consumers),
+    settings: { consumers, maxConsumers: range.max, rate },
+  };
 }
 
 function scalingRule(range: ReturnType<typeof consumerRange>, capacity: number, label: string): ScalingRule {

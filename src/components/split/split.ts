@@ -5,18 +5,18 @@ import type { Component } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { option } from '../../core/options.ts';
 import { Caller, type MessageFunction } from '../caller.ts';
-import { type MapOptions, mapOptions, type QueueSettings } from '../map-messages.ts';
+import { type ConcurrentOptions, concurrentOptions, type QueueSettings } from '../map-messages.ts';
 import { Splitter } from './splitter.ts';
 
 export type Parts<T> = ((Iterable<T> | AsyncIterable<T>) & object) | Source<T>;
 
 export function split<In, Out>(
   fn: MessageFunction<In, Parts<Out>>,
-  options: MapOptions | undefined,
+  options: ConcurrentOptions | undefined,
   { consumers }: QueueSettings,
 ): Component<In, Out> {
   option.function(fn, 'the first argument of split()');
-  const { name, concurrency, ...settings } = option.object(mapOptions)(options, 'split()');
+  const { name, concurrency, ...settings } = option.object(concurrentOptions)(options, 'split()');
   const slots = concurrency === undefined ? consumers : concurrency > 1 ? { count: concurrency } : undefined;
   return {
     kind: 'split',

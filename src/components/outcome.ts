@@ -1,0 +1,34 @@
+import type { Origin } from '../core/origin.ts';
+import type { StageOutput } from '../core/stage-output.ts';
+import { isRecordError } from './caller.ts';
+
+/** Puts what a function gave for a message into the output. */
+export type Emit<In, Result> = (output: StageOutput, result: Result, message: In, origin: Origin) => void;
+
+/** Stands in for the result of a call that threw. */
+export class Failed {
+  readonly error: unknown;
+
+  constructor(error: unknown) {
+    this.error = error;
+  }
+}
+
+/** Puts the outcomes of one chunk's calls into its output, in the order that they are given. */
+export class Outcomes<In, Result> {
+  readonly output: StageOutput;
+  readonly #emit: Emit<In, Result>;
+  count = 0;
+
+  constructor(output: StageOutput, emit: Emit<In, Result>) {
+    this.output = output;
+    this.#emit = emit;
+  }
+
+  add(result: Result | Failed, message: In, origin: Origin): void {
+    if (!(result instanceof Failed)) this.#emit(this.output, result, message, origin);
+    else if (isRecordError(result.error)) this.output.fail(message, origin, result.error, this.count);
+    else throw result.error;
+    this.count++;
+  }
+}
