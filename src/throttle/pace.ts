@@ -9,6 +9,11 @@ export class Pace {
   /** When the last attempt would have gone if all were evenly spaced, and what it cost. */
   #slot = -Infinity;
   #cost = 0;
+  readonly #catchUp: number;
+
+  constructor(catchUp: number = CATCH_UP) {
+    this.#catchUp = catchUp;
+  }
 
   /** `spacing` is the time that a cost of 1 takes up. It may change at any time. */
   due(spacing: number): number {
@@ -17,7 +22,7 @@ export class Pace {
 
   take(now: number, cost: number, spacing: number): void {
     const due = this.due(spacing);
-    this.#slot = now - due > PAUSE ? now : Math.max(due, now - CATCH_UP);
+    this.#slot = now - due > PAUSE ? now : Math.max(due, now - this.#catchUp);
     this.#cost = cost;
   }
 }

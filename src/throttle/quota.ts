@@ -3,7 +3,7 @@ import { Allotment, type Demand } from './allotment.ts';
 import { Feedback, type LimitedReply, type Ticket, type Verdict } from './feedback.ts';
 import { Pace } from './pace.ts';
 import { HORIZON } from './quota-record.ts';
-import { type Limits, paddedWindow, type Rate } from './rate.ts';
+import { type Limits, LONGEST_PACED, paddedWindow, type Rate } from './rate.ts';
 
 /** How often a quota that is in use is settled with the store, and how soon again if it has run out. */
 const SETTLE = { every: 80, least: 10 };
@@ -16,9 +16,6 @@ const FADE = { by: 0.85, within: 400 };
 
 /** Among several holders a token and a turn seldom come at once, so the pace runs a little ahead of the tokens. */
 const SHARED_PACE = 1.05;
-
-/** A provider's longer windows are budgets, which may be spent as fast as it allows. */
-const LONGEST_PACED = 60_000;
 
 export interface QuotaSettings {
   records: Records;
@@ -116,7 +113,10 @@ export class Quota {
     return {
       sent: allotment.spend(cost),
       judge: (reply) => this.#judge(ticket, reply),
-      release: () => this.#underWay--,
+      release: () => {
+        this.#underWay--;
+        if (ticket) this.#feedback?.release(ticket);
+      },
     };
   }
 

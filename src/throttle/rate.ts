@@ -7,6 +7,9 @@ export interface Rate {
   window: number;
 }
 
+/** A provider's longer windows are budgets, which may be spent as fast as it allows. */
+export const LONGEST_PACED = 60_000;
+
 /** Reads text such as `50/s`, `600/min` or `100/10s`. */
 export function parseRate(value: unknown): Rate | undefined {
   const match = typeof value === 'string' ? /^(\d{1,9}) ?\/ ?(\d*)(.+)$/.exec(value.trim()) : null;

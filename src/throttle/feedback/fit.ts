@@ -1,0 +1,77 @@
+/** Calls are counted in ticks of this many milliseconds. */
+export const TICK = 10;
+
+export const SECOND = 1000 / TICK;
+
+/** Calls reach a provider with uneven delays, so its count may differ from ours by this share, and by these ticks. */
+const TOLERANCE = 0.02;
+const BLUR = 1;
+
+/** The calls that left in one tick. */
+export interface Tally {
+  readonly tick: number;
+  /** Their cost, without those that were refused. */
+  accepted: number;
+  /** The cost of the call with which a run of refusals began, or 0. */
+  refused: number;
+}
+
+/**
+ * The limits for a second under which a provider would have accepted and refused just those calls: as a sliding window,
+ * as a fixed window that starts at any tick, and as a bucket that holds a second's worth.
+ */
+export function fittingLimits(tallies: Tally[]): number[] {
+  const fixed = Array.from({ length: SECOND }, (_, phase) =>
+    windowLimit(tallies, (tick) => tick - ((tick + phase) % SECOND)),
+  );
+  return [windowLimit(tallies, (tick) => tick - SECOND + 1), ...fixed, bucketLimit(tallies)].filter(
+    (limit) => limit > 0,
+  );
+}
+
+/** The most that a window held, if it may have been that full at each refusal, or else 0. */
+function windowLimit(tallies: Tally[], startOf: (tick: number) => number): number {
+  const [surely, likely, perhaps] = [counter(tallies), counter(tallies), counter(tallies)];
+  let [mostSurely, most, leastRefused] = [0, 0, Infinity];
+  for (const { tick, accepted, refused } of tallies) {
+    const start = startOf(tick);
+    mostSurely = Math.max(mostSurely, surely(accepted, Math.min(tick, start + BLUR)));
+    most = Math.max(most, likely(accepted, start));
+    const held = perhaps(accepted, start - BLUR);
+    if (refused > 0) leastRefused = Math.min(leastRefused, held + refused - 1);
+  }
+  return leastRefused >= mostSurely * (1 - TOLERANCE) ? Math.min(most, leastRefused) : 0;
+}
+
+/** A running sum, which takes each tally's cost in turn and drops those from before a tick. */
+function counter(tallies: Tally[]): (accepted: number, start: number) => number {
+  let [first, held] = [0, 0];
+  return (accepted, start) => {
+    while (tallies[first]!.tick < start) held -= tallies[first++]!.accepted;
+    return (held += accepted);
+  };
+}
+
+/** The smallest bucket that would have let the accepted calls through, if it was empty at each refusal, or else 0. */
+function bucketLimit(tallies: Tally[]): number {
+  let [low, high] = [0, tallies.reduce((sum, { accepted }) => sum + accepted, 0)];
+  for (let step = 0; step < 24; step++) {
+    const middle = (low + high) / 2;
+    if (drawnFrom(tallies, middle).most > middle) low = middle;
+    else high = middle;
+  }
+  const smaller = high * (1 - TOLERANCE);
+  return drawnFrom(tallies, smaller).leastRefused > smaller ? high : 0;
+}
+
+/** How much a bucket that refills at that rate lacked: at most, and at least with a refused call. */
+function drawnFrom(tallies: Tally[], rate: number): { most: number; leastRefused: number } {
+  let [last, drawn, most, leastRefused] = [-Infinity, 0, 0, Infinity];
+  for (const { tick, accepted, refused } of tallies) {
+    drawn = Math.max(0, drawn - ((tick - last) * rate) / SECOND) + accepted;
+    last = tick;
+    most = Math.max(most, drawn);
+    if (refused > 0) leastRefused = Math.min(leastRefused, drawn + refused);
+  }
+  return { most, leastRefused };
+}
