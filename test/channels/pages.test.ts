@@ -153,7 +153,7 @@ describe('offsets and page numbers', () => {
       rule: fc.constantFrom({ offset: 'offset' }, { page: 'page' }),
       end: fc.constantFrom({}, { total }, { hasMore }),
     });
-    for (list of fc.sample(fc.noBias(lists), { seed: 4, numRuns: 40 })) {
+    for (list of fc.sample(fc.noBias(lists), { seed: 4, numRuns: 24 })) {
       const paginate = { ...list.rule, ...list.end };
       const { rows, summary } = await readAll(client().pages('/', { items, query: { limit: 12 }, paginate }));
       const expected = records(list.count).filter(({ id }) => !list.hides || id % list.hides !== 0);

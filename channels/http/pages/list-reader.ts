@@ -1,4 +1,5 @@
 import type { Page, Reader } from 'millrace';
+import { HttpError } from '../status.ts';
 import { digestOf } from './digest.ts';
 import type { Endpoint } from './endpoint.ts';
 import { type Allowance, openWalk } from './open-walk.ts';
@@ -51,6 +52,9 @@ export class ListReader implements Reader<unknown, ListPosition> {
       return { values, keys, position: this.#position, bytes };
     } catch (error) {
       this.close();
+      const { token } = this.#position;
+      if (error instanceof HttpError && token !== undefined && !('first' in this.#endpoint.settings.paginate))
+        error.message += '. If its page token has expired, start over with --new-instance';
       throw error;
     }
   }

@@ -47,7 +47,8 @@ export class PagesAhead {
 
   /** Numbers must rise. `step` is the likely distance to the next, or 0 if that is not known. */
   take(number: number, step: number): Promise<Reply> {
-    const reply = this.#replies.get(number) ?? this.#fetch(number);
+    // A failure that is some time old gets a new try, since giving up would waste all the pages behind it.
+    const reply = this.#replies.get(number)?.catch(() => this.#fetch(number)) ?? this.#fetch(number);
     this.#replies.delete(number);
     if (step !== this.#step) for (const early of this.#replies.keys()) if (early < number) this.#replies.delete(early);
     if (this.#frontier <= number) this.#frontier = number + step;
