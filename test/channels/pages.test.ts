@@ -117,6 +117,19 @@ describe('links and cursors', () => {
     expect([sink.rows, keysOfFive[1]]).toEqual([records(10), keysOfFive[0]]);
   });
 
+  test('it resumes inside one huge page, with a small checkpoint', async () => {
+    const { client } = await pagedApi(() => records(20_000));
+    let bad = 15_001;
+    const [store, sink] = [await testStore(), listSink<{ id: number }>({ refuse: ({ id }) => id === bad })];
+    const flow = () => read(client().pages('/', { paginate: 'none' }), { chunk: 5000 }).write(sink);
+    await run(flow, { store });
+    expect(sink.rows).toHaveLength(15_000);
+    expect(String(await storedUnder(store, '/checkpoint/')).length).toBeLessThan(1000);
+    bad = 0;
+    await run(flow, { store });
+    expect(sink.rows).toEqual(records(20_000));
+  });
+
   test('a child list is paged for each parent', async () => {
     const { client } = await pagedApi(({ cursor }, { path }) =>
       path === '/orders' ? { data: records(3) } : { data: [`${path} ${cursor ?? 'a'}`], next: cursor ? null : 'b' },

@@ -116,7 +116,7 @@ export class Endpoint {
     let { body } = this.settings;
     for (const [{ param, bodyPath }, value] of isLink || !page ? this.#filter : [...this.#filter, page]) {
       if (bodyPath !== undefined) body = withValue(body, bodyPath.split('.'), value);
-      else if (!isLink) url.searchParams.set(param, typeof value === 'string' ? value : toJson(value));
+      else if (!isLink) url.searchParams.set(param, textOf(value));
     }
     if (isLink && isOwn) {
       for (const [name, value] of this.#first.searchParams)
@@ -137,6 +137,11 @@ export class Endpoint {
     const Failure = /RATE_?LIMIT|THROTTLED|INTERNAL|TIMEOUT|UNAVAILABLE/i.test(code) ? OutageError : RecordError;
     throw new Failure(redact(`${this.name} answered with a GraphQL error: ${messageOf(message).slice(0, 300)}`));
   }
+}
+
+function textOf(value: unknown): string {
+  if (value instanceof Date) return value.toISOString();
+  return typeof value === 'string' ? value : toJson(value);
 }
 
 function withValue(object: unknown, [name, ...rest]: string[], value: unknown): Record<string, unknown> {

@@ -13,11 +13,16 @@ export interface ListPosition {
   count: number;
   /** How many of that page's records have been delivered, where nothing tells them apart. */
   skip?: number;
+  /** Set where the page is too long to name its records, so that `skip` counts them all. */
+  isCounted?: boolean;
   /** The names of delivered records that the page may have. They find the place in it even if it has shifted. */
   delivered?: string[];
   /** A token that has been found to lead backwards. */
   passed?: Token;
 }
+
+/** Keeps a position small where one page has a whole list. */
+const MOST_NAMES = 2000;
 
 /** Reads a list once. After an error, it can be read again, and goes on from the last page that it gave. */
 export class ListReader implements Reader<unknown, ListPosition> {
@@ -70,7 +75,8 @@ export class ListReader implements Reader<unknown, ListPosition> {
     if (skip === 0 && delivered.size === 0) return { step, rest: step.items };
     const rest = step.items.filter((item) => {
       const name = this.#nameOf(item);
-      return name === undefined ? skip-- <= 0 : !delivered.has(name);
+      if (name === undefined) return skip-- <= 0;
+      return !delivered.has(name) && (!this.#position.isCounted || skip-- <= 0);
     });
     return { step, rest };
   }
@@ -82,11 +88,13 @@ export class ListReader implements Reader<unknown, ListPosition> {
     // With a key, a record that has shifted from one page to the next is not delivered again.
     const mayRepeat = step.overlaps || (this.#endpoint.settings.key && step.next !== null);
     if (!stays && !mayRepeat) return { token: step.next, count };
-    const names = (stays ? values : step.items).flatMap((value) => this.#nameOf(value) ?? []);
+    const isCounted = this.#position.isCounted ?? step.items.length > MOST_NAMES;
+    const named = stays ? (isCounted ? [] : values) : step.items.slice(-MOST_NAMES);
+    const names = named.flatMap((value) => this.#nameOf(value) ?? []);
     if (stays) {
       const passed = step.loops ? step.next : undefined;
       const unnamed = values.length - names.length;
-      return { token: step.token, count, skip: skip + unnamed, delivered: [...before, ...names], passed };
+      return { token: step.token, count, skip: skip + unnamed, isCounted, delivered: [...before, ...names], passed };
     }
     const isWhole = step.items.length === step.reply.items.length && names.length > 0;
     return { token: step.next, count, delivered: isWhole ? names : [...new Set([...before, ...names])] };
