@@ -2,7 +2,10 @@
 import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { benchApi } from './api.ts';
 import { benchExport } from './export.ts';
+import { benchFinding } from './finding.ts';
+import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchMongo } from './mongo-load.ts';
 import { benchQueue } from './queue.ts';
@@ -25,6 +28,9 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   queue: benchQueue,
   state: benchState,
   quota: benchQuota,
+  limits: benchLimits,
+  finding: benchFinding,
+  api: benchApi,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -28,8 +28,7 @@ export async function compete(base: string, contest: Contest): Promise<void> {
   const { title, count, targets = [] } = contest;
   const rounds = Number(process.env.BENCH_ROUNDS || contest.rounds);
   ok(Number.isInteger(rounds) && rounds > 0, 'BENCH_ROUNDS must be a whole number above 0');
-  const only = new RegExp(process.env.BENCH_ONLY ?? '', 'i');
-  const contenders = Object.entries(contest.contenders).filter(([name]) => only.test(name));
+  const contenders = Object.entries(contest.contenders).filter(([name]) => isChosen(name));
   console.log(`\n${title}${rounds > 1 ? ` (median of ${rounds})` : ''}`);
   if (contenders.length === 0)
     console.log(`  BENCH_ONLY matches none of ${Object.keys(contest.contenders).join('; ')}`);
@@ -48,6 +47,10 @@ export async function compete(base: string, contest: Contest): Promise<void> {
   printTargets(runs, targets);
 }
 
+export function isChosen(name: string): boolean {
+  return new RegExp(process.env.BENCH_ONLY ?? '', 'i').test(name);
+}
+
 function printRuns(runs: Map<string, Finished[]>, count: number): void {
   let baseline: number | undefined;
   for (const [name, finished] of runs) {
@@ -61,6 +64,7 @@ function printRuns(runs: Map<string, Finished[]>, count: number): void {
       `${Math.round(count / seconds).toLocaleString('en')}/s`.padStart(12),
       runs.size > 1 ? `${(baseline / seconds).toFixed(2)}x`.padStart(7) : '',
       `peak ${Math.round(peak)} MB`,
+      ...(middle(finished).note ? [middle(finished).note] : []),
     ];
     console.log(`  ${name.padEnd(32)}${cells.join('  ')}`);
   }
@@ -73,6 +77,10 @@ function printTargets(runs: Map<string, Finished[]>, targets: Target[]): void {
     const ratio = medianSeconds(theirs) / medianSeconds(ours);
     console.log(`  ${contender}: ${ratio.toFixed(2)}x ${peer} (target ${times}x${ratio < times ? ', missed' : ''})`);
   }
+}
+
+function middle(finished: Finished[]): Finished {
+  return finished.toSorted((a, b) => a.seconds - b.seconds)[finished.length >> 1]!;
 }
 
 function medianSeconds(finished: Finished[]): number {

@@ -14,6 +14,8 @@ export interface Finished {
   stdout: string;
   /** Peak resident memory. */
   megabytes: number;
+  /** Printed after the figures. */
+  note?: string;
 }
 
 export function projectFile(path: string): string {
@@ -62,10 +64,11 @@ export function timeFlow(
   env: Record<string, string>,
   ...flags: string[]
 ): Promise<Finished> {
-  return timeNode(
-    [projectFile('dist/cli.js'), 'run', projectFile(module), '--store', join(folder, 'store.db'), '--json', ...flags],
-    env,
-  );
+  return timeNode([...flowArguments(module, folder), ...flags], env);
+}
+
+export function flowArguments(module: string, folder: string): string[] {
+  return [projectFile('dist/cli.js'), 'run', projectFile(module), '--store', join(folder, 'store.db'), '--json'];
 }
 
 /** Runs bench/flows/load.js as `timeFlow` would, but through the library. */

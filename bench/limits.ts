@@ -1,0 +1,33 @@
+import {
+  type Case,
+  casesOf,
+  describeUsage,
+  LONGEST_REPLY,
+  runTogether,
+  runTrial,
+  usageBetween,
+} from './support/look-ups.ts';
+
+/** The share that is used counts from this second, when the connections are open. Refusals count from the start. */
+const FROM = 2;
+
+export async function benchLimits(base: string): Promise<void> {
+  const lasting =
+    (seconds: number, processes = 1) =>
+    async (each: Case): Promise<string> => {
+      const events: [number, 'kill one'][] = processes > 1 ? [[10, 'kill one']] : [];
+      const counts = await runTrial(base, { ...each, seconds, isDeclared: true, processes, events });
+      const { used } = usageBetween(counts, FROM, seconds, each.rate);
+      const whole = usageBetween(counts, 0, seconds, each.rate);
+      return `${describeUsage({ ...whole, used })}${used < 0.97 || whole.refused > 0 ? ' (missed)' : ''}`;
+    };
+
+  console.log(
+    `\nA declared limit, replies of up to ${LONGEST_REPLY} ms (target: 97% used from second ${FROM}, none refused)`,
+  );
+  await runTogether(casesOf([5, 50]), lasting(22));
+  await runTogether(casesOf([500]), lasting(17));
+  for (const each of casesOf([2000])) await runTogether([each], lasting(12));
+  console.log('\nThe same for three processes on one store, of which one is killed after 10 of 32 s');
+  await runTogether(casesOf([300], ', shared'), lasting(32, 3));
+}
