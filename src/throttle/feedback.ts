@@ -54,7 +54,7 @@ export class Feedback {
 
   /** The earliest time for the next attempt. `isAlone` says that no other is under way or waiting. */
   due(now: number, cost: number, isAlone: boolean): number {
-    if (now >= this.#pausedUntil) this.#finder.refit();
+    if (now >= this.#pausedUntil) this.#finder.refit(this.#ceiling);
     const isFree = this.spacing === 0 || (isAlone && !this.#finder.wasRefused && this.#advertised === Infinity);
     let due = Math.max(this.#pausedUntil, isFree ? -Infinity : this.#pace.due(this.spacing));
     for (const budget of this.#budgets.values()) due = Math.max(due, budget.due(now, cost, this.#own.inFlight));
@@ -105,8 +105,12 @@ export class Feedback {
     this.#land(ticket);
   }
 
+  get #ceiling(): number {
+    return Math.min(perSecond(this.#declared), this.#advertised);
+  }
+
   get #rate(): number {
-    return this.#finder.rate(Math.min(perSecond(this.#declared), this.#advertised));
+    return this.#finder.rate(this.#ceiling);
   }
 
   #land(ticket: Ticket): void {

@@ -69,6 +69,14 @@ test('refusals in a row double the pause, and calls that were on their way count
   expect(pauses).toEqual([1000, 0, 2000, 0, 4000, 0]);
 });
 
+test('one refusal at a declared rate that has been working slows calls only a little', () => {
+  const feedback = new Feedback({ count: 100, window: 1000 });
+  for (let at = 0; at < 2000; at += 10) feedback.judge(feedback.take(at, 1), at, { status: 200, headers: {} });
+  feedback.judge(feedback.take(2000, 1), 2000, { status: 429, headers: {} });
+  expect(feedback.due(3000, 1, false)).toBe(3000);
+  expect(feedback.spacing).toBeCloseTo(10.5, 1);
+});
+
 test('calls in flight and calls with no reply count against what remains', () => {
   const feedback = new Feedback({ count: 100, window: 1000 });
   const [first, second] = [feedback.take(0, 1), feedback.take(0, 1)];

@@ -67,13 +67,17 @@ export class Finder {
   }
 
   /** Takes in the latest refusals. */
-  refit(): void {
+  refit(ceiling: number): void {
     if (!this.#needsFit) return;
     this.#needsFit = false;
     const bounds = this.#history.bounds();
     // Whatever the provider's way of counting, the rate that it refused is too high.
     const most = this.#setback!.first.rate;
-    if (bounds) this.#bounds = { low: Math.min(bounds.low, most), high: Math.min(bounds.high, most) };
+    if (!bounds) return;
+    const high = Math.min(bounds.high, most);
+    // A call that was delayed on its way is refused now and then at a rate that is right. A second refusal counts in full.
+    const mayBeChance = most >= ceiling && high >= USED * ceiling;
+    this.#bounds = { low: mayBeChance ? high : Math.min(bounds.low, high), high };
   }
 
   /** Drops what it has found, and learns nothing from the calls that leave up to that time. */
