@@ -1,4 +1,4 @@
-import { type CallScope, currentCall, trackCalls } from '../core/call-scope.ts';
+import { type CallScope, currentCall, RATE_LIMIT, trackCalls } from '../core/call-scope.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 import type { Shared } from '../core/shared.ts';
@@ -48,7 +48,7 @@ export class Limiter {
     signal?.throwIfAborted();
     this.#refuseTooCostly(key, cost);
     const permits = this.#permitsIn(call?.shared);
-    if (key !== undefined) call?.mayPark?.(key, permits.wait(key), 'its rate limit');
+    if (key !== undefined) call?.mayPark?.(key, permits.wait(key), RATE_LIMIT);
     let grant = permits.take(key, cost);
     if (!grant) {
       const turn = permits.enqueue(key, cost, signal);
