@@ -58,8 +58,9 @@ export interface State {
 
 /** Small values that any process may change, with no lease. Keys are ASCII. */
 export interface Records {
-  /** With the time by the store's clock. */
-  get(key: string): Promise<{ value: string | undefined; now: number }>;
+  get(key: string): Promise<string | undefined>;
+  /** The time by the store's clock, as the last `get` found it to run. */
+  now(): number;
   /** False if the value is no longer `expected`. `undefined` is no record. The store may remove it after `expiresAt`. */
   compareAndSet(
     key: string,

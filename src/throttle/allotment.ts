@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { OutageError } from '../core/errors.ts';
 import type { Records } from '../core/store.ts';
 import { endOf, type Grant, HORIZON, LEASE, NO_RECORD, type QuotaRecord, type Report, settle } from './quota-record.ts';
 import { type Limits, paddedWindow, type Rate } from './rate.ts';
@@ -9,6 +10,11 @@ const MOST_AHEAD = 0.01;
 
 /** A process wishes for this many times the pace that it has lately used. */
 const GROWTH = 1.3;
+
+/** On a slow store a lease lasts this many settlings, so that it is not over before it is granted. */
+const LEASE_IN_SETTLINGS = 4;
+
+const MOST_TRIES = 50;
 
 /** What one process wants of a quota, in cost, until it next settles. */
 export interface Demand {
@@ -42,6 +48,9 @@ export class Allotment {
   readonly #limits: Limits;
   readonly #paced: Rate | undefined;
   #id = '';
+  #lease = LEASE;
+  /** True if the tokens that it lacks are all held by others, who may be waiting for its own. */
+  #isStuck = false;
   #holdings: Holding[] = [];
   /** Whether the record was left with an entry of this holder's. */
   #isListed = false;
@@ -83,10 +92,13 @@ export class Allotment {
 
   /** Calls never overlap. Attempts may go on meanwhile, with what is kept. */
   async settle(demand: Demand): Promise<void> {
+    const startedAt = performance.now();
     try {
       let report = this.#report(demand);
-      for (;;) {
-        const { value: before, now } = await this.#records.get(this.#key);
+      for (let tries = 1; ; tries++) {
+        if (tries > MOST_TRIES) throw new OutageError('the store is too slow for so many processes to share one quota');
+        const before = await this.#records.get(this.#key);
+        const now = this.#records.now();
         const readAt = performance.now();
         const found = before === undefined ? NO_RECORD : (JSON.parse(before) as QuotaRecord);
         if (this.#isListed && !Object.hasOwn(found.holders, this.#id)) {
@@ -104,7 +116,10 @@ export class Allotment {
           readAt - now,
           report.tokens.some(({ wanted }) => wanted > 0),
         );
-        this.validUntil = readAt + LEASE;
+        this.validUntil = readAt + report.lease;
+        this.#lease = Math.ceil(
+          Math.max(LEASE, (performance.now() - startedAt) * LEASE_IN_SETTLINGS, this.#lease * 0.9),
+        );
         return;
       }
     } catch (error) {
@@ -127,11 +142,12 @@ export class Allotment {
     const soon = performance.now() + HORIZON;
     // It asks even for tokens that are far off now and then, since others may have given some back.
     const isPaused = this.pausedUntil > soon || (this.refillAt > soon && this.#isListed);
+    const givesWay = this.#isStuck && Math.random() < 0.5;
     const fullPace = paced ? paced.count / paced.window : Infinity;
     const tokens = this.#holdings.map(({ rate, tokens: own, inUse }) => {
       const ahead = Math.min(2 * used * HORIZON, rate === paced ? Infinity : rate.count * MOST_AHEAD);
       const most = Math.max(first, Math.ceil(fullPace * HORIZON * (this.share || 1)));
-      const wanted = isPaused ? 0 : Math.min(waiting + Math.floor(ahead), most);
+      const wanted = isPaused || givesWay ? 0 : Math.min(waiting + Math.floor(ahead), most);
       const kept = own.take(wanted, soon);
       const given = own.take(Infinity);
       for (const run of kept) own.add(...run);
@@ -149,6 +165,7 @@ export class Allotment {
     if (wished === 0) this.calls = 0;
     return {
       id: this.#id,
+      lease: this.#lease,
       pausedUntil: this.pausedUntil,
       tokens,
       wish,
@@ -160,6 +177,7 @@ export class Allotment {
     // A pause of its own comes back rounded up, and must not grow each time.
     if (pausedUntil + shift > this.pausedUntil + 2) this.pausedUntil = pausedUntil + shift;
     this.share = share;
+    this.#isStuck = tokens.some(({ nextAt }) => nextAt === Infinity);
     this.calls = calls;
     const refills = tokens.map(({ nextAt }) => (nextAt === Infinity ? -Infinity : nextAt + shift));
     if (hasAsked) this.refillAt = Math.max(...refills);

@@ -5,8 +5,12 @@ export class MemoryRecords implements Records {
   readonly #records = new Map<string, { value: string; expiresAt: number }>();
   #sweepAt = 100;
 
-  async get(key: string): Promise<{ value: string | undefined; now: number }> {
-    return { value: this.#records.get(key)?.value, now: Date.now() };
+  async get(key: string): Promise<string | undefined> {
+    return this.#records.get(key)?.value;
+  }
+
+  now(): number {
+    return Date.now();
   }
 
   async compareAndSet(

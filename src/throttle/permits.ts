@@ -9,6 +9,11 @@ import type { Limits } from './rate.ts';
 /** bottleneck manages a few hundred jobs a second, so each job is a round that grants all the permits then due. */
 const ROUND = 2;
 
+const LOOK_AT_ASIDE = 100;
+
+/** Past this many quotas in use, those that settle share a round. */
+const FEW_QUOTAS = 8;
+
 /** What has been learned of a key is forgotten when it has been idle for this long. */
 const IDLE_KEY = 60_000;
 
@@ -36,6 +41,8 @@ interface Waiter {
 interface Line {
   quotas: Quota[];
   waiters: Set<Waiter>;
+  /** While its own quota is far off, it asks nothing of the whole one, which other processes may then use. */
+  isAside: boolean;
 }
 
 /** A limiter's permits on one store. Keys take turns, so one that is throttled holds up no other. */
@@ -87,7 +94,7 @@ export class Permits {
       signal?.addEventListener('abort', abort);
       line.waiters.add(waiter);
       this.#turns.add(line);
-      for (const quota of line.quotas) {
+      for (const quota of askedBy(line)) {
         quota.waiting.count++;
         quota.waiting.cost += cost;
         quota.waiting.largest = Math.max(quota.waiting.largest, cost);
@@ -110,7 +117,10 @@ export class Permits {
     const { rate, concurrency, perKey = { rate: [], concurrency: undefined } } = this.#settings;
     const own = key === undefined ? [] : [this.#quota(key, perKey)];
     const needsWhole = key === undefined || rate.length > 0 || concurrency !== undefined;
-    this.#lines.set(key, (line = { quotas: needsWhole ? [...own, this.#whole] : own, waiters: new Set() }));
+    this.#lines.set(
+      key,
+      (line = { quotas: needsWhole ? [...own, this.#whole] : own, waiters: new Set(), isAside: false }),
+    );
     return line;
   }
 
@@ -130,7 +140,11 @@ export class Permits {
       key: `quota/${digest.digest('hex').slice(0, 32)}`,
       limits,
       provider: hasProvider ? { outerPace: pacedOf(this.#settings, true) } : undefined,
-      onSettled: (failure) => (failure ? this.#fail(quota, failure.error) : this.#round()),
+      onSettled: (failure) => {
+        if (failure) this.#fail(quota, failure.error);
+        else if (this.#active.size > FEW_QUOTAS) this.#planRound(0);
+        else this.#round();
+      },
     });
     return quota;
   }
@@ -158,10 +172,21 @@ export class Permits {
   #leave(line: Line, waiter: Waiter): void {
     if (!line.waiters.delete(waiter)) return;
     if (line.waiters.size === 0) this.#turns.delete(line);
-    for (const { waiting } of line.quotas) {
+    for (const { waiting } of askedBy(line)) {
       waiting.cost -= waiter.cost;
       if (--waiting.count === 0) waiting.largest = 0;
     }
+  }
+
+  #setAside(line: Line, isAside: boolean): void {
+    if (line.isAside === isAside) return;
+    line.isAside = isAside;
+    const own = line.quotas[0]!.waiting;
+    const { waiting } = this.#whole;
+    waiting.count += isAside ? -own.count : own.count;
+    waiting.cost += isAside ? -own.cost : own.cost;
+    waiting.largest = waiting.count === 0 ? 0 : Math.max(waiting.largest, own.largest);
+    this.#active.add(this.#whole);
   }
 
   #fail(quota: Quota, error: unknown): void {
@@ -177,10 +202,12 @@ export class Permits {
   #round(): void {
     if (this.#isClosed) return;
     const now = performance.now();
+    for (const line of this.#turns) if (line.quotas.length > 1) this.#setAside(line, line.quotas[0]!.isFarOff(now));
     let next = Infinity;
     // A line that is served goes to the back, where this loop meets it again.
     for (const line of this.#turns) {
       const [waiter] = line.waiters;
+      if (line.isAside) next = Math.min(next, now + LOOK_AT_ASIDE);
       const dues = line.quotas.map((quota) => quota.due(now, waiter!.cost));
       const due = Math.max(...dues);
       if (due > now) {
@@ -214,4 +241,8 @@ export class Permits {
     });
     this.#next = { at, cancel };
   }
+}
+
+function askedBy({ quotas, isAside }: Line): Quota[] {
+  return isAside ? quotas.slice(0, 1) : quotas;
 }

@@ -1,7 +1,7 @@
 import { paddedWindow, type Rate } from './rate.ts';
 import { type Run, Tokens } from './tokens.ts';
 
-/** A holder that has not been heard from for this long must stop, and all that it held counts as spent. */
+/** A holder that has not been heard from for its lease must stop, and all that it held counts as spent. This is the shortest. */
 export const LEASE = 400;
 
 /** A holder gets the tokens that it will need within this time. */
@@ -31,6 +31,7 @@ interface Holder {
 /** What a holder brings to the record. */
 export interface Report {
   id: string;
+  lease: number;
   pausedUntil: number;
   /** For each rate: how many tokens it keeps, those that it gives back, and how many more it would like and needs. */
   tokens: { rate: Rate; kept: number; given: Run[]; wanted: number; needed: number }[];
@@ -93,7 +94,7 @@ export function settle(record: QuotaRecord, report: Report, now: number): { reco
   const { kept = 0, wished = 0 } = report.calls ?? {};
   const calls = report.calls ? callsOf(report.calls, others) : 0;
   const holder = {
-    until: now + LEASE,
+    until: now + report.lease,
     held,
     wish: report.wish,
     share,

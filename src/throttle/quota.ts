@@ -88,6 +88,12 @@ export class Quota {
     );
   }
 
+  /** Whether those who wait for it will do so for long, whatever else they wait for. */
+  isFarOff(now: number): boolean {
+    const { pausedUntil, refillAt } = this.#allotment;
+    return Math.max(pausedUntil, refillAt, this.#feedback?.due(now, 1, false) ?? now) > now + HORIZON;
+  }
+
   /** About how long one more attempt would wait. */
   wait(now: number): number {
     const { pausedUntil, refillAt } = this.#allotment;

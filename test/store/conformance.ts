@@ -84,12 +84,15 @@ function stateConformance(open: Open) {
     const race = async (from) =>
       (await Promise.all(range(5).map((n) => records.compareAndSet('r', from, `${from}${n}`, later)))).filter(Boolean);
     expect(await race(undefined)).toHaveLength(1);
-    expect(await race((await records.get('r')).value)).toHaveLength(1);
-    const { value, now } = await records.get('r');
-    expect([value, Math.abs(now - Date.now()) < 5000]).toEqual([expect.stringMatching(/^undefined\d\d$/), true]);
+    expect(await race(await records.get('r'))).toHaveLength(1);
+    const value = await records.get('r');
+    expect([value, Math.abs(records.now() - Date.now()) < 5000]).toEqual([
+      expect.stringMatching(/^undefined\d\d$/),
+      true,
+    ]);
     expect(await records.compareAndSet('r', 'other', undefined, 0)).toBe(false);
     expect(await records.compareAndSet('r', value, undefined, 0)).toBe(true);
-    expect((await records.get('r')).value).toBeUndefined();
+    expect(await records.get('r')).toBeUndefined();
   });
 
   test('a scan is bounded in bytes, but never empty', async () => {

@@ -27,7 +27,11 @@ function processOn(store: MemoryRecords, { rate = [] as unknown, delay = 0, ...s
       if (state.isCutOff) throw new OutageError('the store is down');
       return state.isDead ? new Promise(() => {}) : work(...args);
     };
-  const records = { get: remote(store.get.bind(store)), compareAndSet: remote(store.compareAndSet.bind(store)) };
+  const records = {
+    now: () => store.now(),
+    get: remote(store.get.bind(store)),
+    compareAndSet: remote(store.compareAndSet.bind(store)),
+  };
   const scope = {
     log: pino({ level: 'silent' }),
     signal: stop.signal,
@@ -230,6 +234,45 @@ test('permits come in the order asked, and a costly call is not passed by cheap 
   await pass(5000);
   expect(granted).toEqual([0, 1, 2, 3]);
   await expect(acquire({ cost: 11 })).rejects.toThrow('from 0 to what its rate allows (10), but it is 11');
+});
+
+test('a store that takes longer than a lease to answer slows calls, but does not stop them', async () => {
+  const { work, times } = processOn(new MemoryRecords(), { rate: '20/s', delay: 500 });
+  work(10);
+  await pass(10_000);
+  expect([times.length > 20, busiest(times, 1000) <= 20]).toEqual([true, true]);
+});
+
+test('a key that is paused leaves the whole quota to other processes', async () => {
+  const store = new MemoryRecords();
+  const [paused, other] = range(2).map(() => processOn(store, { rate: '100/s', hasProvider: true }));
+  const turn = paused!.acquire({ key: 'a' });
+  await pass(100);
+  const permit = await turn;
+  permit.report({ status: 429, headers: { 'retry-after': '20' } });
+  permit.release();
+  paused!.work(50, { key: 'a' });
+  other!.work(50);
+  await pass(10_000);
+  expect([paused!.times.length, other!.times.length > 900]).toEqual([0, true]);
+  await pass(15_000);
+  expect(paused!.times.length).toBeGreaterThan(10);
+});
+
+test('processes whose calls each cost most of the quota take turns', async () => {
+  const store = new MemoryRecords();
+  const all = range(2).map(() => processOn(store, { rate: '100/s' }));
+  for (const { work } of all) work(1, { cost: 30 });
+  await pass(3000);
+  const calls = all.map(({ work }) => work(1, { cost: 90 }));
+  await pass(30_000);
+  expect([
+    calls[0]!() + calls[1]!() > 4,
+    busiest(
+      all.flatMap(({ times }) => times),
+      1000,
+    ) <= 100,
+  ]).toEqual([true, true]);
 });
 
 test('with the store down no call is made, and callers hear of the outage', async () => {

@@ -35,8 +35,9 @@ export function mongoRecords(connection: MongoConnection): Records {
         if (performance.now() - clock.comparedAt > COMPARE_EVERY) await compareClocks();
         // The write compares again, so a read needn't wait for a majority.
         const found = await records.findOne({ _id }, { readConcern: { level: 'local' } });
-        return { value: found?.value, now: Date.now() + clock.ahead };
+        return found?.value;
       }),
+    now: () => Date.now() + clock.ahead,
     compareAndSet: (_id, expected, value, expiresAt) =>
       guard(async () => {
         if (value === undefined)

@@ -71,7 +71,8 @@ export function openSqliteStore(path: string, create: boolean): Store {
     },
     state: keyspace,
     records: {
-      get: guarded((key) => ({ value: records.get(key), now: Date.now() })),
+      get: guarded((key) => records.get(key)),
+      now: () => Date.now(),
       compareAndSet: guarded((...change) => log.durably(() => compareAndSet.immediate(...change))),
     },
     results: {
