@@ -16,6 +16,9 @@ const LONGEST_REFUSAL = 300_000;
 /** How often a request is repeated because its token was replaced while it was on its way. */
 const MAX_REPLACED = 3;
 
+/** Permits that have waited this long for one refresh would leave in a burst, so each is asked for again. */
+const STALE_PERMIT = { after: 250, mostTimes: 3 };
+
 /** Takes one call's request to its final reply: through permits, refusals for the rate, a 401 and redirects. */
 export class Exchange {
   readonly #provider: Provider;
@@ -52,13 +55,16 @@ export class Exchange {
     const { cost, signal } = request;
     // Loaded before the permit is asked for, so that the request follows its permit at once.
     await provider.transport.open();
-    for (let refusals = 0; ;) {
+    for (let refusals = 0, stale = 0; ;) {
+      if (tenant.auth?.refreshes) await this.#credentials(signal);
       const permit = await provider.limiter.acquire({ key: tenant.name, cost, signal });
       try {
         // Both may have changed during the wait for the permit.
         if (!isUnderWay && !tenant.breaker.enter(this)) return undefined;
-        const asked = tenant.auth?.credentials();
-        const credentials = asked && (await (signal ? abortable(asked, signal) : asked));
+        const grantedAt = performance.now();
+        const credentials = tenant.auth && (await this.#credentials(signal));
+        const isStale = tenant.auth?.refreshes && performance.now() - grantedAt > STALE_PERMIT.after;
+        if (isStale && stale++ < STALE_PERMIT.mostTimes) continue;
         if (credentials) keepSecretInUse(credentials.secret);
         const ready = isForeign ? provider.stripped(request, credentials) : provider.signed(request, credentials);
         const reply = await provider.transport.send(ready, () => permit.sent());
@@ -75,6 +81,11 @@ export class Exchange {
         permit.release();
       }
     }
+  }
+
+  #credentials(signal: AbortSignal | undefined): Promise<Credentials> {
+    const asked = this.#tenant.auth!.credentials();
+    return signal ? abortable(asked, signal) : asked;
   }
 
   #noteRefusal(request: Request, reply: RawReply, refusals: number): void {

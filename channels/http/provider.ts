@@ -2,10 +2,10 @@ import { isSecretName, keepSecret, keepSecretInUse, type Limiter } from 'millrac
 import type { Credentials } from './auth/authenticator.ts';
 import { basicAuthOf } from './basic-auth.ts';
 import { ACCEPTED_ENCODINGS } from './decompress.ts';
-import type { Request } from './request.ts';
+import { IDEMPOTENCY_KEY, type Request } from './request.ts';
 import type { Transport } from './transport.ts';
 
-/** All that another origin is told. */
+/** All that another origin is told, besides an idempotency key. */
 const PUBLIC_HEADERS = { accept: 'application/json', 'accept-encoding': ACCEPTED_ENCODINGS, 'user-agent': 'millrace' };
 
 /** What all calls to one API share. */
@@ -40,7 +40,11 @@ export class Provider {
     const url = new URL(request.url);
     for (const [name, value] of [...this.#secretQuery, ...(credentials?.query ? [credentials.query] : [])])
       if (url.searchParams.has(name, value)) url.searchParams.delete(name, value);
-    return { ...request, url, headers: { ...typeOf(request), ...PUBLIC_HEADERS } };
+    const headers: Record<string, string> = { ...typeOf(request), ...PUBLIC_HEADERS };
+    // A write is repeated on the strength of its key.
+    const key = request.headers[IDEMPOTENCY_KEY];
+    if (key !== undefined) headers[IDEMPOTENCY_KEY] = key;
+    return { ...request, url, headers };
   }
 }
 

@@ -2,6 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { poll } from 'millrace';
 import { expect, test, vi } from 'vitest';
+import { MergedReader } from '../../channels/http/pages/merged-reader.ts';
 import { advance } from '../../channels/http/pages/watermark.ts';
 import { deadLetters, listSink, range, run, start, testStore } from '../support/flows.ts';
 import { Answer, pagedApi, storedUnder } from '../support/paged-api.ts';
@@ -199,4 +200,53 @@ test('a drain syncs the other tenants before it fails for one, and each goes on 
   expect(client().for('a').pages('/', { paginate: 'none' }).identity).not.toBe(
     client().pages('/', { paginate: 'none' }).identity,
   );
+});
+
+const byLink = { next: ({ body }) => body.next };
+
+test.each([
+  ['a numeric cursor', cursor, (page) => page],
+  ['a cursor of digits', cursor, String],
+  ['/page/2', byLink, (page) => `/orders/page/${page}`],
+  ['?p=2', byLink, (page) => `/orders?p=${page}`],
+  ['?from=2', byLink, (page) => `/orders?from=${page}`],
+  ['page numbers', { page: 'p', concurrency: 1 }, String],
+])('with %s, a record is found whose page a deletion has emptied', async (_name, paginate, tokenOf) => {
+  const all = range(4).map((id) => record(id, id * 60));
+  const { client } = await pagedApi((query, { path }) => {
+    const page = Number(query.cursor ?? query.p ?? query.from ?? path.split('/')[3] ?? 1);
+    if (page === 2 && all.length === 4) all.shift();
+    const { data, next } = pageOf(all, (page - 1) * 3, 3);
+    return { data, next: next && tokenOf(page + 1) };
+  });
+  const { rows, sync } = await syncing(client, { paginate });
+  await sync();
+  expect(ids(rows)).toEqual(range(4));
+});
+
+test('a tenant that has used up its restarts gives up its dead token when it is tried again', async () => {
+  let sweeps = 0;
+  const { client } = await pagedApi(({ cursor: token }) => {
+    if (!token) return { data: [record(1)], next: ++sweeps > 3 ? 'live' : 'dead' };
+    return token === 'live' ? { data: [record(2)] } : new Answer(410);
+  });
+  const { rows, flow } = await syncing(client, { tenants: ['a'] });
+  start(() => flow('1h'));
+  await vi.waitUntil(() => rows.length === 2, 20_000);
+  expect(rows).toEqual([1, 2].map((id) => ({ tenant: 'a', record: record(id) })));
+});
+
+test('a service opens a tenant again whose reader has failed to open', async () => {
+  const open = vi.fn<() => Promise<never>>().mockRejectedValueOnce(new Error('the store is busy'));
+  open.mockResolvedValue({ read: async () => ({ values: [7], position: 1 }), close() {} } as never);
+  const context = {
+    signal: new AbortController().signal,
+    polling: true,
+    shared: { pollEvery: 1000 },
+    state: { values: () => [] },
+    log: { warn() {} },
+  };
+  const reader = await MergedReader.open([{ name: 'orders', tenant: 'a', open }], context as never);
+  expect(await reader.read(1)).toMatchObject({ values: [{ tenant: 'a', record: 7 }] });
+  reader.close();
 });

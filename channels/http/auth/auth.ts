@@ -50,7 +50,11 @@ export function authenticators(auth: AuthSettings, transport: Transport): (tenan
   if (grant.some((part) => typeof part === 'function')) return (tenant) => new OAuth2(oauth2, tenant, transport);
   // Tenants with one grant must share its tokens, or one would spend a refresh token that another has rotated.
   const shared = new OAuth2(oauth2, '', transport);
-  return () => ({ credentials: () => shared.credentials(), rejected: (used) => shared.rejected(used) });
+  return () => ({
+    refreshes: true,
+    credentials: () => shared.credentials(),
+    rejected: (used) => shared.rejected(used),
+  });
 }
 
 async function credentialsOf(auth: AuthSettings, tenant: string): Promise<Credentials> {

@@ -12,6 +12,8 @@ export interface Authenticator {
   credentials(): Promise<Credentials>;
   /** The provider has rejected these. Says whether others had replaced them already, may replace them, or can't. */
   rejected(used: Credentials): 'replaced' | 'renewable' | 'final';
-  /** True while it has a token that exists nowhere else, so that it must be kept. */
+  /** True if it keeps its credentials, so that asking early is free and all calls may wait for one refresh. */
+  readonly refreshes?: boolean;
+  /** True while it has a token that it may not get again, so that it must be kept. */
   readonly isIrreplaceable?: boolean;
 }

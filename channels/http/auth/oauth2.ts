@@ -42,6 +42,7 @@ const REJECTION_STANDS = 1000;
 
 /** The tokens of one grant. */
 export class OAuth2 implements Authenticator {
+  readonly refreshes = true;
   readonly #settings: OAuth2Settings;
   readonly #tenant: string;
   readonly #transport: Transport;
@@ -49,7 +50,7 @@ export class OAuth2 implements Authenticator {
   /** The one refresh under way. No caller's signal ends it, because its reply may hold the only valid refresh token. */
   #refresh: Promise<Credentials> | undefined;
   /** The newest refresh token, and what the user's setting said when it was issued. */
-  #rotated: { token: string; given: string; isSaved: boolean } | undefined;
+  #rotated: { token: string; given: string; isSaved: boolean; isReadBack: boolean } | undefined;
   #rejection: { error: CredentialsError; until: number } | undefined;
 
   constructor(settings: OAuth2Settings, tenant: string, transport: Transport) {
@@ -58,8 +59,9 @@ export class OAuth2 implements Authenticator {
     this.#transport = transport;
   }
 
+  /** A saved token is only safe to forget once the setting has been seen to give back what was saved. */
   get isIrreplaceable(): boolean {
-    return this.#rotated?.isSaved === false;
+    return this.#rotated !== undefined && !(this.#rotated.isSaved && this.#rotated.isReadBack);
   }
 
   async credentials(): Promise<Credentials> {
@@ -99,7 +101,7 @@ export class OAuth2 implements Authenticator {
     if (given && token.refresh && token.refresh !== spent) {
       if (!onRefreshToken && !this.#rotated)
         currentCall()?.log.warn('the provider rotates refresh tokens. Save them with onRefreshToken, for the next run');
-      this.#rotated = { token: token.refresh, given, isSaved: false };
+      this.#rotated = { token: token.refresh, given, isSaved: false, isReadBack: given === this.#rotated?.token };
     }
     return token;
   }

@@ -4,9 +4,9 @@ import { digestOf } from './digest.ts';
 import type { Endpoint } from './endpoint.ts';
 import { type Allowance, openWalk } from './open-walk.ts';
 import { idOf, keyText } from './record-key.ts';
-import type { Step, Token, Walk } from './walk.ts';
+import type { Place, Step, Token, Walk } from './walk.ts';
 
-export interface ListPosition {
+export interface ListPosition extends Place {
   /** The page to go on with, or null after the last. */
   token: Token;
   /** How many records have been delivered. */
@@ -17,8 +17,6 @@ export interface ListPosition {
   isCounted?: boolean;
   /** The names of delivered records that the page may have. They find the place in it even if it has shifted. */
   delivered?: string[];
-  /** A token that has been found to lead backwards. */
-  passed?: Token;
 }
 
 /** Keeps a position small where one page has a whole list. */
@@ -45,13 +43,12 @@ export class ListReader implements Reader<unknown, ListPosition> {
   async read(max: number): Promise<Page<unknown, ListPosition> | 'end'> {
     if (this.#position.token === null) return 'end';
     try {
-      const { token, passed } = this.#position;
-      this.#walk ??= openWalk(this.#endpoint, this.#allowance, token, passed);
+      this.#walk ??= openWalk(this.#endpoint, this.#allowance, this.#position);
       const { step, rest } = this.#open ?? this.#undelivered(await this.#walk.next());
       const values = rest.slice(0, max);
       const keys = values.map((value, index) => this.#keyOf(value, this.#position.count + index + 1));
       this.#open = rest.length > max ? { step, rest: rest.slice(max) } : undefined;
-      this.#position = this.#positionAfter(step, values);
+      this.#position = { ...this.#positionAfter(step, values), largest: step.largest };
       if (this.#position.token === null) this.close();
       const bytes = (step.reply.bytes * values.length) / (step.reply.items.length || 1);
       return { values, keys, position: this.#position, bytes };

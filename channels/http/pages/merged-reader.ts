@@ -88,9 +88,10 @@ export class MergedReader implements Reader<unknown, number> {
     let reader: Reader<unknown> | undefined;
     this.#running++;
     try {
-      reader = await strand.open(position, `${digestOf(strand.name)}/`, signal);
+      const opened = await this.#patiently(strand, () => strand.open(position, `${digestOf(strand.name)}/`, signal));
+      reader = opened;
       for (;;) {
-        const page = await this.#readPatiently(strand, reader);
+        const page = await this.#patiently(strand, () => opened.read(this.#max));
         signal.throwIfAborted();
         if (typeof page === 'object') await this.#offer(strand, page);
         else if (this.#every === undefined) break;
@@ -114,12 +115,12 @@ export class MergedReader implements Reader<unknown, number> {
   }
 
   /** A service tries a tenant again for as long as it takes, whatever is wrong with it. */
-  async #readPatiently(strand: Strand, reader: Reader<unknown>): ReturnType<Reader<unknown>['read']> {
+  async #patiently<T>(strand: Strand, work: () => Promise<T>): Promise<T> {
     const { signal } = this.#stopper;
     const { log } = this.#context;
     for (let failures = 1; ; failures++) {
       try {
-        return await reader.read(this.#max);
+        return await work();
       } catch (error) {
         if (signal.aborted || this.#every === undefined || strand.tenant === undefined) throw error;
         log.warn({ kind: kindOf(error) }, `${strand.name} waits, and the others go on: ${messageOf(error)}`);

@@ -4,27 +4,31 @@ import { HttpError } from '../status.ts';
 import type { Endpoint, Reply } from './endpoint.ts';
 import type { NumberRule } from './options.ts';
 import { PagesAhead } from './pages-ahead.ts';
-import { LoopError, type Step, type Walk } from './walk.ts';
+import { LoopError, type Place, type Step, type Walk } from './walk.ts';
 
 /** A list that claims to go on after this many empty pages in a row is taken to be wrong. */
 const MOST_EMPTY = 1000;
 
-/** Goes through a list by offset or page number. The size that was asked for is never trusted: providers cap it. */
+const SIZE_NAME =
+  /^\$?(?:limit|count|top|take|rows|size|(?:per|max)[-_]?(?:page|results)|page[-_[]?(?:size|limit)]?)$/i;
+
+/** Goes through a list by offset or page number. The size of its pages is learned, as providers cap what is asked. */
 export class NumberWalk implements Walk {
   readonly #endpoint: Endpoint;
   readonly #rule: NumberRule;
   readonly #ahead: PagesAhead;
   #number: number;
   /** The most records seen on one page. The provider's page size is at least this. */
-  #largest = 0;
+  #largest: number;
   #empty = 0;
   /** The last page with records, and the first number that gave them. */
   #previous: { items: readonly unknown[]; number: number } | undefined;
 
-  constructor(endpoint: Endpoint, rule: NumberRule, signal: AbortSignal, mostBytes: number, from = rule.first) {
+  constructor(endpoint: Endpoint, rule: NumberRule, signal: AbortSignal, mostBytes: number, from: Place | undefined) {
     this.#endpoint = endpoint;
     this.#rule = rule;
-    this.#number = from;
+    this.#number = (from?.token as number | undefined) ?? rule.first;
+    this.#largest = from?.largest ?? 0;
     this.#ahead = new PagesAhead(
       {
         fetch: (number, watch) => endpoint.fetch([rule.slot, number], watch),
@@ -37,6 +41,14 @@ export class NumberWalk implements Walk {
   }
 
   async next(): Promise<Step> {
+    return { ...(await this.#advance()), largest: this.#largest };
+  }
+
+  close(): void {
+    this.#ahead.close();
+  }
+
+  async #advance(): Promise<Step> {
     const { step } = this.#rule;
     const token = this.#number;
     const reply = await this.#ahead.take(token, step ?? this.#largest).catch((error) => this.#explain(error));
@@ -46,7 +58,7 @@ export class NumberWalk implements Walk {
     this.#refuseLoop(token, reply.items);
 
     // An offset moves by the records that came, so that neither a cap nor a short page leaves a gap.
-    const reached = token + (step ?? (length || this.#largest || 1));
+    const reached = token + (step ?? (length || this.#largest || this.#blindStep));
     if (this.#isLast(reached, reply)) return { reply, items: reply.items, token, next: null };
     if (step !== undefined) return { reply, items: reply.items, token, next: (this.#number = reached) };
 
@@ -57,8 +69,12 @@ export class NumberWalk implements Walk {
     return { reply, items: next < reached ? reply.items.slice(0, next - token) : reply.items, token, next, overlaps };
   }
 
-  close(): void {
-    this.#ahead.close();
+  /** How far an empty page moves the offset before any has had records. A list that marks its end needs no guess. */
+  get #blindStep(): number {
+    const { query, body } = this.#endpoint.settings;
+    if (this.#rule.total || this.#rule.hasMore) return 1;
+    const size = Number(Object.entries({ ...body, ...query }).find(([name]) => SIZE_NAME.test(name))?.[1]);
+    return Number.isSafeInteger(size) && size > 0 ? size : 1;
   }
 
   #isLast(next: number, reply: Reply): boolean {

@@ -1,7 +1,7 @@
 import { ChainWalk } from './chain-walk.ts';
 import type { Endpoint } from './endpoint.ts';
 import { NumberWalk } from './number-walk.ts';
-import type { Token, Walk } from './walk.ts';
+import type { Place, Walk } from './walk.ts';
 
 /** What a reader's walks may use. */
 export interface Allowance {
@@ -10,9 +10,9 @@ export interface Allowance {
   bytes: number;
 }
 
-export function openWalk(endpoint: Endpoint, { signal, bytes }: Allowance, from: Token, passed?: Token): Walk {
+export function openWalk(endpoint: Endpoint, { signal, bytes }: Allowance, from: Place | undefined): Walk {
   const rule = endpoint.settings.paginate;
   return 'first' in rule
-    ? new NumberWalk(endpoint, rule, signal, bytes, from as number | undefined)
-    : new ChainWalk(endpoint, rule, signal, bytes, from, passed);
+    ? new NumberWalk(endpoint, rule, signal, bytes, from)
+    : new ChainWalk(endpoint, rule, signal, bytes, from?.token, from?.passed);
 }

@@ -3,11 +3,10 @@ import { kindOf, messageOf, type Page, type Reader, type SourceContext } from 'm
 import type { Reply } from './endpoint.ts';
 import { newVersions, type SyncedList } from './new-versions.ts';
 import { type Allowance, openWalk } from './open-walk.ts';
-import { LoopError, type Step, type Token, type Walk } from './walk.ts';
+import { LoopError, type Place, type Step, type Token, type Walk } from './walk.ts';
 import { advance, type Sweep, type Watermark } from './watermark.ts';
 
-interface Pass extends Sweep {
-  token: Token;
+interface Pass extends Sweep, Place {
   /** How many complete passes came before it, and were to be confirmed. */
   repeats: number;
   /** Whether an earlier pass may have delivered much of what this one reads. */
@@ -16,6 +15,8 @@ interface Pass extends Sweep {
   oldestNew: number | undefined;
   /** Whether its pages go by position, so that a change to the list can move a record past it. */
   mayShift: boolean;
+  /** Whether it has asked for a second page. If that was empty, a deletion may have emptied it. */
+  hasTurned: boolean;
 }
 
 interface OpenPage {
@@ -29,7 +30,9 @@ export interface SyncPosition extends Watermark {
   pass?: Pass | undefined;
 }
 
-const POSITION_IN_LINK = /[?&][^=&]*(?:page|offset|skip|start)(?:_?(?:at|index|no|number))?(?:%5D|\])?=\d+(?:&|$)/i;
+const POSITION_IN_QUERY =
+  /[?&](?:p|pg|[^=&]*(?:page|offset|skip|start|from|cursor)(?:_?(?:at|index|no|num|number))?)(?:%5D|\])?=\d+(?:&|$)/i;
+const POSITION_IN_PATH = /^[^?]*\/(?:(?:p|pages?|offset)[-/]?\d+(?:[/.?]|$)|\d+\/?(?:\?|$))/i;
 
 /** A list that still shows overlooked records after this many passes keeps its watermark until the next poll. */
 const MOST_PASSES = 4;
@@ -92,7 +95,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
       if (pass?.isRereading ?? true) await seen.recall();
       const since = floor === undefined ? undefined : new Date(Math.max(0, floor));
       const changed = since ? endpoint.where([incremental.slot, incremental.format(since)]) : endpoint;
-      this.#walk = openWalk(changed, this.#allowance, pass?.token);
+      this.#walk = openWalk(changed, this.#allowance, pass);
     }
     return { step: await this.#walk.next(), at: 0, askedAt };
   }
@@ -109,7 +112,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
     const isPageDone = open.at >= step.items.length;
     if (isPageDone) this.#open = undefined;
     if (found.values.length > 0) this.#restarts = 0;
-    const isLater = step.token !== undefined && step.token !== this.#firstNumber && step.items.length > 0;
+    const isLater = step.token !== undefined && step.token !== this.#firstNumber;
     const pass: Pass = {
       startedAt: askedAt,
       providerTime,
@@ -119,7 +122,9 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
       token: isPageDone ? step.next : step.token,
       newest: finite(Math.max(newest, before?.newest ?? -Infinity)),
       oldestNew: finite(Math.min(oldestNew, before?.oldestNew ?? Infinity)),
-      isLong: isLater || before?.isLong === true,
+      largest: step.largest,
+      hasTurned: isLater || before?.hasTurned === true,
+      isLong: (isLater && step.items.length > 0) || before?.isLong === true,
       mayShift: this.#isPositional(step.token) || before?.mayShift === true,
     };
     this.#position = pass.token === null ? this.#finish(pass) : { floor, reached, pass };
@@ -138,7 +143,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
     const next = advance({ floor, reached }, pass, lookBack, Date.now());
     const isDoubtful =
       confirm &&
-      pass.isLong &&
+      pass.hasTurned &&
       next.floor !== floor &&
       pass.oldestNew !== undefined &&
       (pass.repeats === 0 || pass.oldestNew <= next.floor!);
@@ -156,7 +161,11 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
       this.#firstNumber === undefined &&
       kindOf(error) === 'record' &&
       !(error instanceof LoopError);
-    if (!mayHaveExpired || ++this.#restarts > 2) throw error;
+    if (!mayHaveExpired) throw error;
+    if (++this.#restarts > 2) {
+      this.#restarts = 0;
+      throw error;
+    }
     this.#context.log.warn(`the sweep starts again, as its page token may have expired: ${messageOf(error)}`);
     this.#position = { floor, reached };
   }
@@ -167,7 +176,8 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
   }
 
   #isPositional(token: Token): boolean {
-    return this.#firstNumber !== undefined || (typeof token === 'string' && POSITION_IN_LINK.test(token));
+    if (this.#firstNumber !== undefined || typeof token === 'number') return true;
+    return typeof token === 'string' && [/^\d+$/, POSITION_IN_QUERY, POSITION_IN_PATH].some((form) => form.test(token));
   }
 }
 

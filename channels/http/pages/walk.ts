@@ -16,6 +16,17 @@ export interface Step {
   overlaps?: boolean;
   /** `next` names a page that has been read, so going on is an error. */
   loops?: boolean;
+  /** The most records seen on one numbered page. */
+  largest?: number;
+}
+
+/** What a position keeps so that a new walk can go on where another has stopped. */
+export interface Place {
+  token: Token;
+  /** A token that has been found to lead backwards. */
+  passed?: Token;
+  /** The most records seen on one numbered page, which a short or empty page doesn't show. */
+  largest?: number | undefined;
 }
 
 /** One pass through a list, page by page. It is not used again after an error or its last page. */

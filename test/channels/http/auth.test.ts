@@ -164,3 +164,36 @@ test('of tokens that rotate, only those used lately are kept for masking', () =>
   for (const n of range(10_000)) for (const token of [`rotated-${n}.`, 'still-in-use']) keepSecretInUse(token);
   expect(redact('rotated-1. rotated-10000. still-in-use')).toBe('rotated-1. *** ***');
 });
+
+test('an idle tenant keeps a rotated token that its setting does not give back', async () => {
+  const skip = skipTime();
+  const tokens = await serveTokens();
+  const { url } = await serveJson();
+  const refreshToken = (tenant) => `first-of-${tenant}`;
+  const oauth2 = { tokenUrl: tokens.url, clientId: 'mill', refreshToken, onRefreshToken() {} };
+  const client = api({ baseUrl: url, auth: { oauth2 } });
+  await client.for('a').get('/');
+  skip(700_000);
+  for (const tenant of ['b', 'a']) await client.for(tenant).get('/');
+  expect(tokens.seen.map((each) => fieldsOf(each).refresh_token)).toEqual(['first-of-a', 'first-of-b', 'refresh-1']);
+});
+
+test('calls that wait for a slow refresh still leave at the rate', async () => {
+  let refreshedAt = 0;
+  const tokens = await serveJson(async () => {
+    await setTimeout(1500);
+    refreshedAt = performance.now();
+    return [200, { access_token: 'access-1' }];
+  });
+  const { url } = await serveJson();
+  const client = api({ baseUrl: url, rate: '2/s', auth: { oauth2: { tokenUrl: tokens.url, clientId: 'mill' } } });
+  await Promise.all(range(3).map(() => client.get('/')));
+  expect(performance.now() - refreshedAt).toBeGreaterThan(900);
+});
+
+test('a write that is redirected to another origin keeps its idempotency key in each attempt', async () => {
+  const other = await serveJson((_request, count) => count === 1 && [500]);
+  const home = await serveJson(() => [307, '', { location: other.url }]);
+  await api({ baseUrl: home.url, rate }).post('/', { headers: { 'Idempotency-Key': 'order-7' } });
+  expect(other.seen.map(({ headers }) => headers['idempotency-key'])).toEqual(['order-7', 'order-7']);
+});
