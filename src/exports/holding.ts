@@ -1,0 +1,2 @@
+export type { AggregateOptions, Group } from '../components/aggregate.ts';
+export type { Delay, DelayOptions } from '../components/delay.ts';

@@ -1,0 +1,2 @@
+export { Limiter, type Permit } from '../throttle/limiter.ts';
+export { type LimitOptions, limitOptions } from '../throttle/rate.ts';

@@ -1,0 +1,17 @@
+import type { Draft } from '../draft.ts';
+import type { Flow } from '../flow.ts';
+
+export class FlowBase<T, Open extends unknown[]> {
+  protected readonly draft: Draft;
+  /** Never set. They make the compiler tell flows with different messages or open splits apart. */
+  declare readonly open?: Open;
+  declare readonly message?: T;
+
+  constructor(draft: Draft) {
+    this.draft = draft;
+  }
+
+  protected next<U, NextOpen extends unknown[]>(draft: Draft): Flow<U, NextOpen> {
+    return new (this.constructor as typeof Flow)(draft);
+  }
+}
