@@ -1,0 +1,2 @@
+export { type CrashingStore, crashingStore } from './crashing-store.ts';
+export { VirtualClock } from './virtual-clock.ts';
