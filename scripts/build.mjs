@@ -35,6 +35,7 @@ const { metafile } = await build({
   entryPoints: {
     index: 'src/index.ts',
     channels: 'channels/index.ts',
+    testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'commit-worker': 'channels/sql/sqlite/commit-worker.ts',
   },
