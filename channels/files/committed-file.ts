@@ -2,7 +2,7 @@
 export interface CommittedFile<Written> {
   append(bytes: Buffer): Promise<Written>;
   committed(written: Written): void | Promise<void>;
-  close(complete: boolean): Promise<void>;
+  close(complete: boolean, closing?: Buffer): Promise<void>;
 }
 
 export interface FileSettings {

@@ -1,6 +1,6 @@
 import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { type RefusedRow, RefusedError, RowsRefusedError, type Sink, type SinkContext } from 'millrace';
+import { RefusedError, type Sink, type SinkContext } from 'millrace';
 import type { CommittedFile } from './committed-file.ts';
 import { GrowingFile } from './growing-file.ts';
 import type { Place } from './place.ts';
@@ -12,6 +12,7 @@ export interface TextFormat<T> {
   format(rows: readonly T[], fields: string[] | undefined, context: SinkContext): { bytes: Buffer; fields?: string[] };
   /** The text of a file that got no rows. */
   empty?(context: SinkContext): string;
+  end?(fields: string[], context: SinkContext): Buffer;
 }
 
 export interface FileReceipt {
@@ -61,23 +62,10 @@ export function fileSink<T>(
           hasRows = true;
           return file.committed(receipt.written);
         },
-        close: (complete) => file.close(complete),
+        close: (complete) => file.close(complete, hasRows ? format.end?.(fields!, context) : undefined),
       };
     },
   };
 }
 
-/** Formats each row, or refuses those that can't be. */
-export function formatEach<T, Formatted>(rows: readonly T[], format: (row: T) => Formatted): Formatted[] {
-  const formatted: Formatted[] = [];
-  const refused: RefusedRow[] = [];
-  for (let index = 0; index < rows.length; index++) {
-    try {
-      formatted.push(format(rows[index]!));
-    } catch (error) {
-      refused.push({ index, error });
-    }
-  }
-  if (refused.length > 0) throw new RowsRefusedError(refused);
-  return formatted;
-}
+export { formatEach } from './format.ts';

@@ -61,9 +61,10 @@ export class StagedFile implements CommittedFile<Segment[]> {
 
   committed(): void {}
 
-  async close(complete: boolean): Promise<void> {
+  async close(complete: boolean, closing?: Buffer): Promise<void> {
     try {
       if (!complete) return;
+      if (!this.#isPublished && closing?.length) await this.append(closing);
       if (!this.#isPublished) await this.#publish();
       await rm(this.#folder, { recursive: true, force: true });
     } finally {

@@ -1,33 +1,15 @@
 import { TextDecoder } from 'node:util';
-import { type BadRecord, type SourceContext, option, type Reader, RefusedError, type Source } from 'millrace';
+import { option, type Reader, RefusedError, type Source } from 'millrace';
+import type { OpenRecords, RecordReader } from './format.ts';
 import type { Place } from './place.ts';
 import { lineOfKey } from './record-key.ts';
 import { type TextMark, TextStream } from './text-stream.ts';
 
-/** Records, each with its `recordKey`. */
-export interface Records<T> {
-  values: T[];
-  keys: number[];
-  bad: BadRecord[];
-}
-
-/** Takes one format's records from the front of a text. */
-export interface RecordReader<T, Learned> {
-  /** At most `max` records, and perhaps none. Undefined at the end of the text. */
-  next(max: number): Promise<Records<T> | undefined>;
-  /** What it has found out about the file, which a resumed reader is given. */
-  readonly learned: Learned;
-}
+export type { OpenRecords, RecordReader, Records } from './format.ts';
 
 export interface TextPosition<Learned> extends TextMark {
   learned: Learned;
 }
-
-export type OpenRecords<T, Learned> = (
-  text: TextStream,
-  learned: Learned | undefined,
-  context: SourceContext,
-) => Promise<RecordReader<T, Learned>>;
 
 export const encodingOption = option.withDefault(
   option.define("an encoding such as 'utf-8', 'windows-1252' or 'utf-16le'", (value) => {

@@ -1,0 +1,59 @@
+import { type BadRecord, type RefusedRow, RowsRefusedError, type SinkContext, type SourceContext } from 'millrace';
+import type { TextStream } from './text-stream.ts';
+
+/** How records are laid out in a text. It knows nothing of where the file is, or of its compression and encoding. */
+export interface FileFormat<T, Learned, State> {
+  readonly read: OpenRecords<T, Learned>;
+  /** Goes through a whole file before its first record is given, and throws a `FatalError` if none may be. */
+  readonly verify?: ((text: TextStream, context: SourceContext) => Promise<void>) | undefined;
+  /** Given a file's first bytes before they are decoded, it throws a `FatalError` if they are of another format. */
+  readonly checkStart?: ((start: Uint8Array, name: string) => void) | undefined;
+  readonly write: RecordWriter<T, State>;
+}
+
+export type OpenRecords<T, Learned> = (
+  text: TextStream,
+  learned: Learned | undefined,
+  context: SourceContext,
+) => Promise<RecordReader<T, Learned>>;
+
+/** Takes one format's records from the front of a text. */
+export interface RecordReader<T, Learned> {
+  /** At most `max` records, and perhaps none. Undefined at the end of the text. */
+  next(max: number): Promise<Records<T> | undefined>;
+  /** What it has found out about the file, which a resumed reader is given. */
+  readonly learned: Learned;
+}
+
+/** Records, each with its `recordKey`. */
+export interface Records<T> {
+  values: T[];
+  keys: number[];
+  bad: BadRecord[];
+}
+
+/**
+ * Turns rows into UTF-8. `state` is small plain data about one file, and is undefined until that has rows. A result may
+ * be thrown away, so neither method changes its arguments, and the bytes must not depend on how the rows are cut up.
+ */
+export interface RecordWriter<T, State> {
+  /** With the header, if they are the file's first. To refuse some, it throws `RowsRefusedError`. */
+  rows(rows: readonly T[], state: State | undefined, context: SinkContext): { bytes: Buffer; state: State };
+  /** What closes the file, or all of a file that got no rows. */
+  end?(state: State | undefined, context: SinkContext): Buffer;
+}
+
+/** Formats each row, or refuses those that can't be. */
+export function formatEach<T, Formatted>(rows: readonly T[], format: (row: T) => Formatted): Formatted[] {
+  const formatted: Formatted[] = [];
+  const refused: RefusedRow[] = [];
+  for (let index = 0; index < rows.length; index++) {
+    try {
+      formatted.push(format(rows[index]!));
+    } catch (error) {
+      refused.push({ index, error });
+    }
+  }
+  if (refused.length > 0) throw new RowsRefusedError(refused);
+  return formatted;
+}
