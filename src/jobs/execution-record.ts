@@ -14,6 +14,8 @@ export interface ExecutionRecord {
   subject: string;
   instance: string;
   params: Record<string, string>;
+  /** The path of the flow module, if the job was loaded from one. */
+  module?: string | undefined;
   /** `interrupted`: its process died. */
   status: Outcome | 'running' | 'interrupted';
   startedAt: Date;
