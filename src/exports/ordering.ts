@@ -1,1 +1,1 @@
-export type { Flow } from '../flow/flow.ts';
+export type { Key, KeyValue, SortKey } from '../components/key-order.ts';

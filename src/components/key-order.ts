@@ -1,0 +1,212 @@
+import { BsonValue } from '../core/bson-value.ts';
+import type { Source, StoredColumns } from '../core/channel.ts';
+import { isPlainObject } from '../core/codec.ts';
+import type { StageContext } from '../core/component.ts';
+import { RecordError } from '../core/errors.ts';
+import { option, type Option } from '../core/options.ts';
+import { show } from '../core/show.ts';
+import { encodeDate, encodeDecimal, encodeNumber, encodeText, reverseOrder } from './key-encoding.ts';
+
+export type KeyValue = string | number | bigint | boolean | Date | BsonValue | Uint8Array | null | readonly KeyValue[];
+
+/** A field's name, or a function that depends on nothing but the message. */
+export type KeyField<T> = (keyof T & string) | ((message: T) => KeyValue | undefined | readonly unknown[]);
+
+/** `{ decimal }` and `{ text }` say how text is compared, where the source's columns don't. */
+export type KeyPart<T> = KeyField<T> | { decimal: KeyField<T> } | { text: KeyField<T> };
+
+export type Key<T> = KeyPart<T> | readonly KeyPart<T>[];
+
+export type SortPart<T> = KeyPart<T> | { descending: KeyPart<T> };
+
+export type SortKey<T> = SortPart<T> | readonly SortPart<T>[];
+
+/** What the key `K` gives for a message. */
+export type ValueOfKey<T, K> = K extends readonly unknown[]
+  ? { -readonly [Index in keyof K]: ValueOfKey<T, K[Index]> }
+  : K extends keyof T
+    ? Exclude<T[K], undefined>
+    : K extends (message: T) => infer Value
+      ? Exclude<Value, undefined>
+      : K extends { decimal: infer Field } | { text: infer Field }
+        ? ValueOfKey<T, Field>
+        : never;
+
+/** A checked key. */
+export interface KeyRule {
+  readonly parts: readonly Part[];
+  readonly isList: boolean;
+}
+
+interface Part {
+  readonly field: string | ((message: unknown) => unknown);
+  readonly as?: 'decimal' | 'text';
+  readonly descending?: true;
+}
+
+/** How text is compared. `unsure`: as text, unless it looks as if it came from a decimal column. */
+type Reading = 'decimal' | 'text' | 'unsure' | readonly Reading[];
+
+/** The letter that starts a value's encoding. Null sorts last, in both directions. */
+const TYPE_NAMES = { b: 'true or false', d: 'a date', n: 'a number', t: 'text', x: 'bytes', '[': 'a list' };
+const NULL = '}';
+
+/** The types that the values of a key have had so far, by position. It is plain data. */
+export type KeyTypes = (keyof typeof TYPE_NAMES | null)[];
+
+/** What a flow's source says of its columns. */
+export type Declared = Pick<Source<unknown>, 'columns' | 'findColumns'>;
+
+const FRACTION = /^-?\d+\.\d+$/;
+const DEEPEST = 8;
+
+function parsePart(given: unknown, wrappers: readonly string[]): Part | undefined {
+  if (typeof given === 'function' || (typeof given === 'string' && given !== ''))
+    return { field: given as Part['field'] };
+  const entries = isPlainObject(given) ? Object.entries(given) : [];
+  if (entries.length !== 1 || !wrappers.includes(entries[0]![0])) return undefined;
+  const [name, inner] = entries[0]!;
+  const part = parsePart(inner, name === 'descending' ? ['decimal', 'text'] : []);
+  return part && (name === 'descending' ? { ...part, descending: true } : { ...part, as: name as 'decimal' | 'text' });
+}
+
+function ruleOption(...wrappers: string[]): Option<KeyRule> {
+  const forms = wrappers.map((name) => `{ ${name}: … }`).join(', ');
+  return option.define(`a field's name, a function, ${forms}, or a list of these`, (given) => {
+    const isList = Array.isArray(given);
+    const parts = (isList ? given : [given]).map((part) => parsePart(part, wrappers));
+    return parts.length > 0 && parts.every((part) => part !== undefined) ? { parts, isList } : undefined;
+  });
+}
+
+export const keyOption = ruleOption('decimal', 'text');
+export const sortKeyOption = ruleOption('decimal', 'text', 'descending');
+
+export async function columnsOf(
+  { columns, findColumns }: Declared,
+  { log, signal, shared }: Pick<StageContext, 'log' | 'signal' | 'shared'>,
+): Promise<StoredColumns | undefined> {
+  return columns ?? findColumns?.({ polling: false, log, signal, shared });
+}
+
+/** Gives each message's key as printable ASCII, which is equal and sorts (with `<`) as the key does. */
+export class KeyReader {
+  /** Whether the last key that was encoded has a null in it. */
+  hadNull = false;
+  readonly #rule: KeyRule;
+  readonly #readings: Reading[];
+  readonly #types: KeyTypes | undefined;
+  #position = 0;
+
+  /** With `types`, which it fills in, a key whose type differs from that of earlier ones is a bad record. */
+  constructor(rule: KeyRule, columns: StoredColumns | undefined, types?: KeyTypes) {
+    this.#rule = rule;
+    this.#readings = rule.parts.map((part) => part.as ?? readingOf(part.field, columns ?? {}));
+    this.#types = types;
+  }
+
+  /** The key as the message has it. */
+  valueOf(message: unknown): unknown {
+    const values = this.#rule.parts.map((part) => valueOfPart(part, message));
+    return this.#rule.isList ? values : values[0];
+  }
+
+  /** Throws `RecordError` if the key is missing or can't be used, and whatever a key's function throws. */
+  encode(message: unknown): string {
+    const { parts } = this.#rule;
+    this.hadNull = false;
+    this.#position = 0;
+    if (parts.length === 1) return this.#encode(valueOfPart(parts[0]!, message), parts[0]!, this.#readings[0]!, 0);
+    this.#position++;
+    let encoded = '[';
+    for (let index = 0; index < parts.length; index++)
+      encoded += this.#encode(valueOfPart(parts[index]!, message), parts[index]!, this.#readings[index]!, 0);
+    return `${encoded} `;
+  }
+
+  #encode(value: unknown, part: Part, reading: Reading, depth: number): string {
+    const position = this.#position++;
+    if (value === null) {
+      this.hadNull = true;
+      return NULL;
+    }
+    const isList = Array.isArray(value) && depth < DEEPEST;
+    const encoded = isList ? '[' : encodeSingle(value, part, reading);
+    const type = encoded[0] as keyof typeof TYPE_NAMES;
+    const expected = this.#types && (this.#types[position] ??= type);
+    if (expected && expected !== type)
+      throw new RecordError(
+        `${nameOf(part)} is ${show(value)}, which is ${TYPE_NAMES[type]}, but the keys that it is compared with are ${TYPE_NAMES[expected]}. ` +
+          'Give them one type: declare the column, convert it in a function, or use { decimal: … } for numbers in text',
+      );
+    if (!isList) return part.descending ? type + reverseOrder(encoded.slice(1)) : encoded;
+    const items = Array.from(value, (item: unknown, index) =>
+      this.#encode(item, part, typeof reading === 'string' ? reading : (reading[index] ?? 'unsure'), depth + 1),
+    );
+    return `[${items.join('')}${part.descending ? '~' : ' '}`;
+  }
+}
+
+function valueOfPart({ field }: Part, message: unknown): unknown {
+  if (typeof field === 'function') return field(message);
+  const value = (message as Record<string, unknown> | null | undefined)?.[field];
+  if (value !== undefined) return value;
+  const found = isPlainObject(message) ? `has the fields ${show(Object.keys(message))}` : `is ${show(message)}`;
+  throw new RecordError(`the key '${field}' is missing: the message ${found}. A key may be null, but not undefined`);
+}
+
+function encodeSingle(value: unknown, part: Part, reading: Reading): string {
+  if (typeof value === 'string') return encodeString(value, part, reading);
+  if (typeof value === 'number' && !Number.isNaN(value)) return `n${encodeNumber(value)}`;
+  if (typeof value === 'bigint') return encodeString(String(value), part, 'decimal');
+  if (typeof value === 'boolean') return value ? 'b1' : 'b0';
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return `d${encodeDate(value)}`;
+  if (value instanceof BsonValue) return encodeString(value.text, part, value.type === 'decimal' ? 'decimal' : 'text');
+  if (value instanceof Uint8Array) return `x${Buffer.from(value).toString('hex')} `;
+  throw new RecordError(
+    `${nameOf(part)} is ${value instanceof Promise ? 'a promise' : show(value)}. ` +
+      'A key must be text, a number, a bigint, true or false, a valid date, bytes, null, or a list of these',
+  );
+}
+
+function encodeString(text: string, part: Part, reading: Reading): string {
+  if (reading === 'decimal') {
+    const encoded = encodeDecimal(text);
+    if (encoded !== undefined) return `n${encoded}`;
+    throw new RecordError(
+      `${nameOf(part)} is ${show(text)}, which is no decimal number. To compare it as text, use { text: ${spellingOf(part)} }`,
+    );
+  }
+  if (reading !== 'text' && FRACTION.test(text))
+    throw new RecordError(
+      `${nameOf(part)} is ${show(text)}, which may be a decimal or text. ` +
+        `Use { decimal: ${spellingOf(part)} } to compare it by value, or { text: ${spellingOf(part)} }`,
+    );
+  return `t${encodeText(text)}`;
+}
+
+/** A function is tried on a record whose cells are all distinct, to see which columns it passes on as they are. */
+function readingOf(field: Part['field'], columns: StoredColumns): Reading {
+  if (!Object.values(columns).includes('decimal')) return 'text';
+  const ofColumn = (name: string | undefined): Reading => {
+    if (name === undefined || !Object.hasOwn(columns, name)) return 'unsure';
+    return columns[name] === 'decimal' ? 'decimal' : 'text';
+  };
+  if (typeof field === 'string') return ofColumn(field);
+  const record = Object.fromEntries(Object.keys(columns).map((name, index) => [name, `${index + 1}.0625`]));
+  const ofValue = (value: unknown): Reading =>
+    Array.isArray(value) ? value.map(ofValue) : ofColumn(Object.keys(record).find((name) => record[name] === value));
+  try {
+    return ofValue(field({ ...record }));
+  } catch {
+    return 'unsure';
+  }
+}
+
+function nameOf({ field }: Part): string {
+  return typeof field === 'string' ? `the key '${field}'` : 'the key';
+}
+
+function spellingOf({ field }: Part): string {
+  return typeof field === 'string' ? `'${field}'` : 'fn';
+}
