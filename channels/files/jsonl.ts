@@ -1,29 +1,17 @@
-import { messageOf, option, parseJson, RecordError, type Sink, type Source, toJson } from 'millrace';
-import { type FileReceipt, fileSink, formatEach } from './file-sink.ts';
-import { placeOf } from './place.ts';
+import { messageOf, option, parseJson, RecordError, toJson } from 'millrace';
+import { type FileChannel, fileChannel, type FileOptions, fileOptions, type Location } from './file-channel.ts';
+import { formatEach, type Records } from './format.ts';
 import { recordKey } from './record-key.ts';
-import { encodingOption, type Records, textSource } from './text-source.ts';
 import type { TextStream } from './text-stream.ts';
 
-export interface JsonlOptions {
-  /** For reading. Default `utf-8`. */
-  encoding?: string;
-  /** Lets the sink replace a file that this instance didn't write. */
-  overwrite?: boolean;
-}
+export type JsonlOptions = FileOptions;
 
-const jsonlOptions = option.object({ encoding: encodingOption, overwrite: option.withDefault(option.boolean, false) });
-
-/** A file with one JSON value on each line. It is read from a path or a URL, and written to a path. */
-export function jsonl<T = unknown>(location: string | URL, options?: JsonlOptions): Source<T> & Sink<T, FileReceipt> {
-  const place = placeOf(location, 'the first argument of jsonl()');
-  const { encoding, overwrite } = jsonlOptions(options, 'jsonl()');
-  return {
-    ...textSource<T, null>(place, encoding, async (text) => ({ next: (max) => nextLines(text, max), learned: null })),
-    ...fileSink<T>(place, overwrite, {
-      format: (rows) => ({ bytes: Buffer.from(`${formatEach(rows, toJson).join('\n')}\n`) }),
-    }),
-  };
+/** A file with one JSON value on each line. */
+export function jsonl<T = unknown>(location: Location, options?: JsonlOptions): FileChannel<T> {
+  return fileChannel<T, null, null>(location, 'jsonl()', option.object(fileOptions)(options, 'jsonl()'), {
+    read: async (text) => ({ next: (max) => nextLines(text, max), learned: null }),
+    write: { rows: (rows) => ({ bytes: Buffer.from(`${formatEach(rows, toJson).join('\n')}\n`), state: null }) },
+  });
 }
 
 async function nextLines<T>(text: TextStream, max: number): Promise<Records<T> | undefined> {

@@ -17,3 +17,14 @@ export function recordKey(line: number, texts: readonly string[]): number {
 export function lineOfKey(key: SourceKey): number {
   return Math.floor(Number(key) / CHECKSUMS);
 }
+
+/** The key of a record that shares its line with earlier ones, as in minified JSON. The first has the ordinal 0. */
+export function keyOnLine(key: number, ordinal: number): SourceKey {
+  return ordinal === 0 ? key : `${key}.${ordinal}`;
+}
+
+/** Such as `line 7`. */
+export function placeOfKey(key: SourceKey): string {
+  const [, ordinal] = String(key).split('.');
+  return `line ${lineOfKey(key)}${ordinal ? `, record ${Number(ordinal) + 1}` : ''}`;
+}

@@ -4,8 +4,6 @@ import { csv } from 'millrace/channels';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { lineOfKey } from '../../channels/files/record-key.ts';
-import { textSource } from '../../channels/files/text-source.ts';
-import { CsvReader } from '../../channels/files/csv/csv-reader.ts';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
@@ -161,16 +159,6 @@ test('rows and lines do not depend on where buffers are cut, or on where the rea
     log: pino({ level: 'silent' }),
     signal: new AbortController().signal,
   };
-  const text = { type: 'text', nullable: false } as const;
-  const settings = {
-    header: true,
-    delimiter: undefined,
-    columns: { k: text, x: text, y: text },
-    trim: true,
-    showsKeys: true,
-    decimalMark: undefined,
-    dateOrder: undefined,
-  };
   const property = fc.asyncProperty(
     table,
     size,
@@ -188,10 +176,8 @@ test('rows and lines do not depend on where buffers are cut, or on where the rea
       const blocks = range(Math.ceil(bytes.length / cut), 0).map((index) =>
         bytes.subarray(index * cut, (index + 1) * cut),
       );
-      const place = { name: 'cut', identity: 'cut', open: async () => ({ blocks, size: bytes.length }) };
-      const source = textSource(place, 'utf-8', (stream, learned) =>
-        CsvReader.open(stream, settings, learned as never),
-      );
+      const place = { identity: 'cut', read: async () => ({ blocks, size: bytes.length }) };
+      const source = csv({ place, path: 'cut' }, { columns: { k: 'text', x: 'text', y: 'text' } });
       const found: unknown[] = [];
       for (let position; ;) {
         const reader = await source.openReader(context, position);

@@ -1,6 +1,6 @@
 import { RecordError, show, type SinkContext, toJson } from 'millrace';
 import { ByteWriter, stopsAt } from '../../byte-writer.ts';
-import { formatEach, type TextFormat } from '../file-sink.ts';
+import { formatEach, type RecordWriter } from '../format.ts';
 
 export interface FormatSettings {
   declared: string[] | undefined;
@@ -17,7 +17,12 @@ const NEEDS_QUOTES = /["\r\n\uFEFF]|^\s|\s$/;
 const NEWLINE = 10;
 
 /** The columns are the declared ones, or else the fields of the first row. */
-export function csvFormat<T>({ declared, header, delimiter, escapeFormulas }: FormatSettings): TextFormat<T> {
+export function csvFormat<T>({
+  declared,
+  header,
+  delimiter,
+  escapeFormulas,
+}: FormatSettings): RecordWriter<T, string[]> {
   const writer = new ByteWriter();
   const stops = stopsAt(`"\r\n${delimiter}`);
   const noStops = stopsAt('');
@@ -44,19 +49,19 @@ export function csvFormat<T>({ declared, header, delimiter, escapeFormulas }: Fo
   }
 
   return {
-    format(rows, known) {
+    rows(rows, known) {
       const fields = known ?? declared ?? fieldsOf(rows.find((row) => typeof row === 'object' && row !== null));
       const names = new Set(fields);
       writer.length = 0;
       if (header && !known && fields.length > 0) writeLine(fields);
       formatEach(rows, (row) => writeLine(cellsOf(row, fields, names)));
-      return { bytes: writer.take(), fields };
+      return { bytes: writer.take(), state: fields };
     },
-    empty({ columns }: SinkContext) {
+    end(known, { columns }: SinkContext) {
       const fields = declared ?? (columns && Object.keys(columns));
       writer.length = 0;
-      if (header && fields) writeLine(fields);
-      return writer.take().toString();
+      if (header && fields && !known) writeLine(fields);
+      return writer.take();
     },
   };
 }

@@ -1,6 +1,6 @@
 import { RecordError, show } from 'millrace';
 import { recordKey } from '../record-key.ts';
-import type { RecordReader, Records } from '../text-source.ts';
+import type { RecordReader, Records } from '../format.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import { NeedsEvidence, type Settled } from './column-spelling.ts';
 import { findLayout, type Layout } from './layout.ts';

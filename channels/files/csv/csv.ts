@@ -1,32 +1,27 @@
-import { option, type Sink, type Source } from 'millrace';
-import { type FileReceipt, fileSink } from '../file-sink.ts';
-import { placeOf } from '../place.ts';
-import { encodingOption, textSource } from '../text-source.ts';
+import { option } from 'millrace';
+import { type FileChannel, fileChannel, type FileOptions, fileOptions, type Location } from '../file-channel.ts';
 import { type Columns, columnsOption, type RowOf } from './columns.ts';
 import { csvFormat } from './csv-format.ts';
 import { CsvReader, type Learned } from './csv-reader.ts';
 import type { DateOrder } from './dates.ts';
 import type { DecimalMark } from './numbers.ts';
 
-export interface CsvOptions {
+export interface CsvOptions extends FileOptions {
   /** Whether the file has a header (default true). Without one, the columns are taken by position. */
   header?: boolean;
   /** By default a comma, semicolon, tab or pipe is recognised, and a comma is written. */
   delimiter?: string;
-  /** For reading. Default `utf-8`. */
-  encoding?: string;
   /** Whether to drop unquoted space around cells. Default true. */
   trim?: boolean;
   /** These settle `1,234` and `03/04/2026` where nothing in the column does. */
   decimalMark?: DecimalMark;
   dateOrder?: DateOrder;
-  /** Lets the sink replace a file that this instance didn't write. */
-  overwrite?: boolean;
   /** Whether to write an apostrophe before text that a spreadsheet would run as a formula. Default true. */
   escapeFormulas?: boolean;
 }
 
 const csvOptions = option.object({
+  ...fileOptions,
   columns: option.optional(columnsOption),
   header: option.withDefault(option.boolean, true),
   delimiter: option.optional(
@@ -34,39 +29,27 @@ const csvOptions = option.object({
       typeof value === 'string' && /^[^"\r\n\uFEFF]+$/.test(value) ? value : undefined,
     ),
   ),
-  encoding: encodingOption,
   trim: option.withDefault(option.boolean, true),
   decimalMark: option.optional(option.oneOf('.', ',')),
   dateOrder: option.optional(option.oneOf('dmy', 'mdy')),
-  overwrite: option.withDefault(option.boolean, false),
   escapeFormulas: option.withDefault(option.boolean, true),
 });
 
 /** A CSV file. It is read from a path or a URL, and written to a path. Columns that aren't declared are text. */
 export function csv<const C extends Columns>(
-  location: string | URL,
+  location: Location,
   options: CsvOptions & { columns: C },
-): Source<RowOf<C>> & Sink<RowOf<C>, FileReceipt>;
-export function csv(
-  location: string | URL,
-  options: CsvOptions & { header: false },
-): Source<string[]> & Sink<object, FileReceipt>;
-export function csv(
-  location: string | URL,
-  options?: CsvOptions,
-): Source<Record<string, string>> & Sink<object, FileReceipt>;
-export function csv<T>(
-  location: string | URL,
-  options?: CsvOptions & { columns?: Columns },
-): Source<T> & Sink<T, FileReceipt> {
-  const place = placeOf(location, 'the first argument of csv()');
+): FileChannel<RowOf<C>, RowOf<C>>;
+export function csv(location: Location, options: CsvOptions & { header: false }): FileChannel<string[], object>;
+export function csv(location: Location, options?: CsvOptions): FileChannel<Record<string, string>, object>;
+export function csv<T>(location: Location, options?: CsvOptions & { columns?: Columns }): FileChannel<T, T> {
   const settings = csvOptions(options, 'csv()');
-  const { columns, encoding, overwrite, delimiter = ',' } = settings;
+  const { columns, delimiter = ',' } = settings;
   return {
-    ...textSource<T, Learned>(place, encoding, (text, learned, { showsKeys }) =>
-      CsvReader.open(text, { ...settings, showsKeys }, learned),
-    ),
-    ...fileSink<T>(place, overwrite, csvFormat({ ...settings, delimiter, declared: columns && Object.keys(columns) })),
+    ...fileChannel<T, Learned, string[]>(location, 'csv()', settings, {
+      read: (text, learned, { showsKeys }) => CsvReader.open(text, { ...settings, showsKeys }, learned),
+      write: csvFormat({ ...settings, delimiter, declared: columns && Object.keys(columns) }),
+    }),
     columns: columns && Object.fromEntries(Object.entries(columns).map(([name, { type }]) => [name, type])),
   };
 }
