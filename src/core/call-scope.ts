@@ -17,8 +17,15 @@ export interface CallScope {
   mayPark?(key: string, wait: number, reason: string): void;
 }
 
-/** The reason for a wait that ends by itself. One with any other reason counts against a job's `outageLimit`. */
+/** The reason for a wait that ends by itself. One that may not counts against a job's `outageLimit`. */
 export const RATE_LIMIT = 'its rate limit';
+
+/** The key has as many calls under way as it may. That wait also ends by itself, but nobody knows when. */
+export const CALL_LIMIT = 'its limit on concurrent calls';
+
+export function endsByItself(reason: string): boolean {
+  return reason === RATE_LIMIT || reason === CALL_LIMIT;
+}
 
 let storage: AsyncLocalStorage<CallScope> | undefined;
 
@@ -39,10 +46,12 @@ export function callInScope<Value, Scope extends CallScope, Result>(
   return storage ? storage.run(scope, fn, value, scope) : fn(value, scope);
 }
 
-/** Runs a channel's own work as a call, so that clients and limiters find its flow. */
+/** Runs a channel's own work as a call, so that clients and limiters find its flow. Work for a message may park it. */
 export function inChannel<Result>(
   { log, signal, shared, heldUp = (wait) => wait }: Pick<CallScope, 'log' | 'signal' | 'shared'> & Partial<CallScope>,
   work: () => Result,
 ): Result {
-  return callInScope(work, undefined, { log, signal, shared, heldUp });
+  const outer = currentCall();
+  const mayPark = (key: string, wait: number, reason: string): void => outer?.mayPark?.(key, wait, reason);
+  return callInScope(work, undefined, { log, signal, shared, heldUp, mayPark });
 }

@@ -38,6 +38,8 @@ export interface Job {
   readonly nonIdentifying: readonly string[];
   readonly identity: Identity | undefined;
   readonly outageLimit: number;
+  /** The absolute path of the module that exports it, if it was loaded by `loadJob`. */
+  readonly module?: string | undefined;
   /** Builds the flow from validated parameters. Whatever goes wrong in it is a refusal. */
   plan(params: unknown): FlowPlan;
 }

@@ -22,7 +22,7 @@ export async function loadJob(path: string): Promise<Job> {
       .replaceAll(/\s+/g, ' ');
     throw new RefusedError(`the flow module ${path} can't be loaded: ${cause}`);
   }
-  if (isJob(job)) return job;
+  if (isJob(job)) return { ...job, module: file };
   throw new RefusedError(
     `the default export of ${path} must be job({ name, build }), but it is ${job === undefined ? 'missing' : show(job)}`,
   );

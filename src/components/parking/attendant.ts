@@ -1,4 +1,4 @@
-import { RATE_LIMIT } from '../../core/call-scope.ts';
+import { endsByItself } from '../../core/call-scope.ts';
 import { InterruptedError } from '../../core/errors.ts';
 
 /** Ends a call whose message is put aside. It never leaves its stage. */
@@ -15,9 +15,9 @@ export class ParkedError extends InterruptedError {
     this.reason = reason;
   }
 
-  /** A rate limit's wait ends by itself. Any other may not. */
+  /** A limit's wait ends by itself. Any other may not. */
   get isAnnounced(): boolean {
-    return this.reason === RATE_LIMIT;
+    return endsByItself(this.reason);
   }
 }
 

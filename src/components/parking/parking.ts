@@ -1,5 +1,5 @@
 import type PQueue from 'p-queue';
-import { RATE_LIMIT } from '../../core/call-scope.ts';
+import { CALL_LIMIT, endsByItself } from '../../core/call-scope.ts';
 import type { Clock } from '../../core/clock.ts';
 import { whyUnstorable } from '../../core/codec.ts';
 import type { Origin } from '../../core/origin.ts';
@@ -57,7 +57,8 @@ export class Parking<In, Result> {
   judge(ticket: Ticket, key: string, wait: number, reason: string): ParkedError | undefined {
     const isFirstUse = ticket.key !== key;
     const parks =
-      reason !== RATE_LIMIT ||
+      !endsByItself(reason) ||
+      (reason === CALL_LIMIT && this.#isBusy) ||
       wait >= LONG_WAIT ||
       (isFirstUse && this.#lot.lineOf(key) !== undefined) ||
       (wait > 0 && (this.#isEager || this.#losesPatience(wait)));
@@ -74,9 +75,14 @@ export class Parking<In, Result> {
     return true;
   }
 
-  #losesPatience(wait: number): boolean {
+  get #isBusy(): boolean {
     const { pending, size, concurrency } = this.#pool;
-    if (pending + size < concurrency) return false;
+    return pending + size >= concurrency;
+  }
+
+  #losesPatience(wait: number): boolean {
+    if (!this.#isBusy) return false;
+    const { concurrency } = this.#pool;
     const now = this.#clock.now();
     this.#lost = Math.max(0, this.#lost - (now - this.#lostAt) * PATIENCE.share) + wait / concurrency;
     this.#lostAt = now;

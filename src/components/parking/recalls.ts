@@ -1,4 +1,4 @@
-import { RATE_LIMIT } from '../../core/call-scope.ts';
+import { endsByItself } from '../../core/call-scope.ts';
 import { type Attendant, ParkedError } from './attendant.ts';
 import type { Entry, Line } from './line.ts';
 
@@ -33,7 +33,7 @@ export class Recall implements Attendant {
   mayPark(key: string, wait: number, reason: string): void {
     if (this.#isOver) return;
     this.#hasKey = true;
-    if (reason !== RATE_LIMIT) this.parked ??= new ParkedError(key, wait, reason);
+    if (!endsByItself(reason)) this.parked ??= new ParkedError(key, wait, reason);
     if (this.parked) throw this.parked;
   }
 
