@@ -67,12 +67,8 @@ export class Database {
   }
 
   /** Runs work that leaves nothing behind when it fails. Outside `transaction`, no row is ever to blame. */
-  async use<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    try {
-      return await this.#retrying(work, undefined);
-    } catch (error) {
-      throw error instanceof RecordError ? this.failure(error) : error;
-    }
+  use<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    return this.#retrying(work, undefined).catch(this.#blameNoRow);
   }
 
   read(statement: Statement, paging?: Paging): Promise<Result> {
@@ -93,12 +89,8 @@ export class Database {
   }
 
   /** A transaction on Millrace's own records, in which each statement sees all that has committed. */
-  async bookkeeping<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    try {
-      return await this.transaction(work, { isolation: 'read committed' });
-    } catch (error) {
-      throw error instanceof RecordError ? this.failure(error) : error;
-    }
+  bookkeeping<T>(work: (session: Session) => Promise<T>): Promise<T> {
+    return this.transaction(work, { isolation: 'read committed' }).catch(this.#blameNoRow);
   }
 
   nameOf(given: string): TableName {
@@ -140,6 +132,10 @@ export class Database {
     for (const session of this.#busy) this.#release(session, true);
     await this.#pool.giveBack();
   }
+
+  readonly #blameNoRow = (error: unknown): never => {
+    throw error instanceof RecordError ? this.failure(error) : error;
+  };
 
   readonly #onAbort = (): void => void this.close().catch(() => {});
 

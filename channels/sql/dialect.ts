@@ -2,7 +2,7 @@ import type { StoredColumns } from 'millrace';
 import type { OrderedRows } from '../database/ordered-rows.ts';
 import type { Database } from './database.ts';
 import type { Paging, Parser } from './page-rows.ts';
-import type { Statement } from './statement.ts';
+import { NOTHING, raw, type Statement } from './statement.ts';
 import type { Column, Table, TableFacts } from './table.ts';
 
 export type Isolation = 'read committed' | 'repeatable read' | 'serializable';
@@ -38,7 +38,7 @@ export interface Dialect {
   explain(error: Error): string;
 
   /**
-   * What to send so that the column holds the value, which is not null, whole. Throws `RecordError` if it can't. With
+   * What to send so that the column holds the value whole. Throws `RecordError` if it can't. With
    * `isInserted`, it won't be compared with anything.
    */
   readonly bind: (value: unknown, column: Column, isInserted?: boolean) => unknown;
@@ -56,6 +56,13 @@ export interface Dialect {
   checkDeferred?(table: Table): Statement;
   /** Wraps the rows of a table whose `rowKey` may change. */
   guardRowKey?<T>(rows: OrderedRows<T>, table: Table, database: Database): OrderedRows<T>;
+}
+
+export type RowLock = 'FOR UPDATE' | 'FOR UPDATE SKIP LOCKED';
+
+/** What ends a SELECT that locks its rows. A transaction of SQLite has locked them all already. */
+export function locking({ isServer }: Dialect, lock: RowLock = 'FOR UPDATE'): Statement {
+  return isServer ? raw(lock) : NOTHING;
 }
 
 export interface TableName {

@@ -33,7 +33,7 @@ export class NamedStatement {
     const values = this.#names.map((name) => {
       const value = Object.hasOwn(fields, name) ? fields[name] : undefined;
       if (value === undefined) throw new RecordError(`the SQL names :${name}, but there is no value of that name`);
-      return value === null ? null : this.#dialect.bind(value, looseColumn(name, this.#dialect));
+      return this.#dialect.bind(value, looseColumn(name, this.#dialect));
     });
     return new Statement(this.#parts, values);
   }

@@ -22,10 +22,11 @@ import { queryFrom, queryRows, storedColumnsOf, tableRows } from './read/relatio
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
 import type { Statement } from './statement.ts';
+import { refuseUnwritable } from './table.ts';
 import { asRow } from './values.ts';
 import { Modifications, type ModifyRules } from './write/modify.ts';
 import { plainWriter, sqlSink } from './write/sql-sink.ts';
-import { refuseUnwritable, TableWriter } from './write/table-writer.ts';
+import { TableWriter } from './write/table-writer.ts';
 
 type Fields = Record<string, unknown>;
 

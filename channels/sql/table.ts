@@ -1,4 +1,4 @@
-import { FatalError, show } from 'millrace';
+import { FatalError, RefusedError, show } from 'millrace';
 import type { Dialect } from './dialect.ts';
 import { raw, type Statement } from './statement.ts';
 
@@ -88,6 +88,10 @@ export interface Table extends Omit<TableFacts, 'columns'> {
   label: string;
   sql: Statement;
   columns: Columns;
+}
+
+export function refuseUnwritable({ label, whyNoTransactions }: Table): void {
+  if (whyNoTransactions) throw new RefusedError(`${label} ${whyNoTransactions}`);
 }
 
 export function isUnique({ uniqueIndexes }: Table, key: readonly Column[]): boolean {

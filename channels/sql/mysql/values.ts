@@ -28,6 +28,7 @@ const NUMERAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
 
 /** A value gets its column's kind, because MySQL compares text with a number by whatever number the text starts with. */
 export function bind(value: unknown, column: Column, isInserted: boolean = false): unknown {
+  if (value === null) return null;
   const { kind, name } = column;
   if (kind === 'json') return jsonOf(value);
   switch (typeof value) {

@@ -7,6 +7,7 @@ import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../val
 
 /** Everything goes to the server as text, which its column's type reads. A number stands for its digits. */
 export function bind(value: unknown, column: Column): unknown {
+  if (value === null) return null;
   if (column.kind === 'json') return jsonOf(value);
   switch (typeof value) {
     case 'string': {

@@ -2,10 +2,10 @@ import { decode, encode, RefusedError } from 'millrace';
 import type { ClaimId, Claims, ClaimSettings } from '../../database/claim-reader.ts';
 import type { Mark, MarkedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
-import type { Session } from '../dialect.ts';
+import { locking, type RowLock, type Session } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';
-import { matching, NOTHING, q, raw, type Statement } from '../statement.ts';
-import { type Column, rowKeyOf, type Table } from '../table.ts';
+import { matching, q, raw, type Statement } from '../statement.ts';
+import { type Column, refuseUnwritable, rowKeyOf, type Table } from '../table.ts';
 import { type Relation, tableRelation } from './relation.ts';
 import { Selection } from './selection.ts';
 
@@ -34,7 +34,7 @@ export class TableClaims<T> implements Claims<T> {
   static async open<T>(database: Database, name: string, settings: ClaimSettings, owner: string): Promise<Claims<T>> {
     const table = await database.table(name);
     if (!rowKeyOf(table)) throw new RefusedError(`${table.label} needs a primary key for its rows to be claimed`);
-    if (table.whyNoTransactions) throw new RefusedError(`${table.label} ${table.whyNoTransactions}`);
+    refuseUnwritable(table);
     const relation = await tableRelation(database, table, { by: undefined, key: [], polling: true });
     const claims = new TableClaims<T>(database, table, relation, settings, owner);
     const { key, bigint, text } = database.dialect.types;
@@ -59,7 +59,7 @@ export class TableClaims<T> implements Claims<T> {
 
   take({ token, serial }: ClaimId, max: number): Promise<MarkedRows<T>> {
     const { rows, orderBy } = this.#selection;
-    const query = q`${rows} WHERE ${this.#is('ready')} ${orderBy} LIMIT ${raw(String(max))} ${this.#lock('FOR UPDATE SKIP LOCKED')}`;
+    const query = q`${rows} WHERE ${this.#is('ready')} ${orderBy} LIMIT ${raw(String(max))} ${locking(this.#database.dialect, 'FOR UPDATE SKIP LOCKED')}`;
     return this.#database.bookkeeping(async (session) => {
       const page = this.#selection.rowsOf<T>(await session.read(query, this.#selection.paging));
       if (page.marks.length === 0) return page;
@@ -75,7 +75,9 @@ export class TableClaims<T> implements Claims<T> {
     const own = q`owner = ${this.#owner} AND token = ${token}`;
     return this.#database.bookkeeping(async (session) => {
       // Only a claim that is locked here is renewed, so none that commits meanwhile is reported as renewed.
-      const { rows } = await session.read(q`SELECT page FROM ${CLAIMS} WHERE ${own} ${this.#lock('FOR UPDATE')}`);
+      const { rows } = await session.read(
+        q`SELECT page FROM ${CLAIMS} WHERE ${own} ${locking(this.#database.dialect)}`,
+      );
       session.send(q`UPDATE ${CLAIMS} SET expires_at = ${this.#expiry} WHERE ${own}`);
       return rows.map(([serial]) => serial as number);
     });
@@ -93,10 +95,10 @@ export class TableClaims<T> implements Claims<T> {
     return q`${this.#database.dialect.now} + ${Math.ceil(this.#settings.expiry)}`;
   }
 
-  #end(which: Statement, status: 'ready' | 'done', lock: string): Promise<void> {
+  #end(which: Statement, status: 'ready' | 'done', lock: RowLock): Promise<void> {
     return this.#database.bookkeeping(async (session) => {
       const { rows } = await session.read(
-        q`SELECT owner, token, page, row_keys FROM ${CLAIMS} WHERE ${which} ${this.#lock(lock)}`,
+        q`SELECT owner, token, page, row_keys FROM ${CLAIMS} WHERE ${which} ${locking(this.#database.dialect, lock)}`,
       );
       for (const [owner, token, serial, keys] of rows) {
         this.#move(session, decode(keys as string) as Mark[], 'taken', status);
@@ -114,9 +116,5 @@ export class TableClaims<T> implements Claims<T> {
 
   #is(status: 'ready' | 'taken' | 'done'): Statement {
     return q`${this.#status.sql} = ${this.#database.dialect.bind(this.#settings[status], this.#status)}`;
-  }
-
-  #lock(clause: string): Statement {
-    return this.#database.dialect.isServer ? raw(clause) : NOTHING;
   }
 }

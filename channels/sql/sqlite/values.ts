@@ -10,6 +10,7 @@ const FLOAT_DIGITS = 15;
 
 /** What to give SQLite so that the column holds the value whole. Throws if it can't. */
 export function bind(value: unknown, column: Column): unknown {
+  if (value === null) return null;
   const { kind } = column;
   switch (typeof value) {
     case 'string':

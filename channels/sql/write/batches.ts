@@ -97,7 +97,7 @@ export class Batches {
           at = -1;
           break;
         }
-        const bound = value === null ? null : bind(value, columns[at]!, onlyInserts);
+        const bound = bind(value, columns[at]!, onlyInserts);
         if (bound !== value) isExact = false;
         values[first + at++] = bound;
       }
@@ -119,7 +119,7 @@ export class Batches {
       if (value === undefined) continue;
       const at = columns.indexOf(this.#columnOf(field));
       if (at === -1 || cells[at] !== undefined) return false;
-      cells[at] = value === null ? null : this.#bind(value, columns[at]!);
+      cells[at] = this.#bind(value, columns[at]!);
     }
     if (cells.length === 0 || columns.some((column, at) => cells[at] === undefined && !this.#mayBeAbsent(column)))
       return false;

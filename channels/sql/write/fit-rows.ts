@@ -45,7 +45,7 @@ interface ScopePart {
 function scopeOf({ bind }: Dialect, table: Table, scope: RowFitting['scope']): ScopePart[] {
   return Object.entries(scope).map(([name, given]) => {
     const column = table.columns.get(name, 'the scope');
-    return { column, given, bound: given.map((value) => (value === null ? null : bind(value, column))) };
+    return { column, given, bound: given.map((value) => bind(value, column)) };
   });
 }
 
@@ -57,7 +57,7 @@ function keepInScope({ bind }: Dialect, table: Table, { column, given, bound }: 
     const field = Object.keys(row).find((name) => table.columns.find(name) === column && row[name] !== undefined);
     if (field === undefined && given.length === 1) return { ...row, [column.name]: given[0] };
     const value = field === undefined ? undefined : row[field];
-    if (value !== undefined && allowed.has(textOf(value === null ? null : bind(value, column)))) return row;
+    if (value !== undefined && allowed.has(textOf(bind(value, column)))) return row;
     throw new RecordError(
       `${column.name} is ${show(value)}, which is outside the scope that is replaced: ${show(given)}`,
     );

@@ -1,6 +1,6 @@
 import { FatalError, kindOf, messageOf, RecordError, show, toJson } from 'millrace';
-import type { Dialect, Session } from '../dialect.ts';
-import { equal, list, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { type Dialect, locking, type Session } from '../dialect.ts';
+import { equal, list, NOTHING, q, type Statement } from '../statement.ts';
 import type { Column, Table } from '../table.ts';
 import { isRow, type Row } from '../values.ts';
 import { uniqueKeyOf } from './table-writes.ts';
@@ -57,7 +57,7 @@ export class Modifications implements Writes {
   /** False if the row's version has changed since it was read. */
   async #modify(session: Session, target: Target, locks: boolean): Promise<boolean> {
     const { name, sql: table } = this.#table;
-    const lock = locks && this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING;
+    const lock = locks ? locking(this.#dialect) : NOTHING;
     const { columns, rows } = await session.read(q`SELECT * FROM ${table} WHERE ${target.where} ${lock}`);
     if (!rows[0] && !locks) return false;
     if (!rows[0]) throw new RecordError(`${name} has no row with the key ${target.id}`);
@@ -75,7 +75,7 @@ export class Modifications implements Writes {
       session.send(update([...changes, ...next]));
       return true;
     }
-    const unchanged = q`coalesce(${version!.sql}, 0) = ${this.#bind(row[version!.name] ?? 0, version!)}`;
+    const unchanged = q`coalesce(${version!.sql}, 0) = ${this.#dialect.bind(row[version!.name] ?? 0, version!)}`;
     const [matched] = await session.run([q`${update([...changes, ...next])} AND ${unchanged}`]);
     return matched! > 0;
   }
@@ -87,7 +87,7 @@ export class Modifications implements Writes {
         `key must give an object with a value for each column of the key, but it gave ${show(key)}`,
       );
     const columns = uniqueKeyOf(this.#table, Object.keys(key), 'modifying');
-    const values = Object.values(key).map((value, at) => this.#bind(value, columns[at]!));
+    const values = Object.values(key).map((value, at) => this.#dialect.bind(value, columns[at]!));
     return { message, id: toJson(key), where: equal(columns, values), outcomes: new Map() };
   }
 
@@ -103,12 +103,8 @@ export class Modifications implements Writes {
       const isSame =
         value === row[column.name] && (typeof value !== 'object' || value === null || value instanceof Date);
       const isLeft = value === undefined || isSame || column === this.#version || column.filledBy === 'formula';
-      return isLeft ? [] : [q`${column.sql} = ${this.#bind(value, column)}`];
+      return isLeft ? [] : [q`${column.sql} = ${this.#dialect.bind(value, column)}`];
     });
-  }
-
-  #bind(value: unknown, column: Column): unknown {
-    return value === null ? null : this.#dialect.bind(value, column);
   }
 }
 

@@ -7,7 +7,7 @@ import {
   type Writer,
 } from 'millrace';
 import type { Database } from '../database.ts';
-import type { Table } from '../table.ts';
+import { refuseUnwritable, type Table } from '../table.ts';
 import { isRow, notARow } from '../values.ts';
 import { commitRows } from './commit-rows.ts';
 import { createTable } from './create-table.ts';
@@ -22,10 +22,6 @@ export interface TableTarget extends WriteRules {
   create: boolean;
   atomic: boolean;
   allowEmpty: boolean;
-}
-
-export function refuseUnwritable({ label, whyNoTransactions }: Table): void {
-  if (whyNoTransactions) throw new RefusedError(`${label} ${whyNoTransactions}`);
 }
 
 export class TableWriter implements Writer<unknown, void> {

@@ -1,6 +1,6 @@
 import { FatalError, RecordError, show } from 'millrace';
-import type { Batch, Dialect, Session } from '../dialect.ts';
-import { equal, list, matching, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { type Batch, type Dialect, locking, type Session } from '../dialect.ts';
+import { equal, list, matching, NOTHING, q, type Statement } from '../statement.ts';
 import { type Column, isIndexOn, isUnique, type Table } from '../table.ts';
 import { Batches } from './batches.ts';
 import { type RowFitting, rowFitter } from './fit-rows.ts';
@@ -118,7 +118,7 @@ export class TableWrites implements Writes {
     const hasKey = equal(this.#key, this.#keyAt(batch));
     const update = q`UPDATE ${table} SET ${list(changes)} WHERE ${hasKey} ${this.#ifNewer(batch)}`;
     // A locking read sees what has committed, whatever the isolation level.
-    const lock = this.#dialect.isServer ? raw('FOR UPDATE') : NOTHING;
+    const lock = locking(this.#dialect);
     const find = (where: Statement): Statement => q`SELECT 1 FROM ${table} WHERE ${where} ${lock}`;
     const forRow = (statement: Statement, row: number): Statement =>
       statement.with(batch.values, row * batch.columns.length);

@@ -1,13 +1,12 @@
 import type { Records } from '../../core/store.ts';
 import type { MongoConnection } from '../../mongo/connection.ts';
+import { CODES, serverCodeOf } from '../../mongo/errors.ts';
 
 interface RecordDocument {
   _id: string;
   value: string;
   expiresAt: Date;
 }
-
-const DUPLICATE_KEY = 11_000;
 
 /** How often the server's clock is compared with this one. */
 const COMPARE_EVERY = 60_000;
@@ -49,7 +48,7 @@ export function mongoRecords(connection: MongoConnection): Records {
           return (await records.replaceOne({ _id, value: expected }, fields)).matchedCount === 1;
         return records.insertOne({ _id, ...fields }).then(
           () => true,
-          (error: { code?: unknown }) => (error.code === DUPLICATE_KEY ? false : Promise.reject(error)),
+          (error: unknown) => (serverCodeOf(error) === CODES.duplicateKey ? false : Promise.reject(error)),
         );
       }),
   };
