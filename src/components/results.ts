@@ -1,7 +1,6 @@
 import { map } from 'rxjs';
 import { encode } from '../core/codec.ts';
 import type { Component } from '../core/component.ts';
-import { WRITE } from '../core/counts.ts';
 import { RecordError } from '../core/errors.ts';
 import { keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
@@ -56,6 +55,6 @@ export function results<T = unknown>(name: string, options?: ResultsOptions): St
     });
   return {
     identity: `the results '${name}'`,
-    component: { kind: 'results', name: WRITE, results: { name, cap }, operator },
+    component: { kind: 'results', results: { name, cap }, operator },
   };
 }

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { SourceKey } from './origin.ts';
+import type { FileLine, SourceKey } from './origin.ts';
 import type { Shared } from './shared.ts';
 
 export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
@@ -24,6 +24,8 @@ export interface SourceContext extends ChannelContext {
   /** Higher at each opening. Nothing that a reader with a lower one has read can still commit. */
   readonly token: number;
   readonly state: SourceState;
+  /** Set if a service polls the source, and so never ends: how long it waits when nothing is new. */
+  readonly pollEvery?: number | undefined;
 }
 
 /** What a source keeps beside its position, where that would make the position large. Keys are ASCII. */
@@ -47,6 +49,17 @@ export interface Source<T, Position = unknown> {
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */
   place?(key: SourceKey): string;
+  /** The file and line of a message's key, where it has them. */
+  locate?(key: SourceKey): FileLine;
+  /**
+   * For `rewind`: where a reader must start to give each record whose cursor is `to` or later. `to` is as the user typed
+   * it. It changes nothing. The source's state is emptied, and then gets the changes that are returned.
+   */
+  seek?(
+    context: SourceContext,
+    to: string,
+    position: Position | undefined,
+  ): Promise<Pick<Page<T, Position>, 'position' | 'state'>>;
   /** A digest of the whole input, equal to the last page's if nothing has changed. Without it, nobody can tell. */
   fingerprint?(context: ChannelContext): Promise<string>;
 }
@@ -56,7 +69,10 @@ export interface Reader<T, Position = unknown> {
   read(max: number): Promise<Page<T, Position> | 'idle' | 'end'>;
   /** The pages up to `position` are about to commit, unless this throws. */
   committing?(position: Position): void | Promise<void>;
-  /** All up to `position` is durable: the time to acknowledge it. A crash may leave a call out. */
+  /**
+   * All up to `position` is durable: the time to acknowledge it. A crash may leave a call out. A dry run refuses a reader
+   * that has this or `committing`: there a source must give one that only looks.
+   */
   committed?(position: Position): void | Promise<void>;
   close(): void | Promise<void>;
 }
@@ -111,6 +127,11 @@ export interface Sink<T, Receipt = unknown> {
   readonly openWriter: (context: SinkContext<Receipt>) => Promise<Writer<T, Receipt>>;
   /** The sequence in a lane's marker, or 0. It changes nothing. */
   readonly readMarker?: (lane: string) => Promise<number>;
+  /**
+   * For `reset`: takes the markers of all lanes of the family back to 0, raises them to `token`, and removes what those
+   * lanes have staged. What has been published stays. It may be called again.
+   */
+  readonly forget?: (context: ChannelContext & Pick<SinkContext, 'family' | 'token'>) => Promise<void>;
 }
 
 /**

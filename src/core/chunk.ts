@@ -55,6 +55,8 @@ export class Ledger {
   readonly failedGroups: Failure[] = [];
   /** A failed part adds no dead letter of its own: its group does. */
   readonly deadLetters: Fault[] = [];
+  /** What a fan-out has sent to each branch, by the id of its queue, until that has taken it. */
+  readonly aside = new Map<string, Batch>();
   readonly onCommit: (() => void)[] = [];
 
   constructor(size: number) {

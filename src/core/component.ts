@@ -2,7 +2,8 @@ import type { Logger } from 'pino';
 import type { OperatorFunction } from 'rxjs';
 import type { Chunk, Ledger } from './chunk.ts';
 import type { Clock } from './clock.ts';
-import type { Origin } from './origin.ts';
+import type { FileLine, Origin } from './origin.ts';
+import type { Outlets } from './plan.ts';
 import type { Shared } from './shared.ts';
 import type { ResultsCollection } from './store.ts';
 
@@ -17,13 +18,21 @@ export interface Component<In = unknown, Out = unknown> {
   readonly holds?: boolean;
   /** Whether it may do so now and then. While it holds none, it can be added to a flow or removed. */
   readonly parks?: boolean;
+  /** Whether its state matters also where it holds no messages, as seen keys do. */
+  readonly remembers?: boolean;
+  /** Whether all open splits end before it. It then gets no notes, and only origins that are keys. */
+  readonly endsSplits?: boolean;
+  /** Whether it passes messages on as they are, so that the source's columns describe them still. */
+  readonly keepsShape?: boolean;
+  /** Whether it takes the failed messages of the stage before it, each as a `Caught` in its place. */
+  readonly catches?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
   readonly results?: ResultsCollection;
   /** Called for each attempt at the lane, so all that the operator remembers starts afresh from committed state. */
   operator(context: StageContext): OperatorFunction<Chunk<In>, Chunk<Out>>;
-  gauge?(): QueueGauge;
+  gauge?(): Omit<QueueGauge, 'name'>;
 }
 
 export const HELD = 'held/';
@@ -57,6 +66,10 @@ export interface StageContext {
   readonly depth: number;
   /** Whether an aggregate waits for the parts at this depth. If so, a part that is dropped must leave a note. */
   isAggregated(depth: number): boolean;
+  /** Whether the next stage takes this one's failed messages. */
+  readonly isCaught: boolean;
+  /** Set for a fan-out. */
+  readonly outlets: Outlets | undefined;
   readonly state: StageState;
   /** Names the stage among those of all jobs, the same in each of their instances. */
   readonly fullName: string;
@@ -86,6 +99,7 @@ export interface StageContext {
   waitOutOutage(error: unknown, since: number, tries: number): Promise<void>;
 
   placeOf(origin: Origin): string;
+  locate(origin: Origin): FileLine | undefined;
   /** Names a message within its instance, the same in every execution. */
   idOf(origin: Origin): string;
 }

@@ -14,9 +14,13 @@ export interface Counts {
 
 export type StageCounts = Record<string, Counts>;
 
-/** The ids of the two stages that every flow has. */
+/** The ids of a flow's first source, and of its sink. A branch's sink has the latter after its own id. */
 export const READ = 'read';
 export const WRITE = 'write';
+
+export function isWrite(id: string): boolean {
+  return id === WRITE || id.endsWith(`.${WRITE}`);
+}
 
 const FIELDS = ['in', 'created', 'out', 'filtered', 'merged', 'dead', 'held'] as const;
 

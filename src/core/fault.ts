@@ -24,6 +24,20 @@ export interface Fault {
   causes?: Fault[];
 }
 
+/** A failed message on its way to the stage that catches it. */
+export class Caught<T = unknown> {
+  readonly message: T;
+  readonly error: unknown;
+  /** Where it failed. */
+  readonly stage: string;
+
+  constructor(message: T, error: unknown, stage: string) {
+    this.message = message;
+    this.error = error;
+    this.stage = stage;
+  }
+}
+
 export function reportOf(error: unknown): ErrorReport {
   const report: ErrorReport = {
     name: error instanceof Error ? error.name : 'Error',

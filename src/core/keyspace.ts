@@ -58,9 +58,9 @@ export const keys = {
   checkpoints: (instance: string): string => `work/${instance}/checkpoint/`,
   /** The stages that hold messages, and the lanes, as the flow last ran. */
   shape: (instance: string): string => `work/${instance}/shape`,
-  /** What the sink has committed, and the commit that it may be making. */
-  delivery: (instance: string): string => `work/${instance}/delivery`,
-  prepared: (instance: string): string => `work/${instance}/prepared`,
+  /** What a sink has committed, and the commit that it may be making. */
+  delivery: (instance: string, sink: string): string => `work/${instance}/sink/${sink}/delivery`,
+  prepared: (instance: string, sink: string): string => `work/${instance}/sink/${sink}/prepared`,
   /** Followed by the stage's own keys. */
   stage: (instance: string, stage: string): string => `work/${instance}/stage/${stage}/`,
 };

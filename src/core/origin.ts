@@ -1,6 +1,11 @@
 /** Names one message in its source, such as a line number or a row's key. It is unique and stable across restarts. */
 export type SourceKey = number | string;
 
+export interface FileLine {
+  readonly file: string;
+  readonly line: number;
+}
+
 /** The ancestry of a message that `split` made. */
 export interface Part {
   readonly of: Origin;
@@ -9,6 +14,8 @@ export interface Part {
   readonly index: number;
   /** Where a bad record lies in the source that its message was split into. */
   readonly place?: string;
+  /** Where the part lies in a file that its message was split into. */
+  readonly at?: FileLine;
   /**
    * Marks an entry that is no message, but news for `aggregate()`. Notes travel among the messages, in order.
    * - `filtered`, `failed`: the part with this index won't come. A failed one's value is its `Fault`.
@@ -28,10 +35,6 @@ export function depthOf(origin: Origin): number {
   return typeof origin === 'object' ? depthOf(origin.of) + 1 : 0;
 }
 
-export function sourceKeyOf(origin: Origin): SourceKey {
-  return typeof origin === 'object' ? sourceKeyOf(origin.of) : origin;
-}
-
 /** The part's index in each split, outermost first. */
 export function pathOf(origin: Origin): number[] {
   return typeof origin === 'object' ? [...pathOf(origin.of), origin.index] : [];
@@ -41,4 +44,59 @@ export function countMessages(origins: readonly Origin[]): number {
   let count = 0;
   for (const origin of origins) if (!isNote(origin)) count++;
   return count;
+}
+
+/** All that an origin tells of where its message came from. */
+export interface Lineage {
+  /** The id of its source, unless that is the flow's first. */
+  input: string | undefined;
+  key: SourceKey;
+  /** Outermost first. */
+  steps: Step[];
+}
+
+/** A split, open or not, or one of several messages that a stage has made of one. */
+export interface Step extends Pick<Part, 'index' | 'place' | 'at'> {
+  readonly isDerived?: boolean;
+}
+
+/** A key can wrap another in a note of its own, so that it stays one flat value. The note lies between two of these. */
+const WRAP = '\0';
+
+function wrap(note: string, key: SourceKey): string {
+  return `${WRAP}${note}${WRAP}${typeof key === 'number' ? '#' : '"'}${key}`;
+}
+
+/** Tells the keys of a later source from those of the first. */
+export function keyInInput(input: string, key: SourceKey): SourceKey {
+  return wrap(`<${input}`, key);
+}
+
+/** An origin with the same place and id, but no open splits. */
+export function flatten(origin: Origin): SourceKey {
+  if (typeof origin !== 'object') return origin;
+  const { of, index, place, at } = origin;
+  return wrap(place === undefined && !at ? `/${index}` : JSON.stringify({ index, place, at }), flatten(of));
+}
+
+/** The origin of one of several messages that are made of one. It has the same place, and an id of its own. */
+export function derive(origin: Origin, index: number): SourceKey {
+  return wrap(`+${index}`, flatten(origin));
+}
+
+export function lineageOf(origin: Origin): Lineage {
+  if (typeof origin === 'object') return withStep(origin.of, origin);
+  const end = typeof origin === 'string' && origin.startsWith(WRAP) ? origin.indexOf(WRAP, 1) : -1;
+  if (typeof origin === 'number' || end < 0) return { input: undefined, key: origin, steps: [] };
+  const [kind, note, text] = [origin[1], origin.slice(2, end), origin.slice(end + 2)];
+  const key = origin[end + 1] === '#' ? Number(text) : text;
+  if (kind === '<') return { input: note, key, steps: [] };
+  if (kind === '/' || kind === '+') return withStep(key, { index: Number(note), isDerived: kind === '+' });
+  return kind === '{' ? withStep(key, JSON.parse(kind + note) as Step) : { input: undefined, key: origin, steps: [] };
+}
+
+function withStep(of: Origin, step: Step): Lineage {
+  const lineage = lineageOf(of);
+  lineage.steps.push(step);
+  return lineage;
 }

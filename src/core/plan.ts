@@ -4,18 +4,31 @@ import type { Component } from './component.ts';
 /** A finished flow, as the engine runs it. */
 export interface FlowPlan {
   readonly kind: 'flow';
-  readonly input: Input;
-  /** The first lane reads the input. Each later one is fed by its first stage, from a queue. */
+  /** Each comes after the lanes that feed it. */
   readonly lanes: readonly LanePlan[];
-  /** The identity of its sink. */
-  readonly destination: string;
+}
+
+export interface LanePlan {
+  /** The id of its input, or else of its first stage. */
+  readonly name: string;
+  /** Without one, the first stage fills the lane's chunks from its state. */
+  readonly input?: Input | undefined;
+  /** The names of the lanes that feed it. */
+  readonly after: readonly string[];
+  readonly stages: readonly Stage[];
+  /** Set if it ends in a sink. */
+  readonly destination?: Destination | undefined;
+  /** Absent when the sink is in the store. The last stage then writes to it, and has the destination's id. */
+  readonly output?: Output | undefined;
 }
 
 export interface Input {
+  /** Names its checkpoint, its state and its counts. */
+  readonly id: string;
   readonly source: Source<unknown>;
   /** A fixed number of records for each chunk. */
   readonly chunk?: number | undefined;
-  /** How many bad records a finite run may pass over. */
+  /** How many of its records a finite run may pass over as bad. */
   readonly skipLimit: number;
   readonly polling?: Polling;
 }
@@ -27,11 +40,10 @@ export interface Polling {
   readonly pauseAfter: number;
 }
 
-export interface LanePlan {
-  readonly name: string;
-  readonly stages: readonly Stage[];
-  /** Absent when the last stage writes to the store. */
-  readonly output?: Output;
+export interface Destination {
+  /** Names its marker, its prepared record and its counts. */
+  readonly id: string;
+  readonly identity: string;
 }
 
 export interface Output {
@@ -41,10 +53,42 @@ export interface Output {
 }
 
 export interface Stage {
-  /** The two ends of a queue share one id, and so its state and counts. */
+  /** The ends of a queue share one id, and so its state and counts. */
   readonly id: string;
   readonly component: Component;
-  /** For each split that is open at the stage's input, or that it opens: whether an aggregate closes it. */
+  /** For each split that is open at the stage's input, or that it opens: whether an aggregate after it closes it. */
   readonly aggregated: readonly boolean[];
   readonly depth: number;
+  /** Whether splits are open before it, and end there. */
+  readonly flattens?: boolean;
+  /** Whether the next stage takes its failed messages. */
+  readonly isCaught?: boolean;
+  /** Whether it feeds a branch. It gets what the fan-out before it has set aside for it, and the chunk passes it by. */
+  readonly aside?: boolean;
+  /** Set for a fan-out. */
+  readonly outlets?: Outlets;
+}
+
+export interface Outlets {
+  readonly branches: readonly Outlet[];
+  /** As `Stage.aggregated`, for what the fan-out passes on in its own lane. */
+  readonly onward: readonly boolean[];
+}
+
+export interface Outlet {
+  /** The id of the branch's queue. */
+  readonly id: string;
+  readonly label: string | undefined;
+  readonly aggregated: readonly boolean[];
+  /** Whether it leads back into the flow, together with the others that do. */
+  readonly rejoins: boolean;
+}
+
+export function inputsOf({ lanes }: FlowPlan): Input[] {
+  return lanes.flatMap(({ input }) => input ?? []);
+}
+
+/** Whether the flow has no end. */
+export function isPolling({ lanes }: FlowPlan): boolean {
+  return lanes.some(({ input }) => input?.polling);
 }

@@ -1,10 +1,20 @@
-import type { Records } from './store.ts';
+import type { Clock } from './clock.ts';
+import type { DryRun } from './dry-run.ts';
+import type { Records, State } from './store.ts';
 
 /** What an execution shares with all others on its store. */
 export interface Shared {
   readonly records: Records;
+  /** The whole keyspace, as it has been committed. */
+  readonly state: State;
+  /** The time that the flow sees. Tests replace it. */
+  readonly clock: Clock;
+  /** Set in a dry run: a channel must then change nothing outside, and report here what it leaves out. */
+  readonly dryRun?: DryRun | undefined;
   /** Set if the execution is a service, which never ends: how long its poll waits when nothing is new. */
   readonly pollEvery?: number | undefined;
+  /** How long the execution waits out one outage. It is infinite for a service. */
+  readonly outageLimit?: number | undefined;
   /** Has the work done when the execution ends, before its store closes. */
   atEnd(work: () => Promise<void>): void;
 }

@@ -2,10 +2,10 @@ import type { Chunk, Ledger } from './chunk.ts';
 import { whyUnstorable } from './codec.ts';
 import type { StageContext } from './component.ts';
 import type { Counts } from './counts.ts';
-import { type Fault, keepable, reportOf } from './fault.ts';
+import { Caught, type Fault, keepable, reportOf } from './fault.ts';
 import { depthOf, type Origin, type Part } from './origin.ts';
 
-type Context = Pick<StageContext, 'id' | 'isAggregated' | 'placeOf'>;
+type Context = Pick<StageContext, 'id' | 'isAggregated' | 'placeOf'> & Partial<Pick<StageContext, 'isCaught'>>;
 
 /** The chunk that a stage is making. Messages that it drops go through here, so that counts and groups stay right. */
 export class StageOutput<T = unknown> implements Chunk<T> {
@@ -34,6 +34,7 @@ export class StageOutput<T = unknown> implements Chunk<T> {
 
   /** A bad record. `index` counts the messages that the stage handled before it in this chunk. */
   fail(message: unknown, origin: Origin, error: unknown, index: number): void {
+    if (this.#context.isCaught) return this.push(new Caught(message, error, this.#context.id), origin);
     this.counts.dead++;
     this.bury(this.charge(message, origin, error, index));
   }

@@ -1,6 +1,6 @@
 import type { StageCounts } from '../core/counts.ts';
 import { RefusedError } from '../core/errors.ts';
-import type { FlowPlan } from '../core/plan.ts';
+import { type FlowPlan, inputsOf } from '../core/plan.ts';
 import { keys, scanValues } from '../core/keyspace.ts';
 import type { State } from '../core/store.ts';
 
@@ -9,13 +9,13 @@ export interface Checkpoint {
   lane: string;
   counts: StageCounts;
   deadLetters: number;
-  /** Bad records, as `skip` counts them. */
-  failures: number;
+  /** Bad records, as `skip` counts them, by the id of the source that they came from. */
+  failures: Record<string, number>;
   /** For each stage whose last messages failed: how many did. */
   failuresInARow: Record<string, number>;
   source?: SourceMark;
-  /** The sink's identity, once the lane has written to it. */
-  destination?: string;
+  /** The identity of each sink that the lane has written to, by its id. */
+  destinations?: Record<string, string>;
 }
 
 export interface SourceMark {
@@ -26,7 +26,7 @@ export interface SourceMark {
 }
 
 export function firstCheckpoint(lane: string): Checkpoint {
-  return { lane, counts: {}, deadLetters: 0, failures: 0, failuresInARow: {} };
+  return { lane, counts: {}, deadLetters: 0, failures: {}, failuresInARow: {} };
 }
 
 export async function loadCheckpoints(state: State, instance: string): Promise<Checkpoint[]> {
@@ -36,23 +36,28 @@ export async function loadCheckpoints(state: State, instance: string): Promise<C
   return checkpoints;
 }
 
-export function sourceMarkOf(checkpoints: Iterable<Checkpoint>): SourceMark | undefined {
-  return [...checkpoints].find((checkpoint) => checkpoint.source)?.source;
+/** A source's lane is named by its id. */
+export function sourceMarkOf(checkpoints: readonly Checkpoint[], input: string): SourceMark | undefined {
+  return checkpoints.find(({ lane }) => lane === input)?.source;
 }
 
 /** Going on with another sink would leave part of the output in each. */
-export function refuseOtherDestination(checkpoints: readonly Checkpoint[], { destination }: FlowPlan): void {
-  const before = checkpoints.find((checkpoint) => checkpoint.destination !== undefined)?.destination ?? destination;
-  if (before === destination) return;
-  throw new RefusedError(
-    `the job has written to ${before}, but its sink is now ${destination}. Point it back, or pass --new-instance to write everything again`,
-  );
+export function refuseOtherDestination(checkpoints: readonly Checkpoint[], { lanes }: FlowPlan): void {
+  for (const { id, identity } of lanes.flatMap(({ destination }) => destination ?? [])) {
+    const before = checkpoints.map(({ destinations }) => destinations?.[id]).find(Boolean) ?? identity;
+    if (before === identity) continue;
+    throw new RefusedError(
+      `the job has written to ${before}, but its sink is now ${identity}. Point it back, or pass --new-instance to write everything again`,
+    );
+  }
 }
 
-export function refuseOtherSource(checkpoints: readonly Checkpoint[], { input: { source } }: FlowPlan): void {
-  const before = sourceMarkOf(checkpoints)?.identity ?? source.identity;
-  if (before === source.identity) return;
-  throw new RefusedError(
-    `the job has read part of ${before}, but its source is now ${source.identity}. Point it back to resume, or pass --new-instance to start over`,
-  );
+export function refuseOtherSource(checkpoints: readonly Checkpoint[], plan: FlowPlan): void {
+  for (const { id, source } of inputsOf(plan)) {
+    const before = sourceMarkOf(checkpoints, id)?.identity ?? source.identity;
+    if (before === source.identity) continue;
+    throw new RefusedError(
+      `the job has read part of ${before}, but its source is now ${source.identity}. Point it back to resume, or pass --new-instance to start over`,
+    );
+  }
 }

@@ -1,6 +1,6 @@
 import { type Chunk, Ledger } from '../core/chunk.ts';
 import { encode } from '../core/codec.ts';
-import { addCounts, noCounts, WRITE } from '../core/counts.ts';
+import { addCounts, noCounts } from '../core/counts.ts';
 import { FatalError, RowsRefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
@@ -11,18 +11,26 @@ import { deadLetterEntries } from './dead-letter.ts';
 import { type Change, Delivery } from './delivery.ts';
 import { BadRecordError, UnhealthyError } from './failure-policy.ts';
 import { Outbox } from './outbox.ts';
+import { placeOf } from './places.ts';
 import type { RunContext } from './run-context.ts';
-import { placeOf } from './stage-context.ts';
 
 /** Commits a lane's chunks, one at a time and in order. */
 export class Committer {
   readonly #run: RunContext;
+  readonly #lane: LanePlan;
   readonly #fence: Fence;
   readonly #delivery: Delivery | undefined;
   #checkpoint: Checkpoint;
 
-  private constructor(run: RunContext, fence: Fence, delivery: Delivery | undefined, checkpoint: Checkpoint) {
+  private constructor(
+    run: RunContext,
+    lane: LanePlan,
+    fence: Fence,
+    delivery: Delivery | undefined,
+    checkpoint: Checkpoint,
+  ) {
     this.#run = run;
+    this.#lane = lane;
     this.#fence = fence;
     this.#delivery = delivery;
     this.#checkpoint = checkpoint;
@@ -32,11 +40,11 @@ export class Committer {
 
   /** Finds where the lane stands. The fence's token must be new. */
   static async recover(run: RunContext, lane: LanePlan, fence: Fence, signal: AbortSignal): Promise<Committer> {
-    const delivery = lane.output && (await Delivery.recover(run, fence, lane.output, signal));
+    const delivery = lane.output && (await Delivery.recover(run, fence, lane.destination!.id, lane.output, signal));
     try {
       const checkpoint = await getValue<Checkpoint>(run.store.state, keys.checkpoints(run.instance) + lane.name);
-      const committer = new Committer(run, fence, delivery, checkpoint ?? firstCheckpoint(lane.name));
-      const outbox = delivery?.hasOutbox && (await Outbox.load(run));
+      const committer = new Committer(run, lane, fence, delivery, checkpoint ?? firstCheckpoint(lane.name));
+      const outbox = delivery?.hasOutbox && (await Outbox.load(run, delivery.id));
       if (outbox) await committer.#deliver(delivery, outbox);
       return committer;
     } catch (error) {
@@ -93,7 +101,7 @@ export class Committer {
 
   async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Outbox | undefined> {
     const { ledger } = chunk;
-    const counts = ledger.countsOf(WRITE);
+    const counts = ledger.countsOf(delivery.id);
     /** Where in the chunk the rows come from, once some have been refused. */
     let kept: number[] | undefined;
     for (;;) {
@@ -103,7 +111,7 @@ export class Committer {
       counts.out = rows.length - held;
       const { checkpoint, changes } = this.#record(ledger, held);
       const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
-      const outbox = held > 0 ? new Outbox(this.#run, { values: rows, origins }) : undefined;
+      const outbox = held > 0 ? new Outbox(this.#run, delivery.id, { values: rows, origins }) : undefined;
       if (outbox) changes.push(outbox.fill());
       // A record that only moves the checkpoint is read by nothing but recovery, which would apply it first.
       const mayPutOff = !ledger.ending && ledger.changes.size + ledger.deadLetters.length === 0;
@@ -144,7 +152,7 @@ export class Committer {
 
   #outputOf(ledger: Ledger): StageOutput {
     return new StageOutput(
-      { id: WRITE, isAggregated: () => false, placeOf: (origin) => placeOf(this.#run, origin) },
+      { id: this.#delivery!.id, isAggregated: () => false, placeOf: (origin) => placeOf(this.#run.plan, origin) },
       ledger,
     );
   }
@@ -165,16 +173,20 @@ export class Committer {
    * That is kept out of the ledger, where it would look like messages that were handled well.
    */
   #record(ledger: Ledger, held: number = 0): { checkpoint: Checkpoint; changes: Change[] } {
-    const { plan, policy, job, instance, clock } = this.#run;
+    const { policy, job, instance, clock } = this.#run;
+    const { input, destination } = this.#lane;
     const last = this.#checkpoint;
     const counts = addCounts(last.counts, Object.fromEntries(ledger.counts));
     const checkpoint: Checkpoint = {
       ...last,
       ...policy.admit(last, ledger),
-      counts: held === 0 ? counts : addCounts(counts, { [WRITE]: { ...noCounts(), in: held, held } }),
+      counts: held === 0 ? counts : addCounts(counts, { [destination!.id]: { ...noCounts(), in: held, held } }),
       deadLetters: last.deadLetters + ledger.deadLetters.length,
-      ...((held || ledger.counts.get(WRITE)?.out) && { destination: plan.destination }),
-      ...(ledger.source && { source: { identity: plan.input.source.identity, ...ledger.source } }),
+      ...(destination &&
+        (held || ledger.counts.get(destination.id)?.out) && {
+          destinations: { ...last.destinations, [destination.id]: destination.identity },
+        }),
+      ...(ledger.source && { source: { identity: input!.source.identity, ...ledger.source } }),
     };
     const changes: Change[] = [
       ...ledger.changes,

@@ -1,8 +1,10 @@
-import type { Settled, Writer } from '../core/channel.ts';
+import { createHash } from 'node:crypto';
+import type { Settled, SinkContext, Writer } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
+import { WRITE } from '../core/counts.ts';
 import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import type { Output } from '../core/plan.ts';
+import { isPolling, type Output } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
 import type { RunContext } from './run-context.ts';
 
@@ -22,6 +24,8 @@ export interface Delivered {
  * With receipts there is no step 1: the sink shows nothing until step 3 has stored the receipt.
  */
 export class Delivery {
+  /** The sink's id. */
+  readonly id: string;
   readonly #run: RunContext;
   readonly #fence: Fence;
   readonly #writer: Writer<unknown>;
@@ -30,7 +34,14 @@ export class Delivery {
   /** The changes of a chunk that the sink has committed, until the store has them. */
   #unapplied: Change[] = [];
 
-  private constructor(run: RunContext, fence: Fence, writer: Writer<unknown>, { sequence, receipt }: Delivered) {
+  private constructor(
+    run: RunContext,
+    fence: Fence,
+    id: string,
+    writer: Writer<unknown>,
+    { sequence, receipt }: Delivered,
+  ) {
+    this.id = id;
     this.#run = run;
     this.#fence = fence;
     this.#writer = writer;
@@ -42,17 +53,17 @@ export class Delivery {
   static async recover(
     run: RunContext,
     fence: Fence,
+    id: string,
     { sink, columns, findColumns }: Output,
     signal: AbortSignal,
   ): Promise<Delivery> {
     const { store, instance, log } = run;
-    const { sequence, receipt } = await loadDelivered(run);
-    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance));
+    const { sequence, receipt } = await loadDelivered(run, id);
+    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance, id));
     // Opening raises the marker's token, so the marker found can no longer move.
-    const polling = run.plan.input.polling !== undefined;
+    const polling = isPolling(run.plan);
     const writer = await sink.openWriter({
-      lane: run.markerName,
-      family: `${run.subject}/`,
+      ...markerOf(run, id),
       token: fence.token,
       afterTakeover: run.owner.wasTakenOver,
       receipt,
@@ -69,9 +80,9 @@ export class Delivery {
       if (found !== sequence && !wasCommitted) throw disagreement(sink.identity, found, store.location, sequence);
       if (prepared)
         await store.lanes.commit(fence, {
-          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance), undefined]],
+          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance, id), undefined]],
         });
-      return new Delivery(run, fence, writer, { sequence: found, receipt });
+      return new Delivery(run, fence, id, writer, { sequence: found, receipt });
     } catch (error) {
       await writer.close(false);
       throw error;
@@ -85,16 +96,16 @@ export class Delivery {
   async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
     const { instance } = this.#run;
     const hasMarker = this.#writer.marker !== undefined;
-    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance), undefined]] : [];
+    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance, this.id), undefined]] : [];
     if (rows.length === 0) return this.#store([...changes, ...unprepare]);
 
     const sequence = this.#sequence + 1;
     const delivered = (receipt: unknown): Change => [
-      keys.delivery(instance),
+      keys.delivery(instance, this.id),
       encode({ sequence, receipt } satisfies Delivered),
     ];
     const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
-    if (hasMarker) await this.#store([[keys.prepared(instance), encode(record())]]);
+    if (hasMarker) await this.#store([[keys.prepared(instance, this.id), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
     if (this.hasOutbox) this.#receipt = receipt;
@@ -117,7 +128,7 @@ export class Delivery {
   /** Stores how far `deliver` has got. The receipt goes with the last of its rows. */
   settle(changes: readonly Change[], isLast: boolean): Promise<void> {
     const emptied: Change = [
-      keys.delivery(this.#run.instance),
+      keys.delivery(this.#run.instance, this.id),
       encode({ sequence: this.#sequence } satisfies Delivered),
     ];
     return this.#store(isLast ? [...changes, emptied] : [...changes]);
@@ -146,8 +157,20 @@ export class Delivery {
   }
 }
 
-export async function loadDelivered({ store, instance }: Pick<RunContext, 'store' | 'instance'>): Promise<Delivered> {
-  return (await getValue<Delivered>(store.state, keys.delivery(instance))) ?? { sequence: 0 };
+export async function loadDelivered(
+  { store, instance }: Pick<RunContext, 'store' | 'instance'>,
+  sink: string,
+): Promise<Delivered> {
+  return (await getValue<Delivered>(store.state, keys.delivery(instance, sink))) ?? { sequence: 0 };
+}
+
+/** Each of a job's sinks has a family of its own. An id is digested, because a marker's name has a limit. */
+export function markerOf(
+  { subject, markerName }: Pick<RunContext, 'subject' | 'markerName'>,
+  sink: string,
+): Pick<SinkContext, 'lane' | 'family'> {
+  const owner = sink === WRITE ? subject : `${subject}+${createHash('sha256').update(sink).digest('hex').slice(0, 12)}`;
+  return { lane: owner + markerName.slice(subject.length), family: `${owner}/` };
 }
 
 export function disagreement(sink: string, marker: number, store: string, sequence: number): RefusedError {

@@ -1,16 +1,18 @@
 import type { Failure, Ledger } from '../core/chunk.ts';
-import { READ, WRITE } from '../core/counts.ts';
+import { READ } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
 import type { Fault } from '../core/fault.ts';
-import type { FlowPlan, Input } from '../core/plan.ts';
+import { lineageOf } from '../core/origin.ts';
+import { type FlowPlan, type Input, inputsOf, type LanePlan } from '../core/plan.ts';
 import type { Checkpoint } from './checkpoint.ts';
+import { inputOf } from './places.ts';
 
 export class BadRecordError extends FatalError {
   override name = 'BadRecordError';
   readonly fault: Fault;
 
-  constructor(fault: Fault, advice: string) {
-    super(`${describe(fault)}. ${advice}`);
+  constructor(fault: Fault, advice: string, isRead: boolean = fault.stage === READ) {
+    super(`${describe(fault, isRead)}. ${advice}`);
     this.fault = fault;
   }
 }
@@ -19,21 +21,25 @@ export class UnhealthyError extends BadRecordError {
   override name = 'UnhealthyError';
 }
 
-function describe({ place, stage, error }: Fault): string {
-  return `${place}${stage === READ ? '' : `, at ${stage}`}: ${error.message.replace(/\.$/, '')}`;
+function describe({ place, stage, error }: Fault, isRead: boolean): string {
+  return `${place}${isRead ? '' : `, at ${stage}`}: ${error.message.replace(/\.$/, '')}`;
 }
 
 /** Decides whether a chunk's bad records may commit as dead letters. One serves all lanes of a flow. */
 export class FailurePolicy {
-  readonly #input: Input;
+  readonly #plan: FlowPlan;
+  /** Set if the flow polls. */
+  readonly #pauseAfter: number | undefined;
   /** Stages that get their messages from the store, where mending the input doesn't reach them. */
   readonly #behindStore: Set<string>;
   /** By lane: the failures that have committed, or are about to. */
-  readonly #failures = new Map<string, number>();
+  readonly #failures = new Map<string, Checkpoint['failures']>();
 
   constructor(plan: FlowPlan) {
-    this.#input = plan.input;
-    this.#behindStore = stagesBehindStore(plan);
+    const limits = inputsOf(plan).flatMap(({ polling }) => polling?.pauseAfter ?? []);
+    this.#plan = plan;
+    this.#pauseAfter = limits.length > 0 ? Math.min(...limits) : undefined;
+    this.#behindStore = new Set(plan.lanes.flatMap(stagesBehindStore));
   }
 
   /** Tells the policy where a lane really stands. */
@@ -43,41 +49,51 @@ export class FailurePolicy {
 
   /** Throws if the bad records that the chunk has so far are more than a finite job may still pass over. */
   checkSkipLimit({ failures }: Ledger): void {
-    const { polling, skipLimit } = this.#input;
-    if (polling || failures.length === 0) return;
-    const before = [...this.#failures.values()].reduce((sum, count) => sum + count, 0);
-    const fault = failures[Math.max(0, skipLimit - before)]?.fault;
-    if (!fault) return;
-    const mend = this.#behindStore.has(fault.stage)
-      ? 'The message is already in the store, so mend the flow'
-      : 'Mend it';
-    throw new BadRecordError(
-      fault,
-      skipLimit === 0
-        ? `${mend} and run again to resume, or let bad records become dead letters with skip: { limit }`
-        : `That is more bad records than the skip limit of ${skipLimit}. ${mend} or raise the limit, and run again to resume`,
-    );
+    if (this.#pauseAfter !== undefined || failures.length === 0) return;
+    const counts = new Map<string, number>();
+    for (const { fault } of failures) {
+      const { id, skipLimit } = this.#inputOf(fault);
+      const before = counts.get(id) ?? [...this.#failures.values()].reduce((sum, lane) => sum + (lane[id] ?? 0), 0);
+      counts.set(id, before + 1);
+      if (before < skipLimit) continue;
+      const mend = this.#behindStore.has(fault.stage)
+        ? 'The message is already in the store, so mend the flow'
+        : 'Mend it';
+      throw new BadRecordError(
+        fault,
+        skipLimit === 0
+          ? `${mend} and run again to resume, or let bad records become dead letters with skip: { limit }`
+          : `That is more bad records than the skip limit of ${skipLimit}. ${mend} or raise the limit, and run again to resume`,
+        fault.stage === id,
+      );
+    }
   }
 
   /** Returns the tallies for the lane's next checkpoint, or throws if the chunk must not commit. */
   admit(last: Checkpoint, ledger: Ledger): Pick<Checkpoint, 'failures' | 'failuresInARow'> {
-    const { polling } = this.#input;
+    const pauseAfter = this.#pauseAfter;
     this.reset(last);
     this.checkSkipLimit(ledger);
-    const failures = last.failures + ledger.failures.length;
-    const failuresInARow = polling ? runsAfter(last.failuresInARow, ledger, polling.pauseAfter) : {};
+    const failures = { ...last.failures };
+    for (const { fault } of ledger.failures) {
+      const { id } = this.#inputOf(fault);
+      failures[id] = (failures[id] ?? 0) + 1;
+    }
+    const failuresInARow = pauseAfter === undefined ? {} : runsAfter(last.failuresInARow, ledger, pauseAfter);
     this.#failures.set(last.lane, failures);
     return { failures, failuresInARow };
   }
+
+  /** A bad record counts against the limit of the source that it came from. */
+  #inputOf({ origin }: Fault): Input {
+    return inputOf(this.#plan, lineageOf(origin)) ?? this.#plan.lanes[0]!.input!;
+  }
 }
 
-/** The stages after the first queue or delay. Its own failures are met on the way in, before anything is stored. */
-function stagesBehindStore({ lanes }: FlowPlan): Set<string> {
-  const stages = lanes.flatMap((lane) => lane.stages);
-  const first = stages.find(({ component }) => component.holds && !component.nesting);
-  if (!first) return new Set();
-  const ids = [...stages.map(({ id }) => id), WRITE];
-  return new Set(ids.slice(ids.lastIndexOf(first.id) + 1));
+/** The stages after a queue or delay. Its own failures are met on the way in, before anything is stored. */
+function stagesBehindStore({ stages, destination }: LanePlan): string[] {
+  const first = stages.findIndex(({ component, aside }) => component.holds && !component.nesting && !aside);
+  return first < 0 ? [] : [...stages.slice(first + 1), ...(destination ? [destination] : [])].map(({ id }) => id);
 }
 
 /** Carries each stage's runs of failed messages and failed groups through the chunk. */

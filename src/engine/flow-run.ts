@@ -4,9 +4,17 @@ import { encode } from '../core/codec.ts';
 import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { type Checkpoint, loadCheckpoints, refuseOtherDestination, refuseOtherSource } from './checkpoint.ts';
-import { Delivery } from './delivery.ts';
+import { inputsOf } from '../core/plan.ts';
+import {
+  type Checkpoint,
+  loadCheckpoints,
+  refuseOtherDestination,
+  refuseOtherSource,
+  sourceMarkOf,
+} from './checkpoint.ts';
+import { type Change, Delivery } from './delivery.ts';
 import { FailurePolicy } from './failure-policy.ts';
+import { FinishLine } from './finish-line.ts';
 import { runLane } from './lane.ts';
 import { Lease } from './lease.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
@@ -22,7 +30,12 @@ export class FlowRun {
   /** `onFailure` hears of the first failure at once, while other lanes may still be finishing their work. */
   constructor(settings: RunSettings, onFailure: (error: unknown) => void) {
     this.#onFailure = onFailure;
-    this.#run = { ...settings, policy: new FailurePolicy(settings.plan), checkpoints: new Map() };
+    this.#run = {
+      ...settings,
+      policy: new FailurePolicy(settings.plan),
+      finishLine: new FinishLine(settings.plan),
+      checkpoints: new Map(),
+    };
   }
 
   get checkpoints(): { atStart: Checkpoint[]; now: Checkpoint[] } {
@@ -30,7 +43,16 @@ export class FlowRun {
   }
 
   get queues(): QueueGauge[] {
-    return this.#run.plan.lanes.flatMap(({ stages }) => stages.flatMap(({ component }) => component.gauge?.() ?? []));
+    return this.#run.plan.lanes.flatMap(({ stages }) =>
+      stages.flatMap(({ id, component }) => (component.gauge ? { name: id, ...component.gauge() } : [])),
+    );
+  }
+
+  /** How much of the input had committed at these checkpoints, where each source that has begun knows its size. */
+  fractionAt(checkpoints: readonly Checkpoint[]): number | undefined {
+    const marks = inputsOf(this.#run.plan).map(({ id }) => sourceMarkOf(checkpoints, id));
+    if (!marks.some(Boolean) || marks.some((mark) => mark && mark.fraction === undefined)) return undefined;
+    return marks.reduce((sum, mark) => sum + (mark?.fraction ?? 0), 0) / marks.length;
   }
 
   /** Resolves with how the input ended, or with undefined if a lane stopped or failed before that. */
@@ -45,7 +67,8 @@ export class FlowRun {
           }),
         ),
       );
-      return endings.at(-1);
+      if (endings.includes(undefined)) return undefined;
+      return endings.includes('drained') ? 'drained' : 'complete';
     } finally {
       await Promise.all([...this.#leases.values()].map((lease) => lease.release()));
     }
@@ -74,20 +97,19 @@ export class FlowRun {
 
   async #changeShape(stored: Shape | undefined, shape: Shape): Promise<void> {
     const { plan, store, instance, signal } = this.#run;
-    const { name, output } = plan.lanes.at(-1)!;
-    const lease = this.#leases.get(name)!;
-    if (stored) {
-      // A commit in doubt may belong to another lane now, so it is settled before any lane starts.
-      const [prepared] = await store.state.get([keys.prepared(instance)]);
+    const settled: Change[] = [];
+    // A commit in doubt may belong to another lane now, so it is settled before any lane starts.
+    for (const { name, destination, output } of stored ? plan.lanes : []) {
+      if (!destination) continue;
+      const key = keys.prepared(instance, destination.id);
+      const [prepared] = await store.state.get([key]);
       if (prepared !== undefined && output)
-        await (await Delivery.recover(this.#run, lease, output, signal)).close(false);
-      await refuseHeldMessages(store.state, instance, stored, shape);
+        await (await Delivery.recover(this.#run, this.#leases.get(name)!, destination.id, output, signal)).close(false);
+      settled.push([key, undefined]);
     }
-    await store.lanes.commit(lease, {
-      changes: [
-        [keys.shape(instance), encode(shape)],
-        [keys.prepared(instance), undefined],
-      ],
+    if (stored) await refuseHeldMessages(store.state, instance, stored, shape);
+    await store.lanes.commit(this.#leases.get(plan.lanes[0]!.name)!, {
+      changes: [[keys.shape(instance), encode(shape)], ...settled],
     });
   }
 }

@@ -3,7 +3,7 @@ import { Observable, type Subscriber } from 'rxjs';
 import { type Chunk, Ledger, MAX_CHUNK_MESSAGES } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
 import { READ } from '../core/counts.ts';
-import type { Input, LanePlan } from '../core/plan.ts';
+import type { LanePlan } from '../core/plan.ts';
 import { Pulse } from '../core/pulse.ts';
 import { ChunkSize } from './chunk-size.ts';
 import { Credits } from './credits.ts';
@@ -31,8 +31,8 @@ export class Intake {
   readonly #holds = new Map<string, () => boolean>();
   #sentEnding = false;
 
-  /** `input` is given only for the lane that reads it. */
-  constructor(lane: LanePlan, input: Input | undefined, clock: Clock, stopping: AbortSignal) {
+  constructor(lane: LanePlan, clock: Clock, stopping: AbortSignal) {
+    const { input } = lane;
     const first = lane.stages.some((stage) => stage.component.calls) ? FIRST_SIZE.withCalls : FIRST_SIZE.without;
     this.#size = new ChunkSize(first, input?.polling?.pageSize ?? MAX_CHUNK_MESSAGES);
     this.#stages = lane.stages.map(({ id }) => id);

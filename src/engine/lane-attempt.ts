@@ -12,21 +12,22 @@ import {
   tap,
 } from 'rxjs';
 import type { Reader, SourceContext } from '../core/channel.ts';
-import { type Chunk, type Ending, WEIGH_EVERY } from '../core/chunk.ts';
+import type { Chunk, Ending } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
-import { isBalanced, READ, WRITE } from '../core/counts.ts';
-import { FatalError, InterruptedError, kindOf } from '../core/errors.ts';
+import { WRITE } from '../core/counts.ts';
+import { InterruptedError, kindOf } from '../core/errors.ts';
 import { inOrder } from '../core/in-order.ts';
 import { keys, scanValues } from '../core/keyspace.ts';
-import { countMessages } from '../core/origin.ts';
-import type { Input, LanePlan, Stage } from '../core/plan.ts';
+import type { LanePlan } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import { Committer } from './committer.ts';
 import { Intake } from './intake.ts';
+import { placeOf } from './places.ts';
 import type { RunContext } from './run-context.ts';
 import { SourceFeed } from './source-feed.ts';
-import { createStageContext, type LaneSignals, placeOf } from './stage-context.ts';
+import { createStageContext, type LaneSignals } from './stage-context.ts';
+import { stageOperator } from './stage-operator.ts';
 
 /** If no chunk comes for this long, an empty one lets the store catch up with the sink. */
 const LONGEST_PUT_OFF = 100;
@@ -35,8 +36,6 @@ const LONGEST_PUT_OFF = 100;
 export class LaneAttempt {
   readonly #run: RunContext;
   readonly #lane: LanePlan;
-  /** Set for the lane that reads the source. */
-  readonly #input: Input | undefined;
   readonly #stop = new AbortController();
   readonly #abort = new AbortController();
   readonly #signals: LaneSignals;
@@ -46,14 +45,13 @@ export class LaneAttempt {
   constructor(run: RunContext, lane: LanePlan) {
     this.#run = run;
     this.#lane = lane;
-    this.#input = lane === run.plan.lanes[0] ? run.plan.input : undefined;
     this.#signals = {
       stopping: AbortSignal.any([run.stopping, this.#stop.signal]),
       signal: AbortSignal.any([run.signal, this.#abort.signal]),
     };
     // Every call in flight may listen.
     setMaxListeners(Infinity, this.#signals.stopping, this.#signals.signal);
-    this.#intake = new Intake(lane, this.#input, run.clock, this.#signals.stopping);
+    this.#intake = new Intake(lane, run.clock, this.#signals.stopping);
   }
 
   /** Resolves with how the input ended. Rejects with `InterruptedError` if it was stopped before that. */
@@ -62,34 +60,39 @@ export class LaneAttempt {
     let committer: Committer | undefined;
     let reader: Reader<unknown> | undefined;
     let ending: Ending;
+    let isComplete: boolean;
     try {
       committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
       reader = await abortable(this.#openReader(committer.checkpoint, fence), stopping);
       const last = await firstValueFrom(this.#pipeline(committer, reader, fence));
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
+      isComplete = await this.#run.finishLine.cross(this.#lane, ending, stopping);
     } catch (error) {
       // What went wrong first is what is reported.
       await Promise.allSettled([this.#close(reader), committer?.close(false)]);
       throw error;
     }
-    await committer.close(ending === 'complete').finally(() => this.#close(reader));
+    await committer.close(isComplete).finally(() => this.#close(reader));
     return ending;
   }
 
   async #openReader({ source: mark }: Checkpoint, { token }: Fence): Promise<Reader<unknown> | undefined> {
-    const { plan, log, store, instance } = this.#run;
+    const { plan, log, store, instance, drain } = this.#run;
+    const { input } = this.#lane;
+    if (!input) return undefined;
     const context: SourceContext = {
-      polling: plan.input.polling !== undefined,
+      polling: input.polling !== undefined,
+      pollEvery: drain ? undefined : input.polling?.every,
       showsKeys: plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls)),
       instance,
       token,
-      state: { values: (prefix) => scanValues(store.state, keys.stage(instance, READ) + prefix) },
+      state: { values: (prefix) => scanValues(store.state, keys.stage(instance, input.id) + prefix) },
       log,
       shared: this.#run.shared,
       signal: this.#signals.signal,
     };
-    return this.#input?.source.openReader(context, mark?.position);
+    return input.source.openReader(context, mark?.position);
   }
 
   #pipeline(
@@ -99,18 +102,20 @@ export class LaneAttempt {
   ): Observable<Ending | undefined> {
     const run = this.#run;
     const intake = this.#intake;
-    const recordsRead = committer.checkpoint.counts[READ]?.in ?? 0;
+    const { input } = this.#lane;
     const feed =
+      input &&
       reader &&
       new SourceFeed(
         reader,
         {
-          input: run.plan.input,
+          input,
+          isFirst: this.#lane === run.plan.lanes[0],
           drain: run.drain,
           clock: run.clock,
-          recordsRead,
-          statePrefix: keys.stage(run.instance, READ),
-          placeOf: (origin) => placeOf(run, origin),
+          recordsRead: committer.checkpoint.counts[input.id]?.in ?? 0,
+          statePrefix: keys.stage(run.instance, input.id),
+          placeOf: (origin) => placeOf(run.plan, origin),
         },
         intake.news.notify,
       );
@@ -129,7 +134,11 @@ export class LaneAttempt {
 
     return this.#lane.stages
       .reduce(
-        (chunks, stage) => chunks.pipe(this.#operatorOf(stage, token)),
+        (chunks, stage) =>
+          chunks.pipe(
+            stageOperator(stage, createStageContext(run, stage, intake, this.#signals, token)),
+            this.#endOnError(),
+          ),
         intake.chunks(feed).pipe(this.#endOnError()),
       )
       .pipe(
@@ -139,24 +148,6 @@ export class LaneAttempt {
         takeUntil(fromEvent(this.#signals.signal, 'abort')),
         find((ending) => ending !== undefined),
       );
-  }
-
-  /** The stage's operator, with its messages counted on both sides. */
-  #operatorOf(stage: Stage, token: number): OperatorFunction<Chunk, Chunk> {
-    const { id, component } = stage;
-    return pipe(
-      tap(({ origins, ledger }: Chunk) => (ledger.countsOf(id).in += countMessages(origins))),
-      component.operator(createStageContext(this.#run, stage, this.#intake, this.#signals, token)),
-      tap(({ values, origins, ledger }) => {
-        if (component.calls)
-          for (let index = 0; index < values.length; index += WEIGH_EVERY) ledger.weigh(values[index], values.length);
-        const counts = ledger.countsOf(id);
-        counts.out += countMessages(origins);
-        if (!isBalanced(counts))
-          throw new FatalError(`${id} has not accounted for all of its messages: ${JSON.stringify(counts)}`);
-      }),
-      this.#endOnError(),
-    );
   }
 
   /**

@@ -1,6 +1,5 @@
 import type { Batch } from '../core/chunk.ts';
 import { encode } from '../core/codec.ts';
-import { WRITE } from '../core/counts.ts';
 import { keepable } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { Change } from './delivery.ts';
@@ -13,16 +12,16 @@ export class Outbox {
   settled: number;
   readonly #prefix: string;
 
-  constructor({ instance }: RunContext, messages: Batch, settled: number = 0) {
+  constructor({ instance }: RunContext, sink: string, messages: Batch, settled: number = 0) {
     this.messages = messages;
     this.settled = settled;
-    this.#prefix = keys.stage(instance, WRITE);
+    this.#prefix = keys.stage(instance, sink);
   }
 
-  static async load(run: RunContext): Promise<Outbox | undefined> {
-    const prefix = keys.stage(run.instance, WRITE);
+  static async load(run: RunContext, sink: string): Promise<Outbox | undefined> {
+    const prefix = keys.stage(run.instance, sink);
     const messages = await getValue<Batch>(run.store.state, `${prefix}outbox`);
-    return messages && new Outbox(run, messages, await getValue<number>(run.store.state, `${prefix}settled`));
+    return messages && new Outbox(run, sink, messages, await getValue<number>(run.store.state, `${prefix}settled`));
   }
 
   get isEmpty(): boolean {

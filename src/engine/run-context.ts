@@ -5,6 +5,7 @@ import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import type { FailurePolicy } from './failure-policy.ts';
+import type { FinishLine } from './finish-line.ts';
 import type { Lease } from './lease.ts';
 import type { Outages } from './outages.ts';
 
@@ -17,7 +18,7 @@ export interface RunSettings {
   /** Names the job with its parameters. Leases go by it, so that a new instance fences the one before. */
   readonly subject: string;
   readonly instance: string;
-  /** Names the sink's marker. */
+  /** Names the markers in its sinks. */
   readonly markerName: string;
   /** The execution's lease, on the subject. */
   readonly owner: Lease;
@@ -34,6 +35,7 @@ export interface RunSettings {
 /** What the lanes of one running flow share. */
 export interface RunContext extends RunSettings {
   readonly policy: FailurePolicy;
+  readonly finishLine: FinishLine;
   /** The latest of each lane. */
   readonly checkpoints: Map<string, Checkpoint>;
 }

@@ -23,7 +23,7 @@ const WAY_OUT =
   'Finish them with the earlier flow (--drain does so for a polling job), or pass --new-instance to start over';
 
 export function shapeOf({ lanes }: FlowPlan): Shape {
-  const stages = lanes.flatMap((lane, index) => lane.stages.slice(index === 0 ? 0 : 1));
+  const stages = lanes.flatMap((lane) => lane.stages.slice(lane.input ? 0 : 1));
   return {
     lanes: lanes.map(({ name }) => name),
     stages: stages.filter(({ component }) => component.holds).map(stageShapeOf),

@@ -3,8 +3,7 @@ import type { Page, Reader } from '../core/channel.ts';
 import { type Chunk, type Ending, type Ledger, MAX_CHUNK_BYTES } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
 import { encode } from '../core/codec.ts';
-import { READ } from '../core/counts.ts';
-import type { Origin, SourceKey } from '../core/origin.ts';
+import { keyInInput, type Origin, type SourceKey } from '../core/origin.ts';
 import { checkKeys, IDLE_WAIT, recordsIn } from '../core/page.ts';
 import type { Input } from '../core/plan.ts';
 import { StageOutput } from '../core/stage-output.ts';
@@ -14,6 +13,8 @@ const LINGER = 100;
 
 export interface FeedSettings {
   input: Input;
+  /** Whether it is the flow's first, whose keys are origins as they are. */
+  isFirst: boolean;
   drain: boolean;
   clock: Clock;
   /** How many records earlier chunks have read. */
@@ -72,15 +73,18 @@ export class SourceFeed {
   }
 
   take(ledger: Ledger): Chunk {
-    const output = new StageOutput({ id: READ, isAggregated: () => false, placeOf: this.#settings.placeOf }, ledger);
+    const { input, isFirst, placeOf } = this.#settings;
+    const output = new StageOutput({ id: input.id, isAggregated: () => false, placeOf }, ledger);
+    const originOf = (key: SourceKey): SourceKey => (isFirst ? key : keyInInput(input.id, key));
     const keysOfPages: SourceKey[][] = [];
     let records = 0;
     for (const { values, keys, bad = [], state = [] } of this.#pages) {
       for (const [key, value] of state)
         ledger.changes.set(this.#settings.statePrefix + key, value === undefined ? undefined : encode(value));
       const first = this.#recordsRead + records + 1;
-      keysOfPages.push(keys ?? values.map((_, index) => first + index));
-      for (const { raw, key, error, index } of bad) output.fail(raw, key, error, records + index);
+      const ownKeys = keys ?? values.map((_, index) => first + index);
+      keysOfPages.push(isFirst ? ownKeys : ownKeys.map(originOf));
+      for (const { raw, key, error, index } of bad) output.fail(raw, originOf(key), error, records + index);
       records += values.length + bad.length;
     }
     // `concat` copies whole pages at once, where `flat` goes value by value.

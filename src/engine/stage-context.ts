@@ -1,9 +1,8 @@
 import type { StageContext } from '../core/component.ts';
 import { keys } from '../core/keyspace.ts';
-import { type Origin, pathOf, sourceKeyOf } from '../core/origin.ts';
-import { placeIn } from '../core/page.ts';
 import type { Stage } from '../core/plan.ts';
 import type { Intake } from './intake.ts';
+import { idOf, locate, placeOf } from './places.ts';
 import type { RunContext } from './run-context.ts';
 import { OverlaidState } from './stage-state.ts';
 
@@ -14,7 +13,7 @@ export interface LaneSignals {
 
 export function createStageContext(
   run: RunContext,
-  { id, depth, aggregated }: Stage,
+  { id, depth, aggregated, isCaught = false, outlets }: Stage,
   intake: Intake,
   { stopping, signal }: LaneSignals,
   token: number,
@@ -23,6 +22,8 @@ export function createStageContext(
     id,
     depth,
     isAggregated: (partDepth) => aggregated[partDepth - 1] ?? false,
+    isCaught,
+    outlets,
     state: new OverlaidState(run.store.state, keys.stage(run.instance, id)),
     fullName: `${run.job}/${id}`,
     shared: run.shared,
@@ -38,15 +39,8 @@ export function createStageContext(
     roomChanged: intake.news.notify,
     outageLimit: run.outages.limit,
     waitOutOutage: (error, since, tries) => run.outages.waitOut(error, since, tries, stopping),
-    placeOf: (origin) => placeOf(run, origin),
-    idOf: (origin) =>
-      [run.instance, encodeURIComponent(String(sourceKeyOf(origin)).toWellFormed()), ...pathOf(origin)].join('/'),
+    placeOf: (origin) => placeOf(run.plan, origin),
+    locate: (origin) => locate(run.plan, origin),
+    idOf: (origin) => idOf(run.instance, origin),
   };
-}
-
-export function placeOf(run: RunContext, origin: Origin): string {
-  if (typeof origin === 'object' && origin.place !== undefined) return `${placeOf(run, origin.of)}, ${origin.place}`;
-  const place = placeIn(run.plan.input.source, sourceKeyOf(origin));
-  const path = pathOf(origin);
-  return path.length === 0 ? place : `${place}, part ${path.map((index) => index + 1).join('.')}`;
 }

@@ -1,54 +1,213 @@
 import type { Component } from '../core/component.ts';
-import { READ, WRITE } from '../core/counts.ts';
+import { WRITE } from '../core/counts.ts';
 import { RefusedError } from '../core/errors.ts';
-import type { LanePlan, Output, Stage } from '../core/plan.ts';
+import type { FlowPlan, LanePlan, Stage } from '../core/plan.ts';
+import type { BranchHead, End, Fork, InputHead, Junction, Outline } from './outline.ts';
+import { scoped, StageIds } from './stage-ids.ts';
 
-export interface DraftLane {
-  name: string;
-  components: readonly Component[];
+/** A split as one path of the flow sees it. Past a fan-out each path has its own, since each may gather the parts or not. */
+interface Split {
+  aggregated: boolean;
+  /** The same split on the paths that lead here. */
+  readonly before: readonly Split[];
 }
 
-/** Gives each stage its id, and pairs each aggregate with its split. */
-export function planLanes(lanes: readonly DraftLane[], output?: Output): LanePlan[] {
-  const ordinals = new Map<string, number>();
-  const ids = new Set([READ, WRITE]);
-  const open: { aggregated: boolean }[] = [];
+/** Whether a split is aggregated is known only at the end, so stages are made then. */
+interface OpenLane extends Omit<{ -readonly [Field in keyof LanePlan]: LanePlan[Field] }, 'stages'> {
+  readonly stages: { component: Component; isCaught?: boolean; make(): Stage }[];
+}
 
-  function idOf({ kind, name }: Component): string {
-    if (kind === 'results') return WRITE;
-    const ordinal = (ordinals.get(kind) ?? 0) + 1;
-    ordinals.set(kind, ordinal);
-    const id = name ?? `${kind}-${ordinal}`;
-    if (ids.has(id))
-      throw new RefusedError(
-        `the name '${id}' is taken by another stage of the flow. Give this ${kind} a name of its own`,
-      );
-    ids.add(id);
-    return id;
+/** Where the next stage goes. */
+interface Cursor {
+  readonly lane: OpenLane;
+  readonly scope: string;
+  readonly splits: readonly Split[];
+}
+
+/** Cuts a flow into lanes, gives each stage its id, and pairs each aggregate with its split. */
+export function planLanes(outline: Outline, end: End | undefined): FlowPlan {
+  return new Planner(outline).plan(outline, end);
+}
+
+class Planner {
+  readonly #ids: StageIds;
+  readonly #lanes: OpenLane[] = [];
+  /** The branches that have been begun, until their outlines reach them. */
+  readonly #branches = new Map<BranchHead, Cursor>();
+  /** Those that keep what they know of their other ends in themselves, and so can't be in two places. */
+  readonly #used = new Set<Junction | Fork>();
+
+  constructor(outline: Outline) {
+    this.#ids = new StageIds(outline);
   }
 
-  const placed = lanes.map(({ name, components }, lane) =>
-    components.map((component, index) => {
-      const id = lane > 0 && index === 0 ? name : idOf(component);
-      const depth = open.length;
-      if (component.nesting === 1) open.push({ aggregated: false });
-      const splits = [...open];
-      if (component.nesting === -1) {
-        const closed = open.pop();
-        if (!closed) throw new RefusedError(`${id} has no split() before it whose parts it could gather`);
-        closed.aggregated = true;
-      }
-      return { id, component, depth, splits };
-    }),
-  );
-
-  return lanes.map(({ name }, lane) => {
-    const stages = placed[lane]!.map(({ id, component, depth, splits }): Stage => ({
-      id,
-      component,
-      depth,
-      aggregated: splits.map((split) => split.aggregated),
+  plan(outline: Outline, end: End | undefined): FlowPlan {
+    this.#end(this.#follow(outline), end);
+    const lanes = this.#lanes.map((lane) => ({
+      ...lane,
+      stages: lane.stages.map((stage) => ({ ...stage.make(), isCaught: stage.isCaught ?? false })),
     }));
-    return output && lane === lanes.length - 1 ? { name, stages, output } : { name, stages };
+    return { kind: 'flow', lanes };
+  }
+
+  #follow({ head, steps }: Outline): Cursor {
+    let cursor = 'source' in head ? this.#read(head) : 'ends' in head ? this.#join(head) : this.#takeOver(head);
+    for (const step of steps)
+      cursor =
+        'branches' in step ? this.#fork(cursor, step) : place(cursor, this.#ids.ofStage(cursor.scope, step), step);
+    return cursor;
+  }
+
+  #read({ name, ...input }: InputHead): Cursor {
+    const id = this.#ids.ofInput(name);
+    const scope = this.#lanes.length === 0 ? '' : id;
+    const lane = { name: id, input: { id, ...input }, after: [], stages: [] };
+    this.#lanes.push(lane);
+    return { lane, scope, splits: [] };
+  }
+
+  #takeOver(head: BranchHead): Cursor {
+    const cursor = this.#branches.get(head);
+    this.#branches.delete(head);
+    if (cursor) return cursor;
+    throw new RefusedError('a branch must use the flow that it is given once, and no other branch may use it');
+  }
+
+  #join(junction: Junction): Cursor {
+    const { ends, start, keepsSplits } = junction;
+    const cursors = ends.map(({ outline }) => this.#follow(outline));
+    const { scope, splits } = cursors[0]!;
+    this.#useOnce(junction, start);
+    const id = this.#ids.ofStage(scope, start);
+    for (const [index, { component }] of ends.entries()) place(cursors[index]!, id, component, !keepsSplits);
+    return this.#begin(cursors, id, start, { scope, splits: keepsSplits ? splits : [] });
+  }
+
+  #fork(cursor: Cursor, fork: Fork): Cursor {
+    const { component, branches, endsSplits, rejoin } = fork;
+    this.#useOnce(fork, component);
+    const id = this.#ids.ofStage(cursor.scope, component);
+    const copy = (): Split[] => cursor.splits.map((before) => ({ aggregated: false, before: [before] }));
+    const [onward, rejoined] = [copy(), copy()];
+    const paths = branches.map(({ label, rejoin: isRejoining }) => {
+      const scope = label === undefined ? id : scoped(id, label);
+      const splits = endsSplits ? [] : isRejoining ? rejoined : copy();
+      return { id: this.#ids.fixed(scope, 'queue'), label, rejoins: isRejoining !== undefined, scope, splits };
+    });
+    place(cursor, id, component, false, () => ({
+      outlets: {
+        onward: aggregatedOf(onward),
+        branches: paths.map(({ id: queue, label, rejoins, splits }) => ({
+          id: queue,
+          label,
+          rejoins,
+          aggregated: aggregatedOf(splits),
+        })),
+      },
+    }));
+
+    const rejoinId = rejoin ? this.#ids.fixed(id, 'queue') : '';
+    const returning: Cursor[] = [];
+    for (const [index, branch] of branches.entries()) {
+      const path = paths[index]!;
+      place({ ...path, lane: cursor.lane }, path.id, branch.head.enqueue, false, () => ({ aside: true }));
+      this.#branches.set(branch.head, this.#begin([cursor], path.id, branch.head.dequeue, path));
+      const last = this.#follow(branch.outline);
+      if (this.#branches.has(branch.head))
+        throw new RefusedError(`the branch ${path.scope} must start from the flow that it is given`);
+      if (branch.rejoin) returning.push(leadBack(last, path.splits, rejoinId, branch.rejoin));
+      else this.#end(last, branch.end);
+    }
+    if (!rejoin) return { ...cursor, splits: onward };
+    const splits = rejoined.map((_, depth) => ({
+      aggregated: false,
+      before: returning.map((path) => path.splits[depth]!),
+    }));
+    return this.#begin(returning, rejoinId, rejoin, { scope: cursor.scope, splits });
+  }
+
+  #begin(feeders: readonly Cursor[], id: string, start: Component, { scope, splits }: Omit<Cursor, 'lane'>): Cursor {
+    const lane = { name: id, after: feeders.map((feeder) => feeder.lane.name), stages: [] };
+    this.#lanes.push(lane);
+    return place({ lane, scope, splits }, id, start);
+  }
+
+  #end(cursor: Cursor, end: End | undefined): void {
+    if (!end) return;
+    const { sink, columns, findColumns } = end;
+    const { identity } = sink;
+    const { lane, scope } = cursor;
+    const id = this.#ids.fixed(scope, WRITE);
+    if ('component' in sink) {
+      place(cursor, id, sink.component as Component);
+    } else {
+      const other = this.#lanes.find(({ output }) => output?.sink.identity === identity)?.destination;
+      if (other)
+        throw new RefusedError(
+          `both ${other.id} and ${id} write to ${identity}. Let the branches return their flows, and write once after them`,
+        );
+      lane.output = { sink, columns, findColumns };
+    }
+    lane.destination = { id, identity };
+  }
+
+  #useOnce(part: Junction | Fork, { kind }: Component): void {
+    if (this.#used.has(part))
+      throw new RefusedError(`the same ${kind} leads into the flow twice. Build each of the two with calls of its own`);
+    this.#used.add(part);
+  }
+}
+
+function place(
+  cursor: Cursor,
+  id: string,
+  component: Component,
+  endsSplits: boolean = component.endsSplits ?? false,
+  extra?: () => Partial<Stage>,
+): Cursor {
+  const { stages } = cursor.lane;
+  if (component.catches)
+    catchFailures(
+      stages.findLast((stage) => !stage.make().aside),
+      component,
+    );
+  const flattens = endsSplits && cursor.splits.length > 0;
+  const open = endsSplits ? [] : cursor.splits;
+  const splits = component.nesting === 1 ? [...open, { aggregated: false, before: [] }] : open;
+  stages.push({
+    component,
+    make: () => ({ id, component, depth: open.length, aggregated: aggregatedOf(splits), flattens, ...extra?.() }),
   });
+  if (component.nesting !== -1) return { ...cursor, splits };
+  if (open.length === 0) throw new RefusedError(`${id} has no split() before it whose parts it could gather`);
+  markAggregated(open.at(-1)!);
+  return { ...cursor, splits: open.slice(0, -1) };
+}
+
+function catchFailures(before: OpenLane['stages'][number] | undefined, { kind }: Component): void {
+  const { calls, nesting, catches } = before?.component ?? {};
+  if (!before || !(catches || (calls && !nesting)))
+    throw new RefusedError(
+      `${kind}() must come right after a stage that calls a function for each message, such as transform()`,
+    );
+  before.isCaught = true;
+}
+
+function leadBack(last: Cursor, given: readonly Split[], id: string, component: Component): Cursor {
+  const descends = (split: Split | undefined, from: Split): boolean =>
+    split !== undefined && (split === from || split.before.some((earlier) => descends(earlier, from)));
+  if (last.splits.length !== given.length || !given.every((split, depth) => descends(last.splits[depth], split)))
+    throw new RefusedError(
+      `the branch ${last.scope} leads back into the flow, so it must aggregate what it splits, and nothing else`,
+    );
+  return place(last, id, component);
+}
+
+function markAggregated(split: Split): void {
+  split.aggregated = true;
+  for (const earlier of split.before) markAggregated(earlier);
+}
+
+function aggregatedOf(splits: readonly Split[]): boolean[] {
+  return splits.map(({ aggregated }) => aggregated);
 }

@@ -6,13 +6,15 @@ import { Draft } from './draft.ts';
 import { Flow } from './flow.ts';
 
 export interface ReadOptions {
+  /** The source's id in counts and state. Default `read`, and in a flow with several `read-2` and so on. */
+  name?: string;
   /** A fixed number of records for each commit. By default slow flows commit often, and bulk loads commit big. */
   chunk?: number;
   /** How many bad records may become dead letters, over all executions. Without it, the first fails the job. */
   skip?: { limit: number };
 }
 
-export interface PollOptions {
+export interface PollOptions extends Pick<ReadOptions, 'name'> {
   /** How long to wait when the source has nothing new. Default `1s`. */
   every?: Duration;
   /** The most records in one read. Default 1,000. */
@@ -25,13 +27,16 @@ export interface PollOptions {
 
 const skip = option.withDefault(option.object({ limit: option.wholeNumber(0) }), { limit: 0 });
 
-const readOptions = option.object({ chunk: option.optional(option.wholeNumber(1)), skip });
+const name = option.optional(option.name);
+
+const readOptions = option.object({ chunk: option.optional(option.wholeNumber(1)), skip, name });
 
 const pollOptions = option.object({
   every: option.withDefault(option.positiveDuration, '1s'),
   pageSize: option.withDefault(option.wholeNumber(1), 1000),
   skip,
   pauseAfter: option.withDefault(option.wholeNumber(1), 50),
+  name,
 });
 
 const sourceOption = option.define('a source, such as csv(path) or sql(url).table(name)', (value) =>
@@ -40,16 +45,25 @@ const sourceOption = option.define('a source, such as csv(path) or sql(url).tabl
 
 /** Starts a flow that reads its source once, to the end. */
 export function read<T, Position>(source: Source<T, Position>, options?: ReadOptions): Flow<T> {
-  const { chunk, skip: skipping } = readOptions(options, 'read()');
+  const { skip: skipping, ...settings } = readOptions(options, 'read()');
   return new Flow(
-    new Draft({ source: sourceOption(source, 'the first argument of read()'), chunk, skipLimit: skipping.limit }),
+    Draft.reading({
+      source: sourceOption(source, 'the first argument of read()'),
+      skipLimit: skipping.limit,
+      ...settings,
+    }),
   );
 }
 
 /** Starts a flow that never ends. It reads pages back to back until nothing is new, waits, and reads again. */
 export function poll<T, Position>(source: Source<T, Position>, options?: PollOptions): Flow<T> {
-  const { skip: skipping, ...polling } = pollOptions(options, 'poll()');
+  const { skip: skipping, name: id, ...polling } = pollOptions(options, 'poll()');
   return new Flow(
-    new Draft({ source: sourceOption(source, 'the first argument of poll()'), skipLimit: skipping.limit, polling }),
+    Draft.reading({
+      source: sourceOption(source, 'the first argument of poll()'),
+      skipLimit: skipping.limit,
+      name: id,
+      polling,
+    }),
   );
 }

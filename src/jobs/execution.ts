@@ -1,14 +1,15 @@
 import type { Logger } from 'pino';
 import { abortable, type Clock, systemClock } from '../core/clock.ts';
 import type { QueueGauge } from '../core/component.ts';
+import type { DryRun } from '../core/dry-run.ts';
 import type { Duration } from '../core/duration.ts';
 import { FatalError, kindOf, LockedError, RunningElsewhereError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
+import { inputsOf, isPolling } from '../core/plan.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
-import { sourceMarkOf } from '../engine/checkpoint.ts';
 import type { Change } from '../engine/delivery.ts';
 import { BadRecordError } from '../engine/failure-policy.ts';
 import { FlowRun } from '../engine/flow-run.ts';
@@ -16,7 +17,7 @@ import { Lease } from '../engine/lease.ts';
 import { Outages } from '../engine/outages.ts';
 import type { RunSettings } from '../engine/run-context.ts';
 import { executionChange, type ExecutionRecord, interruptionChanges, newExecutionId } from './execution-record.ts';
-import { chooseInstance, type Instance, instanceChanges } from './instance.ts';
+import { chooseInstance, fingerprintOf, type Instance, instanceChanges } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
 import { displayParams, type GivenParams, subjectOf, validateParams } from './params.ts';
@@ -35,6 +36,8 @@ export interface ExecutionOptions {
   /** Default: JSON lines on stderr. */
   log?: Logger;
   clock?: Clock;
+  /** Set by a dry run, for the channels to see. */
+  dryRun?: DryRun;
 }
 
 /** How a running job is doing. The counts are what this execution has committed. */
@@ -95,8 +98,8 @@ export class Execution {
     const { atStart = [], now = [] } = this.#flow?.checkpoints ?? {};
     return {
       ...tallyOf(now, atStart),
-      fraction: sourceMarkOf(now)?.fraction,
-      fractionAtStart: sourceMarkOf(atStart)?.fraction ?? 0,
+      fraction: this.#flow?.fractionAt(now),
+      fractionAtStart: this.#flow?.fractionAt(atStart) ?? 0,
       queues: this.#flow?.queues ?? [],
       waitingFor: this.#outages?.reason,
     };
@@ -107,14 +110,22 @@ export class Execution {
       const params = await validateParams(this.#job, this.#options.params ?? {});
       const plan = this.#job.plan(params);
       const subject = subjectOf(this.#job, params);
-      const { drain, clock = systemClock } = this.#options;
-      const limit = plan.input.polling && !drain ? Infinity : this.#job.outageLimit;
+      const { drain, dryRun, clock = systemClock } = this.#options;
+      const limit = isPolling(plan) && !drain ? Infinity : this.#job.outageLimit;
       const outages = (this.#outages = new Outages(limit, clock, this.#log));
       const store = await outages.outlast(openStore, this.#stopper.stopping);
       const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
       const lastWork: (() => Promise<void>)[] = [];
-      const pollEvery = drain ? undefined : plan.input.polling?.every;
-      const shared: Shared = { records: store.records, pollEvery, atEnd: (work) => void lastWork.push(work) };
+      const pollEvery = drain ? undefined : inputsOf(plan)[0]!.polling?.every;
+      const shared: Shared = {
+        records: store.records,
+        state: store.state,
+        clock,
+        dryRun,
+        outageLimit: limit,
+        pollEvery,
+        atEnd: (work) => void lastWork.push(work),
+      };
       try {
         await this.#runAsOwner({ shared, plan: routeResults(plan, store.results), store, outages, owner });
       } finally {
@@ -151,7 +162,7 @@ export class Execution {
       });
     await outages.outlast(take, stopping);
 
-    const channelContext = { polling: plan.input.polling !== undefined, log: this.#log, shared, signal };
+    const channelContext = { polling: isPolling(plan), log: this.#log, shared, signal };
     const newInstance = this.#options.newInstance ?? false;
     const launch = { job: this.#job, plan, subject: owner.name, store, newInstance, channelContext };
     const latest = await outages.outlast(() => getValue<Instance>(store.state, keys.instance(owner.name)), stopping);
@@ -173,6 +184,7 @@ export class Execution {
       job,
       subject,
       instance: id,
+      ...(this.#job.module !== undefined && { module: this.#job.module }),
       params: displayParams(params),
       status: 'running',
       startedAt: this.#startedAt,
@@ -198,15 +210,15 @@ export class Execution {
     const flow = (this.#flow = new FlowRun(settings, (error) => this.#fail(error)));
     const ending = await flow.run().catch((error: unknown) => this.#fail(error));
     if (ending && !this.#error) this.#outcome = ending === 'complete' ? 'completed' : 'drained';
-    if (this.#outcome === 'drained') this.#failOnDeadLetters(plan.input.skipLimit);
+    if (this.#outcome === 'drained')
+      this.#failOnDeadLetters(inputsOf(plan).reduce((sum, { skipLimit }) => sum + skipLimit, 0));
 
     if (this.#outcome === 'stopped' && signal.aborted)
       this.#log.warn('the grace period ran out, so the work in flight will be done again');
 
     const endedAt = new Date();
     const { now } = flow.checkpoints;
-    if (this.#outcome === 'completed')
-      instance.completed = { at: endedAt, fingerprint: sourceMarkOf(now)?.fingerprint };
+    if (this.#outcome === 'completed') instance.completed = { at: endedAt, fingerprint: fingerprintOf(plan, now) };
     const ended = {
       ...record,
       status: this.#outcome,

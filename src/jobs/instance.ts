@@ -1,12 +1,12 @@
-import { randomBytes } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import type { ChannelContext } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
 import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import type { FlowPlan } from '../core/plan.ts';
+import { type FlowPlan, inputsOf } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
-import { loadCheckpoints, refuseOtherDestination } from '../engine/checkpoint.ts';
-import { type Change, disagreement, loadDelivered } from '../engine/delivery.ts';
+import { type Checkpoint, loadCheckpoints, refuseOtherDestination, sourceMarkOf } from '../engine/checkpoint.ts';
+import { type Change, disagreement, loadDelivered, markerOf } from '../engine/delivery.ts';
 import type { Job } from './job.ts';
 
 /** One piece of work that a job is asked to do. */
@@ -37,10 +37,11 @@ export interface Launch {
  */
 export async function chooseInstance(launch: Launch, latest: Instance | undefined): Promise<Instance> {
   const { job, plan, subject, store, newInstance } = launch;
-  const { source } = plan.input;
-  if (job.identity === 'content' && !source.fingerprint) {
+  const sources = inputsOf(plan).map(({ source }) => source);
+  const opaque = sources.find((source) => !source.fingerprint);
+  if (job.identity === 'content' && opaque) {
     throw new RefusedError(
-      `identity: 'content' needs a source whose content can be compared, such as a file, but ${source.identity} is none`,
+      `identity: 'content' needs a source whose content can be compared, such as a file, but ${opaque.identity} is none`,
     );
   }
 
@@ -48,9 +49,11 @@ export async function chooseInstance(launch: Launch, latest: Instance | undefine
   if (!latest.completed || job.identity === 'params') return latest;
   if (job.identity === 'run') return createInstance(subject, false);
 
-  const fingerprint = await source.fingerprint?.(launch.channelContext);
+  const fingerprint = opaque
+    ? undefined
+    : combine(await Promise.all(sources.map((source) => source.fingerprint!(launch.channelContext))));
   if (fingerprint !== undefined && fingerprint === latest.completed.fingerprint) {
-    await checkSinkAgrees(launch, latest);
+    await checkSinksAgree(launch, latest);
     return latest;
   }
   if (job.identity === 'content')
@@ -58,14 +61,23 @@ export async function chooseInstance(launch: Launch, latest: Instance | undefine
       (await getValue<Instance>(store.state, keys.completed(subject, fingerprint!))) ?? createInstance(subject, false)
     );
 
-  const why =
-    fingerprint === undefined
-      ? `nothing tells whether ${source.identity} has changed since`
-      : `${source.identity} has changed since`;
+  const why = opaque
+    ? `nothing tells whether ${opaque.identity} has changed since`
+    : `${sources.map(({ identity }) => identity).join(' or ')} has changed since`;
   throw new RefusedError(
     `the job completed with these parameters at ${latest.completed.at.toISOString()}, and ${why}. Pass --new-instance to run it again, or say what a rerun means ` +
       "with job({ identity }): 'params' (done is done), 'content' (a new file under the old name is new work) or 'run' (each run is new work)",
   );
+}
+
+/** A digest of all that the flow's sources have committed, if each gives one. */
+export function fingerprintOf(plan: FlowPlan, checkpoints: readonly Checkpoint[]): string | undefined {
+  const each = inputsOf(plan).map(({ id }) => sourceMarkOf(checkpoints, id)?.fingerprint);
+  return each.every((fingerprint) => fingerprint !== undefined) ? combine(each) : undefined;
+}
+
+function combine(fingerprints: string[]): string {
+  return fingerprints.length === 1 ? fingerprints[0]! : createHash('sha256').update(encode(fingerprints)).digest('hex');
 }
 
 function createInstance(subject: string, isFirst: boolean): Instance {
@@ -74,13 +86,14 @@ function createInstance(subject: string, isFirst: boolean): Instance {
 }
 
 /** "Completed before" would mislead if the rows went to another place than the one that the job now names. */
-async function checkSinkAgrees({ plan, store }: Launch, { id, markerName }: Instance): Promise<void> {
-  refuseOtherDestination(await loadCheckpoints(store.state, id), plan);
-  const sink = plan.lanes.at(-1)!.output?.sink;
-  if (!sink?.readMarker) return;
-  const { sequence } = await loadDelivered({ store, instance: id });
-  const marker = await sink.readMarker(markerName);
-  if (marker !== sequence) throw disagreement(sink.identity, marker, store.location, sequence);
+async function checkSinksAgree({ plan, store }: Launch, instance: Instance): Promise<void> {
+  refuseOtherDestination(await loadCheckpoints(store.state, instance.id), plan);
+  for (const { output, destination } of plan.lanes) {
+    if (!destination || !output?.sink.readMarker) continue;
+    const { sequence } = await loadDelivered({ store, instance: instance.id }, destination.id);
+    const marker = await output.sink.readMarker(markerOf(instance, destination.id).lane);
+    if (marker !== sequence) throw disagreement(destination.identity, marker, store.location, sequence);
+  }
 }
 
 export function instanceChanges(instance: Instance): Change[] {

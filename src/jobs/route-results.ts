@@ -1,12 +1,23 @@
-import type { FlowPlan } from '../core/plan.ts';
+import type { Sink } from '../core/channel.ts';
+import type { FlowPlan, LanePlan } from '../core/plan.ts';
 import type { Results } from '../core/store.ts';
 
-/** If the flow writes results that can't commit inside the store, their sink takes the place of its last stage. */
+/** Where a lane writes results that can't commit inside the store, their sink takes the place of its last stage. */
 export function routeResults(plan: FlowPlan, results: Results): FlowPlan {
-  const { name, stages } = plan.lanes.at(-1)!;
-  const collection = stages.at(-1)?.component.results;
-  const sink = collection && results.sink?.(collection);
-  if (!sink) return plan;
-  const lane = { name, stages: stages.slice(0, -1), output: { sink, columns: undefined } };
-  return { ...plan, destination: sink.identity, lanes: plan.lanes.with(-1, lane) };
+  const lanes = plan.lanes.map((lane) => {
+    const collection = lane.stages.at(-1)?.component.results;
+    const sink = collection && results.sink?.(collection);
+    return sink ? withSink(lane, sink) : lane;
+  });
+  return { ...plan, lanes };
+}
+
+/** The lane, which must end in a sink, with another in its place. */
+export function withSink(lane: LanePlan, sink: Sink<unknown>): LanePlan {
+  return {
+    ...lane,
+    stages: lane.output ? lane.stages : lane.stages.slice(0, -1),
+    destination: { id: lane.destination!.id, identity: sink.identity },
+    output: { columns: undefined, ...lane.output, sink },
+  };
 }

@@ -1,4 +1,4 @@
-import { addCounts, READ, type StageCounts, totalOf, WRITE } from '../core/counts.ts';
+import { addCounts, isWrite, type StageCounts, totalOf } from '../core/counts.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import type { Checkpoint } from '../engine/checkpoint.ts';
 
@@ -12,7 +12,9 @@ export type Outcome = 'completed' | 'drained' | 'stopped' | 'failed' | 'refused'
 
 /** Committed counts, of one execution or of a whole instance. */
 export interface Tally {
+  /** Records read, from all sources. */
   read: number;
+  /** Messages written, to all sinks. One that goes to two counts twice. */
   written: number;
   filtered: number;
   deadLetters: number;
@@ -38,8 +40,8 @@ export function tallyOf(checkpoints: readonly Checkpoint[], earlier: readonly Ch
   const stages = addCounts(sumOf(checkpoints), sumOf(earlier), -1);
   const letters = (all: readonly Checkpoint[]): number => all.reduce((sum, { deadLetters }) => sum + deadLetters, 0);
   return {
-    read: stages[READ]?.in ?? 0,
-    written: stages[WRITE]?.out ?? 0,
+    read: checkpoints.reduce((sum, { lane, source }) => sum + (source ? (stages[lane]?.in ?? 0) : 0), 0),
+    written: Object.entries(stages).reduce((sum, [id, { out }]) => sum + (isWrite(id) ? out : 0), 0),
     filtered: totalOf(stages, 'filtered'),
     deadLetters: letters(checkpoints) - letters(earlier),
     stages,

@@ -15,7 +15,8 @@ export function dequeue(link: QueueLink, consumers: Consumers): Component {
     kind: 'queue',
     name: link.name,
     holds: true,
-    gauge: () => ({ name: link.name, depth: link.depth, capacity: link.capacity, consumers: consumers.count }),
+    keepsShape: true,
+    gauge: () => ({ depth: link.depth, capacity: link.capacity, consumers: consumers.count }),
     operator(context) {
       const taker = new Taker(context, link);
       const following = link.changed.subscribe(() => taker.askForChunk());

@@ -1,3 +1,5 @@
+import { RefusedError } from '../../core/errors.ts';
+import { show } from '../../core/show.ts';
 import type { Draft } from '../draft.ts';
 import type { Flow } from '../flow.ts';
 
@@ -13,5 +15,10 @@ export class FlowBase<T, Open extends unknown[]> {
 
   protected next<U, NextOpen extends unknown[]>(draft: Draft): Flow<U, NextOpen> {
     return new (this.constructor as typeof Flow)(draft);
+  }
+
+  protected draftOf(flow: unknown, label: string = 'the other input'): Draft {
+    if (flow instanceof FlowBase) return flow.draft;
+    throw new RefusedError(`${label} must be a flow with no sink, such as read(source), but it is ${show(flow)}`);
   }
 }
