@@ -18,11 +18,29 @@ export class ByteWriter {
   /** How many bytes it has. Lowering it takes the last ones back. */
   length = 0;
   #bytes = Buffer.allocUnsafe(64 * 1024);
+  #view = viewOf(this.#bytes);
 
   /** A character of ASCII. */
   byte(code: number): void {
     this.#makeRoom(1);
     this.#bytes[this.length++] = code;
+  }
+
+  /** Binary numbers have their highest byte first. */
+  int16(number: number): void {
+    this.#makeRoom(2);
+    this.#view.setInt16(this.length, number);
+    this.length += 2;
+  }
+
+  int32(number: number): void {
+    this.#makeRoom(4);
+    this.setInt32(this.length, number);
+    this.length += 4;
+  }
+
+  setInt32(at: number, number: number): void {
+    this.#view.setInt32(at, number);
   }
 
   text(text: string): void {
@@ -69,6 +87,15 @@ export class ByteWriter {
 
   #makeRoom(more: number): void {
     const room = this.length + more;
-    if (room > this.#bytes.length) this.#bytes = Buffer.concat([this.#bytes], Math.max(room, this.#bytes.length * 2));
+    if (room > this.#bytes.length) this.#grow(room);
   }
+
+  #grow(room: number): void {
+    this.#bytes = Buffer.concat([this.#bytes], Math.max(room, this.#bytes.length * 2));
+    this.#view = viewOf(this.#bytes);
+  }
+}
+
+function viewOf({ buffer, byteOffset, length }: Buffer): DataView {
+  return new DataView(buffer, byteOffset, length);
 }

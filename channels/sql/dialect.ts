@@ -96,6 +96,13 @@ export interface Batch {
 /** Gives a batch's values again, from what was sent. */
 export type Recall = () => unknown[];
 
+/** A batch as a server's bulk route takes it. */
+export interface EncodedBatch {
+  bytes: Buffer;
+  rowEnds: Uint32Array;
+  recall: Recall | undefined;
+}
+
 export interface ResultColumn extends Column {
   /** Selects its value exactly, if what a plain SELECT gives can't be compared with it. */
   exact?: Statement | undefined;

@@ -1,5 +1,5 @@
 import { ByteWriter, stopsAt } from '../byte-writer.ts';
-import type { Batch } from './dialect.ts';
+import type { Batch, EncodedBatch } from './dialect.ts';
 
 const ESCAPES: Record<string, string> = { '\\': '\\\\', '\t': '\\t', '\n': '\\n', '\r': '\\r' };
 const UNESCAPES: Record<string, string> = { b: '\b', f: '\f', n: '\n', r: '\r', t: '\t', v: '\v' };
@@ -12,32 +12,29 @@ const NO_STOPS = stopsAt('');
 const writer = new ByteWriter();
 
 /** A batch as COPY and LOAD DATA read it. */
-export class TabSeparated {
-  readonly bytes: Buffer;
-  readonly #isNumber: Uint8Array;
-
-  constructor({ columns: { length: width }, values, count }: Batch) {
-    const isNumber = new Uint8Array(count * width);
-    for (let index = 0; index < isNumber.length;) {
-      for (const last = index + width - 1; index <= last; index++) {
-        const value = values[index] as string | number | null;
-        if (typeof value === 'number') isNumber[index] = 1;
-        if (value === null) writer.plain(NULL, NO_STOPS);
-        else if (typeof value !== 'number' || !writer.digits(value)) writeText(`${value}`);
-        writer.byte(index === last ? NEWLINE : TAB);
-      }
+export function tabSeparated({ columns: { length: width }, values, count }: Batch): EncodedBatch {
+  const isNumber = new Uint8Array(count * width);
+  const rowEnds = new Uint32Array(count);
+  for (let row = 0, index = 0; row < count; row++) {
+    for (const last = index + width - 1; index <= last; index++) {
+      const value = values[index] as string | number | null;
+      if (typeof value === 'number') isNumber[index] = 1;
+      if (value === null) writer.plain(NULL, NO_STOPS);
+      else if (typeof value !== 'number' || !writer.digits(value)) writeText(`${value}`);
+      writer.byte(index === last ? NEWLINE : TAB);
     }
-    this.bytes = writer.take();
-    this.#isNumber = isNumber;
+    rowEnds[row] = writer.length;
   }
+  const bytes = writer.take();
+  return { bytes, rowEnds, recall: () => valuesOf(bytes, isNumber) };
+}
 
-  /** The batch's values, if they were text, numbers and nulls. */
-  readonly recall = (): unknown[] =>
-    this.bytes
-      .toString('utf8', 0, this.bytes.length - 1)
-      .split('\n')
-      .flatMap(cellsOfLine)
-      .map((cell, index) => (this.#isNumber[index] ? Number(cell) : cell));
+function valuesOf(bytes: Buffer, isNumber: Uint8Array): unknown[] {
+  return bytes
+    .toString('utf8', 0, bytes.length - 1)
+    .split('\n')
+    .flatMap(cellsOfLine)
+    .map((cell, index) => (isNumber[index] ? Number(cell) : cell));
 }
 
 export function cellsOfLine(line: string): (string | null)[] {

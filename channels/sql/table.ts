@@ -11,6 +11,8 @@ export interface Column {
   sql: Statement;
   /** The name of its type, in the database's own words. */
   type: string;
+  /** The number by which PostgreSQL knows the type that it is declared with. */
+  typeId?: number;
   kind: Kind;
   /** How many digits it keeps after the point, if it rounds to a fixed number. */
   scale: number | undefined;
@@ -78,6 +80,8 @@ export interface TableFacts {
   maySkipUpdates?: boolean;
   /** Set if it can't be written by the database's bulk route. */
   needsPlainInserts?: boolean;
+  /** In PostgreSQL, the name of its rows' type. */
+  rowType?: Statement;
   /** Set if it can't take part in a transaction, to say why. */
   whyNoTransactions?: string | undefined;
 }

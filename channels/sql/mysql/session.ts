@@ -11,7 +11,7 @@ import {
 } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { namesOf, raw, type Statement } from '../statement.ts';
-import { TabSeparated } from '../tab-separated.ts';
+import { tabSeparated } from '../tab-separated.ts';
 import type { Column, Table } from '../table.ts';
 import { classify } from './errors.ts';
 import { type Packet, Packets } from './packets.ts';
@@ -103,7 +103,7 @@ export class MysqlSession implements Session {
       this.#add(sql);
       this.#load = { sql, file: [], rows: 0 };
     }
-    const { bytes, recall } = new TabSeparated(batch);
+    const { bytes, recall } = tabSeparated(batch);
     this.#load.file.push(bytes);
     this.#load.rows += count;
     return recall;

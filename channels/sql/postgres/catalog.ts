@@ -23,9 +23,17 @@ type TableRow = [
   estimate: number,
   checks: string[],
   triggers: number[],
+  rowType: string,
 ];
 
-type ColumnRow = [name: string, type: string, full: string, notNull: boolean, filledBy: Column['filledBy']];
+type ColumnRow = [
+  name: string,
+  type: string,
+  full: string,
+  notNull: boolean,
+  filledBy: Column['filledBy'],
+  typeId: number,
+];
 
 export async function describe(session: Session, name: TableName): Promise<TableFacts | undefined> {
   const id = idOf(name);
@@ -34,10 +42,11 @@ export async function describe(session: Session, name: TableName): Promise<Table
     SELECT relkind = 'v', relkind = 'v' OR relhasrules OR relrowsecurity, relkind = 'r' AND relhassubclass, reltuples,
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c'),
       ARRAY(SELECT DISTINCT tgtype FROM pg_trigger WHERE tgenabled <> 'D'
-        AND tgrelid IN (SELECT own.oid UNION SELECT relid FROM pg_partition_tree(own.oid)))
+        AND tgrelid IN (SELECT own.oid UNION SELECT relid FROM pg_partition_tree(own.oid))),
+      reltype::regtype::text
     FROM pg_class AS own WHERE oid = ${id}`);
   if (!found[0]) return undefined;
-  const [isView, needsPlainInserts, keysMayRepeat, estimate, checks, triggers] = found[0] as TableRow;
+  const [isView, needsPlainInserts, keysMayRepeat, estimate, checks, triggers, rowType] = found[0] as TableRow;
 
   // A domain is followed down to the type that it is made of.
   const { rows: described } = await session.read(q`
@@ -45,7 +54,7 @@ export async function describe(session: Session, name: TableName): Promise<Table
       CASE WHEN attgenerated <> '' THEN 'formula'
         WHEN attidentity <> '' OR pg_get_expr(adbin, adrelid) LIKE 'nextval(%' THEN 'counter'
         WHEN atthasdef OR (SELECT typdefault IS NOT NULL FROM pg_type WHERE oid = atttypid) THEN 'default'
-        ELSE 'null' END
+        ELSE 'null' END, atttypid::bigint
     FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum), LATERAL (
       WITH RECURSIVE chain (id, modifier, required, depth) AS (
         SELECT atttypid, atttypmod, attnotnull, 0 UNION ALL
@@ -54,12 +63,13 @@ export async function describe(session: Session, name: TableName): Promise<Table
       ) SELECT id, modifier, required FROM chain ORDER BY depth DESC LIMIT 1
     ) AS base
     WHERE attrelid = ${id} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`);
-  const columns = (described as ColumnRow[]).map(([column, type, full, notNull, filledBy]): Column => {
+  const columns = (described as ColumnRow[]).map(([column, type, full, notNull, filledBy, typeId]): Column => {
     const scale = /^numeric\(\d+,(\d+)\)$/.exec(full)?.[1];
     return {
       name: column,
       sql: raw(doubleQuote(column)),
       type,
+      typeId,
       kind: KINDS.find(([pattern]) => pattern.test(type))?.[1] ?? 'other',
       scale: scale === undefined ? undefined : Number(scale),
       notNull,
@@ -80,6 +90,7 @@ export async function describe(session: Session, name: TableName): Promise<Table
   return {
     isView,
     needsPlainInserts,
+    rowType: raw(rowType),
     columns,
     uniqueIndexes,
     keysMayRepeat,

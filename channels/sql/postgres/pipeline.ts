@@ -10,6 +10,9 @@ interface Wire extends Connection {
   endCopyFrom(): void;
 }
 
+/** Each write wakes the server, which costs both sides as much as some 30 rows do. */
+const WRITE_SIZE = 128 * 1024;
+
 /**
  * Statements and COPY data that are sent as they are made, with one Sync after them all. The server passes over all that
  * follows an error, up to that Sync. To the driver it is one query, of the kind that pg-cursor is.
@@ -20,7 +23,7 @@ export class Pipeline {
   fields: FieldDef[] = [];
   readonly #wire: Wire;
   #parsed: Statement['parts'] | undefined;
-  #copying: Statement | undefined;
+  #copying: { end?: Buffer } | undefined;
   #page: PageRows | undefined;
   #parsers: (Parser | undefined)[] | undefined;
   #lineParsers: (Parser | undefined)[] | undefined;
@@ -44,7 +47,7 @@ export class Pipeline {
     wire.bind({ values: texts }, true);
     if (page) wire.describe({ type: 'P' }, true);
     wire.execute({}, true);
-    if (wire.stream.writableNeedDrain) wire.stream.uncork();
+    this.#flushIfMuch();
   }
 
   /** The driver decodes each value of a SELECT by itself, which takes longer than cutting a line into cells. */
@@ -56,13 +59,20 @@ export class Pipeline {
     this.#lineParsers = parsers;
   }
 
-  /** Data for the same COPY statement as the last goes on with that one, unless `anew`. */
-  copy(statement: Statement, data: Buffer, anew: boolean): void {
-    const open = String(statement) === this.#copying?.toString() ? this.#copying : undefined;
-    if (!open || anew) this.execute(open ?? statement);
-    this.#copying = open ?? statement;
+  get isCopying(): boolean {
+    return this.#copying !== undefined;
+  }
+
+  /** The COPY lasts until anything but its data is sent. */
+  startCopy(statement: Statement, frame?: { start: Buffer; end: Buffer }): void {
+    this.execute(statement);
+    this.#copying = frame ?? {};
+    if (frame) this.copy(frame.start);
+  }
+
+  copy(data: Buffer): void {
     this.#corked().sendCopyFromChunk(data);
-    if (this.#wire.stream.writableNeedDrain) this.#wire.stream.uncork();
+    this.#flushIfMuch();
   }
 
   push(): void {
@@ -113,8 +123,13 @@ export class Pipeline {
   }
 
   #endCopy(): void {
-    if (this.#copying !== undefined) this.#corked().endCopyFrom();
+    if (this.#copying?.end) this.#corked().sendCopyFromChunk(this.#copying.end);
+    if (this.#copying) this.#corked().endCopyFrom();
     this.#copying = undefined;
+  }
+
+  #flushIfMuch(): void {
+    if (this.#wire.stream.writableLength >= WRITE_SIZE) this.#wire.stream.uncork();
   }
 
   /** Small messages are held back to go in one write. */

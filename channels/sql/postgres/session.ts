@@ -10,21 +10,15 @@ import {
 } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
-import { list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
-import { TabSeparated } from '../tab-separated.ts';
+import { list, NOTHING, q, raw, type Statement } from '../statement.ts';
 import { looseColumn, type Table } from '../table.ts';
+import { CopyIn } from './copy-in.ts';
 import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
 import { heldBy, PARSERS } from './values.ts';
 
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
-
-/**
- * A COPY makes a slot for each of its first 1,000 rows, in time that grows with their square: on PostgreSQL 15 that is
- * as long as storing 700 rows takes. So a commit of up to this many rows is cheaper as several short ones.
- */
-const SHORT_COPY = { commit: 2500, rows: 200 };
 
 /** A connection that fails between statements reports that with the next one. */
 const ignore = (): void => {};
@@ -34,15 +28,15 @@ export class PostgresSession implements Session {
   readonly #settings: SessionSettings;
   #pipeline: Pipeline | undefined;
   #isInTransaction = false;
-  #copiesInParts = false;
+  #copies = new CopyIn(undefined);
 
   constructor(client: PoolClient, settings: SessionSettings) {
     this.#client = client.on('error', ignore);
     this.#settings = settings;
   }
 
-  begin(isolation: Isolation | undefined, bulkRows: number = Infinity): void {
-    this.#copiesInParts = bulkRows <= SHORT_COPY.commit;
+  begin(isolation: Isolation | undefined, bulkRows?: number): void {
+    this.#copies = new CopyIn(bulkRows);
     this.#isInTransaction = true;
     this.send(raw(isolation ? `BEGIN ISOLATION LEVEL ${isolation}` : 'BEGIN'));
     this.send(setUp(this.#settings));
@@ -54,14 +48,7 @@ export class PostgresSession implements Session {
 
   insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void {
     if (onConflict || table.needsPlainInserts) return this.send(insertArrays(table, batch, onConflict ?? NOTHING));
-    const { bytes, recall } = new TabSeparated(batch);
-    const copy = q`COPY ${table.sql} (${namesOf(batch.columns)}) FROM STDIN`;
-    const step = Math.floor(bytes.length / (this.#copiesInParts ? Math.ceil(batch.count / SHORT_COPY.rows) : 1));
-    for (let start = 0, end = 0; start < bytes.length; start = end) {
-      end = bytes.indexOf('\n', start + step) + 1 || bytes.length;
-      this.#open().copy(copy, bytes.subarray(start, end), this.#copiesInParts);
-    }
-    return recall;
+    return this.#copies.add(this.#open(), table, batch);
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {
@@ -93,6 +80,8 @@ export class PostgresSession implements Session {
   }
 
   async commit(): Promise<void> {
+    const { typeCheck } = this.#copies;
+    if (typeCheck) this.send(typeCheck);
     await this.#end(COMMIT);
   }
 
@@ -117,13 +106,16 @@ export class PostgresSession implements Session {
   #end(statement: Statement): Promise<unknown> {
     (this.#pipeline ??= new Pipeline(this.#client)).execute(statement);
     this.#isInTransaction = false;
-    return this.#finish();
+    const finished = this.#finish();
+    this.#copies = new CopyIn(undefined);
+    return finished;
   }
 
   async #finish(): Promise<Pipeline | undefined> {
     const pipeline = this.#pipeline;
+    const copies = this.#copies;
     this.#pipeline = undefined;
-    await pipeline?.finish();
+    await pipeline?.finish().catch((error: unknown) => Promise.reject(copies.explain(error)));
     return pipeline;
   }
 }

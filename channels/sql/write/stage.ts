@@ -102,7 +102,7 @@ export class Stage {
           ? database.dialect.createLike(session, table, copyName)
           : createLoose(session, table, copyName));
       });
-      this.#copy = new TableWrites(database.dialect, { ...table, sql: raw(copyName) }, rules);
+      this.#copy = new TableWrites(database.dialect, { ...table, sql: raw(copyName), rowType: raw(copyName) }, rules);
     }
     await database.bookkeeping(async (session) => {
       await this.#published.claim(session, 0);
