@@ -12,6 +12,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly kind: string;
   /** The stage's id. Without one it is the kind and its ordinal among that kind, such as `transform-2`. */
   readonly name?: string | undefined;
+  /** The user's function, or else its main setting. In a changed flow it helps to tell unnamed stages of one kind apart. */
+  readonly definedBy?: unknown;
   /** 1 opens a group of parts, and -1 closes the innermost one. */
   readonly nesting?: 1 | -1;
   /** Whether it keeps messages in its state. It must keep them under keys that start with `HELD`. */

@@ -22,3 +22,6 @@ export class FlowBase<T, Open extends unknown[]> {
     throw new RefusedError(`${label} must be a flow with no sink, such as read(source), but it is ${show(flow)}`);
   }
 }
+
+/** A flow whose last stage calls a function for each `Given`, so that `onError` can follow. */
+export type Fallible<Given, T, Open extends unknown[]> = Flow<T, Open> & { readonly given?: [Given] };
