@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { mongoAddress, option, type Sink, type Source } from 'millrace';
+import type { Findable } from '../database/findable.ts';
 import type * as Open from './open.ts';
 import {
   type Change,
@@ -22,7 +23,7 @@ import {
 import type { Place } from './place.ts';
 
 export interface MongoDatabase {
-  collection<T = Fields>(name: string, options?: CollectionOptions<T>): Source<T> & Sink<T, void>;
+  collection<T = Fields>(name: string, options?: CollectionOptions<T>): Source<T> & Sink<T, void> & Findable<T>;
   /** The results of an aggregation pipeline on a collection, in keyset pages. */
   query<T = Fields>(collection: string, pipeline: Fields[], options?: QueryOptions<T>): Source<T>;
   /** A collection's change stream, for `poll`. */
@@ -65,6 +66,10 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
         openReader: (context, position) =>
           open(name, (it, place) => it.openCollectionReader(place, settings, context, position)),
         openWriter: (context) => open(name, (it, place) => it.openCollectionWriter(place, settings, context)),
+        lookup(field) {
+          option.text(field, 'the first argument of lookup()');
+          return { openFinder: () => open(name, (it, place) => it.openFinder(place, field)) };
+        },
       };
     },
 

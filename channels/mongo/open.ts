@@ -1,6 +1,7 @@
 // All that needs the driver, which is loaded when a channel is first opened.
 export { Place } from './place.ts';
 export { openChangeReader } from './read/change-reader.ts';
+export { openFinder } from './read/document-finder.ts';
 export { openCollectionReader, openQueryReader } from './read/open-reader.ts';
 export { readMarker } from './write/marker.ts';
 export { openCollectionWriter, openModifyWriter, openOperationsWriter } from './write/open-writer.ts';

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { option, RefusedError, type Sink, type Source, type SourceContext, toJson } from 'millrace';
 import { type ClaimId, openClaimReader } from '../database/claim-reader.ts';
+import type { Findable } from '../database/findable.ts';
 import { type Cursor, openKeysetReader } from '../database/keyset-reader.ts';
 import { lookBackOptions } from '../database/look-back.ts';
 import type { OrderedRows } from '../database/ordered-rows.ts';
@@ -19,6 +20,7 @@ import {
   type TableSettings,
 } from './options.ts';
 import { queryFrom, queryRows, storedColumnsOf, tableRows } from './read/relation.ts';
+import { KEYS_AT_ONCE, RowFinder } from './read/row-finder.ts';
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
 import type { Statement } from './statement.ts';
@@ -32,7 +34,7 @@ type Fields = Record<string, unknown>;
 
 export interface SqlDatabase {
   /** A table or a view. On a server, `schema.table` names one in another schema. */
-  table<T = Fields>(name: string, options?: TableOptions<T>): Source<T> & Sink<T, void>;
+  table<T = Fields>(name: string, options?: TableOptions<T>): Source<T> & Sink<T, void> & Findable<T>;
   /** The rows of a SELECT, in which `:name` stands for a value of `params`. */
   query<T = Fields>(text: string, options: QueryOptions<T>): Source<T>;
   /** Runs a statement for each message, in which `:name` stands for one of the message's fields. */
@@ -53,7 +55,7 @@ export function sql(url: string, options?: SqlOptions): SqlDatabase {
   };
 }
 
-function table<T>(settings: DatabaseSettings, name: string, options: unknown): Source<T> & Sink<T, void> {
+function table<T>(settings: DatabaseSettings, name: string, options: unknown): Source<T> & Sink<T, void> & Findable<T> {
   const { incremental, claim, ...writing } = tableOptions(options, `table('${name}')`);
   const identity = `table ${name} of ${settings.address.location}`;
   const ordering = { by: incremental?.by, key: writing.key };
@@ -72,6 +74,18 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
     ...source,
     ...sink,
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),
+    lookup(column) {
+      option.text(column, 'the first argument of lookup()');
+      return {
+        maxKeys: KEYS_AT_ONCE,
+        openFinder: (context) =>
+          Database.open(
+            settings,
+            context,
+            async (database) => new RowFinder<T>(database, await database.table(name), column),
+          ),
+      };
+    },
   };
 }
 

@@ -186,14 +186,22 @@ describeSqlServers((open, kind) => {
   );
 
   test('a writer that stalls in the middle of its transaction is taken over', async () => {
-    const { url, table, query } = await open('CREATE TABLE t (id INT PRIMARY KEY)');
+    const { url, table, query } = await open('CREATE TABLE t (id INT PRIMARY KEY, memo TEXT)');
     const proxy = await cuttingProxy(url, (sent) => sent.includes('314159') && sent.indexOf('314159'));
     const stop = new AbortController();
     const stalled = await sql(proxy.url)
       .table('t')
       .openWriter({ ...sinkContext(1), signal: stop.signal });
     onTestFinished(() => stop.abort());
-    stalled.commit([{ id: 7 }, { id: 314_159 }], 1).catch(() => {});
+    stalled
+      .commit(
+        [
+          { id: 7, memo: '' },
+          { id: 8, memo: '314159' },
+        ],
+        1,
+      )
+      .catch(() => {});
     await expect.poll(() => proxy.cuts).toBe(1);
     await setTimeout(200);
     const current = await table().openWriter(sinkContext(2));
