@@ -62,6 +62,17 @@ function encodeDigits(isNegative: boolean, digits: string, point: number): strin
   return isNegative ? `-${reverseOrder(size)}` : `1${size}`;
 }
 
+/** The finite number that was encoded, as `units / 10^scale`. */
+export function decodeNumber(encoded: string): { units: bigint; scale: number } {
+  if (encoded === '0') return { units: 0n, scale: 0 };
+  const isNegative = encoded[0] === '-';
+  const size = isNegative ? reverseOrder(encoded.slice(1)) : encoded.slice(1);
+  const isLong = size[0] === '!' || size[0] === '~';
+  const exponent = isLong ? Number(size.slice(1, 6)) - EXPONENT.long : size.charCodeAt(0) - EXPONENT.zero;
+  const digits = size.slice(isLong ? 6 : 1, -1);
+  return { units: isNegative ? -BigInt(digits) : BigInt(digits), scale: digits.length - exponent };
+}
+
 export function reverseOrder(encoded: string): string {
   let reversed = '';
   for (let index = 0; index < encoded.length; index++)

@@ -38,8 +38,10 @@ export interface KeyRule {
   readonly isList: boolean;
 }
 
+export type Field = string | ((message: unknown) => unknown);
+
 interface Part {
-  readonly field: string | ((message: unknown) => unknown);
+  readonly field: Field;
   readonly as?: 'decimal' | 'text';
   readonly descending?: true;
 }
@@ -61,8 +63,7 @@ const FRACTION = /^-?\d+\.\d+$/;
 const DEEPEST = 8;
 
 function parsePart(given: unknown, wrappers: readonly string[]): Part | undefined {
-  if (typeof given === 'function' || (typeof given === 'string' && given !== ''))
-    return { field: given as Part['field'] };
+  if (typeof given === 'function' || (typeof given === 'string' && given !== '')) return { field: given as Field };
   const entries = isPlainObject(given) ? Object.entries(given) : [];
   if (entries.length !== 1 || !wrappers.includes(entries[0]![0])) return undefined;
   const [name, inner] = entries[0]!;
@@ -107,7 +108,7 @@ export class KeyReader {
 
   /** The key as the message has it. */
   valueOf(message: unknown): unknown {
-    const values = this.#rule.parts.map((part) => valueOfPart(part, message));
+    const values = this.#rule.parts.map((part) => valueOfField(part.field, message));
     return this.#rule.isList ? values : values[0];
   }
 
@@ -116,11 +117,12 @@ export class KeyReader {
     const { parts } = this.#rule;
     this.hadNull = false;
     this.#position = 0;
-    if (parts.length === 1) return this.#encode(valueOfPart(parts[0]!, message), parts[0]!, this.#readings[0]!, 0);
+    if (parts.length === 1)
+      return this.#encode(valueOfField(parts[0]!.field, message), parts[0]!, this.#readings[0]!, 0);
     this.#position++;
     let encoded = '[';
     for (let index = 0; index < parts.length; index++)
-      encoded += this.#encode(valueOfPart(parts[index]!, message), parts[index]!, this.#readings[index]!, 0);
+      encoded += this.#encode(valueOfField(parts[index]!.field, message), parts[index]!, this.#readings[index]!, 0);
     return `${encoded} `;
   }
 
@@ -147,7 +149,13 @@ export class KeyReader {
   }
 }
 
-function valueOfPart({ field }: Part, message: unknown): unknown {
+/** The names of the first two types that differ at one position, if any do. */
+export function clashOf(one: KeyTypes, other: KeyTypes): [string, string] | undefined {
+  const at = one.findIndex((type, position) => type && other[position] && type !== other[position]);
+  return at < 0 ? undefined : [TYPE_NAMES[one[at]!], TYPE_NAMES[other[at]!]];
+}
+
+export function valueOfField(field: Field, message: unknown): unknown {
   if (typeof field === 'function') return field(message);
   const value = (message as Record<string, unknown> | null | undefined)?.[field];
   if (value !== undefined) return value;
@@ -186,7 +194,7 @@ function encodeString(text: string, part: Part, reading: Reading): string {
 }
 
 /** A function is tried on a record whose cells are all distinct, to see which columns it passes on as they are. */
-function readingOf(field: Part['field'], columns: StoredColumns): Reading {
+function readingOf(field: Field, columns: StoredColumns): Reading {
   if (!Object.values(columns).includes('decimal')) return 'text';
   const ofColumn = (name: string | undefined): Reading => {
     if (name === undefined || !Object.hasOwn(columns, name)) return 'unsure';
