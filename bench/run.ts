@@ -11,6 +11,7 @@ import { benchMongo } from './mongo-load.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
+import { benchMatch, benchSort } from './sort.ts';
 import { benchState } from './state.ts';
 import { MissingProgram } from './support/programs.ts';
 
@@ -27,6 +28,8 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   memory: benchMemory,
   queue: benchQueue,
   state: benchState,
+  sort: benchSort,
+  match: benchMatch,
   quota: benchQuota,
   limits: benchLimits,
   finding: benchFinding,
