@@ -26,23 +26,28 @@ export function tabSeparated({ columns: { length: width }, values, count }: Batc
     rowEnds[row] = writer.length;
   }
   const bytes = writer.take();
-  return { bytes, rowEnds, recall: () => valuesOf(bytes, isNumber) };
+  return { bytes, rowEnds, recall: () => valuesOf(bytes, width, isNumber) };
 }
 
-function valuesOf(bytes: Buffer, isNumber: Uint8Array): unknown[] {
+function valuesOf(bytes: Buffer, width: number, isNumber: Uint8Array): unknown[] {
   return bytes
     .toString('utf8', 0, bytes.length - 1)
     .split('\n')
-    .flatMap(cellsOfLine)
+    .flatMap((line) => cellsOfLine(line, width))
     .map((cell, index) => (isNumber[index] ? Number(cell) : cell));
 }
 
-export function cellsOfLine(line: string): (string | null)[] {
-  const cells: string[] = [];
+/** The line has `width` cells. */
+export function cellsOfLine(line: string, width: number): (string | null)[] {
+  // A list that grows by pushing would take twice the memory.
+  const cells = new Array<string>(width); // oxlint-disable-line unicorn/no-new-array
   let start = 0;
-  for (let end = line.indexOf('\t'); end !== -1; end = line.indexOf('\t', (start = end + 1)))
-    cells.push(line.slice(start, end));
-  cells.push(line.slice(start));
+  for (let at = 0; at < width - 1; at++) {
+    const end = line.indexOf('\t', start);
+    cells[at] = line.slice(start, end);
+    start = end + 1;
+  }
+  cells[width - 1] = line.slice(start);
   return line.includes('\\') ? cells.map(unescaped) : cells;
 }
 

@@ -111,7 +111,8 @@ export class Pipeline {
   handleCopyInResponse(): void {}
 
   handleCopyData({ chunk }: { chunk: Buffer }): void {
-    if (this.#lineParsers) this.#page!.add(cellsOfLine(chunk.toString('utf8', 0, chunk.length - 1)), this.#lineParsers);
+    const parsers = this.#lineParsers;
+    if (parsers) this.#page!.add(cellsOfLine(chunk.toString('utf8', 0, chunk.length - 1), parsers.length), parsers);
   }
 
   handleError(error: Error): void {

@@ -43,6 +43,14 @@ export function quoteElement(bound: unknown): string {
   return `"${bound.includes('"') || bound.includes('\\') ? bound.replaceAll(/["\\]/g, '\\$&') : bound}"`;
 }
 
+/** `Number` leaves compiled code for each text that it hasn't seen. */
+function parseWhole(text: string): number | bigint {
+  if (text.length > 15 || text.startsWith('-')) return wholeNumberOf(text);
+  let number = 0;
+  for (let at = 0; at < text.length; at++) number = number * 10 + text.charCodeAt(at) - 48;
+  return number;
+}
+
 const parseBytes = (text: string): Buffer => Buffer.from(text.slice(2), 'hex');
 const asItIs = (text: string): string => text;
 
@@ -50,9 +58,9 @@ const asItIs = (text: string): string => text;
 const TYPES: [id: number, arrayId: number, holds: StoredColumns[string], parse?: (text: string) => unknown][] = [
   [16, 1000, 'boolean', (text) => text === 't'],
   [17, 1001, 'bytes', parseBytes],
-  [20, 1016, 'integer', wholeNumberOf],
-  [21, 1005, 'integer', Number],
-  [23, 1007, 'integer', Number],
+  [20, 1016, 'integer', parseWhole],
+  [21, 1005, 'integer', parseWhole],
+  [23, 1007, 'integer', parseWhole],
   [25, 1009, 'text'],
   [114, 199, 'json', parseJson],
   [700, 1021, 'number', Number],

@@ -11,7 +11,7 @@ import type { Relation } from './relation.ts';
 export const PAGE_BYTES = 2 * 1024 * 1024;
 
 export function keyOf(mark: Mark): SourceKey {
-  const [first] = mark;
+  const first = mark[0];
   return mark.length === 1 && typeof first === 'number' ? first : toJson(mark.length === 1 ? first : mark);
 }
 
@@ -60,7 +60,16 @@ export class Selection {
     const names = columns.map(({ name }) => name);
     const values = this.paging.convert ? (rows as unknown as Row[]) : rows.map(this.#makerOf(names));
     const order = this.#order.map((column) => ({ name: column.name, at: this.#extras.indexOf(column) }));
-    const marks = values.map((row, index) => order.map(({ name, at }) => (at === -1 ? row[name] : rows[index]![at])));
+    const [first, ...others] = order.map(
+      ({ name, at }) =>
+        (index: number): unknown =>
+          at === -1 ? values[index]![name] : rows[index]![at],
+    );
+    const marks = values.map((_, index) => {
+      const mark = [first!(index)];
+      for (const next of others) mark.push(next(index));
+      return mark;
+    });
     return { values: values as T[], marks, keys: marks.map(keyOf), bytes };
   }
 
