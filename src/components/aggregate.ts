@@ -1,11 +1,15 @@
 import type { Chunk, Ledger } from '../core/chunk.ts';
 import { type Component, HELD, type StageContext } from '../core/component.ts';
-import { inOrder } from '../core/in-order.ts';
+import { RefusedError } from '../core/errors.ts';
 import type { Fault } from '../core/fault.ts';
+import { inOrder } from '../core/in-order.ts';
 import { sortable } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
-import { depthOf, type Origin, type Part } from '../core/origin.ts';
+import { depthOf, isNote, type Origin, type Part } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
+import { countMerged, partsOf, type Pile, pushMerged, spill, takePiles } from './keyed/pile.ts';
+import { checkReduced, type Reduced, reduceOptions, Reducer } from './keyed/reducer.ts';
+import { rethrowUnlessRecord } from './keyed/user-code.ts';
 import { storable } from './shelf.ts';
 
 export interface Group<Original, T> {
@@ -15,96 +19,192 @@ export interface Group<Original, T> {
   parts: T[];
 }
 
+export interface ReducedGroup<Original, Value> {
+  /** The message that was split. */
+  original: Original;
+  /** What `reduce` made of the parts, in the order they came. */
+  value: Value;
+}
+
 export interface AggregateOptions {
   name?: string;
 }
 
-const aggregateOptions = option.object({ name: option.optional(option.name) });
+const aggregateOptions = option.object({ name: option.optional(option.name), ...reduceOptions });
 
-/** An open group is written again whenever a part arrives, so its parts move to pages of their own at this count. */
-const PAGE_SIZE = 256;
-
-/** Parts in the order they came. `indexes[i]` belongs to `values[i]`. */
-interface Arrivals {
-  indexes: number[];
-  values: unknown[];
-  faults?: Fault[];
-}
-
-interface OpenGroup extends Arrivals {
+interface OpenGroup extends Reduced {
   /** Parts heard of, filtered and failed ones included. */
   seen: number;
   /** Known once the group's end has come; until then -1. */
   size: number;
   original: unknown;
-  pages: number;
+  /** Parts that are in `parts` or `value`. */
+  count: number;
+  /** Null if they are reduced. */
+  parts: (Required<Pick<Pile, 'numbers'>> & Pile) | null;
+  faults?: Pile;
 }
 
 /** Closes the innermost split. A group is whole when each of its parts has come or left a note, so it needs no timeout. */
-export function aggregate(options?: AggregateOptions): Component {
-  const { name } = aggregateOptions(options, 'aggregate()');
+export function aggregate(options?: unknown): Component {
+  const settings = aggregateOptions(options, 'aggregate()');
+  const createReducer = Reducer.for('aggregate()', settings);
   return {
     kind: 'aggregate',
-    name,
+    name: settings.name,
+    definedBy: settings.reduce,
     nesting: -1,
     holds: true,
-    operator: (context) => inOrder(context, (chunk) => gather(context, chunk)),
+    operator(context) {
+      const aggregator = new Aggregator(context, createReducer?.());
+      return inOrder(context, (chunk) => aggregator.gather(chunk));
+    },
   };
 }
 
-async function gather(context: StageContext, chunk: Chunk): Promise<Chunk> {
-  const { ledger } = chunk;
-  // Only some groups are stored, but all are checked, so that the outcome doesn't depend on where chunks are cut.
-  const { values, origins } = storable(context, chunk);
-  const output = new StageOutput(context, ledger);
-  const isOwn = (origin: Origin): origin is Part => depthOf(origin) === context.depth;
-  const open = await loadGroups(context, groupsToLoad(origins.filter(isOwn)));
-  const stored = new Set(open.keys());
+/** Groups have numbers and no timers, and most never reach the store, so this needs less than keyed state offers. */
+class Aggregator {
+  readonly #context: StageContext;
+  readonly #reducer: Reducer | undefined;
 
-  for (let index = 0; index < values.length; index++) {
-    const origin = origins[index]!;
-    if (!isOwn(origin)) {
-      output.push(values[index], origin);
-      continue;
-    }
-    let group = open.get(origin.group);
-    if (!group)
-      open.set(origin.group, (group = { indexes: [], values: [], seen: 0, size: -1, original: null, pages: 0 }));
-    add(group, values[index], origin);
-    if (origin.note === undefined) output.counts.held++;
-    if (group.seen !== group.size) continue;
-
-    open.delete(origin.group);
-    if (stored.has(origin.group)) context.state.delete(ledger, keyOf(origin.group));
-    release(
-      context,
-      group.original,
-      group.pages > 0 ? await takePages(context, ledger, origin.group, group) : group,
-      origin.of,
-      output,
-    );
+  constructor(context: StageContext, reducer: Reducer | undefined) {
+    this.#context = context;
+    this.#reducer = reducer;
   }
-  for (const [number, group] of open) save(context, ledger, number, group);
-  return output;
+
+  async gather(chunk: Chunk): Promise<Chunk> {
+    const context = this.#context;
+    const { ledger } = chunk;
+    // Only some groups are stored, but all are checked, so that the outcome doesn't depend on where chunks are cut.
+    const { values, origins } = storable(context, chunk);
+    const output = new StageOutput(context, ledger);
+    const open = await this.#load(groupsToLoad(origins, context.depth));
+    const stored = new Set(open.keys());
+
+    /** The group of the last part, which is in `open` only once a part of another has come. */
+    let group: OpenGroup | undefined;
+    let number = -1;
+    let handled = 0;
+    for (let index = 0; index < values.length; index++) {
+      const origin = origins[index]!;
+      if (!isAt(context.depth, origin)) {
+        output.push(values[index], origin);
+        continue;
+      }
+      if (!group || number !== origin.group) {
+        if (group) open.set(number, group);
+        number = origin.group;
+        group = open.get(number) ?? this.#open();
+      }
+      this.#add(group, values[index], origin, output, handled);
+      if (!isNote(origin)) handled++;
+      if (group.seen !== group.size) continue;
+
+      if (open.delete(number) && stored.has(number)) context.state.delete(ledger, keyOf(number));
+      const { parts, faults } = group;
+      if (faults || parts?.earlier) await this.#releaseStored(group, origin.of, output);
+      else pushMerged(output, this.#messageOf(group, parts && partsOf(parts)), origin.of, group.count);
+      group = undefined;
+    }
+    if (group) open.set(number, group);
+    for (const [each, left] of open) this.#save(ledger, each, left);
+    return output;
+  }
+
+  #open(): OpenGroup {
+    const reducer = this.#reducer;
+    const parts = reducer ? null : { values: [], numbers: [] };
+    return { seen: 0, size: -1, original: null, count: 0, parts, value: reducer ? reducer.initial() : null };
+  }
+
+  #add(group: OpenGroup, value: unknown, part: Part, output: StageOutput, handled: number): void {
+    const { index, note } = part;
+    if (note === 'end') {
+      group.size = index;
+      group.original = value;
+      return;
+    }
+    group.seen++;
+    if (note === 'failed') addFault(group, value as Fault);
+    if (note !== undefined) return;
+    try {
+      if (this.#reducer) group.value = this.#reducer.next(group.value, value);
+      group.parts?.numbers.push(index);
+      group.parts?.values.push(value);
+      group.count++;
+      output.counts.held++;
+    } catch (error) {
+      rethrowUnlessRecord(this.#context, part, error);
+      output.counts.dead++;
+      addFault(group, output.charge(value, part, error, handled));
+    }
+  }
+
+  async #load(numbers: number[]): Promise<Map<number, OpenGroup>> {
+    const found = await this.#context.state.get<OpenGroup>(numbers.map(keyOf));
+    const groups = new Map<number, OpenGroup>();
+    for (const [index, group] of found.entries()) {
+      if (!group) continue;
+      if (!group.parts !== Boolean(this.#reducer)) {
+        throw new RefusedError(
+          `'${this.#context.id}' has open groups that were ${group.parts ? 'not ' : ''}reduced. Let the earlier flow release them, or pass --new-instance to start over`,
+        );
+      }
+      groups.set(numbers[index]!, group);
+    }
+    return groups;
+  }
+
+  #save(ledger: Ledger, number: number, group: OpenGroup): void {
+    const { state, id } = this.#context;
+    if (group.parts) spill(state, ledger, group.parts, () => 2 * number);
+    else checkReduced(group.value, () => id);
+    if (group.faults) spill(state, ledger, group.faults, () => 2 * number + 1);
+    state.set(ledger, keyOf(number), group);
+  }
+
+  #messageOf({ original, value }: OpenGroup, parts: unknown[] | null | undefined): object {
+    return parts ? { original, parts } : { original, value: checkReduced(value, () => this.#context.id) };
+  }
+
+  async #releaseStored(group: OpenGroup, origin: Origin, output: StageOutput): Promise<void> {
+    const context = this.#context;
+    const piles = [group.faults ?? { values: [] }, ...(group.parts ? [group.parts] : [])];
+    const [causes, parts] = (await takePiles(context.state, output.ledger, piles)) as [Fault[], unknown[]?];
+    const message = this.#messageOf(group, parts);
+    if (causes.length === 0) return pushMerged(output, message, origin, group.count);
+
+    // The parts' failures have been counted against `skip`, so the group's is not.
+    const { counts } = output;
+    countMerged(counts, group.count);
+    counts.dead++;
+    const { stage, error } = causes[0]!;
+    const summary = `${causes.length === 1 ? 'a part' : `${causes.length} parts`} failed${causes.length === 1 ? '' : ', the first'} at ${stage}: ${error.message}`;
+    const place = context.placeOf(origin);
+    const fault = {
+      stage: context.id,
+      place,
+      origin,
+      message,
+      error: { name: 'GroupError', message: summary },
+      causes,
+    };
+    output.ledger.failedGroups.push({ fault, index: counts.created - 1 });
+    output.bury(fault);
+  }
 }
 
-function add(group: OpenGroup, value: unknown, { index, note }: Part): void {
-  if (note === 'end') {
-    group.size = index;
-    group.original = value;
-    return;
-  }
-  group.seen++;
-  if (note === 'failed') {
-    (group.faults ??= []).push(value as Fault);
-  } else if (note === undefined) {
-    group.indexes.push(index);
-    group.values.push(value);
-  }
+function addFault(group: OpenGroup, fault: Fault): void {
+  (group.faults ??= { values: [] }).values.push(fault);
+}
+
+function isAt(depth: number, origin: Origin): origin is Part {
+  return depthOf(origin) === depth;
 }
 
 /** A group that lies in the chunk from its first part to its end, as most do, can't be in the store. */
-function groupsToLoad(parts: Part[]): number[] {
+function groupsToLoad(origins: Origin[], depth: number): number[] {
+  const parts = origins.filter((origin) => isAt(depth, origin));
   const numbers = new Set<number>();
   for (let start = 0, end = 1; start < parts.length; start = end++) {
     const { group } = parts[start]!;
@@ -115,68 +215,6 @@ function groupsToLoad(parts: Part[]): number[] {
   return [...numbers];
 }
 
-async function loadGroups({ state }: StageContext, numbers: number[]): Promise<Map<number, OpenGroup>> {
-  const found = await state.get<OpenGroup>(numbers.map((number) => keyOf(number)));
-  const groups = new Map<number, OpenGroup>();
-  for (const [index, group] of found.entries()) if (group) groups.set(numbers[index]!, group);
-  return groups;
-}
-
-function save({ state }: StageContext, ledger: Ledger, number: number, group: OpenGroup): void {
-  if (group.values.length + (group.faults?.length ?? 0) >= PAGE_SIZE) {
-    const page: Arrivals = {
-      indexes: group.indexes.splice(0),
-      values: group.values.splice(0),
-      faults: group.faults?.splice(0) ?? [],
-    };
-    state.set(ledger, keyOf(number, group.pages++), page);
-  }
-  state.set(ledger, keyOf(number), group);
-}
-
-async function takePages({ state }: StageContext, ledger: Ledger, number: number, group: OpenGroup): Promise<Arrivals> {
-  const keys = Array.from({ length: group.pages }, (_, page) => keyOf(number, page));
-  const pages = [...((await state.get<Arrivals>(keys)) as Arrivals[]), group];
-  for (const key of keys) state.delete(ledger, key);
-  return {
-    indexes: pages.flatMap((page) => page.indexes),
-    values: pages.flatMap((page) => page.values),
-    faults: pages.flatMap((page) => page.faults ?? []),
-  };
-}
-
-function release(
-  context: StageContext,
-  original: unknown,
-  arrivals: Arrivals,
-  origin: Origin,
-  output: StageOutput,
-): void {
-  const message: Group<unknown, unknown> = { original, parts: inSplitOrder(arrivals) };
-  const { counts } = output;
-  counts.held -= message.parts.length;
-  counts.merged += message.parts.length;
-  counts.created++;
-  const causes = arrivals.faults;
-  if (!causes?.length) {
-    output.push(message, origin);
-    return;
-  }
-  // The parts' failures have been counted against `skip`, so the group's is not.
-  counts.dead++;
-  const { stage, error } = causes[0]!;
-  const summary = `${causes.length === 1 ? 'a part' : `${causes.length} parts`} failed${causes.length === 1 ? '' : ', the first'} at ${stage}: ${error.message}`;
-  const place = context.placeOf(origin);
-  const fault = { stage: context.id, place, origin, message, error: { name: 'GroupError', message: summary }, causes };
-  output.ledger.failedGroups.push({ fault, index: counts.created - 1 });
-  output.bury(fault);
-}
-
-function inSplitOrder({ indexes, values }: Arrivals): unknown[] {
-  if (indexes.every((index, at) => at === 0 || indexes[at - 1]! < index)) return values;
-  return [...indexes.keys()].toSorted((a, b) => indexes[a]! - indexes[b]!).map((at) => values[at]);
-}
-
-function keyOf(group: number, page?: number): string {
-  return `${HELD}${sortable(group)}${page === undefined ? '' : `/${page}`}`;
+function keyOf(group: number): string {
+  return HELD + sortable(group);
 }

@@ -1,3 +1,4 @@
+import { from, Observable } from 'rxjs';
 import { sleep, systemClock } from '../core/clock.ts';
 import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
@@ -53,6 +54,20 @@ export async function* readResults<T = unknown>(
     last ??= 0;
     await sleep(systemClock, FOLLOW_EVERY, signal).catch(() => {});
   }
+}
+
+/** The same as an Observable. Each subscription reads for itself, and unsubscribing ends it. */
+export function observeResults<T = unknown>(
+  store: Pick<Store, 'results'>,
+  name: string,
+  options: ReadResultsOptions = {},
+): Observable<Result<T>> {
+  return new Observable((subscriber) => {
+    const unsubscribed = new AbortController();
+    const signal = options.signal ? AbortSignal.any([options.signal, unsubscribed.signal]) : unsubscribed.signal;
+    subscriber.add(() => unsubscribed.abort());
+    from(readResults<T>(store, name, { ...options, signal })).subscribe(subscriber);
+  });
 }
 
 /** Does `work` once, or with `follow` until no outage fails it. */
