@@ -37,6 +37,7 @@ const { metafile } = await build({
     channels: 'channels/index.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
+    'stage-thread': 'src/jobs/stage-thread.ts',
     'commit-worker': 'channels/sql/sqlite/commit-worker.ts',
   },
   outdir: 'dist',
@@ -51,7 +52,9 @@ const { metafile } = await build({
   ],
   alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
   plugins: [requireCommonJs],
-  banner: { js: "import { createRequire } from 'node:module'; const require = createRequire(import.meta.url);" },
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
 });
 
 const folders = new Set(Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/[^/]+/.exec(path) ?? []));

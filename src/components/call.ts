@@ -1,34 +1,12 @@
-import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { CallScope } from '../core/call-scope.ts';
 import type { StageContext } from '../core/component.ts';
+import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
 import { type Origin, pathOf } from '../core/origin.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Deadline } from './deadline.ts';
 import type { Attendant } from './parking/attendant.ts';
-
-export interface Headers {
-  /** Names the message. It is the same in every execution of an instance. */
-  readonly id: string;
-  /** Where it came from, such as `payments.csv line 7`. */
-  readonly place: string;
-  /** Its index in each split that is open, outermost first. */
-  readonly path: readonly number[];
-}
-
-/** The second argument of a flow's functions. Each field is made only when it is read. */
-export interface MessageContext {
-  readonly headers: Headers;
-  /** A child logger that names the stage and the message. */
-  readonly log: Logger;
-  /** Fires when the call times out, or when the flow gives up the work in flight. */
-  readonly signal: AbortSignal;
-  /** The same for this message at this stage in every attempt and after any restart, and different for all others. */
-  readonly idempotencyKey: string;
-  /** Starts at 1. Waiting out an outage uses up no attempt. */
-  readonly attempt: number;
-}
 
 export interface CallSite {
   readonly stage: StageContext;
@@ -39,21 +17,30 @@ export interface CallSite {
 /** One attempt of a user's function on one message. */
 export class Call implements MessageContext, CallScope {
   readonly attempt: number;
+  readonly origin: Origin;
+  readonly attendant: Attendant | undefined;
   readonly #site: CallSite;
-  readonly #origin: Origin;
-  readonly #attendant: Attendant | undefined;
   #deadline: Deadline | undefined;
 
   constructor(site: CallSite, origin: Origin, attempt: number, attendant?: Attendant) {
-    this.#attendant = attendant;
+    this.attendant = attendant;
     this.#site = site;
-    this.#origin = origin;
+    this.origin = origin;
     this.attempt = attempt;
   }
 
   get headers(): Headers {
     const { stage } = this.#site;
-    return { id: stage.idOf(this.#origin), place: stage.placeOf(this.#origin), path: pathOf(this.#origin) };
+    return {
+      id: stage.idOf(this.origin),
+      place: stage.placeOf(this.origin),
+      path: pathOf(this.origin),
+      ...stage.locate(this.origin),
+    };
+  }
+
+  get dryRun(): boolean {
+    return this.shared.dryRun !== undefined;
   }
 
   get shared(): Shared {
@@ -62,7 +49,7 @@ export class Call implements MessageContext, CallScope {
 
   get log(): Logger {
     const { stage } = this.#site;
-    return stage.log.child({ place: stage.placeOf(this.#origin) });
+    return stage.log.child({ place: stage.placeOf(this.origin) });
   }
 
   get signal(): AbortSignal {
@@ -71,14 +58,11 @@ export class Call implements MessageContext, CallScope {
 
   get idempotencyKey(): string {
     const { stage } = this.#site;
-    return createHash('sha256')
-      .update(`${stage.id}\n${stage.idOf(this.#origin)}`)
-      .digest('hex')
-      .slice(0, 32);
+    return idempotencyKeyOf(stage.id, stage.idOf(this.origin));
   }
 
   async heldUp<T>(wait: Promise<T>): Promise<T> {
-    const consumers = this.#attendant?.noteHeldUp ? this.#attendant : this.#site.consumers;
+    const consumers = this.attendant?.noteHeldUp ? this.attendant : this.#site.consumers;
     const deadline = this.#timed();
     consumers?.noteHeldUp?.(1);
     deadline?.pause();
@@ -91,7 +75,7 @@ export class Call implements MessageContext, CallScope {
   }
 
   mayPark(key: string, wait: number, reason: string): void {
-    this.#attendant?.mayPark(key, wait, reason);
+    this.attendant?.mayPark(key, wait, reason);
   }
 
   /** The function's result, unless its time runs out first. */

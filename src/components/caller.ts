@@ -4,12 +4,14 @@ import { sleep } from '../core/clock.ts';
 import type { StageContext } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
 import { FatalError, kindOf, messageOf } from '../core/errors.ts';
+import { Caught } from '../core/fault.ts';
+import type { MessageContext } from '../core/message-context.ts';
 import { option } from '../core/options.ts';
 import type { Origin } from '../core/origin.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
-import { Call, type CallSite, type MessageContext } from './call.ts';
+import { Call, type CallSite } from './call.ts';
 import { deepCopy, shallowCopy } from './copy-message.ts';
 import type { Attendant } from './parking/attendant.ts';
 
@@ -47,6 +49,9 @@ export const callOptions = {
 export interface CallSettings {
   timeout?: number | undefined;
   retry?: ReturnType<typeof callOptions.retry>;
+  fallback?: Function | undefined;
+  /** Set if the function is Millrace's own, and leaves the message as it is. */
+  onlyReads?: boolean | undefined;
   /** What the queue in front of the stage sets. */
   consumers?: Consumers | undefined;
   rate?: Rate[] | undefined;
@@ -57,12 +62,19 @@ export function isRecordError(error: unknown): boolean {
   return (kindOf(error) ?? 'record') === 'record';
 }
 
-/** Calls a user's function with its timeout, retries and rate, and waits out outages. */
+/** A fatal error that says where it happened. */
+class PlacedError extends FatalError {}
+
+type Attempt<T> = (attempt: number) => T | PromiseLike<T>;
+
+/** Calls a user's function with its timeout, retries, fallback and rate, and waits out outages. */
 export class Caller<In, Out> implements CallSite {
   readonly stage: StageContext;
   readonly timeout: number | undefined;
   readonly consumers: Consumers | undefined;
   readonly #fn: MessageFunction<In, Out>;
+  readonly #fallback: MessageFunction<Caught<In>, Out> | undefined;
+  readonly #onlyReads: boolean;
   readonly #retry: CallSettings['retry'];
   readonly #limiter: Limiter | undefined;
   /** The error that has ended the stage. Calls that haven't started would only meet it again, one after another. */
@@ -70,7 +82,10 @@ export class Caller<In, Out> implements CallSite {
   /** Unknown until the first call, and false for good once the function has returned a promise. */
   #isSynchronous: boolean | undefined;
 
-  constructor(stage: StageContext, fn: MessageFunction<In, Out>, { timeout, retry, consumers, rate }: CallSettings) {
+  constructor(stage: StageContext, fn: MessageFunction<In, Out>, settings: CallSettings) {
+    const { timeout, retry, fallback, onlyReads = false, consumers, rate } = settings;
+    this.#fallback = fallback as MessageFunction<Caught<In>, Out> | undefined;
+    this.#onlyReads = onlyReads;
     this.stage = stage;
     this.timeout = timeout;
     this.consumers = consumers;
@@ -84,26 +99,41 @@ export class Caller<In, Out> implements CallSite {
     if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.#attempt(message, origin, 1, attendant);
     if (!isThenable(first) && !attendant?.parked) return first;
-    return this.#settle(first, (attempt) => this.#attempt(message, origin, attempt, attendant), origin, attendant);
+    return this.#settleCall(first, message, origin, attendant);
   }
 
   /** Does other work for a message as it would call the function: in a call's scope, and again if it fails. */
-  persist<T>(work: () => Promise<T>, origin: Origin): Promise<T> {
+  persist<T>(work: () => Promise<T>, origin: Origin, attendant: Attendant): Promise<T> {
     const attemptWork = (attempt: number): PromiseLike<T> => {
-      const call = new Call(this, origin, attempt);
+      const call = new Call(this, origin, attempt, attendant);
       return call.within(callInScope(work, undefined, call));
     };
-    return this.#settle(attemptWork(1), attemptWork, origin);
+    return this.#settle(attemptWork(1), attemptWork, origin, attendant);
   }
 
   /** One step of an iterator that the function returned, under the timeout. It can't be retried. */
   step<T>(
     iterator: Iterator<T> | AsyncIterator<T>,
     origin: Origin,
+    attendant: Attendant,
   ): IteratorResult<T> | PromiseLike<IteratorResult<T>> {
-    const call = new Call(this, origin, 1);
+    const call = new Call(this, origin, 1, attendant);
     const next = callInScope(nextOf<T>, iterator, call);
-    return isThenable(next) ? call.within(next) : next;
+    if (!isThenable(next)) return next;
+    return call.within(next).then((step) => (attendant.parked ? Promise.reject(attendant.parked) : step));
+  }
+
+  #settleCall(first: Out | PromiseLike<Out>, message: In, origin: Origin, attendant?: Attendant): Promise<Out> {
+    const fallback = this.#fallback;
+    const recover =
+      fallback &&
+      ((error: unknown) => async (attempt: number) => {
+        const call = new Call(this, origin, attempt, attendant);
+        const failed = new Caught(deepCopy(message), error, this.stage.id);
+        return call.within(Promise.resolve(callInScope(fallback, failed, call)));
+      });
+    const again: Attempt<Out> = (attempt) => this.#attempt(message, origin, attempt, attendant);
+    return this.#settle(first, again, origin, attendant, recover);
   }
 
   #attempt(message: In, origin: Origin, attempt: number, attendant: Attendant | undefined): Out | PromiseLike<Out> {
@@ -119,7 +149,11 @@ export class Caller<In, Out> implements CallSite {
     try {
       // A function that changes its input must not change what a further attempt, a dead letter or a group gets. One
       // that answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
-      const copy = this.#isSynchronous && !this.#retry ? shallowCopy(message) : deepCopy(message);
+      const copy = this.#onlyReads
+        ? message
+        : this.#isSynchronous && !this.#retry
+          ? shallowCopy(message)
+          : deepCopy(message);
       const result = callInScope(this.#fn, copy, call);
       this.#isSynchronous = !isThenable(result) && this.#isSynchronous !== false;
       return isThenable(result) ? call.within(result) : result;
@@ -128,11 +162,13 @@ export class Caller<In, Out> implements CallSite {
     }
   }
 
+  /** After the last attempt, what `recover` gives takes the place of `again`. */
   async #settle<T>(
     first: T | PromiseLike<T>,
-    again: (attempt: number) => T | PromiseLike<T>,
+    again: Attempt<T>,
     origin: Origin,
-    attendant?: Attendant,
+    attendant: Attendant | undefined,
+    recover?: (error: unknown) => Attempt<T>,
   ): Promise<T> {
     const { stage } = this;
     let attempt = 1;
@@ -151,6 +187,7 @@ export class Caller<In, Out> implements CallSite {
           await new Call(this, origin, attempt, attendant)
             .heldUp(wait)
             .catch((cause: unknown) => this.#giveUp(cause, origin));
+          stage.signal.throwIfAborted();
         } else if (!isRecordError(error)) {
           this.#giveUp(error, origin);
         } else if (this.#retry && attempt < this.#retry.maxAttempts) {
@@ -159,6 +196,10 @@ export class Caller<In, Out> implements CallSite {
           stage.log.debug({ place: stage.placeOf(origin), attempt, wait }, `will retry: ${messageOf(error)}`);
           await sleep(stage.clock, wait, stage.signal);
           attempt++;
+        } else if (recover) {
+          stage.log.debug({ place: stage.placeOf(origin), attempt }, `will fall back: ${messageOf(error)}`);
+          again = recover(error);
+          recover = outage = undefined;
         } else {
           throw error;
         }
@@ -169,7 +210,9 @@ export class Caller<In, Out> implements CallSite {
   #giveUp(error: unknown, origin: Origin): never {
     const { stage } = this;
     const placed =
-      kindOf(error) === 'fatal' && new FatalError(`${stage.placeOf(origin)}, at ${stage.id}: ${messageOf(error)}`);
+      kindOf(error) === 'fatal' &&
+      !(error instanceof PlacedError) &&
+      new PlacedError(`${stage.placeOf(origin)}, at ${stage.id}: ${messageOf(error)}`);
     this.#fatal ??= placed || (error as Error);
     throw this.#fatal;
   }
@@ -179,6 +222,6 @@ function nextOf<T>(iterator: Iterator<T> | AsyncIterator<T>): IteratorResult<T> 
   return iterator.next();
 }
 
-function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
   return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === 'function';
 }

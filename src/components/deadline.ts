@@ -3,8 +3,12 @@ import type { StageContext } from '../core/component.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 
-class TimeoutError extends RecordError {
+export class TimeoutError extends RecordError {
   override name = 'TimeoutError';
+
+  constructor(timeout: number) {
+    super(`it took longer than its timeout of ${formatDuration(timeout)}`);
+  }
 }
 
 /** A timeout that runs only while a result is awaited and nothing has paused it. */
@@ -46,9 +50,7 @@ export class Deadline {
     if (--this.#pauses > 0) return;
     const { clock } = this.#stage;
     const since = clock.now();
-    const cancel = clock.setTimer(this.#left, () =>
-      this.#controller.abort(new TimeoutError(`it took longer than its timeout of ${formatDuration(this.#timeout)}`)),
-    );
+    const cancel = clock.setTimer(this.#left, () => this.#controller.abort(new TimeoutError(this.#timeout)));
     this.#stopTimer = () => {
       cancel();
       this.#left -= clock.now() - since;

@@ -2,8 +2,17 @@ import type { Origin } from '../core/origin.ts';
 import type { StageOutput } from '../core/stage-output.ts';
 import { isRecordError } from './caller.ts';
 
-/** Puts what a function gave for a message into the output. */
-export type Emit<In, Result> = (output: StageOutput, result: Result, message: In, origin: Origin) => void;
+/** Puts what a function gave for a message into the output. `handled` counts the messages before it in the chunk. */
+export type Emit<In, Result> = (
+  output: StageOutput,
+  result: Result,
+  message: In,
+  origin: Origin,
+  handled: number,
+) => void;
+
+/** The result takes the place of the message. */
+export const replace: Emit<unknown, unknown> = (output, result, _message, origin) => output.push(result, origin);
 
 /** Stands in for the result of a call that threw. */
 export class Failed {
@@ -26,7 +35,7 @@ export class Outcomes<In, Result> {
   }
 
   add(result: Result | Failed, message: In, origin: Origin): void {
-    if (!(result instanceof Failed)) this.#emit(this.output, result, message, origin);
+    if (!(result instanceof Failed)) this.#emit(this.output, result, message, origin, this.count);
     else if (isRecordError(result.error)) this.output.fail(message, origin, result.error, this.count);
     else throw result.error;
     this.count++;

@@ -1,10 +1,11 @@
 import type { Component } from '../core/component.ts';
-import { RecordError, RefusedError } from '../core/errors.ts';
+import { RefusedError } from '../core/errors.ts';
+import type { MessageContext } from '../core/message-context.ts';
 import { option } from '../core/options.ts';
-import { show } from '../core/show.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import { type Rate, ratesOption } from '../throttle/rate.ts';
-import type { Call, MessageContext } from './call.ts';
+import type { Call } from './call.ts';
+import { keyOption, type KeyOf, keyText } from './key-of.ts';
 import { lotLimitOption, mapMessages, mapOperator } from './map-messages.ts';
 import type { Emit } from './outcome.ts';
 import { DEFAULT_LIMIT } from './parking/lot.ts';
@@ -12,7 +13,7 @@ import { DEFAULT_LIMIT } from './parking/lot.ts';
 export interface ThrottleOptions<T> {
   name?: string;
   /** Gives each key, such as a tenant, the rate to itself. */
-  key?: (message: T) => string | number | bigint;
+  key?: KeyOf<T>;
   /** What a message counts as against each rate. Default 1. */
   cost?: number | ((message: T) => number);
   /** At this many waiting messages, what comes before the stage waits too. Default 100,000 with a key, else 1,000. */
@@ -21,7 +22,7 @@ export interface ThrottleOptions<T> {
 
 const throttleOptions = option.object({
   name: option.optional(option.name),
-  key: option.optional(option.function),
+  key: option.optional(keyOption),
   cost: (value: unknown = 1, label: string) =>
     typeof value === 'function' ? value : option.wholeNumber(0)(value, label),
   maxParked: option.optional(lotLimitOption),
@@ -42,8 +43,8 @@ const pass: Emit<unknown, unknown> = (output, _result, message, origin) => outpu
 export function throttle<T>(rates: string | string[], options: ThrottleOptions<T> | undefined): Component<T> {
   const rate = ratesOption(rates, 'the first argument of throttle()');
   if (rate.length === 0) throw new RefusedError("throttle() needs a rate, such as '50/s'");
-  const { name, maxParked } = throttleOptions(options, 'throttle()');
-  const { key, cost = 1 } = options ?? {};
+  const { name, key, maxParked } = throttleOptions(options, 'throttle()');
+  const { cost = 1 } = options ?? {};
   const fastest = Math.max(...rate.map(({ count, window }) => count / window));
   const window = Math.ceil(fastest * AHEAD);
   const limit = maxParked ?? (key ? DEFAULT_LIMIT : PARKED_WITHOUT_KEY);
@@ -51,25 +52,24 @@ export function throttle<T>(rates: string | string[], options: ThrottleOptions<T
   return {
     kind: 'throttle',
     name,
+    definedBy: String(rates),
     calls: true,
     parks: true,
     operator(context) {
       const limiter = new Limiter({ name: context.fullName, rate: [], perKey: { rate } });
       async function admit(message: T, call: MessageContext): Promise<void> {
-        const request = { key: key ? textOf(key(message)) : '', cost: typeof cost === 'number' ? cost : cost(message) };
+        const request = {
+          key: key ? keyText(key(message), 'throttle()') : '',
+          cost: typeof cost === 'number' ? cost : cost(message),
+        };
         (await limiter.acquire(request, call as Call)).release();
       }
-      return mapOperator<T, void>(context, admit, pass, { concurrency: CONCURRENCY, lot, parksEagerly: true });
+      return mapOperator<T, void>(context, { fn: admit }, pass, { concurrency: CONCURRENCY, lot, parksEagerly: true });
     },
   };
 }
 
 /** Keeps to a queue's rate where no function follows the queue. */
 export function pace(rate: Rate[]): Component {
-  return mapMessages('throttle', (message) => message, pass, undefined, { rate });
-}
-
-function textOf(key: unknown): string {
-  if (typeof key === 'string' || typeof key === 'number' || typeof key === 'bigint') return String(key);
-  throw new RecordError(`throttle() was given the key ${show(key)}. Return text or a number`);
+  return mapMessages({ kind: 'throttle', fn: (message) => message, emit: pass }, undefined, { rate });
 }

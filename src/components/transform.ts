@@ -1,17 +1,12 @@
 import type { Component } from '../core/component.ts';
 import type { MessageFunction } from './caller.ts';
 import { mapMessages, type MapOptions, type QueueSettings } from './map-messages.ts';
+import { replace } from './outcome.ts';
 
 export function transform<In, Out>(
   fn: MessageFunction<In, Out>,
-  options: MapOptions | undefined,
+  options: MapOptions<In, unknown> | undefined,
   queue: QueueSettings,
 ): Component<In> {
-  return mapMessages(
-    'transform',
-    fn,
-    (output, result, _message, origin) => output.push(result, origin),
-    options,
-    queue,
-  );
+  return mapMessages({ kind: 'transform', fn, emit: replace }, options, queue);
 }

@@ -44,6 +44,7 @@ export function waitUntil<T>(
   return {
     kind: 'waitUntil',
     name,
+    definedBy: check,
     holds: true,
     calls: true,
     operator(context) {
@@ -68,7 +69,7 @@ export function waitUntil<T>(
           const { values, origins } = storable(context, chunk);
           for (const [index, origin] of origins.entries()) {
             if (isNote(origin)) outcomes.output.push(values[index], origin);
-            else lot.add(outcomes, { key: undefined, message: values[index], origin, since: clock.now() });
+            else lot.add(outcomes.output, { key: undefined, message: values[index], origin, since: clock.now() });
           }
           lot.release(outcomes);
           return outcomes.output;

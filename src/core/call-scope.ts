@@ -46,12 +46,17 @@ export function callInScope<Value, Scope extends CallScope, Result>(
   return storage ? storage.run(scope, fn, value, scope) : fn(value, scope);
 }
 
-/** Runs a channel's own work as a call, so that clients and limiters find its flow. Work for a message may park it. */
+/** Runs a channel's own work as a call, so that clients and limiters find its flow. Inside a message's call, its waits are that call's too. */
 export function inChannel<Result>(
   { log, signal, shared, heldUp = (wait) => wait }: Pick<CallScope, 'log' | 'signal' | 'shared'> & Partial<CallScope>,
   work: () => Result,
 ): Result {
   const outer = currentCall();
-  const mayPark = (key: string, wait: number, reason: string): void => outer?.mayPark?.(key, wait, reason);
-  return callInScope(work, undefined, { log, signal, shared, heldUp, mayPark });
+  return callInScope(work, undefined, {
+    log,
+    signal,
+    shared,
+    heldUp: (wait) => (outer ? outer.heldUp(heldUp(wait)) : heldUp(wait)),
+    mayPark: (key, wait, reason) => outer?.mayPark?.(key, wait, reason),
+  });
 }

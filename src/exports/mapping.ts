@@ -1,6 +1,11 @@
-export type { Headers, MessageContext } from '../components/call.ts';
 export type { CallOptions, MessageFunction, RetryOptions } from '../components/caller.ts';
-export type { ConcurrentOptions, MapOptions } from '../components/map-messages.ts';
+export type { Enriched, LookupOptions } from '../components/enrich/enrich.ts';
+export { lookup } from '../components/enrich/lookup.ts';
+export type { KeyOf } from '../components/key-of.ts';
+export type { ConcurrentOptions, MapOptions, StageOptions } from '../components/map-messages.ts';
+export type { Gathered, ScatterOptions } from '../components/scatter-gather.ts';
+export { ValidationError, type ValidationIssue } from '../components/validation-error.ts';
+export type { Headers, MessageContext } from '../core/message-context.ts';
 export type { ThrottleOptions } from '../components/throttle.ts';
 export type { Ready, WaitOptions } from '../components/wait-until.ts';
 export { type Identity, type Job, job, type JobDefinition } from '../jobs/job.ts';

@@ -1,9 +1,12 @@
+import { workerData } from 'node:worker_threads';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Duration } from '../core/duration.ts';
 import { messageOf, MillraceError, RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
+import { schemaOption } from '../core/schema-option.ts';
 import { show } from '../core/show.ts';
+import { addressStages, MOVE_THE_JOB, moduleCalling } from './stage-address.ts';
 
 /**
  * What a launch does when the instance has completed before.
@@ -46,11 +49,7 @@ export interface Job {
 
 const definitionOption = option.object({
   name: option.name,
-  params: option.optional(
-    option.define('a Standard Schema, such as a zod object', (value) =>
-      (value as Partial<StandardSchemaV1> | null)?.['~standard'] ? (value as StandardSchemaV1) : undefined,
-    ),
-  ),
+  params: option.optional(schemaOption),
   nonIdentifying: option.withDefault(option.listOf(option.text), []),
   identity: option.optional(option.oneOf('params', 'content', 'run')),
   outageLimit: option.withDefault(option.duration, '2m'),
@@ -60,7 +59,23 @@ const definitionOption = option.object({
 /** Defines a job: the default export of a flow module. */
 export function job<Params = Record<string, never>>(definition: JobDefinition<Params>): Job {
   const { build: _build, ...settings } = definitionOption(definition, 'job()');
-  return { [BRAND]: true, ...settings, plan: (params) => buildPlan(definition, params as Params) };
+  const module = moduleCalling(job);
+  const plan: Job['plan'] = (params) =>
+    addressStages(buildPlan(definition, params as Params), settings.name, module, params);
+  return { [BRAND]: true, ...settings, plan };
+}
+
+/** A module that runs its job when it is imported would do so again on each of a stage's threads, and on each of theirs. */
+let mayBuild = !(workerData as { stageAddress?: unknown } | null | undefined)?.stageAddress;
+
+/** The one way to build a flow on a stage's thread. */
+export function planOnThread(found: Job, params: unknown): FlowPlan {
+  mayBuild = true;
+  try {
+    return found.plan(params);
+  } finally {
+    mayBuild = false;
+  }
 }
 
 export function isJob(value: unknown): value is Job {
@@ -68,6 +83,7 @@ export function isJob(value: unknown): value is Job {
 }
 
 function buildPlan<Params>({ build }: JobDefinition<Params>, params: Params): FlowPlan {
+  if (!mayBuild) throw new RefusedError(`the module runs a job when it is imported. ${MOVE_THE_JOB}`);
   let plan: Partial<FlowPlan> | undefined;
   try {
     plan = build({ params });

@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { messageOf, MillraceError, RefusedError } from '../core/errors.ts';
 import { show } from '../core/show.ts';
 import { isJob, type Job } from './job.ts';
+import { addressStages } from './stage-address.ts';
 
 /** Imports a flow module, in TypeScript or JavaScript, and returns its job. */
 export async function loadJob(path: string): Promise<Job> {
@@ -12,9 +13,20 @@ export async function loadJob(path: string): Promise<Job> {
     throw new RefusedError(`the flow module must be a .ts or .js file, but it is ${path}`);
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new RefusedError(`there is no flow module at ${file}`);
-  let job: unknown;
+  const { default: job } = await importModule(file, path);
+  if (isJob(job))
+    return { ...job, module: file, plan: (params) => addressStages(job.plan(params), job.name, file, params) };
+  throw new RefusedError(
+    `the default export of ${path} must be job({ name, build }), but it is ${job === undefined ? 'missing' : show(job)}`,
+  );
+}
+
+/** `path` names the file in a refusal. */
+export async function importModule(file: string, path: string): Promise<Record<string, unknown>> {
   try {
-    ({ default: job } = await importModule(file));
+    if (!file.endsWith('ts')) return (await import(pathToFileURL(file).href)) as Record<string, unknown>;
+    const { createJiti } = await import('jiti');
+    return await createJiti(file).import(file);
   } catch (error) {
     if (error instanceof MillraceError) throw new RefusedError(`${path}: ${error.message}`);
     const cause = messageOf(error)
@@ -22,14 +34,4 @@ export async function loadJob(path: string): Promise<Job> {
       .replaceAll(/\s+/g, ' ');
     throw new RefusedError(`the flow module ${path} can't be loaded: ${cause}`);
   }
-  if (isJob(job)) return { ...job, module: file };
-  throw new RefusedError(
-    `the default export of ${path} must be job({ name, build }), but it is ${job === undefined ? 'missing' : show(job)}`,
-  );
-}
-
-async function importModule(file: string): Promise<{ default?: unknown }> {
-  if (!file.endsWith('ts')) return import(pathToFileURL(file).href) as Promise<{ default?: unknown }>;
-  const { createJiti } = await import('jiti');
-  return createJiti(file).import(file);
 }

@@ -9,13 +9,16 @@ export interface Stay {
   message: unknown;
   origin: Origin;
   since: number;
+  /** Messages with the same `order` are all in one line, and are called one after another. */
+  order?: string | undefined;
 }
 
 /** What memory holds of a stay: the message only from the end of its call until it leaves. */
 export interface Entry {
   readonly id: number;
+  readonly order: string | undefined;
   isRunning: boolean;
-  finished: { result: unknown; message: unknown; origin: Origin } | undefined;
+  finished: { result: unknown; stay: Stay } | undefined;
 }
 
 /** The messages of one key, which are called and leave in their order. */
@@ -36,18 +39,14 @@ export class Line {
   /** The entry to call now, among the first `window`. A line that is stuck tries one at a time. */
   next(slots: number, window: number): Entry | undefined {
     if (this.#cancelPause || this.running >= (this.stuck ? 1 : slots)) return undefined;
+    let unfinished: Set<string | undefined> | undefined;
     for (let index = 0; index < Math.min(window, this.entries.length); index++) {
       const entry = this.entries[index]!;
-      if (!entry.isRunning && !entry.finished) return entry;
+      if (entry.finished) continue;
+      if (!entry.isRunning && !unfinished?.has(entry.order)) return entry;
+      if (entry.order !== undefined) (unfinished ??= new Set()).add(entry.order);
     }
     return undefined;
-  }
-
-  /** Takes the finished entries at its front. */
-  takeFinished(limit: number): Entry[] {
-    let count = 0;
-    while (count < limit && this.entries[count]?.finished) count++;
-    return this.entries.splice(0, count);
   }
 
   pause(clock: Clock, length: number, onEnd: () => void): void {

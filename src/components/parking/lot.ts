@@ -2,11 +2,14 @@ import { HELD, type StageContext } from '../../core/component.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { FatalError } from '../../core/errors.ts';
 import { entriesIn, sortable } from '../../core/keyspace.ts';
+import type { Origin } from '../../core/origin.ts';
 import { redact } from '../../core/secrets.ts';
-import { type Caller, isRecordError } from '../caller.ts';
+import type { StageOutput } from '../../core/stage-output.ts';
+import { isRecordError } from '../caller.ts';
 import { Failed, type Outcomes } from '../outcome.ts';
 import type { ParkedError } from './attendant.ts';
 import { type Entry, Line, type Stay } from './line.ts';
+import { Orders } from './orders.ts';
 import { type Recall, type RecallLimits, Recalls } from './recalls.ts';
 
 export const DEFAULT_LIMIT = 100_000;
@@ -22,18 +25,31 @@ const LEAST_PAUSE = 100;
 /** How many keys it remembers having logged. */
 const LOGGED_KEYS = 10_000;
 
-export interface LotSettings<Result> extends RecallLimits {
+export interface LotLimits extends RecallLimits {
   /** At this many messages, what comes before the stage waits. */
   limit: number;
+}
+
+interface LotCaller<In, Result> {
+  call(message: In, origin: Origin, recall: Recall): Result | Promise<Result>;
+}
+
+export interface LotSettings<Result> extends LotLimits {
   isQuiet?: boolean | undefined;
   /** For a result that doesn't end the stay: how long until the next call. It may throw, as the function may. */
   again?: (result: Result, since: number) => number | undefined;
+  /** For a result that has been given out, but was only an instalment: the message that stays, first in its line. */
+  remainder?: (result: Result, id: number) => unknown;
+  /** For results that are many messages each: as how many one counts in memory, and whether a chunk has enough. */
+  weight?: number;
+  isChunkFull?: (output: StageOutput) => boolean;
 }
 
 /** Messages that wait in a stage's state, and are called from there outside of any chunk. It counts them as held. */
 export class Lot<In, Result> {
+  readonly orders = new Orders();
   readonly #context: StageContext;
-  readonly #caller: Caller<In, Result>;
+  readonly #caller: LotCaller<In, Result>;
   readonly #settings: LotSettings<Result>;
   readonly #recalls: Recalls;
   readonly #lines = new Set<Line>();
@@ -43,6 +59,7 @@ export class Lot<In, Result> {
   readonly #logged = new Set<string>();
   /** Reads follow one another, so that calls start in order. */
   #reading: Promise<void>;
+  readonly #weight: number;
   #count = 0;
   #nextId = 0;
   #isLoaded = false;
@@ -50,10 +67,11 @@ export class Lot<In, Result> {
   #hasAskedForChunk = false;
   #failure: { error: unknown } | undefined;
 
-  constructor(context: StageContext, caller: Caller<In, Result>, settings: LotSettings<Result>) {
+  constructor(context: StageContext, caller: LotCaller<In, Result>, settings: LotSettings<Result>) {
     this.#context = context;
     this.#caller = caller;
     this.#settings = settings;
+    this.#weight = settings.weight ?? 1;
     this.#recalls = new Recalls(settings, (recalls) => {
       this.#reading = this.#reading.then(() => this.#start(recalls)).catch(this.#fail);
     });
@@ -78,14 +96,20 @@ export class Lot<In, Result> {
     if (line.entries.length + line.expected++ === 0 || !cause.isAnnounced) this.#pause(line, cause);
   }
 
-  /** The message must be storable. One in a new line is first called when its chunk has committed. */
-  add({ output: { ledger, counts } }: Outcomes<In, Result>, stay: Stay, finished?: { result: unknown }): void {
+  /** Says that an expected message has been added, to this key's line or another. */
+  arrive(key: string): void {
+    const line = this.#byKey.get(key)!;
+    if (--line.expected + line.entries.length === 0) this.#closeLine(line);
+  }
+
+  /** The message must be storable, and its order claimed. One in a new line is first called when its chunk has committed. */
+  add({ ledger, counts }: StageOutput, stay: Stay, finished?: { result: unknown }): void {
     const id = this.#nextId++;
     this.#context.state.set(ledger, keyOf(id), stay);
     counts.held++;
-    const line = this.#enter(id, stay.key, finished && { ...stay, ...finished });
-    if (finished) this.#recalls.noteInMemory(1);
-    else if (stay.key !== undefined) line.expected--;
+    const line = this.#enter(id, stay, finished && { stay, ...finished });
+    if (finished) this.#recalls.noteInMemory(this.#weight);
+    if (line.entries[0]!.finished) this.#leaving.add(line);
     ledger.onCommit.push(() => this.#recalls.offer(line));
   }
 
@@ -123,7 +147,8 @@ export class Lot<In, Result> {
     for await (const { key, value } of entriesIn<Stay>(this.#context.state, HELD)) {
       const id = Number(key.slice(HELD.length));
       this.#nextId = id + 1;
-      this.#enter(id, value.key, undefined);
+      if (value.order !== undefined) this.orders.claim(value.order, value.key);
+      this.#enter(id, value, undefined);
     }
     for (const line of this.#lines) this.#recalls.offer(line);
   }
@@ -135,33 +160,50 @@ export class Lot<In, Result> {
     return line;
   }
 
-  #enter(id: number, key: string | undefined, finished: Entry['finished']): Line {
+  #enter(id: number, { key, order }: Stay, finished: Entry['finished']): Line {
     const line = this.#openLine(key);
-    line.entries.push({ id, isRunning: false, finished });
+    line.entries.push({ id, order, isRunning: false, finished });
     if (++this.#count === this.#settings.limit && !this.#settings.isQuiet)
       this.#logOnce('warn', `${this.#count} messages wait here, which is the limit, so no more are read for now`);
     return line;
   }
 
+  /** Returns how many results it gave out. */
   #releaseInto(outcomes: Outcomes<In, Result>): number {
-    const { ledger, counts } = outcomes.output;
+    const { output } = outcomes;
     let released = 0;
+    const hasRoom = (): boolean => released < output.ledger.size && !this.#settings.isChunkFull?.(output);
     for (const line of this.#leaving) {
-      if (released >= ledger.size) break;
-      for (const { id, finished } of line.takeFinished(ledger.size - released)) {
-        this.#context.state.delete(ledger, keyOf(id));
-        outcomes.add(finished!.result as Result, finished!.message as In, finished!.origin);
-        released++;
-      }
+      if (!hasRoom()) break;
+      let left = 0;
+      for (; line.entries[left]?.finished && hasRoom(); released++)
+        if (this.#giveOut(line.entries[left]!, outcomes)) left++;
+      line.entries.splice(0, left);
       this.#leaving.delete(line);
       if (line.entries[0]?.finished) this.#leaving.add(line);
       if (line.entries.length + line.expected > 0) this.#recalls.offer(line);
       else this.#closeLine(line);
     }
-    counts.held -= released;
-    this.#count -= released;
-    this.#recalls.noteInMemory(-released);
+    this.#recalls.noteInMemory(-released * this.#weight);
     return released;
+  }
+
+  /** Returns whether the message has left. */
+  #giveOut(entry: Entry, outcomes: Outcomes<In, Result>): boolean {
+    const { ledger, counts } = outcomes.output;
+    const { result, stay } = entry.finished!;
+    outcomes.add(result as Result, stay.message as In, stay.origin);
+    const message = this.#settings.remainder?.(result as Result, entry.id);
+    if (message !== undefined) {
+      this.#context.state.set(ledger, keyOf(entry.id), { ...stay, message });
+      entry.finished = undefined;
+      return false;
+    }
+    this.#context.state.delete(ledger, keyOf(entry.id));
+    if (entry.order !== undefined) this.orders.free(entry.order);
+    counts.held--;
+    this.#count--;
+    return true;
   }
 
   #closeLine(line: Line): void {
@@ -189,7 +231,8 @@ export class Lot<In, Result> {
     for (const [index, recall] of recalls.entries()) this.#call(recall, stays[index]!).catch(this.#fail);
   }
 
-  async #call(recall: Recall, { message, origin, since }: Stay): Promise<void> {
+  async #call(recall: Recall, stay: Stay): Promise<void> {
+    const { message, origin, since } = stay;
     const { line, entry } = recall;
     let result: Result | Failed;
     let again: number | undefined;
@@ -207,9 +250,9 @@ export class Lot<In, Result> {
     if (!recall.parked) line.stuck = undefined;
     if (recall.parked) this.#pause(line, recall.parked);
     else if (again !== undefined) this.#pauseFor(line, again);
-    else entry.finished = { result, message, origin };
-    if (!entry.finished) this.#recalls.noteInMemory(-1);
-    else this.#recalls.offer(line);
+    else entry.finished = { result, stay };
+    this.#recalls.noteInMemory(entry.finished ? this.#weight - 1 : -1);
+    if (entry.finished) this.#recalls.offer(line);
     if (!line.entries[0]!.finished) return;
     this.#leaving.add(line);
     this.#askForChunk();

@@ -30,6 +30,11 @@ export class Recall implements Attendant {
     this.#onActive = onActive;
   }
 
+  /** Whether its message is the next of its line to leave. */
+  get isFirst(): boolean {
+    return this.line.entries[0] === this.entry;
+  }
+
   mayPark(key: string, wait: number, reason: string): void {
     if (this.#isOver) return;
     this.#hasKey = true;
@@ -37,7 +42,7 @@ export class Recall implements Attendant {
     if (this.parked) throw this.parked;
   }
 
-  noteHeldUp(change: 1 | -1): void {
+  noteHeldUp(change: number): void {
     this.#waits += change;
     this.#update();
   }

@@ -1,7 +1,7 @@
 import type { Page } from '../../core/channel.ts';
 import type { Ledger } from '../../core/chunk.ts';
 import type { StageContext } from '../../core/component.ts';
-import type { Origin } from '../../core/origin.ts';
+import type { FileLine, Origin } from '../../core/origin.ts';
 import { recordsIn } from '../../core/page.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
 import { changeSourceState, clearSourceState } from './source-state.ts';
@@ -17,10 +17,15 @@ export interface Cut {
   source?: { identity: string; position: unknown; hasState: boolean };
 }
 
-interface Progress {
-  nextGroup: number;
-  /** It belongs to the first message on the shelf. */
+/** A message on its way through a split. */
+export interface Splitting {
+  /** Set from its first part on. */
   cut?: Cut | undefined;
+}
+
+/** Its `cut` belongs to the first message on the shelf. */
+interface Progress extends Splitting {
+  nextGroup: number;
 }
 
 /** Numbers a split's groups and their parts, and tells an aggregate where each group ends. */
@@ -28,6 +33,8 @@ export class Groups {
   readonly #context: StageContext;
   readonly #progress: Progress;
   readonly #isAggregated: boolean;
+  /** Groups that have ended, and whose sources' state is still there. */
+  readonly #spent: number[] = [];
 
   private constructor(context: StageContext, progress: Progress) {
     this.#context = context;
@@ -40,12 +47,15 @@ export class Groups {
     return new Groups(context, progress);
   }
 
-  get cut(): Cut | undefined {
-    return this.#progress.cut;
+  /** The message whose turn it is, as against those that are parked. */
+  get inTurn(): Splitting {
+    return this.#progress;
   }
 
-  save(ledger: Ledger): void {
-    this.#context.state.set(ledger, PROGRESS, this.#progress);
+  async save(ledger: Ledger): Promise<void> {
+    const { state } = this.#context;
+    state.set(ledger, PROGRESS, this.#progress);
+    for (const group of this.#spent.splice(0)) await clearSourceState(state, ledger, group);
   }
 
   emitWhole(parts: unknown[], original: unknown, of: Origin, output: StageOutput): void {
@@ -56,20 +66,16 @@ export class Groups {
     if (this.#isAggregated) output.push(original, { of, group, index: parts.length, note: 'end' });
   }
 
-  /** Opens a group whose parts come one by one, unless one is open. */
-  begin(): Cut {
-    return (this.#progress.cut ??= { group: this.#progress.nextGroup++, given: 0 });
-  }
-
-  emit(part: unknown, of: Origin, output: StageOutput): void {
-    const cut = this.begin();
-    output.push(part, { of, group: cut.group, index: cut.given++ });
+  emit(splitting: Splitting, part: unknown, of: Origin, output: StageOutput, at?: FileLine): void {
+    const cut = this.#cutOf(splitting);
+    const origin = { of, group: cut.group, index: cut.given++ };
+    output.push(part, at ? { ...origin, at } : origin);
     output.counts.created++;
   }
 
-  emitPage(page: Page<unknown>, stream: SourceStream, of: Origin, output: StageOutput): void {
-    const cut = this.begin();
-    const { values, position, state = [], bytes = 0 } = page;
+  emitPage(splitting: Splitting, page: Page<unknown>, stream: SourceStream, of: Origin, output: StageOutput): void {
+    const cut = this.#cutOf(splitting);
+    const { values, keys, position, state = [], bytes = 0 } = page;
     const bad = new Map(page.bad?.map((record) => [record.index, record]));
     for (let index = 0, good = 0; index < recordsIn(page); index++) {
       const record = bad.get(index);
@@ -77,22 +83,24 @@ export class Groups {
         const origin = { of, group: cut.group, index: cut.given++, place: stream.place(record.key) };
         output.fail(record.raw, origin, record.error, output.counts.created++);
       } else {
-        this.emit(values[good++], of, output);
+        this.emit(splitting, values[good], of, output, stream.locate(keys?.[good]));
+        good++;
       }
     }
     output.ledger.bytes += bytes;
-    changeSourceState(this.#context.state, output.ledger, state);
+    changeSourceState(this.#context.state, output.ledger, cut.group, state);
+    stream.group = cut.group;
     cut.source = { identity: stream.identity, position, hasState: state.length > 0 || cut.source?.hasState === true };
   }
 
-  async end(original: unknown, of: Origin, output: StageOutput): Promise<void> {
+  end(splitting: Splitting, original: unknown, of: Origin, output: StageOutput): void {
     output.counts.merged++;
-    await this.#close(this.begin(), original, of, output);
+    this.#close(splitting, original, of, output);
   }
 
   /** Parts that were given before the failure are on their way, so their group gets one more part: a failed one. */
-  async fail(message: unknown, of: Origin, error: unknown, handled: number, output: StageOutput): Promise<void> {
-    const { cut } = this.#progress;
+  fail(splitting: Splitting, message: unknown, of: Origin, error: unknown, handled: number, output: StageOutput): void {
+    const { cut } = splitting;
     if (cut && this.#isAggregated) {
       output.counts.dead++;
       const fault = output.charge(message, of, error, handled);
@@ -100,12 +108,18 @@ export class Groups {
     } else {
       output.fail(message, of, error, handled);
     }
-    if (cut) await this.#close(cut, message, of, output);
+    if (cut) this.#close(splitting, message, of, output);
   }
 
-  async #close({ group, given, source }: Cut, original: unknown, of: Origin, output: StageOutput): Promise<void> {
+  /** Opens a group whose parts come one by one, unless the message has one. */
+  #cutOf(splitting: Splitting): Cut {
+    return (splitting.cut ??= { group: this.#progress.nextGroup++, given: 0 });
+  }
+
+  #close(splitting: Splitting, original: unknown, of: Origin, output: StageOutput): void {
+    const { group, given, source } = this.#cutOf(splitting);
     if (this.#isAggregated) output.push(original, { of, group, index: given, note: 'end' });
-    this.#progress.cut = undefined;
-    if (source?.hasState) await clearSourceState(this.#context.state, output.ledger);
+    splitting.cut = undefined;
+    if (source?.hasState) this.#spent.push(group);
   }
 }

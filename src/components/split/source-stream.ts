@@ -1,10 +1,11 @@
 import type { Page, Reader, Source } from '../../core/channel.ts';
 import { sleep } from '../../core/clock.ts';
 import { FatalError, InterruptedError, messageOf } from '../../core/errors.ts';
-import type { Origin, SourceKey } from '../../core/origin.ts';
+import type { FileLine, Origin, SourceKey } from '../../core/origin.ts';
 import { checkKeys, IDLE_WAIT, placeIn, recordsIn } from '../../core/page.ts';
 import { Pulse } from '../../core/pulse.ts';
 import type { Caller } from '../caller.ts';
+import type { Attendant } from '../parking/attendant.ts';
 import { sourceStateOf } from './source-state.ts';
 
 /** It reads on while the pages that wait to be taken hold less than this. */
@@ -14,9 +15,11 @@ export interface StreamSettings {
   caller: Pick<Caller<unknown, unknown>, 'stage' | 'persist'>;
   /** The message whose parts it gives. */
   origin: Origin;
-  position: unknown;
+  /** Where an earlier stream of the message left off. */
+  cut: { group: number; source?: { position: unknown } } | undefined;
+  attendant: Attendant;
   pageSize: () => number;
-  onNews: () => void;
+  onNews: (stream: SourceStream) => void;
 }
 
 /** One message's source, read a little ahead of its use. After an outage it is opened again where it was. */
@@ -24,6 +27,10 @@ export class SourceStream {
   readonly identity: string;
   /** Resolves once it reads no more, for whatever reason. */
   readonly closed: Promise<void>;
+  /** Notified when it has read a page, or has ended. */
+  readonly news = new Pulse();
+  /** The group under which its state is kept, from the first page that is taken. */
+  group: number | undefined;
   readonly #source: Source<unknown>;
   readonly #settings: StreamSettings;
   readonly #abort = new AbortController();
@@ -31,8 +38,6 @@ export class SourceStream {
   readonly #pages: Page<unknown>[] = [];
   /** After the last page that was taken. */
   #position: unknown;
-  /** Whether what the stage keeps of a source's state is this one's. It is empty before the first page is taken. */
-  #ownsState: boolean;
   #reader: Promise<Reader<unknown>> | undefined;
   /** Stays set if a read fails or times out, which leaves its reader unfit for another. */
   #isReading = false;
@@ -42,22 +47,33 @@ export class SourceStream {
     this.identity = source.identity;
     this.#source = source;
     this.#settings = settings;
-    this.#position = settings.position;
-    this.#ownsState = settings.position !== undefined;
+    this.#position = settings.cut?.source?.position;
+    this.group = settings.cut?.group;
     this.closed = this.#run();
   }
 
-  get isReady(): boolean {
-    return this.#pages.length > 0 || this.#outcome !== undefined;
+  get hasPages(): boolean {
+    return this.#pages.length > 0;
   }
 
-  /** Only when it is ready. A failure is thrown once the pages before it have been taken. */
-  take(): Page<unknown> | 'end' {
-    const page = this.#pages.shift();
-    if (!page && typeof this.#outcome === 'object') throw this.#outcome.error;
-    if (!page) return 'end';
+  /** What follows the pages that it has, once that is known. */
+  get outcome(): 'end' | { error: unknown } | undefined {
+    return this.#outcome;
+  }
+
+  get isReady(): boolean {
+    return this.hasPages || this.#outcome !== undefined;
+  }
+
+  /** Whether it reads no more unless a page is taken. */
+  get isResting(): boolean {
+    return this.#isFull || this.#outcome !== undefined;
+  }
+
+  /** Only while it has pages. */
+  take(): Page<unknown> {
+    const page = this.#pages.shift()!;
     this.#position = page.position;
-    this.#ownsState = true;
     this.#taken.notify();
     return page;
   }
@@ -66,17 +82,25 @@ export class SourceStream {
     return placeIn(this.#source, key);
   }
 
+  locate(key: SourceKey | undefined): FileLine | undefined {
+    return key === undefined ? undefined : this.#source.locate?.(key);
+  }
+
   close(): void {
     this.#abort.abort(new InterruptedError('the source is no longer read'));
     this.#taken.notify();
   }
 
   async #run(): Promise<void> {
-    const { caller, origin, onNews } = this.#settings;
+    const { caller, origin, attendant } = this.#settings;
+    const onNews = (): void => {
+      this.news.notify();
+      this.#settings.onNews(this);
+    };
     try {
       for (;;) {
         while (this.#isFull && !this.#abort.signal.aborted) await this.#taken.wait();
-        const page = await caller.persist(() => this.#read(), origin);
+        const page = await caller.persist(() => this.#read(), origin, attendant);
         this.#isReading = false;
         if (page === 'end') break;
         if (page === 'idle') await sleep(caller.stage.clock, IDLE_WAIT, caller.stage.stopping);
@@ -125,7 +149,7 @@ export class SourceStream {
         showsKeys: false,
         instance: `${stage.idOf(origin)}/${stage.id}`,
         token: stage.token,
-        state: sourceStateOf(this.#ownsState ? stage.state : undefined),
+        state: sourceStateOf(stage.state, this.group),
         log: stage.log,
         shared: stage.shared,
         signal: this.#abort.signal,

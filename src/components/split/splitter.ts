@@ -1,16 +1,17 @@
 import { type Batch, type Chunk, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES } from '../../core/chunk.ts';
 import { whyUnstorable } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
-import { FatalError, RecordError } from '../../core/errors.ts';
 import { isNote, type Origin } from '../../core/origin.ts';
-import { isSource } from '../../core/page.ts';
-import { Pulse } from '../../core/pulse.ts';
-import { show } from '../../core/show.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import { type Caller, isRecordError } from '../caller.ts';
+import type { LotLimits } from '../parking/lot.ts';
+import type { Ticket } from '../parking/parking.ts';
 import { Shelf, slice, storable } from '../shelf.ts';
 import { type Cut, Groups } from './groups.ts';
-import { Lookahead } from './lookahead.ts';
+import { type Begun, Lookahead } from './lookahead.ts';
+import { abandon, type AnyIterator, Opener } from './opener.ts';
+import { ParkedSplits } from './parked-splits.ts';
+import { shareStage } from './share-stage.ts';
 import { AHEAD, SourceStream } from './source-stream.ts';
 
 /** A chunk takes no further message once it has this many parts. An array is never cut: it is in memory anyway. */
@@ -22,37 +23,49 @@ const FAN_OUT = 16;
 /** A chunk waits this long for pages, and then commits what it has. */
 const LINGER = 50;
 
-type AnyIterator = Iterator<unknown> | AsyncIterator<unknown>;
+/** Without slots, the one call is all that the stage can do. */
+const ONE_AT_A_TIME = { pending: 1, size: 0, concurrency: 1 };
+
+export interface SplitSettings {
+  /** Without them, each message is begun at its turn. */
+  slots: { readonly count: number } | undefined;
+  lot: LotLimits;
+}
 
 /** Messages whose parts don't fit in their chunk wait on a shelf, and later chunks go on with them. */
 export class Splitter<In, Out> {
   readonly #context: StageContext;
   readonly #caller: Caller<In, unknown>;
+  readonly #opener: Opener<In>;
   readonly #lookahead: Lookahead | undefined;
-  readonly #streams = new Set<SourceStream>();
-  readonly #news = new Pulse();
+  readonly #parked: ParkedSplits<In>;
   #shelf!: Shelf;
   #groups!: Groups;
   #loading: Promise<void> | undefined;
   #hasBacklog = false;
-  #isClosed = false;
   /** Where the cut message goes on. After a restart the function is called again. */
-  #rest: AnyIterator | SourceStream | undefined;
+  #open: { ticket: Ticket; rest: AnyIterator | SourceStream } | undefined;
   /** What the latest chunk may take from iterators and sources, and until when. */
   #limit = FAN_OUT;
   #closesAt = 0;
+  /** How many messages the latest chunk has finished. */
+  #handled = 0;
   /** Set between chunks, while the cut message waits for a page. */
   #isStalled = false;
 
-  /** Without `slots`, each message is begun at its turn. */
-  constructor(context: StageContext, caller: Caller<In, unknown>, slots: { readonly count: number } | undefined) {
-    this.#context = context;
+  constructor(stage: StageContext, caller: Caller<In, unknown>, { slots, lot }: SplitSettings) {
+    const partOf = shareStage(stage);
+    const context = (this.#context = partOf('shelf'));
+    const opener = (this.#opener = new Opener(caller, {
+      pageSize: () => Math.min(AHEAD.records, this.#limit),
+      onNews: (stream) => {
+        if (stream === this.#open?.rest && this.#isStalled && stream.isReady) context.wakeAt(0);
+      },
+    }));
     this.#caller = caller;
     this.#lookahead = slots && new Lookahead(slots, () => context.roomChanged());
-  }
-
-  get hasBacklog(): boolean {
-    return this.#hasBacklog;
+    this.#parked = new ParkedSplits(partOf('parked'), { caller, opener }, lot, this.#lookahead ?? ONE_AT_A_TIME);
+    context.holdInput(() => this.#hasBacklog && !this.wantsMore);
   }
 
   get wantsMore(): boolean {
@@ -67,12 +80,28 @@ export class Splitter<In, Out> {
   }
 
   async handle(chunk: Chunk<In>): Promise<Chunk<Out>> {
+    const { ledger } = chunk;
+    const output = new StageOutput<Out>(this.#context, ledger);
+    const hasWork = this.#hasBacklog || chunk.values.length > 0;
+    this.#limit = Math.min(MAX_PARTS, ledger.size * FAN_OUT);
+    this.#handled = 0;
+    if (hasWork) await this.#splitInTurn(chunk, output);
+    const { held } = output.counts;
+    this.#parked.release(this.#groups, output, this.#limit, this.#handled);
+    if (hasWork || output.counts.created > 0 || output.counts.held < held) await this.#groups.save(ledger);
+    return output;
+  }
+
+  close(): void {
+    this.#lookahead?.close();
+    this.#parked.close();
+    this.#opener.close();
+  }
+
+  async #splitInTurn(chunk: Chunk<In>, output: StageOutput): Promise<void> {
     const context = this.#context;
     const { ledger } = chunk;
-    const output = new StageOutput<Out>(context, ledger);
-    if (!this.#hasBacklog && chunk.values.length === 0) return output;
     this.#isStalled = false;
-    this.#limit = Math.min(MAX_PARTS, ledger.size * FAN_OUT);
     this.#closesAt = context.clock.now() + LINGER;
     if (this.#hasBacklog) {
       this.#shelf.put(ledger, [[0, storable(context, chunk)]]);
@@ -82,24 +111,17 @@ export class Splitter<In, Out> {
       this.#hasBacklog = done < chunk.values.length;
       this.#shelf.put(ledger, [[0, slice(chunk, done)]]);
     }
-    this.#groups.save(ledger);
-    this.#isStalled = this.#rest instanceof SourceStream && !this.#rest.isReady;
+    const rest = this.#open?.rest;
+    this.#isStalled = rest instanceof SourceStream && !rest.isReady;
     context.wakeAt(this.#hasBacklog && !this.#isStalled ? 0 : undefined);
     if (this.#hasBacklog) ledger.ending = undefined;
     if (this.#hasBacklog && output.counts.created >= this.#limit) ledger.taken = ledger.size;
-    return output;
-  }
-
-  close(): void {
-    this.#isClosed = true;
-    this.#lookahead?.close();
-    for (const stream of this.#streams) stream.close();
   }
 
   async #load(): Promise<void> {
     this.#groups = await Groups.open(this.#context);
     this.#shelf = await Shelf.open(this.#context);
-    let { cut } = this.#groups;
+    let { cut } = this.#groups.inTurn;
     for await (const batch of this.#shelf.all()) {
       this.#hasBacklog = true;
       if (!this.#lookahead) break;
@@ -117,35 +139,9 @@ export class Splitter<In, Out> {
     }
   }
 
-  /** The message's parts, or a promise of them. A source comes as a stream that has started to read. */
-  #begin(message: In, origin: Origin, cut: Cut | undefined): unknown {
-    const called = this.#caller.call(message, origin);
-    return called instanceof Promise || (cut && isSource(called))
-      ? Promise.resolve(called).then((parts) => this.#streamed(parts, origin, cut))
-      : this.#streamed(called, origin, cut);
-  }
-
-  #streamed(parts: unknown, origin: Origin, cut: Cut | undefined): unknown {
-    if (!isSource(parts) || this.#isClosed) return parts;
-    if (cut && (cut.source ? cut.source.identity !== parts.identity : cut.given > 0)) {
-      throw new FatalError(
-        `${this.#context.id} has committed part of ${cut.source?.identity ?? 'an iterator'} for ${this.#context.placeOf(origin)}, but now gives ${parts.identity}. Give the same source to resume, or pass --new-instance to start over`,
-      );
-    }
-    const stream = new SourceStream(parts, {
-      caller: this.#caller,
-      origin,
-      position: cut?.source?.position,
-      pageSize: () => Math.min(AHEAD.records, this.#limit),
-      onNews: () => {
-        if (stream !== this.#rest) return;
-        this.#news.notify();
-        if (this.#isStalled && stream.isReady) this.#context.wakeAt(0);
-      },
-    });
-    this.#streams.add(stream);
-    void stream.closed.then(() => this.#streams.delete(stream));
-    return stream;
+  #begin(message: In, origin: Origin, cut: Cut | undefined): Begun {
+    const ticket = this.#parked.ticketFor(message);
+    return { ticket, parts: this.#opener.begin(message, origin, cut, ticket) };
   }
 
   async #splitBacklog(output: StageOutput): Promise<void> {
@@ -163,13 +159,13 @@ export class Splitter<In, Out> {
     return counts.created >= this.#limit || (counts.created > 0 && ledger.bytes >= MAX_CHUNK_BYTES);
   }
 
-  /** Returns how many of the batch's entries it finished. It stops early only if the rest can be shelved. */
+  /** Returns how many of the batch's entries it finished or parked. It stops early only if the rest can be shelved. */
   async #splitBatch({ values, origins }: Batch, output: StageOutput): Promise<number> {
     let firstShelvable: number | undefined;
     const canStopAt = (index: number): boolean =>
       index >= (firstShelvable ??= values.findLastIndex((value) => whyUnstorable(value)) + 1);
     const groups = this.#groups;
-    let handled = 0;
+    const { inTurn } = groups;
     for (let index = 0; index < values.length; index++) {
       const message = values[index] as In;
       const origin = origins[index]!;
@@ -178,78 +174,74 @@ export class Splitter<In, Out> {
         continue;
       }
       if (output.counts.created >= MAX_PARTS && canStopAt(index)) return index;
+      const begun = this.#open
+        ? undefined
+        : (this.#lookahead?.take(origin) ?? this.#begin(message, origin, inTurn.cut));
+      const { ticket } = begun ?? this.#open!;
       try {
-        if (!this.#rest) {
-          const begun = this.#lookahead ? this.#lookahead.take(origin) : this.#begin(message, origin, groups.cut);
-          const parts: unknown = begun instanceof Promise ? await begun : begun;
-          if (Array.isArray(parts) && !groups.cut) groups.emitWhole(parts, message, origin, output);
-          else this.#rest = parts instanceof SourceStream ? parts : await this.#iterate(parts, origin);
+        const parts: unknown = begun?.parts instanceof Promise ? await begun.parts : begun?.parts;
+        if (Array.isArray(parts) && !inTurn.cut) {
+          this.#parked.keepInLine(ticket);
+          groups.emitWhole(parts, message, origin, output);
+        } else {
+          this.#open ??= {
+            ticket,
+            rest: parts instanceof SourceStream ? parts : await this.#opener.iterate(parts, origin, inTurn.cut, ticket),
+          };
+          if (!(await this.#emitRest(origin, output, canStopAt.bind(undefined, index)))) return index;
+          // A page that was asked for ahead may have parked it.
+          if (ticket.parked) throw ticket.parked;
+          groups.end(inTurn, message, origin, output);
         }
-        if (this.#rest) {
-          if (!(await this.#emitRest(this.#rest, origin, output, () => canStopAt(index)))) return index;
-          await groups.end(message, origin, output);
-        }
+        this.#handled++;
       } catch (error) {
-        if (!isRecordError(error)) throw error;
-        await groups.fail(message, origin, error, handled, output);
+        this.#setAside(ticket, origin, error, output);
       }
-      this.#rest = undefined;
-      handled++;
+      ticket.isOver = true;
+      this.#open = undefined;
     }
     return values.length;
   }
 
-  /** Passes over the parts that have been given. */
-  async #iterate(parts: unknown, origin: Origin): Promise<AnyIterator> {
-    const iterator = iteratorOf(parts);
-    const { given } = this.#groups.begin();
-    for (let passed = 0; passed < given; passed++) {
-      if ((await iterator.next()).done) {
-        const place = this.#context.placeOf(origin);
-        throw new FatalError(
-          `${this.#context.id} now gives ${passed} parts for ${place}, but ${given} have been committed. An iterator must give the same parts each time`,
-        );
-      }
+  /** The message in turn is parked, or has failed. */
+  #setAside(ticket: Ticket, origin: Origin, error: unknown, output: StageOutput): void {
+    const { inTurn } = this.#groups;
+    if (ticket.parked) {
+      abandon(this.#open?.rest);
+      this.#parked.add(ticket, origin, inTurn.cut, output);
+      inTurn.cut = undefined;
+    } else if (isRecordError(error)) {
+      this.#groups.fail(inTurn, ticket.message, origin, error, this.#handled++, output);
+    } else {
+      throw error;
     }
-    return iterator;
   }
 
   /** Returns false if the chunk closed first. */
-  async #emitRest(
-    rest: AnyIterator | SourceStream,
-    of: Origin,
-    output: StageOutput,
-    canStop: () => boolean,
-  ): Promise<boolean> {
+  async #emitRest(of: Origin, output: StageOutput, canStop: () => boolean): Promise<boolean> {
     const { clock } = this.#context;
+    const { rest, ticket } = this.#open!;
+    const groups = this.#groups;
     while (!(this.#isFull(output) && canStop())) {
       if (!(rest instanceof SourceStream)) {
-        const pending = this.#caller.step(rest, of);
+        const pending = this.#caller.step(rest, of, ticket);
         const next = 'then' in pending ? await pending : pending;
+        this.#parked.keepInLine(ticket);
         if (next.done) return true;
-        this.#groups.emit(next.value, of, output);
+        groups.emit(groups.inTurn, next.value, of, output);
       } else if (rest.isReady) {
-        const page = rest.take();
-        if (page === 'end') return true;
-        this.#groups.emitPage(page, rest, of, output);
+        this.#parked.keepInLine(ticket);
+        if (rest.hasPages) groups.emitPage(groups.inTurn, rest.take(), rest, of, output);
+        else if (typeof rest.outcome === 'object') throw rest.outcome.error;
+        else return true;
       } else {
         const left = this.#closesAt - clock.now();
         if (left <= 0 && canStop()) break;
-        const cancel = left > 0 ? clock.setTimer(left, this.#news.notify) : undefined;
-        await this.#news.wait();
+        const cancel = left > 0 ? clock.setTimer(left, rest.news.notify) : undefined;
+        await rest.news.wait();
         cancel?.();
       }
     }
     return false;
   }
-}
-
-function iteratorOf(parts: unknown): AnyIterator {
-  if (typeof parts === 'object' && parts !== null) {
-    if (Symbol.asyncIterator in parts) return (parts as AsyncIterable<unknown>)[Symbol.asyncIterator]();
-    if (Symbol.iterator in parts) return (parts as Iterable<unknown>)[Symbol.iterator]();
-  }
-  throw new RecordError(
-    `split() was given ${show(parts)}. Return an array, an iterator, an async iterator or a source`,
-  );
 }

@@ -1,0 +1,103 @@
+import type PQueue from 'p-queue';
+import { type Chunk, WEIGH_EVERY } from '../core/chunk.ts';
+import { isNote } from '../core/origin.ts';
+import type { Caller } from './caller.ts';
+import { Failed, type Outcomes } from './outcome.ts';
+import { type Parking, Ticket } from './parking/parking.ts';
+import type { Turns } from './turns.ts';
+
+export interface CallTools<In, Result> {
+  caller: Caller<In, Result>;
+  pool: PQueue;
+  parking: Parking<In, Result>;
+  turns: Turns | undefined;
+}
+
+/** The calls for one chunk. They run in a plain loop for as long as the function is synchronous, and then in the pool. */
+export class ChunkCalls<In, Result> {
+  readonly chunk: Chunk<In>;
+  readonly ended: Promise<unknown>;
+  readonly #tools: CallTools<In, Result>;
+  readonly #results: (Result | Failed | undefined)[];
+  /** By index, for the messages that used a key or have an order. */
+  readonly #tickets = new Map<number, Ticket>();
+  readonly #pooled: Promise<void>[] = [];
+  #finished = 0;
+
+  constructor(chunk: Chunk<In>, tools: CallTools<In, Result>) {
+    const { values, origins } = (this.chunk = chunk);
+    const { pool, turns } = (this.#tools = tools);
+    // oxlint-disable-next-line unicorn/no-new-array -- Array.from takes many times as long.
+    this.#results = new Array(values.length);
+    const from = !turns && pool.size + pool.pending === 0 ? this.#callDirectly() : 0;
+    for (let index = from; index < values.length; index++) if (!isNote(origins[index]!)) this.#enqueue(index);
+    this.ended = Promise.all(this.#pooled);
+  }
+
+  /** Once the calls have ended. */
+  collect(outcomes: Outcomes<In, Result>): void {
+    const { values, origins } = this.chunk;
+    const { output } = outcomes;
+    const { parking } = this.#tools;
+    const results = this.#results;
+    const tickets = this.#tickets.size > 0 ? this.#tickets : undefined;
+    for (let index = 0; index < values.length; index++) {
+      const origin = origins[index]!;
+      const result = results[index] as Result | Failed;
+      const ticket = tickets?.get(index);
+      if (isNote(origin)) output.push(values[index], origin);
+      else if (!ticket || !parking.keeps(ticket, result, origin, output)) outcomes.add(result, values[index]!, origin);
+    }
+  }
+
+  /** Returns the index of the first message that it has not called. */
+  #callDirectly(): number {
+    const { values, origins } = this.chunk;
+    const { caller, parking, pool } = this.#tools;
+    const results = this.#results;
+    for (let index = 0; index < values.length; index++) {
+      const origin = origins[index]!;
+      if (isNote(origin)) continue;
+      const ticket = new Ticket(parking, values[index]);
+      const result = caller.call(values[index]!, origin, ticket);
+      if (result instanceof Promise) {
+        this.#pooled.push(pool.add(() => this.#finish(index, ticket, result as Promise<Result>)));
+        return index + 1;
+      }
+      results[index] = result;
+      this.#end(index, ticket);
+    }
+    return values.length;
+  }
+
+  #enqueue(index: number): void {
+    const { parking, pool, turns } = this.#tools;
+    const ticket = new Ticket(parking, this.chunk.values[index]);
+    const work = (): Promise<void> => this.#finish(index, ticket);
+    try {
+      this.#pooled.push(turns ? turns.add((ticket.order = turns.keyOf(ticket.message)), work) : pool.add(work));
+    } catch (error) {
+      this.#results[index] = new Failed(error);
+    }
+  }
+
+  async #finish(index: number, ticket: Ticket, started?: Promise<Result>): Promise<void> {
+    const { values, origins, ledger } = this.chunk;
+    const { caller, parking } = this.#tools;
+    try {
+      if (!parking.follows(ticket)) {
+        const result = (this.#results[index] = await (started ?? caller.call(values[index]!, origins[index]!, ticket)));
+        // Results pile up behind one slow call, so their size must count before their chunk goes on.
+        if (this.#finished++ % WEIGH_EVERY === 0) ledger.weigh(result, values.length);
+      }
+    } catch (error) {
+      this.#results[index] = new Failed(error);
+    }
+    this.#end(index, ticket);
+  }
+
+  #end(index: number, ticket: Ticket): void {
+    this.#tools.parking.end(ticket);
+    if (ticket.key !== undefined || ticket.order !== undefined) this.#tickets.set(index, ticket);
+  }
+}

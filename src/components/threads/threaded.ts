@@ -1,0 +1,45 @@
+import { systemClock } from '../../core/clock.ts';
+import type { StageContext } from '../../core/component.ts';
+import { RefusedError } from '../../core/errors.ts';
+import type { StageWork } from '../../core/stage-work.ts';
+import type { MessageFunction } from '../caller.ts';
+import type { Executor } from '../executor.ts';
+import { ThreadPool } from './thread-pool.ts';
+
+interface ThreadOptions {
+  threads: number | undefined;
+  concurrency: number | undefined;
+  timeout: number | undefined;
+}
+
+export interface Placement<In, Result> {
+  /** For the component, if its function may run elsewhere. */
+  work: StageWork | undefined;
+  executorIn: (context: StageContext) => Executor<In, Result>;
+}
+
+/** Says where a stage's function runs. `portable` makes what a thread sends back of its result. */
+export function threaded<In, Result>(
+  kind: string,
+  fn: MessageFunction<In, Result>,
+  { threads, concurrency, timeout }: ThreadOptions,
+  portable: (result: Result) => unknown = (result) => result,
+): Placement<In, Result> {
+  if (threads === undefined) return { work: undefined, executorIn: () => ({ fn }) };
+  if (concurrency !== undefined)
+    throw new RefusedError(`${kind}() takes threads or concurrency, not both: each thread runs one call at a time`);
+  const work: StageWork = {
+    run: async (message, context) => portable(await fn(message as In, context)),
+    address() {
+      throw new RefusedError(`${kind}() has threads, which work only in the flow that a job's build returns`);
+    },
+  };
+  return {
+    work,
+    executorIn(context) {
+      // A thread would know neither a test's clock, nor that it must change nothing outside.
+      if (context.clock !== systemClock || context.shared.dryRun) return { fn };
+      return new ThreadPool<In, Result>(context, work.address(), threads, timeout !== undefined);
+    },
+  };
+}

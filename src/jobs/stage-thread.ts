@@ -1,0 +1,103 @@
+// The entry of a stage's worker thread. It builds the flow again, finds the stage, and answers batches of calls.
+import { parentPort, workerData } from 'node:worker_threads';
+import { type Logger, pino } from 'pino';
+import { type CallScope, callInScope } from '../core/call-scope.ts';
+import { decode } from '../core/codec.ts';
+import { FatalError, InterruptedError, messageOf } from '../core/errors.ts';
+import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
+import { type PackedError, packError } from '../core/packed-error.ts';
+import { redact } from '../core/secrets.ts';
+import {
+  type FromThread,
+  type LogLevel,
+  pack,
+  type PackedCall,
+  type StageWork,
+  type ThreadData,
+  type ToThread,
+} from '../core/stage-work.ts';
+import { findWork } from './find-work.ts';
+
+const { stageAddress: address, logLevel } = workerData as ThreadData;
+const port = parentPort!;
+const send = (message: FromThread): void => port.postMessage(message);
+
+let logger: Logger | undefined;
+
+/** Lines go to the stage's logger, which has the level, the destination and the job's bindings. */
+function createLogger(): Logger {
+  const write = (line: string): void => {
+    const { level, msg, ...fields } = JSON.parse(line) as { level: LogLevel; msg?: string };
+    send({ log: { level, fields, text: msg } });
+  };
+  const formatters = { level: (level: string) => ({ level }) };
+  return pino({ level: logLevel, base: null, timestamp: false, formatters }, { write });
+}
+
+class ThreadCall implements MessageContext, CallScope {
+  readonly headers: Headers;
+  readonly attempt: number;
+  readonly dryRun = false;
+  #controller: AbortController | undefined;
+
+  constructor({ headers, attempt }: PackedCall) {
+    this.headers = headers;
+    this.attempt = attempt;
+  }
+
+  get log(): Logger {
+    return (logger ??= createLogger()).child({ place: this.headers.place });
+  }
+
+  get signal(): AbortSignal {
+    return (this.#controller ??= new AbortController()).signal;
+  }
+
+  get idempotencyKey(): string {
+    return idempotencyKeyOf(address.stage, this.headers.id);
+  }
+
+  /** A quota of each thread's own would flood the provider. */
+  get shared(): never {
+    throw new FatalError(
+      "an API client or a limiter can't be used on a thread, where it would not share its quota. Make the call in a stage without threads",
+    );
+  }
+
+  heldUp<T>(wait: Promise<T>): Promise<T> {
+    return wait;
+  }
+
+  abort(): void {
+    (this.#controller ??= new AbortController()).abort(new InterruptedError('the call is no longer waited for'));
+  }
+}
+
+function serve({ run }: StageWork): void {
+  let running: ThreadCall | undefined;
+  let batches = Promise.resolve();
+
+  async function answer(batch: PackedCall[]): Promise<void> {
+    const startedAt = performance.now();
+    const results: (string | PackedError)[] = [];
+    for (const call of batch) {
+      try {
+        running = new ThreadCall(call);
+        results.push(pack(await callInScope(run, decode(call.text), running), 'the result'));
+      } catch (error) {
+        results.push(packError(error));
+      }
+    }
+    send({ results, took: performance.now() - startedAt });
+  }
+
+  port.on('message', (message: ToThread) => {
+    if (message === 'abort') running?.abort();
+    else batches = batches.then(() => answer(message));
+  });
+  send({ ready: true });
+}
+
+findWork(address).then(serve, (error: unknown) =>
+  send({ refusal: redact(`${address.stage} can't run on threads: ${messageOf(error)}`) }),
+);
