@@ -27,7 +27,7 @@ export class Holding<T, Open extends unknown[]> extends Mapping<T, Open> {
     this: Flow<T, [Original, ...Outer]>,
     options?: AggregateOptions,
   ): Flow<Group<Original, T>, Outer>;
-  aggregate(options?: unknown): Flow<unknown, unknown[]> {
+  aggregate(options?: unknown): unknown {
     return this.next(this.draft.add(aggregate(options)));
   }
 
@@ -48,7 +48,7 @@ export class Holding<T, Open extends unknown[]> extends Mapping<T, Open> {
     key: K,
     options?: AggregateByOptions<T, ValueOfKey<T, K>>,
   ): Flow<KeyedGroup<ValueOfKey<T, K>> & { parts: T[] }>;
-  aggregateBy(key: unknown, options?: unknown): Flow<unknown> {
+  aggregateBy(key: unknown, options?: unknown): unknown {
     return this.next(this.draft.add(aggregateBy(key, options, this.draft)));
   }
 
