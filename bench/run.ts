@@ -8,6 +8,7 @@ import { benchFinding } from './finding.ts';
 import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchMongo } from './mongo-load.ts';
+import { benchPatterns } from './patterns.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
@@ -28,6 +29,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   memory: benchMemory,
   queue: benchQueue,
   state: benchState,
+  patterns: benchPatterns,
   sort: benchSort,
   match: benchMatch,
   quota: benchQuota,
