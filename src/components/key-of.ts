@@ -5,11 +5,8 @@ import { show } from '../core/show.ts';
 
 type Scalar = string | number | bigint | BsonValue;
 
-/** The name of a field of the message whose value is a `Key`, or a function of the message. */
-export type KeyOf<T, Key = Scalar> =
-  | { [Name in keyof T & string]-?: unknown extends T[Name] ? Name : T[Name] extends Key ? Name : never }[keyof T &
-      string]
-  | ((message: T) => Key);
+/** The name of a field of the message, or a function of it. */
+export type KeyOf<T, Key = Scalar> = (keyof T & string) | ((message: T) => Key);
 
 export const keyOption = option.define(
   "a field's name or a function",

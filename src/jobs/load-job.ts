@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { messageOf, MillraceError, RefusedError } from '../core/errors.ts';
 import { show } from '../core/show.ts';
 import { isJob, type Job } from './job.ts';
-import { addressStages } from './stage-address.ts';
+import { addressStages, homeAt } from './stage-address.ts';
 
 /** Imports a flow module, in TypeScript or JavaScript, and returns its job. */
 export async function loadJob(path: string): Promise<Job> {
@@ -13,9 +13,10 @@ export async function loadJob(path: string): Promise<Job> {
     throw new RefusedError(`the flow module must be a .ts or .js file, but it is ${path}`);
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new RefusedError(`there is no flow module at ${file}`);
+  const home = homeAt(file);
   const { default: job } = await importModule(file, path);
   if (isJob(job))
-    return { ...job, module: file, plan: (params) => addressStages(job.plan(params), job.name, file, params) };
+    return { ...job, module: file, plan: (params) => addressStages(job.plan(params), job.name, home, params) };
   throw new RefusedError(
     `the default export of ${path} must be job({ name, build }), but it is ${job === undefined ? 'missing' : show(job)}`,
   );

@@ -10,6 +10,14 @@ import type { StageAddress, StageWork } from '../core/stage-work.ts';
 export const MOVE_THE_JOB =
   'Export the job from a module that does nothing else, and import it or give it to loadJob()';
 
+/** A module's file, and when that had last been changed as the module was imported. */
+export type Home = Pick<StageAddress, 'module' | 'modifiedAt'>;
+
+export function homeAt(module: string | undefined): Home | undefined {
+  const modifiedAt = module === undefined ? undefined : statSync(module, { throwIfNoEntry: false })?.mtimeMs;
+  return modifiedAt === undefined ? undefined : { module: module!, modifiedAt };
+}
+
 /** The stages whose functions may run elsewhere, by id. */
 export function worksOf({ lanes }: FlowPlan): Map<string, StageWork> {
   const stages = lanes.flatMap((lane) => lane.stages);
@@ -19,14 +27,12 @@ export function worksOf({ lanes }: FlowPlan): Map<string, StageWork> {
 }
 
 /** Tells those stages how they are found again. What stands in the way is an error only once they ask. */
-export function addressStages(plan: FlowPlan, job: string, module: string | undefined, params: unknown): FlowPlan {
+export function addressStages(plan: FlowPlan, job: string, home: Home | undefined, params: unknown): FlowPlan {
   for (const [stage, work] of worksOf(plan)) {
-    const modifiedAt = module === undefined ? undefined : modifiedAtOf(module);
     work.address = () => {
       const refusal = (reason: string): RefusedError => new RefusedError(`${stage} can't run on threads: ${reason}`);
-      if (module === undefined || modifiedAt === undefined)
-        throw refusal(`the job '${job}' comes from no file that a thread could import. ${MOVE_THE_JOB}`);
-      if (isMainScript(module))
+      if (!home) throw refusal(`the job '${job}' comes from no file that a thread could import. ${MOVE_THE_JOB}`);
+      if (isMainScript(home.module))
         throw refusal(
           `the job '${job}' is defined in the program itself, which each thread would run. ${MOVE_THE_JOB}`,
         );
@@ -34,7 +40,7 @@ export function addressStages(plan: FlowPlan, job: string, module: string | unde
       const plain = mapFields(params, urls, String);
       const error = whyUnstorable(plain);
       if (error) throw refusal(`threads get the job's parameters as a message, but ${error.message}`);
-      return { module, modifiedAt, job, params: encode(plain), urls, stage };
+      return { ...home, job, params: encode(plain), urls, stage };
     };
   }
   return plan;
@@ -42,10 +48,6 @@ export function addressStages(plan: FlowPlan, job: string, module: string | unde
 
 export function paramsAt({ params, urls }: StageAddress): unknown {
   return mapFields(decode(params), urls, (text) => new URL(text as string));
-}
-
-export function modifiedAtOf(module: string): number | undefined {
-  return statSync(module, { throwIfNoEntry: false })?.mtimeMs;
 }
 
 /** The file whose top level is calling `fn`, directly or through named functions. */

@@ -22,9 +22,7 @@ import { Batches } from './batches.ts';
 
 /** The message with one more field, which replaces any that had its name. */
 export type Enriched<T, Field extends string, Value> = T extends unknown
-  ? { [Name in keyof (T & Record<Field, 0>) as Name extends Field ? never : Name]: (T & Record<Field, 0>)[Name] } & {
-      [Name in Field]: Value;
-    }
+  ? { [Name in keyof T as Name extends Field ? never : Name]: T[Name] } & { [Name in Field]: Value }
   : never;
 
 export interface LookupOptions<T, Key, Required extends boolean = boolean, Fallback = never> extends Omit<

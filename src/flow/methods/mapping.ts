@@ -45,18 +45,18 @@ export class Mapping<T, Open extends unknown[]> extends FlowBase<T, Open> {
   }
 
   /** Adds a field: what a function returns, or what a look-up finds, in one call for many messages' keys. */
-  enrich<Field extends string, Value, Fallback = never>(
-    this: Flow<T, Open> & { readonly message?: object | undefined },
+  enrich<M extends object, Field extends string, Value, Fallback = never>(
+    this: Flow<M, Open>,
     field: Field,
-    fn: MessageFunction<T, Value>,
-    options?: MapOptions<T, Fallback>,
-  ): Fallible<T, Enriched<T, Field, Value | NoInfer<Fallback>>, Open>;
-  enrich<Field extends string, Key, Value, Required extends boolean = false, Fallback = never>(
-    this: Flow<T, Open> & { readonly message?: object | undefined },
+    fn: MessageFunction<M, Value>,
+    options?: MapOptions<M, Fallback>,
+  ): Fallible<M, Enriched<M, Field, Value | NoInfer<Fallback>>, Open>;
+  enrich<M extends object, Field extends string, Key, Value, Required extends boolean = false, Fallback = never>(
+    this: Flow<M, Open>,
     field: Field,
     lookup: Lookup<Key, Value>,
-    options: LookupOptions<T, NoInfer<Key>, Required, Fallback>,
-  ): Fallible<T, Enriched<T, Field, Value | NoInfer<Fallback> | (Required extends true ? never : null)>, Open>;
+    options: LookupOptions<M, NoInfer<Key>, Required, Fallback>,
+  ): Fallible<M, Enriched<M, Field, Value | NoInfer<Fallback> | (Required extends true ? never : null)>, Open>;
   enrich(field: string, from: MessageFunction<T, unknown> | Lookup<never, unknown>, options?: object): unknown {
     return this.next(this.draft.addCalling((settings) => enrich(field, from, options, settings)));
   }
