@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { storeKeyOf } from '../../src/components/key-encoding.ts';
+import { decodeNumber, encodeDecimal, storeKeyOf } from '../../src/components/key-encoding.ts';
 import { KeyReader, keyOption, sortKeyOption } from '../../src/components/key-order.ts';
 import { BsonValue } from '../../src/core/bson-value.ts';
 import { PreciseDate } from '../../src/core/precise-date.ts';
@@ -117,4 +117,14 @@ test('readers that share their types refuse a key of another type', () => {
 test('long keys become short store keys, and stay distinct', () => {
   const [a, b] = ['a', 'b'].map((end) => storeKeyOf(reader(itself).encode('é'.repeat(5000) + end)));
   expect([a!.length, a === b]).toEqual([44, false]);
+});
+
+test('an encoded number gives its value back', () => {
+  fc.assert(
+    fc.property(fc.bigInt(), fc.integer({ min: -200, max: 200 }), (whole, exponent) => {
+      const { units, scale } = decodeNumber(encodeDecimal(`${whole}e${exponent}`)!);
+      expect(units * 10n ** BigInt(300 - scale)).toBe(whole * 10n ** BigInt(300 + exponent));
+    }),
+    { seed: 1 },
+  );
 });

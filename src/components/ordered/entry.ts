@@ -1,26 +1,3 @@
-import { decode, encode, whyUnstorable } from '../../core/codec.ts';
-import type { SourceKey } from '../../core/origin.ts';
-
-/** A message as it lies in a run: its encoded key, a tab, and its origin and value. The codec writes no tab or line break. */
-export function lineOf(key: string, value: unknown, origin: SourceKey): string {
-  try {
-    return `${key}\t${encode([origin, value])}`;
-  } catch (error) {
-    throw whyUnstorable(value) ?? error;
-  }
-}
-
-export type Stored = [origin: SourceKey, value: unknown];
-
-/** Each call gives a copy of its own. */
-export function storedIn(line: string): Stored {
-  return decode(line.slice(line.indexOf('\t') + 1)) as Stored;
-}
-
-export function keyIn(line: string): string {
-  return line.slice(0, line.indexOf('\t'));
-}
-
 export type Side = 'left' | 'right';
 
 /** Ends the key of a message from one of two inputs. Among equal keys, the right input's come first. */

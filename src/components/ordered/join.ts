@@ -2,7 +2,7 @@ import { HELD, type StageState } from '../../core/component.ts';
 import { option } from '../../core/options.ts';
 import { derive } from '../../core/origin.ts';
 import { KeyReader } from '../key-order.ts';
-import { Entry, markOf, storedIn } from './entry.ts';
+import { Entry, markOf } from './entry.ts';
 import type { Merger } from './merger.ts';
 import type { OrderedPattern } from './ordered.ts';
 import { type On, onOption, SIDES } from './sides.ts';
@@ -52,6 +52,7 @@ export function join(options: unknown): OrderedPattern {
   return {
     kind: 'join',
     ...common,
+    key: on.left,
     keys,
     rule: type,
     combine: async (state, sizes) => new Joiner(state, sizes, type, (await state.get<Progress>([PROGRESS]))[0]),
@@ -107,11 +108,11 @@ class Joiner implements Combiner {
   }
 
   #givePair(left: Entry, right: Entry, turn: Turn): void {
-    const [origin, value] = storedIn(left.line);
+    const { origin, value } = turn.unpack(left.line);
     const index = this.#next;
     this.#next = (index + 1) % this.#rights.size;
     this.#isMatched = true;
-    const pair = { left: value, right: storedIn(right.line)[1] };
+    const pair = { left: value, right: turn.unpack(right.line).value };
     turn.create(pair, index === 0 ? origin : derive(origin, index), this.#next === 0 ? 1 : 0);
     turn.spend(left.line);
     turn.spend(right.line);
@@ -120,7 +121,7 @@ class Joiner implements Combiner {
   #giveAlone({ line, side }: Entry, turn: Turn): void {
     turn.spend(line);
     if (!this.#keeps(side)) return turn.settle('filtered', 1);
-    const [origin, value] = storedIn(line);
+    const { origin, value } = turn.unpack(line);
     turn.create(side === 'left' ? { left: value, right: null } : { left: null, right: value }, origin, 1);
   }
 

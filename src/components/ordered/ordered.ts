@@ -1,10 +1,11 @@
 import type { Component, StageContext, StageState } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
-import type { Declared } from '../key-order.ts';
+import type { Declared, KeyRule } from '../key-order.ts';
 import { InputLink } from './input-link.ts';
+import { LineUnpacker } from './line-format.ts';
 import { type Sizes, sizesFor } from './sizes.ts';
-import { inputKey, type OpenKey, SortedInput } from './sorted-input.ts';
+import { inputKey, type InputState, type OpenKey, SortedInput } from './sorted-input.ts';
 import { type Combiner, SortedScan } from './sorted-scan.ts';
 import { Turn } from './turn.ts';
 
@@ -18,6 +19,8 @@ export interface Feed {
 export interface OrderedPattern {
   readonly kind: string;
   readonly name: string | undefined;
+  /** The first input's, by which a changed flow tells the stage from others of its kind. */
+  readonly key: KeyRule;
   readonly memory: number;
   /** One for each input. */
   readonly keys: readonly OpenKey[];
@@ -25,7 +28,6 @@ export interface OrderedPattern {
   readonly rule?: string;
   /** Whether messages leave as they came. */
   readonly keepsShape?: boolean;
-  /** Called once all keys have been opened. */
   combine(state: StageState, sizes: Sizes): Combiner | Promise<Combiner>;
 }
 
@@ -51,8 +53,9 @@ export function ordered(pattern: OrderedPattern, feeds: readonly Feed[]): { ends
       });
     },
   }));
+  const definedBy = pattern.key.parts.map(({ field }) => String(field)).join();
   const operator: Component['operator'] = (context) => giveOut(context, pattern, sizes, link);
-  return { ends, start: { kind, name, holds: true, keepsShape, operator } };
+  return { ends, start: { kind, name, holds: true, keepsShape, definedBy, operator } };
 }
 
 function giveOut(
@@ -62,17 +65,26 @@ function giveOut(
   link: InputLink,
 ): ReturnType<Component['operator']> {
   const { state } = context;
+  const unpacker = new LineUnpacker();
   let scan: SortedScan | undefined;
   let isDone = false;
+  const inputKeys = pattern.keys.map((_, index) => inputKey(index));
+
+  async function open(): Promise<SortedScan> {
+    for (const [index, input] of (await state.get<InputState>(inputKeys)).entries())
+      unpacker.add(index, input?.layouts ?? []);
+    return new SortedScan(state, sizes, await pattern.combine(state, sizes));
+  }
+
   link.onEnded = () => context.wakeAt(0);
   return inOrder(context, async ({ ledger }) => {
-    const turn = new Turn(context, ledger, sizes.turn);
+    const turn = new Turn(context, ledger, sizes.turn, unpacker);
     if (link.hasEnded && !isDone) {
       if (!context.isHeldBack()) {
-        scan ??= new SortedScan(state, sizes, await pattern.combine(state, sizes));
+        scan ??= await open();
         isDone = await scan.fill(turn);
       }
-      if (isDone) for (const index of pattern.keys.keys()) state.delete(ledger, inputKey(index));
+      if (isDone) for (const key of inputKeys) state.delete(ledger, key);
       else context.wakeAt(0);
     }
     ledger.ending = isDone ? 'complete' : undefined;

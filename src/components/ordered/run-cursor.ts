@@ -1,10 +1,7 @@
 import type { Ledger } from '../../core/chunk.ts';
 import type { StageState } from '../../core/component.ts';
 import { FatalError } from '../../core/errors.ts';
-import { blockKey, type Run } from './run.ts';
-
-const TAB = 9;
-const LINE_FEED = 10;
+import { blockKey, LINE_FEED, type Run, TAB } from './run.ts';
 
 /** Reads a run, a few blocks at a time, and deletes the blocks that it has passed. */
 export class RunCursor {

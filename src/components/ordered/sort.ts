@@ -1,7 +1,6 @@
 import { option } from '../../core/options.ts';
 import { encodeNumber } from '../key-encoding.ts';
 import { KeyReader, sortKeyOption } from '../key-order.ts';
-import { storedIn } from './entry.ts';
 import type { Merger } from './merger.ts';
 import type { OrderedPattern } from './ordered.ts';
 import { type OrderedOptions, orderedOptions } from './sizes.ts';
@@ -26,13 +25,13 @@ function inKeyOrder(kind: string, by: unknown, options: OrderedOptions | undefin
     const reader = new KeyReader(rule, columns, types);
     return (message) => reader.encode(message) + ending;
   });
-  return { kind, ...sortOptions(options, `${kind}()`), keys, combine: () => ({ fill: passOn }) };
+  return { kind, ...sortOptions(options, `${kind}()`), key: rule, keys, combine: () => ({ fill: passOn }) };
 }
 
 async function passOn(lines: Merger, turn: Turn): Promise<boolean> {
   while (lines.line !== undefined && !turn.isOver) {
-    const stored = storedIn(lines.line);
-    turn.push(stored[1], stored[0]);
+    const { origin, value } = turn.unpack(lines.line);
+    turn.push(value, origin);
     turn.spend(lines.line);
     const loading = lines.next(turn.ledger);
     if (loading) await loading;

@@ -6,8 +6,8 @@ import { sortable } from '../../core/keyspace.ts';
 import type { SourceKey } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import { columnsOf, type Declared, type KeyTypes } from '../key-order.ts';
-import { keyIn, lineOf, storedIn } from './entry.ts';
 import type { InputLink } from './input-link.ts';
+import { type Layouts, LinePacker } from './line-format.ts';
 import { type Run, RunWriter, WAITING } from './run.ts';
 import type { Sizes } from './sizes.ts';
 import { MERGES } from './sorted-scan.ts';
@@ -25,12 +25,18 @@ export interface InputSettings {
   readonly link: InputLink;
 }
 
-interface InputState {
+export interface InputState {
   runs: number;
   types: KeyTypes;
   rule: string;
-  /** A line of the last run. If its message now gives another key, the flow has changed. */
-  sample?: string;
+  layouts: Layouts;
+  /** From the last run. If the message now gives another key, the flow has changed. */
+  sample?: Sample;
+}
+
+interface Sample {
+  message: unknown;
+  key: string;
 }
 
 export function inputKey(index: number): string {
@@ -54,7 +60,7 @@ export class SortedInput {
   static async open(context: StageContext, settings: InputSettings): Promise<SortedInput> {
     const { index, rule, declared, openKey, link } = settings;
     const [found, merges] = await context.state.get([inputKey(index), MERGES]);
-    const stored = (found as InputState | undefined) ?? { runs: 0, types: [], rule };
+    const stored = (found as InputState | undefined) ?? { runs: 0, types: [], layouts: [], rule };
     const keyOf = openKey(await columnsOf(declared, context), stored.types);
     if (stored.rule !== rule || (stored.sample !== undefined && !givesSameKey(keyOf, stored.sample)))
       throw new RefusedError(
@@ -68,31 +74,40 @@ export class SortedInput {
   store({ values, origins, ledger }: Chunk): Chunk {
     const { index, link, sizes } = this.#settings;
     const { state, id: stage } = this.#context;
-    const output = new StageOutput(this.#context, ledger);
-    const keys: string[] = [];
-    const lines: string[] = [];
-    for (let at = 0; at < values.length; at++) {
+    const errors = new Map<number, unknown>();
+    const keys = values.map((value, at) => {
       try {
-        const key = this.#keyOf(values[at]);
-        lines.push(lineOf(key, values[at], origins[at] as SourceKey));
-        keys.push(key);
+        return this.#keyOf(value);
       } catch (error) {
-        output.fail(values[at], origins[at]!, error, at);
+        errors.set(at, error);
+        return '';
       }
-    }
-    if (lines.length === 0) return output;
+    });
     link.agreeOn(index, this.#stored.types, stage);
 
-    const id = `${index}/${sortable(this.#stored.runs++)}`;
+    const id = `${index}/${sortable(this.#stored.runs)}`;
     const run: Run = { id, rank: id, blocks: 0, longest: 0 };
     const writer = new RunWriter(state, ledger, run, sizes.block);
-    const order = orderOf(keys);
-    for (const at of order) writer.add(lines[at]!);
+    const packer = new LinePacker(index, this.#stored.layouts);
+    for (const at of orderOf(keys)) {
+      try {
+        if (keys[at] !== '') packer.write(writer, keys[at]!, values[at], origins[at] as SourceKey);
+      } catch (error) {
+        errors.set(at, error);
+      }
+    }
     writer.flush();
-    this.#stored.sample = lines[order[0]!]!;
+
+    const output = new StageOutput(this.#context, ledger);
+    for (const at of [...errors.keys()].toSorted((a, b) => a - b))
+      output.fail(values[at], origins[at]!, errors.get(at), at);
+    const kept = keys.findIndex((_, at) => !errors.has(at));
+    if (kept < 0) return output;
+    this.#stored.runs++;
+    this.#stored.sample = { message: values[kept], key: keys[kept]! };
     state.set(ledger, WAITING + id, run);
     state.set(ledger, inputKey(index), this.#stored);
-    output.counts.held += lines.length;
+    output.counts.held += values.length - errors.size;
     return output;
   }
 }
@@ -102,9 +117,9 @@ function orderOf(keys: string[]): number[] {
   return [...keys.keys()].toSorted((a, b) => (keys[a]! < keys[b]! ? -1 : keys[a] === keys[b] ? 0 : 1));
 }
 
-function givesSameKey(keyOf: (message: unknown) => string, line: string): boolean {
+function givesSameKey(keyOf: (message: unknown) => string, { message, key }: Sample): boolean {
   try {
-    return keyOf(storedIn(line)[1]) === keyIn(line);
+    return keyOf(message) === key;
   } catch {
     return false;
   }

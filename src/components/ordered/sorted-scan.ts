@@ -76,7 +76,8 @@ export class SortedScan {
   async #copy(lines: Merger, into: Run, turn: Turn): Promise<boolean> {
     const writer = new RunWriter(this.#state, turn.ledger, into, this.#sizes.block);
     while (lines.line !== undefined && !turn.isOver) {
-      writer.add(lines.line);
+      writer.text(lines.line);
+      writer.endLine();
       turn.spend(lines.line);
       const loading = lines.next(turn.ledger);
       if (loading) await loading;

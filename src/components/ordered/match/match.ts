@@ -48,6 +48,7 @@ export function match(options: unknown): OrderedPattern {
   return {
     kind: 'match',
     ...common,
+    key: on.left,
     keys: SIDES.map(openKey),
     rule: [duplicates, ...tolerances.map(({ units, scale }) => `${units}/${scale}`)].join(' '),
     combine: (state, sizes) => Matcher.open(state, sizes, { tolerances, pairsDuplicates: duplicates === 'pair' }),

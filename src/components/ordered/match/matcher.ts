@@ -2,7 +2,8 @@ import { setImmediate } from 'node:timers/promises';
 import { HELD, type StageState } from '../../../core/component.ts';
 import { FatalError } from '../../../core/errors.ts';
 import { show } from '../../../core/show.ts';
-import { Entry, storedIn } from '../entry.ts';
+import { decodeNumber } from '../../key-encoding.ts';
+import { Entry } from '../entry.ts';
 import type { Merger } from '../merger.ts';
 import type { Sizes } from '../sizes.ts';
 import type { Combiner } from '../sorted-scan.ts';
@@ -10,7 +11,7 @@ import { Spill, type SpillState } from '../spill.ts';
 import type { Turn } from '../turn.ts';
 import { type Exact, isWithin } from './exact.ts';
 import { Pairing } from './pairing.ts';
-import { decodeMeasures } from './tolerance.ts';
+import { splitMeasures } from './tolerance.ts';
 
 export interface MatchRule {
   readonly tolerances: readonly Exact[];
@@ -123,7 +124,7 @@ export class Matcher implements Combiner {
     if (this.#near.size === MOST_NEAR)
       throw new FatalError(
         `match() has more than ${MOST_NEAR.toLocaleString('en')} records of one key that have no equal and lie within the first tolerance of the next, ` +
-          `such as ${show(storedIn(entry.line)[1])}. Add a field to the key, or name the narrowest tolerance first, and pass --new-instance`,
+          `such as ${show(turn.unpack(entry.line).value)}. Add a field to the key, or name the narrowest tolerance first, and pass --new-instance`,
       );
     this.#near.add(entry, turn.ledger);
   }
@@ -149,7 +150,7 @@ export class Matcher implements Combiner {
     const pairing = new Pairing(this.#rule.tolerances);
     for (let index = 0; index < this.#near.size; index++) {
       const entry = this.#near.at(index) ?? (await this.#near.load(index));
-      pairing.add(entry.side, decodeMeasures(entry.key, this.#rule.tolerances.length).values);
+      pairing.add(entry.side, splitMeasures(entry.key, this.#rule.tolerances.length).values.map(decodeNumber));
       if ((index + 1) % RECORDS_AT_A_STRETCH === 0) await setImmediate();
     }
     return pairing;
@@ -162,20 +163,22 @@ export class Matcher implements Combiner {
 
   #reaches(earlier: Entry, later: Entry): boolean {
     const { tolerances } = this.#rule;
-    const low = decodeMeasures(earlier.key, tolerances.length);
-    const high = decodeMeasures(later.key, tolerances.length);
-    return low.key === high.key && isWithin(low.values[0]!, high.values[0]!, tolerances[0]!);
+    const low = splitMeasures(earlier.key, tolerances.length);
+    const high = splitMeasures(later.key, tolerances.length);
+    return (
+      low.key === high.key && isWithin(decodeNumber(low.values[0]!), decodeNumber(high.values[0]!), tolerances[0]!)
+    );
   }
 }
 
 function givePair(left: Entry, right: Entry, turn: Turn): void {
-  const [origin, value] = storedIn(left.line);
-  turn.create({ status: 'matched', left: value, right: storedIn(right.line)[1] }, origin, 2);
+  const { origin, value } = turn.unpack(left.line);
+  turn.create({ status: 'matched', left: value, right: turn.unpack(right.line).value }, origin, 2);
   turn.spend(right.line);
 }
 
 function giveAlone({ line, side }: Entry, isAmbiguous: boolean, turn: Turn): void {
-  const [origin, value] = storedIn(line);
+  const { origin, value } = turn.unpack(line);
   const outcome =
     side === 'left'
       ? { status: isAmbiguous ? 'ambiguous' : 'leftOnly', left: value, right: null }

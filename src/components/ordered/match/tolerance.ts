@@ -27,12 +27,15 @@ export interface Measure {
 
 const ISO_TIME = /^(\d{4}-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d))?$/;
 
+/** Records mostly share a few days, and reading one takes longer than all else in a key. */
+const recentTimes = new Map<string, string | undefined>();
+const MOST_RECENT_TIMES = 4096;
+
 const toleranceOption = option.define(
   "an amount of 0 or more, such as '0.05', or a duration such as '3d'",
   (value): Measure['tolerance'] | undefined => {
     const duration = typeof value === 'string' ? parseDuration(value) : undefined;
-    const text = amountText(duration ?? value);
-    const encoded = text && encodeDecimal(text);
+    const encoded = encodeAmount(duration ?? value);
     const amount = encoded ? decodeNumber(encoded) : undefined;
     return amount && amount.units >= 0n ? { amount, isTime: duration !== undefined } : undefined;
   },
@@ -64,13 +67,13 @@ export function encodeMeasures(measures: readonly Measure[], side: Side, message
   return encoded;
 }
 
-/** Takes that many measures off the end of an entry's key. */
-export function decodeMeasures(key: string, count: number): { key: string; values: Exact[] } {
-  const values: Exact[] = [];
+/** Takes that many encoded measures off the end of an entry's key. */
+export function splitMeasures(key: string, count: number): { key: string; values: string[] } {
+  const values: string[] = [];
   let end = key.length;
   while (values.length < count) {
     const start = key.lastIndexOf(SEPARATOR, end - 1);
-    values.unshift(decodeNumber(key.slice(start + 1, end)));
+    values.unshift(key.slice(start + 1, end));
     end = start;
   }
   return { key: key.slice(0, end), values };
@@ -81,9 +84,8 @@ function encodeMeasure(measure: Measure, side: Side, message: unknown): string |
   const value = valueOfField(field, message);
   if (value === null) return null;
   const { isTime } = measure.tolerance;
-  const text = isTime ? timeText(value) : amountText(value);
-  const encoded = text && encodeDecimal(text);
-  if (encoded) return encoded;
+  const encoded = isTime ? encodeTime(value) : encodeAmount(value);
+  if (encoded !== undefined) return encoded;
   const need = isTime
     ? 'a duration as its tolerance needs a Date, YYYY-MM-DD, or an ISO time with its zone'
     : "an amount as its tolerance needs a number or a decimal. For dates, give a duration such as '3d'";
@@ -92,26 +94,35 @@ function encodeMeasure(measure: Measure, side: Side, message: unknown): string |
   );
 }
 
-function amountText(value: unknown): string | undefined {
-  if (value instanceof BsonValue) return value.type === 'decimal' ? value.text : undefined;
+function encodeAmount(value: unknown): string | undefined {
+  if (value instanceof BsonValue) return value.type === 'decimal' ? encodeDecimal(value.text) : undefined;
   return typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint'
-    ? String(value)
+    ? encodeDecimal(String(value))
     : undefined;
 }
 
-/** A day stands for its midnight in UTC. */
-function timeText(value: unknown): string | undefined {
+function encodeTime(value: unknown): string | undefined {
   if (value instanceof PreciseDate) return withNanoseconds(value.getTime(), value.microseconds * 1000);
-  if (value instanceof Date) return String(value.getTime());
-  const found = typeof value === 'string' ? ISO_TIME.exec(value) : null;
+  if (value instanceof Date) return encodeAmount(value.getTime());
+  if (typeof value !== 'string') return undefined;
+  if (!recentTimes.has(value)) {
+    if (recentTimes.size === MOST_RECENT_TIMES) recentTimes.clear();
+    recentTimes.set(value, encodeIsoTime(value));
+  }
+  return recentTimes.get(value);
+}
+
+/** A day stands for its midnight in UTC. */
+function encodeIsoTime(text: string): string | undefined {
+  const found = ISO_TIME.exec(text);
   if (!found) return undefined;
   const [, date, day, time, fraction, zone] = found;
   const whole = Date.parse(time === undefined ? date! : `${date}T${time}${zone}`);
   // Date would turn the 31st of February into a day in March.
   if (Number.isNaN(whole) || (Number(day) > 28 && new Date(date!).getUTCDate() !== Number(day))) return undefined;
-  return fraction === undefined ? String(whole) : withNanoseconds(whole, Number(fraction.padEnd(9, '0')));
+  return fraction === undefined ? encodeAmount(whole) : withNanoseconds(whole, Number(fraction.padEnd(9, '0')));
 }
 
-function withNanoseconds(milliseconds: number, nanoseconds: number): string {
-  return `${BigInt(milliseconds) * 1_000_000n + BigInt(nanoseconds)}e-6`;
+function withNanoseconds(milliseconds: number, nanoseconds: number): string | undefined {
+  return encodeDecimal(`${BigInt(milliseconds) * 1_000_000n + BigInt(nanoseconds)}e-6`);
 }
