@@ -4,7 +4,7 @@ import { keepable } from './fault.ts';
 
 const MAX_CAUSES = 8;
 
-type ErrorClass = { name: string; prototype: Error };
+export type ErrorClass = { name: string; prototype: Error };
 
 const KNOWN: readonly ErrorClass[] = [
   RecordError,

@@ -1,7 +1,7 @@
 import { encode } from './codec.ts';
 import { messageOf, RecordError } from './errors.ts';
 import type { Headers, MessageContext } from './message-context.ts';
-import type { PackedError } from './packed-error.ts';
+import type { ErrorClass, PackedError } from './packed-error.ts';
 
 /** All that another thread or process needs to find a stage. It is plain data. */
 export interface StageAddress {
@@ -21,6 +21,8 @@ export interface StageWork {
   readonly run: (message: unknown, context: MessageContext) => Promise<unknown>;
   /** The job sets it when it has built its flow. It throws the reason if the stage can't be found from elsewhere. */
   address(): StageAddress;
+  /** Also set by the job: the error classes that its module exports, so that errors from elsewhere get them back. */
+  errorClasses?: (() => Promise<ErrorClass[]>) | undefined;
 }
 
 export interface ThreadData {

@@ -2,12 +2,12 @@ import { RefusedError } from '../core/errors.ts';
 import type { StageAddress, StageWork } from '../core/stage-work.ts';
 import { isJob, planOnThread } from './job.ts';
 import { importModule } from './load-job.ts';
-import { homeAt, MOVE_THE_JOB, paramsAt, worksOf } from './stage-address.ts';
+import { modifiedAtOf, MOVE_THE_JOB, paramsAt, worksOf } from './stage-address.ts';
 
 /** Imports a stage's module, builds its job again with the same parameters, and finds the stage by its id. */
 export async function findWork(address: StageAddress): Promise<StageWork> {
   const { module, stage } = address;
-  if (homeAt(module)?.modifiedAt !== address.modifiedAt)
+  if (modifiedAtOf(module) !== address.modifiedAt)
     throw new RefusedError(`${module} has changed since the job started. Start it again, and it resumes`);
   const exported = Object.values(await importModule(module, module));
   const [job, other] = new Set(exported.filter(isJob).filter(({ name }) => name === address.job));

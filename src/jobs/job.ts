@@ -6,7 +6,7 @@ import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { schemaOption } from '../core/schema-option.ts';
 import { show } from '../core/show.ts';
-import { addressStages, homeAt, MOVE_THE_JOB, moduleCalling } from './stage-address.ts';
+import { addressStages, MOVE_THE_JOB, moduleCalling } from './stage-address.ts';
 
 /**
  * What a launch does when the instance has completed before.
@@ -59,7 +59,7 @@ const definitionOption = option.object({
 /** Defines a job: the default export of a flow module. */
 export function job<Params = Record<string, never>>(definition: JobDefinition<Params>): Job {
   const { build: _build, ...settings } = definitionOption(definition, 'job()');
-  const home = homeAt(moduleCalling(job));
+  const home = moduleCalling(job);
   const plan: Job['plan'] = (params) =>
     addressStages(buildPlan(definition, params as Params), settings.name, home, params);
   return { [BRAND]: true, ...settings, plan };

@@ -13,8 +13,9 @@ export async function loadJob(path: string): Promise<Job> {
     throw new RefusedError(`the flow module must be a .ts or .js file, but it is ${path}`);
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new RefusedError(`there is no flow module at ${file}`);
-  const home = homeAt(file);
-  const { default: job } = await importModule(file, path);
+  const home = homeAt(file, async () => exported);
+  const exported = await importModule(file, path);
+  const job = exported.default;
   if (isJob(job))
     return { ...job, module: file, plan: (params) => addressStages(job.plan(params), job.name, home, params) };
   throw new RefusedError(

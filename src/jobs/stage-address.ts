@@ -4,18 +4,27 @@ import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { decode, encode, isPlainObject, whyUnstorable } from '../core/codec.ts';
 import { RefusedError } from '../core/errors.ts';
+import type { ErrorClass } from '../core/packed-error.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { StageAddress, StageWork } from '../core/stage-work.ts';
 
 export const MOVE_THE_JOB =
   'Export the job from a module that does nothing else, and import it or give it to loadJob()';
 
-/** A module's file, and when that had last been changed as the module was imported. */
-export type Home = Pick<StageAddress, 'module' | 'modifiedAt'>;
+/** The module that a job comes from. */
+export interface Home extends Pick<StageAddress, 'module' | 'modifiedAt'> {
+  /** What it exports on this thread. It is not run again for that. */
+  exported(): Promise<object>;
+}
 
-export function homeAt(module: string | undefined): Home | undefined {
-  const modifiedAt = module === undefined ? undefined : statSync(module, { throwIfNoEntry: false })?.mtimeMs;
-  return modifiedAt === undefined ? undefined : { module: module!, modifiedAt };
+/** Call it as the module is imported, so that a later change to its file can be seen. */
+export function homeAt(module: string, exported: Home['exported']): Home | undefined {
+  const modifiedAt = modifiedAtOf(module);
+  return modifiedAt === undefined ? undefined : { module, modifiedAt, exported };
+}
+
+export function modifiedAtOf(module: string): number | undefined {
+  return statSync(module, { throwIfNoEntry: false })?.mtimeMs;
 }
 
 /** The stages whose functions may run elsewhere, by id. */
@@ -29,6 +38,7 @@ export function worksOf({ lanes }: FlowPlan): Map<string, StageWork> {
 /** Tells those stages how they are found again. What stands in the way is an error only once they ask. */
 export function addressStages(plan: FlowPlan, job: string, home: Home | undefined, params: unknown): FlowPlan {
   for (const [stage, work] of worksOf(plan)) {
+    work.errorClasses = home && (() => home.exported().then(errorClassesIn, () => []));
     work.address = () => {
       const refusal = (reason: string): RefusedError => new RefusedError(`${stage} can't run on threads: ${reason}`);
       if (!home) throw refusal(`the job '${job}' comes from no file that a thread could import. ${MOVE_THE_JOB}`);
@@ -40,7 +50,7 @@ export function addressStages(plan: FlowPlan, job: string, home: Home | undefine
       const plain = mapFields(params, urls, String);
       const error = whyUnstorable(plain);
       if (error) throw refusal(`threads get the job's parameters as a message, but ${error.message}`);
-      return { ...home, job, params: encode(plain), urls, stage };
+      return { module: home.module, modifiedAt: home.modifiedAt, job, params: encode(plain), urls, stage };
     };
   }
   return plan;
@@ -50,8 +60,8 @@ export function paramsAt({ params, urls }: StageAddress): unknown {
   return mapFields(decode(params), urls, (text) => new URL(text as string));
 }
 
-/** The file whose top level is calling `fn`, directly or through named functions. */
-export function moduleCalling(fn: Function): string | undefined {
+/** The module whose top level is calling `fn`, directly or through named functions. */
+export function moduleCalling(fn: Function): Home | undefined {
   // oxlint-disable-next-line typescript/unbound-method -- It is only put back.
   const { prepareStackTrace } = Error;
   const trace: { stack?: NodeJS.CallSite[] } = {};
@@ -59,10 +69,18 @@ export function moduleCalling(fn: Function): string | undefined {
     Error.prepareStackTrace = (_error, sites) => sites;
     Error.captureStackTrace(trace, fn);
     const file = trace.stack?.find((site) => !site.getFunctionName())?.getFileName();
-    return file?.startsWith('file:') ? fileURLToPath(file) : file && isAbsolute(file) ? file : undefined;
+    if (file?.startsWith('file:')) return homeAt(fileURLToPath(file), () => import(file) as Promise<object>);
+    if (!file || !isAbsolute(file)) return undefined;
+    return homeAt(file, async () => (createRequire(file).cache[file]?.exports ?? {}) as object);
   } finally {
     Error.prepareStackTrace = prepareStackTrace;
   }
+}
+
+function errorClassesIn(exported: object): ErrorClass[] {
+  return Object.values(exported).filter((value): value is ErrorClass =>
+    Object.prototype.isPrototypeOf.call(Error, value as object),
+  );
 }
 
 function mapFields(value: unknown, names: string[], map: (field: unknown) => unknown): unknown {

@@ -3,8 +3,8 @@ import { decode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { FatalError, RecordError, RefusedError } from '../../core/errors.ts';
 import type { MessageContext } from '../../core/message-context.ts';
-import { unpackError } from '../../core/packed-error.ts';
-import { type FromThread, pack, type StageAddress } from '../../core/stage-work.ts';
+import { type ErrorClass, unpackError } from '../../core/packed-error.ts';
+import { type FromThread, pack, type StageAddress, type StageWork } from '../../core/stage-work.ts';
 import type { Call } from '../call.ts';
 import type { Executor } from '../executor.ts';
 import { ValidationError } from '../validation-error.ts';
@@ -51,19 +51,25 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
   readonly #hasTimeout: boolean;
   readonly #slots = new Set<Slot>();
   readonly #waiting: Task[] = [];
+  /** Nothing is sent until they are known. */
+  #errorClasses: ErrorClass[] | undefined;
   #batchSize = 1;
   #isPlanned = false;
   #isClosed = false;
   #failure: Error | undefined;
 
   /** With a timeout a thread gets one call at a time, so that it is known which is running and since when. */
-  constructor(context: StageContext, address: StageAddress, count: number, hasTimeout: boolean) {
+  constructor(context: StageContext, work: StageWork, count: number, hasTimeout: boolean) {
     this.#context = context;
-    this.#address = address;
+    this.#address = work.address();
     this.#count = count;
     this.#hasTimeout = hasTimeout;
     this.width = new BehaviorSubject(count * (DEPTH + 1));
     this.#startThreads();
+    void Promise.resolve(work.errorClasses?.()).then((classes = []) => {
+      this.#errorClasses = [...classes, ValidationError];
+      this.#dispatch();
+    });
   }
 
   readonly fn = (message: In, context: MessageContext): Promise<Result> =>
@@ -108,7 +114,7 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
 
   #dispatch(): void {
     const waiting = this.#waiting;
-    if (this.#isClosed || waiting.length === 0) return;
+    if (this.#isClosed || !this.#errorClasses || waiting.length === 0) return;
     this.#startThreads();
     for (let depth = 0; depth < (this.#hasTimeout ? 1 : DEPTH); depth++) {
       for (const slot of this.#slots) {
@@ -165,7 +171,7 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
       const result = results[index]!;
       bytes += text.length + (typeof result === 'string' ? result.length : 0);
       if (typeof result === 'string') resolve(decode(result));
-      else reject(unpackError(result, [ValidationError]));
+      else reject(unpackError(result, this.#errorClasses!));
     }
     if (this.#hasTimeout) return;
     const fits = results.length * Math.min(BATCH.time / took, BATCH.bytes / bytes);

@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { Worker } from 'node:worker_threads';
 import { messageOf } from '../../core/errors.ts';
 import type { FromThread, ThreadData, ToThread } from '../../core/stage-work.ts';
@@ -21,7 +20,7 @@ export class Thread {
       .on('error', (error) => (failure = messageOf(error)))
       .on('exit', (code) => this.#hasEnded || events.onDeath(failure ?? `it exited with code ${code}`));
     // The console may have been led away from stdout, to keep that for a summary.
-    createInterface({ input: this.#worker.stdout }).on('line', (line) => console.log('%s', line));
+    this.#worker.stdout.on('data', (text: Buffer) => console.log('%s', String(text).replace(/\n$/, '')));
   }
 
   send(message: ToThread): void {

@@ -39,7 +39,7 @@ export function threaded<In, Result>(
     executorIn(context) {
       // A thread would know neither a test's clock, nor that it must change nothing outside.
       if (context.clock !== systemClock || context.shared.dryRun) return { fn };
-      return new ThreadPool<In, Result>(context, work.address(), threads, timeout !== undefined);
+      return new ThreadPool<In, Result>(context, work, threads, timeout !== undefined);
     },
   };
 }
