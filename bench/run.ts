@@ -15,6 +15,7 @@ import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.t
 import { benchMatch, benchSort } from './sort.ts';
 import { benchState } from './state.ts';
 import { MissingProgram } from './support/programs.ts';
+import { benchThreads } from './threads.ts';
 
 const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   load: benchLoad,
@@ -30,6 +31,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   queue: benchQueue,
   state: benchState,
   patterns: benchPatterns,
+  threads: benchThreads,
   sort: benchSort,
   match: benchMatch,
   quota: benchQuota,

@@ -1,7 +1,7 @@
 // The entry of a stage's worker thread. It builds the flow again, finds the stage, and answers batches of calls.
 import { parentPort, workerData } from 'node:worker_threads';
 import { type Logger, pino } from 'pino';
-import { type CallScope, callInScope } from '../core/call-scope.ts';
+import { type CallScope, callInScope, trackCalls } from '../core/call-scope.ts';
 import { decode } from '../core/codec.ts';
 import { FatalError, InterruptedError, messageOf } from '../core/errors.ts';
 import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
@@ -98,6 +98,8 @@ function serve({ run }: StageWork): void {
   send({ ready: true });
 }
 
+// Also a client that is first made inside a call must find that call.
+trackCalls();
 findWork(address).then(serve, (error: unknown) =>
   send({ refusal: redact(`${address.stage} can't run on threads: ${messageOf(error)}`) }),
 );
