@@ -1,4 +1,5 @@
 import { map } from 'rxjs';
+import type { Sink } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
 import type { Component } from '../core/component.ts';
 import { RecordError } from '../core/errors.ts';
@@ -19,6 +20,10 @@ export interface StoreSink<T> {
   readonly component: Component<T>;
   /** Never set. It makes the compiler check what is written. */
   readonly accepts?: (message: T) => void;
+}
+
+export function isSink(sink: unknown): sink is Sink<unknown> | StoreSink<unknown> {
+  return typeof sink === 'object' && sink !== null && ('component' in sink || 'openWriter' in sink);
 }
 
 const resultsOptions = option.object({

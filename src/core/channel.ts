@@ -24,6 +24,8 @@ export interface SourceContext extends ChannelContext {
   /** Higher at each opening. Nothing that a reader with a lower one has read can still commit. */
   readonly token: number;
   readonly state: SourceState;
+  /** Set if its state lies under the source's `keyPrefix`, where no other reader can now change it. */
+  readonly hasKeyPrefix?: boolean;
   /** Set if a service polls the source, and so never ends: how long it waits when nothing is new. */
   readonly pollEvery?: number | undefined;
 }
@@ -45,6 +47,8 @@ export interface Source<T, Position = unknown> {
   readonly columns?: Readonly<Record<string, ColumnType>> | undefined;
   /** The same, where only the place itself knows them. */
   readonly findColumns?: (context: ChannelContext) => Promise<StoredColumns | undefined>;
+  /** For a source inside the store: where in the keyspace its state lies, outside all instances. It has one reader at a time. */
+  readonly keyPrefix?: string;
   /** Starts after `position`, the last committed page's. Called again after an outage. */
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */

@@ -28,6 +28,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly keepsShape?: boolean;
   /** Whether it takes the failed messages of the stage before it, each as a `Caught` in its place. */
   readonly catches?: boolean;
+  /** Whether it is a fan-out whose branches each get every message. */
+  readonly copies?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */

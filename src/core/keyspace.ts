@@ -54,9 +54,11 @@ export const keys = {
   deadLetters: (job?: string): string => (job === undefined ? 'dead/' : `dead/${job}/`),
   /** Followed by the name of a results collection. */
   resultNames: 'results/',
+  /** Followed by the keys of a shared queue. */
+  queue: (name: string): string => `queue/${name}/`,
   /** Followed by a lane's name. */
   checkpoints: (instance: string): string => `work/${instance}/checkpoint/`,
-  /** The stages that hold messages, and the lanes, as the flow last ran. */
+  /** The stages and lanes, as the flow last ran. */
   shape: (instance: string): string => `work/${instance}/shape`,
   /** What a sink has committed, and the commit that it may be making. */
   delivery: (instance: string, sink: string): string => `work/${instance}/sink/${sink}/delivery`,

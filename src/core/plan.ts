@@ -6,6 +6,8 @@ export interface FlowPlan {
   readonly kind: 'flow';
   /** Each comes after the lanes that feed it. */
   readonly lanes: readonly LanePlan[];
+  /** The ids of what has left the flow, and whose state may be deleted. */
+  readonly discards: readonly string[];
 }
 
 export interface LanePlan {
@@ -58,6 +60,8 @@ export interface Stage {
   readonly component: Component;
   /** For each split that is open at the stage's input, or that it opens: whether an aggregate after it closes it. */
   readonly aggregated: readonly boolean[];
+  /** The ids of the stages that have opened those splits. */
+  readonly splits: readonly string[];
   readonly depth: number;
   /** Whether splits are open before it, and end there. */
   readonly flattens?: boolean;

@@ -14,6 +14,8 @@ export interface Checkpoint {
   /** For each stage whose last messages failed: how many did. */
   failuresInARow: Record<string, number>;
   source?: SourceMark;
+  /** Set once the source has ended, in a flow whose later stages rely on having had all of it. */
+  hasEnded?: boolean;
   /** The identity of each sink that the lane has written to, by its id. */
   destinations?: Record<string, string>;
 }

@@ -69,7 +69,7 @@ export class Committer {
 
   async commit(chunk: Chunk): Promise<void> {
     const { ledger } = chunk;
-    if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0) {
+    if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0 && !this.#notesEnd(ledger)) {
       await this.#delivery?.apply();
       this.#announce(ledger);
     } else if (this.#delivery) {
@@ -84,6 +84,12 @@ export class Committer {
 
   async close(complete: boolean): Promise<void> {
     await this.#delivery?.close(complete);
+  }
+
+  /** A stage that begins a lane may act on the end of its input, as a sort does. A queue takes more at any time. */
+  #notesEnd({ ending }: Ledger): boolean {
+    if (ending !== 'complete' || !this.#lane.input || this.#checkpoint.hasEnded) return false;
+    return this.#run.plan.lanes.some(({ input, stages }) => !input && stages[0]!.component.kind !== 'queue');
   }
 
   /** Makes known what has committed. */
@@ -186,6 +192,7 @@ export class Committer {
         (held || ledger.counts.get(destination.id)?.out) && {
           destinations: { ...last.destinations, [destination.id]: destination.identity },
         }),
+      ...(this.#notesEnd(ledger) && { hasEnded: true }),
       ...(ledger.source && { source: { identity: input!.source.identity, ...ledger.source } }),
     };
     const changes: Change[] = [

@@ -14,6 +14,8 @@ export type Change = readonly [key: string, value: string | undefined];
 export interface Delivered {
   sequence: number;
   receipt?: unknown;
+  /** Set once the sink is known to have acted on the receipt. */
+  isShown?: boolean;
 }
 
 /**
@@ -100,9 +102,9 @@ export class Delivery {
     if (rows.length === 0) return this.#store([...changes, ...unprepare]);
 
     const sequence = this.#sequence + 1;
-    const delivered = (receipt: unknown): Change => [
+    const delivered = (receipt: unknown, isShown?: true): Change => [
       keys.delivery(instance, this.id),
-      encode({ sequence, receipt } satisfies Delivered),
+      encode({ sequence, receipt, ...(isShown && { isShown }) } satisfies Delivered),
     ];
     const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
     if (hasMarker) await this.#store([[keys.prepared(instance, this.id), encode(record())]]);
@@ -113,7 +115,7 @@ export class Delivery {
     if (hasMarker && !this.#writer.committed && mayPutOff) return;
     await this.#store([]);
     await this.#writer.committed?.(receipt);
-    if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt))];
+    if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt), true)];
   }
 
   get hasOutbox(): boolean {

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Ending } from '../core/chunk.ts';
-import { encode } from '../core/codec.ts';
 import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
@@ -12,13 +11,14 @@ import {
   refuseOtherSource,
   sourceMarkOf,
 } from './checkpoint.ts';
-import { type Change, Delivery } from './delivery.ts';
 import { FailurePolicy } from './failure-policy.ts';
 import { FinishLine } from './finish-line.ts';
 import { runLane } from './lane.ts';
 import { Lease } from './lease.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
-import { refuseHeldMessages, type Shape, shapeOf } from './shape.ts';
+import { changeShape } from './shape/adopt.ts';
+import { type Shape, shapeOf } from './shape/shape.ts';
+import { becomeSoleReader } from './sole-reader.ts';
 
 /** Runs all lanes of a flow side by side. When one fails, the others stop. The caller owns the execution's lease. */
 export class FlowRun {
@@ -84,7 +84,7 @@ export class FlowRun {
         this.#leases.set(lane, new Lease(store.lanes, `${subject}/${lane}`, this.#onFailure));
       await this.#leases.get(lane)!.seize(owner);
     }
-    if (!isDeepStrictEqual(stored, shape)) await this.#changeShape(stored, shape);
+    if (!isDeepStrictEqual(stored, shape)) await changeShape(this.#run, this.#leases, stored, shape);
 
     this.#checkpointsAtStart = await loadCheckpoints(store.state, instance);
     for (const checkpoint of this.#checkpointsAtStart) {
@@ -93,23 +93,6 @@ export class FlowRun {
     }
     refuseOtherSource(this.#checkpointsAtStart, plan);
     refuseOtherDestination(this.#checkpointsAtStart, plan);
-  }
-
-  async #changeShape(stored: Shape | undefined, shape: Shape): Promise<void> {
-    const { plan, store, instance, signal } = this.#run;
-    const settled: Change[] = [];
-    // A commit in doubt may belong to another lane now, so it is settled before any lane starts.
-    for (const { name, destination, output } of stored ? plan.lanes : []) {
-      if (!destination) continue;
-      const key = keys.prepared(instance, destination.id);
-      const [prepared] = await store.state.get([key]);
-      if (prepared !== undefined && output)
-        await (await Delivery.recover(this.#run, this.#leases.get(name)!, destination.id, output, signal)).close(false);
-      settled.push([key, undefined]);
-    }
-    if (stored) await refuseHeldMessages(store.state, instance, stored, shape);
-    await store.lanes.commit(this.#leases.get(plan.lanes[0]!.name)!, {
-      changes: [[keys.shape(instance), encode(shape)], ...settled],
-    });
+    for (const lane of plan.lanes) await becomeSoleReader(this.#run, lane, this.#leases.get(lane.name)!);
   }
 }

@@ -18,7 +18,7 @@ import { WRITE } from '../core/counts.ts';
 import { InterruptedError, kindOf } from '../core/errors.ts';
 import { inOrder } from '../core/in-order.ts';
 import { keys, scanValues } from '../core/keyspace.ts';
-import type { LanePlan } from '../core/plan.ts';
+import type { Input, LanePlan } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import { Committer } from './committer.ts';
@@ -62,8 +62,10 @@ export class LaneAttempt {
     let ending: Ending;
     let isComplete: boolean;
     try {
-      committer = await abortable(Committer.recover(this.#run, this.#lane, fence, signal), signal);
-      reader = await abortable(this.#openReader(committer.checkpoint, fence), stopping);
+      committer = await opened(Committer.recover(this.#run, this.#lane, fence, signal), signal, (late) =>
+        late.close(false),
+      );
+      reader = await opened(this.#openReader(committer.checkpoint, fence), stopping, (late) => late?.close());
       const last = await firstValueFrom(this.#pipeline(committer, reader, fence));
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
@@ -87,7 +89,8 @@ export class LaneAttempt {
       showsKeys: plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls)),
       instance,
       token,
-      state: { values: (prefix) => scanValues(store.state, keys.stage(instance, input.id) + prefix) },
+      state: { values: (prefix) => scanValues(store.state, statePrefixOf(instance, input) + prefix) },
+      hasKeyPrefix: input.source.keyPrefix !== undefined,
       log,
       shared: this.#run.shared,
       signal: this.#signals.signal,
@@ -114,7 +117,8 @@ export class LaneAttempt {
           drain: run.drain,
           clock: run.clock,
           recordsRead: committer.checkpoint.counts[input.id]?.in ?? 0,
-          statePrefix: keys.stage(run.instance, input.id),
+          hasEnded: !input.polling && committer.checkpoint.hasEnded === true,
+          statePrefix: statePrefixOf(run.instance, input),
           placeOf: (origin) => placeOf(run.plan, origin),
         },
         intake.news.notify,
@@ -171,4 +175,16 @@ export class LaneAttempt {
     this.#abort.abort(reason);
     await reader?.close();
   }
+}
+
+/** Stops waiting when the signal fires. What opens after that is closed, since nobody else will. */
+function opened<T>(opening: Promise<T>, signal: AbortSignal, close: (late: T) => unknown): Promise<T> {
+  return abortable(opening, signal).catch((error: unknown) => {
+    opening.then(close).catch(() => {});
+    throw error;
+  });
+}
+
+function statePrefixOf(instance: string, { id, source }: Input): string {
+  return source.keyPrefix ?? keys.stage(instance, id);
 }

@@ -19,6 +19,8 @@ export interface FeedSettings {
   clock: Clock;
   /** How many records earlier chunks have read. */
   recordsRead: number;
+  /** Whether the source must not be read, because its end has committed. */
+  hasEnded: boolean;
   /** Where in the keyspace the source's state is. */
   statePrefix: string;
   placeOf: (origin: Origin) => string;
@@ -44,6 +46,7 @@ export class SourceFeed {
     this.#reader = reader;
     this.#settings = settings;
     this.#recordsRead = settings.recordsRead;
+    this.#ending = settings.hasEnded ? 'complete' : undefined;
     this.#onNews = onNews;
   }
 

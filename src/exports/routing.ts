@@ -3,3 +3,11 @@ export { results, type ResultsOptions, type StoreSink } from '../components/resu
 export type { FileLine } from '../core/origin.ts';
 export type { FlowPlan } from '../core/plan.ts';
 export { poll, type PollOptions, read, type ReadOptions } from '../flow/sources.ts';
+export type { FailedMessage } from '../components/fan-out/on-error.ts';
+export type { RouteKey } from '../components/fan-out/route.ts';
+export type { Priority } from '../components/queue/priority.ts';
+export type { RouteBranch, SubFlow } from '../flow/branches.ts';
+export type { FanOutOptions, RouteOptions } from '../flow/fan-outs.ts';
+export { type SharedQueue, sharedQueue, type SharedQueueOptions } from '../components/shared-queue/shared-queue.ts';
+export { openSender, QueueFullError, type Sender, type SenderOptions, type SendOptions } from '../jobs/sender.ts';
+export type { Caught } from '../core/fault.ts';

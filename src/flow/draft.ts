@@ -1,13 +1,22 @@
 import type { QueueSettings } from '../components/map-messages.ts';
 import type { Queue } from '../components/queue/queue.ts';
-import type { StoreSink } from '../components/results.ts';
+import { isSink, type StoreSink } from '../components/results.ts';
 import { pace } from '../components/throttle.ts';
 import type { Sink } from '../core/channel.ts';
 import type { Component } from '../core/component.ts';
 import { RefusedError } from '../core/errors.ts';
+import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { show } from '../core/show.ts';
-import type { Declared, End, InputHead, Outline } from './outline.ts';
+import {
+  type BranchHead,
+  type Declared,
+  type End,
+  EndedBranch,
+  type Fork,
+  type InputHead,
+  type Outline,
+} from './outline.ts';
 import { planLanes } from './plan-lanes.ts';
 
 /** Stages that pass messages on as they are, beside those that say so. */
@@ -24,6 +33,8 @@ interface Facts {
   readonly keepsShape: boolean;
   readonly isPolling: boolean;
   readonly depth: number;
+  /** Whether it starts at a fan-out, so that only the flow around it can be planned. */
+  readonly isInBranch: boolean;
 }
 
 /** A flow while it is being built. It never changes, so one start can lead to several flows. */
@@ -44,6 +55,7 @@ export class Draft {
       keepsShape: true,
       isPolling: input.polling !== undefined,
       depth: 0,
+      isInBranch: false,
     });
   }
 
@@ -57,13 +69,14 @@ export class Draft {
     { keepsSplits = false }: { keepsSplits?: boolean } = {},
   ): Draft {
     const first = ends[0]!.draft.#facts;
-    const outlines = ends.map(({ draft, component }) => ({ outline: draft.#paced().#facts.outline, component }));
+    const outlines = ends.map(({ draft, component }) => ({ outline: draft.outline, component }));
     return new Draft({
       ...first,
       outline: { head: { ends: outlines, start, keepsSplits }, steps: [] },
       settings: {},
       keepsShape: first.keepsShape && ends.length === 1 && keepsShape(start),
       isPolling: ends.some(({ draft }) => draft.isPolling),
+      isInBranch: ends.some(({ draft }) => draft.isInBranch),
       depth: keepsSplits ? first.depth : 0,
     });
   }
@@ -83,6 +96,20 @@ export class Draft {
     return this.#facts.depth;
   }
 
+  get isInBranch(): boolean {
+    return this.#facts.isInBranch;
+  }
+
+  /** What the last queue sets for a stage that uses its consumers, but not its rate. */
+  get consumers(): QueueSettings {
+    return { ...this.#facts.settings, rate: undefined };
+  }
+
+  /** Complete as it is: if no stage keeps to the last queue's rate, one is added. */
+  get outline(): Outline {
+    return this.#paced().#facts.outline;
+  }
+
   /** Adds a stage that uses the queue's consumers, and charges each attempt to its rate. */
   addCalling<In>(create: (settings: QueueSettings) => Component<In>): Draft {
     return this.#then(create(this.#facts.settings) as Component);
@@ -97,12 +124,47 @@ export class Draft {
 
   /** Adds a stage that uses the queue's consumers, but not its rate. */
   addConsuming<In, Out>(create: (settings: QueueSettings) => Component<In, Out>): Draft {
-    return this.add(create({ ...this.#facts.settings, rate: undefined }));
+    return this.add(create(this.consumers));
   }
 
-  addQueue({ enqueue, dequeue, settings }: Queue): Draft {
-    const behind = Draft.converge([{ draft: this, component: enqueue }], dequeue, { keepsSplits: true });
+  addQueue(queue: Queue): Draft {
+    const { enqueue, dequeue, settings } = queue;
+    const { outline } = this.#facts;
+    const { head, steps } = outline;
+    // A branch that begins with a queue needs no other.
+    const behind =
+      'token' in head && steps.length === 0 && head.queue.dequeue.name === undefined
+        ? this.#with({ outline: { ...outline, head: { ...head, queue } } })
+        : Draft.converge([{ draft: this, component: enqueue }], dequeue, { keepsSplits: true });
     return behind.#with({ settings, isPaced: false });
+  }
+
+  /** The start of a branch that gets this draft's messages. */
+  branch(head: BranchHead): Draft {
+    return this.#with({ outline: { head, steps: [] }, settings: {}, isInBranch: true });
+  }
+
+  /** The same, for a branch that gets messages of another kind, outside all splits. */
+  ofOtherMessages(): Draft {
+    return this.#with({ declared: {}, keepsShape: false, depth: 0 });
+  }
+
+  /** `returning` are the branches that lead back into the flow. */
+  addFork(fork: Fork, returning: readonly Draft[] = []): Draft {
+    const { outline } = this;
+    return this.#with({
+      outline: { ...outline, steps: [...outline.steps, fork] },
+      isPaced: true,
+      ...(fork.rejoin && { settings: {} }),
+      keepsShape: [this, ...returning].every((draft) => draft.#facts.keepsShape),
+      isPolling: [this, ...returning].some((draft) => draft.isPolling),
+    });
+  }
+
+  discarding(id: string): Draft {
+    const { outline } = this.#facts;
+    const discards = [...(outline.discards ?? []), option.text(id, 'the first argument of discardState()')];
+    return this.#with({ outline: { ...outline, discards } });
   }
 
   finish<T, Receipt>(sink: Sink<T, Receipt> | StoreSink<T>): FlowPlan {
@@ -111,8 +173,17 @@ export class Draft {
         `write() needs a sink, such as jsonl(path), sql(url).table(name) or results(name), but it was given ${show(sink)}`,
       );
     }
-    const { outline, declared, keepsShape: isUnchanged } = this.#paced().#facts;
-    return planLanes(outline, { sink, ...(isUnchanged && declared) } as End);
+    const { declared, keepsShape: isUnchanged } = this.#facts;
+    return this.#plan({ sink, ...(isUnchanged && declared) } as End);
+  }
+
+  /** Ends a draft whose last fan-out passes nothing on. */
+  finishInBranches(): FlowPlan {
+    return this.#plan(undefined);
+  }
+
+  #plan(end: End | undefined): FlowPlan {
+    return this.isInBranch ? (new EndedBranch(this.outline, end) as unknown as FlowPlan) : planLanes(this.outline, end);
   }
 
   #paced(): Draft {
@@ -137,8 +208,4 @@ export class Draft {
 
 function keepsShape(component: Component): boolean {
   return component.keepsShape ?? KEEP_SHAPE.has(component.kind);
-}
-
-function isSink(sink: unknown): boolean {
-  return typeof sink === 'object' && sink !== null && ('component' in sink || 'openWriter' in sink);
 }

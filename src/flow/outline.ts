@@ -1,3 +1,4 @@
+import type { Queue } from '../components/queue/queue.ts';
 import type { StoreSink } from '../components/results.ts';
 import type { Sink, Source } from '../core/channel.ts';
 import type { Component } from '../core/component.ts';
@@ -7,16 +8,19 @@ import type { Input } from '../core/plan.ts';
 export interface Outline {
   readonly head: InputHead | BranchHead | Junction;
   readonly steps: readonly (Component | Fork)[];
+  /** See `FlowPlan`. */
+  readonly discards?: readonly string[];
 }
 
 export interface InputHead extends Omit<Input, 'id'> {
   readonly name?: string | undefined;
 }
 
-/** Where a branch takes over from its fan-out. It is known by its identity. */
+/** Where a branch takes over from its fan-out. */
 export interface BranchHead {
-  readonly enqueue: Component;
-  readonly dequeue: Component;
+  /** Tells it from the other branches. */
+  readonly token: symbol;
+  readonly queue: Queue;
 }
 
 /** One stage that ends some lanes and starts another. */
@@ -48,6 +52,18 @@ export interface End extends Declared {
   readonly sink: Sink<unknown> | StoreSink<never>;
 }
 
+/** What `write` returns inside a branch, where the user's code sees a plan. */
+export class EndedBranch {
+  readonly kind = 'branch';
+  readonly outline: Outline;
+  readonly end: End | undefined;
+
+  constructor(outline: Outline, end: End | undefined) {
+    this.outline = outline;
+    this.end = end;
+  }
+}
+
 export type Declared = Pick<Source<unknown>, 'columns' | 'findColumns'>;
 
 /** The outline, and all that lead to it or branch from it. */
@@ -58,4 +74,12 @@ export function outlinesIn(outline: Outline): Outline[] {
     ...steps.flatMap((step) => ('branches' in step ? step.branches : [])),
   ];
   return [outline, ...inner.flatMap((part) => outlinesIn(part.outline))];
+}
+
+export function branchHeadsIn(outline: Outline): BranchHead[] {
+  return outlinesIn(outline).flatMap(({ head }) => ('token' in head ? head : []));
+}
+
+export function discardsIn(outline: Outline): string[] {
+  return outlinesIn(outline).flatMap(({ discards = [] }) => discards);
 }

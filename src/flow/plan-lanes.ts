@@ -2,11 +2,21 @@ import type { Component } from '../core/component.ts';
 import { WRITE } from '../core/counts.ts';
 import { RefusedError } from '../core/errors.ts';
 import type { FlowPlan, LanePlan, Stage } from '../core/plan.ts';
-import type { BranchHead, End, Fork, InputHead, Junction, Outline } from './outline.ts';
+import {
+  type BranchHead,
+  discardsIn,
+  type End,
+  type Fork,
+  type InputHead,
+  type Junction,
+  type Outline,
+} from './outline.ts';
 import { scoped, StageIds } from './stage-ids.ts';
 
 /** A split as one path of the flow sees it. Past a fan-out each path has its own, since each may gather the parts or not. */
 interface Split {
+  /** That of the stage that has opened it. */
+  readonly id: string;
   aggregated: boolean;
   /** The same split on the paths that lead here. */
   readonly before: readonly Split[];
@@ -47,7 +57,11 @@ class Planner {
       ...lane,
       stages: lane.stages.map((stage) => ({ ...stage.make(), isCaught: stage.isCaught ?? false })),
     }));
-    return { kind: 'flow', lanes };
+    refuseSharing(lanes);
+    const discards = discardsIn(outline);
+    const kept = discards.find((id) => this.#ids.has(id));
+    if (kept !== undefined) throw new RefusedError(`discardState() names '${kept}', which is still in the flow`);
+    return { kind: 'flow', lanes, discards };
   }
 
   #follow({ head, steps }: Outline): Cursor {
@@ -87,12 +101,18 @@ class Planner {
     const { component, branches, endsSplits, rejoin } = fork;
     this.#useOnce(fork, component);
     const id = this.#ids.ofStage(cursor.scope, component);
-    const copy = (): Split[] => cursor.splits.map((before) => ({ aggregated: false, before: [before] }));
+    const copy = (): Split[] => cursor.splits.map((before) => ({ id: before.id, aggregated: false, before: [before] }));
     const [onward, rejoined] = [copy(), copy()];
-    const paths = branches.map(({ label, rejoin: isRejoining }) => {
+    const paths = branches.map(({ label, head, rejoin: isRejoining }) => {
       const scope = label === undefined ? id : scoped(id, label);
       const splits = endsSplits ? [] : isRejoining ? rejoined : copy();
-      return { id: this.#ids.fixed(scope, 'queue'), label, rejoins: isRejoining !== undefined, scope, splits };
+      return {
+        id: this.#ids.fixed(scope, 'queue', head.queue.dequeue.name),
+        label,
+        rejoins: isRejoining !== undefined,
+        scope,
+        splits,
+      };
     });
     place(cursor, id, component, false, () => ({
       outlets: {
@@ -110,16 +130,15 @@ class Planner {
     const returning: Cursor[] = [];
     for (const [index, branch] of branches.entries()) {
       const path = paths[index]!;
-      place({ ...path, lane: cursor.lane }, path.id, branch.head.enqueue, false, () => ({ aside: true }));
-      this.#branches.set(branch.head, this.#begin([cursor], path.id, branch.head.dequeue, path));
+      place({ ...path, lane: cursor.lane }, path.id, branch.head.queue.enqueue, false, () => ({ aside: true }));
+      this.#branches.set(branch.head, this.#begin([cursor], path.id, branch.head.queue.dequeue, path));
       const last = this.#follow(branch.outline);
-      if (this.#branches.has(branch.head))
-        throw new RefusedError(`the branch ${path.scope} must start from the flow that it is given`);
       if (branch.rejoin) returning.push(leadBack(last, path.splits, rejoinId, branch.rejoin));
       else this.#end(last, branch.end);
     }
     if (!rejoin) return { ...cursor, splits: onward };
-    const splits = rejoined.map((_, depth) => ({
+    const splits = rejoined.map((split, depth) => ({
+      id: split.id,
       aggregated: false,
       before: returning.map((path) => path.splits[depth]!),
     }));
@@ -158,6 +177,18 @@ class Planner {
   }
 }
 
+/** A shared queue has one reader, and a flow that fed its own could fill it and wait for itself. */
+function refuseSharing(lanes: readonly LanePlan[]): void {
+  for (const lane of lanes) {
+    if (lane.input?.source.keyPrefix === undefined) continue;
+    const { identity } = lane.input.source;
+    if (lanes.some(({ destination }) => destination?.identity === identity))
+      throw new RefusedError(`the flow both reads and writes ${identity}, which would make a cycle`);
+    if (lanes.some((other) => other !== lane && other.input?.source.identity === identity))
+      throw new RefusedError(`the flow reads ${identity} twice, but each of its messages can be taken only once`);
+  }
+}
+
 function place(
   cursor: Cursor,
   id: string,
@@ -166,17 +197,21 @@ function place(
   extra?: () => Partial<Stage>,
 ): Cursor {
   const { stages } = cursor.lane;
-  if (component.catches)
-    catchFailures(
-      stages.findLast((stage) => !stage.make().aside),
-      component,
-    );
+  if (component.catches) catchFailures(stages.at(-1), component);
   const flattens = endsSplits && cursor.splits.length > 0;
   const open = endsSplits ? [] : cursor.splits;
-  const splits = component.nesting === 1 ? [...open, { aggregated: false, before: [] }] : open;
+  const splits = component.nesting === 1 ? [...open, { id, aggregated: false, before: [] }] : open;
   stages.push({
     component,
-    make: () => ({ id, component, depth: open.length, aggregated: aggregatedOf(splits), flattens, ...extra?.() }),
+    make: () => ({
+      id,
+      component,
+      depth: open.length,
+      aggregated: aggregatedOf(splits),
+      splits: splits.map((split) => split.id),
+      flattens,
+      ...extra?.(),
+    }),
   });
   if (component.nesting !== -1) return { ...cursor, splits };
   if (open.length === 0) throw new RefusedError(`${id} has no split() before it whose parts it could gather`);
@@ -185,8 +220,8 @@ function place(
 }
 
 function catchFailures(before: OpenLane['stages'][number] | undefined, { kind }: Component): void {
-  const { calls, nesting, catches } = before?.component ?? {};
-  if (!before || !(catches || (calls && !nesting)))
+  const { calls, nesting } = before?.component ?? {};
+  if (!before || !calls || nesting)
     throw new RefusedError(
       `${kind}() must come right after a stage that calls a function for each message, such as transform()`,
     );

@@ -13,8 +13,9 @@ export class StageIds {
 
   constructor(outline: Outline) {
     this.#names = new Set(
-      outlinesIn(outline).flatMap(({ head, steps }) => [
-        'start' in head ? head.start.name : 'source' in head ? head.name : undefined,
+      outlinesIn(outline).flatMap(({ head, steps, discards = [] }) => [
+        ...discards,
+        'start' in head ? head.start.name : 'source' in head ? head.name : head.queue.dequeue.name,
         ...steps.map((step) => ('branches' in step ? step.component : step).name),
       ]),
     );
@@ -31,8 +32,13 @@ export class StageIds {
   }
 
   /** For what a scope has only one of. */
-  fixed(scope: string, what: string): string {
+  fixed(scope: string, what: string, name?: string): string {
+    if (name !== undefined) return this.#named(name, what);
     return this.#take(scoped(scope, what), 'stage');
+  }
+
+  has(id: string): boolean {
+    return this.#taken.has(id);
   }
 
   #named(name: string, kind: string): string {

@@ -7,6 +7,7 @@ import { type FlowPlan, inputsOf } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
 import { type Checkpoint, loadCheckpoints, refuseOtherDestination, sourceMarkOf } from '../engine/checkpoint.ts';
 import { type Change, disagreement, loadDelivered, markerOf } from '../engine/delivery.ts';
+import type { Shape } from '../engine/shape/shape.ts';
 import type { Job } from './job.ts';
 
 /** One piece of work that a job is asked to do. */
@@ -88,7 +89,12 @@ function createInstance(subject: string, isFirst: boolean): Instance {
 /** "Completed before" would mislead if the rows went to another place than the one that the job now names. */
 async function checkSinksAgree({ plan, store }: Launch, instance: Instance): Promise<void> {
   refuseOtherDestination(await loadCheckpoints(store.state, instance.id), plan);
+  const shape = await getValue<Shape>(store.state, keys.shape(instance.id));
   for (const { output, destination } of plan.lanes) {
+    if (destination && shape && !shape.nodes.some(({ id }) => id === destination.id))
+      throw new RefusedError(
+        `the job has completed, but without its sink '${destination.id}' (${destination.identity}). Pass --new-instance to write everything again`,
+      );
     if (!destination || !output?.sink.readMarker) continue;
     const { sequence } = await loadDelivered({ store, instance: instance.id }, destination.id);
     const marker = await output.sink.readMarker(markerOf(instance, destination.id).lane);

@@ -161,30 +161,3 @@ test('a holder on another host is waited for until its lease ends, and refused i
     error: { message: 'it is already running, in process 1 on far' },
   });
 });
-
-test('a changed flow runs if no message is orphaned, and is refused otherwise', async () => {
-  const store = await testStore();
-  const sink = listSink();
-  const source = () => read(listSource(range(6)));
-  await run(
-    () =>
-      source()
-        .queue('q')
-        .transform(() => Promise.reject(new Error('broken')))
-        .write(sink),
-    { store },
-  );
-  expect((await run(() => source().write(sink), { store })).error?.message).toContain(
-    "have changed (from q to none), but 'q' still holds messages",
-  );
-  await run(
-    () =>
-      source()
-        .queue('q')
-        .filter((n) => n > 1)
-        .transform((n) => n)
-        .write(sink),
-    { store },
-  );
-  expect(sink.rows).toEqual([2, 3, 4, 5, 6]);
-});

@@ -7,13 +7,13 @@ import { after } from '../../core/keyspace.ts';
 import { isNote } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import type { Consumers } from '../../throttle/consumers.ts';
-import { batchKey, HEAD, type Head, type QueueLink } from './queue-link.ts';
+import { HEAD, type Head, type QueueLink, type Track } from './queue-link.ts';
 
 /** Fills the empty chunks of a lane that has no source. A message leaves the queue when its chunk commits. */
-export function dequeue(link: QueueLink, consumers: Consumers): Component {
+export function dequeue(link: QueueLink, consumers: Consumers, name?: string): Component {
   return {
     kind: 'queue',
-    name: link.name,
+    name,
     holds: true,
     keepsShape: true,
     gauge: () => ({ depth: link.depth, capacity: link.capacity, consumers: consumers.count }),
@@ -36,13 +36,21 @@ export function dequeue(link: QueueLink, consumers: Consumers): Component {
   };
 }
 
+/** How far a track has been taken from. It is ahead of the track's own head while chunks are in flight. */
+interface Place {
+  head: Head;
+  /** The batch at the head, once it has been read. */
+  batch?: StateEntry<Batch> | undefined;
+  /** Tracks of one priority take turns: the one that has waited longest is next. */
+  lastTurn: number;
+}
+
 class Taker {
   readonly #context: StageContext;
   readonly #link: QueueLink;
-  /** Ahead of the link's while chunks are in flight. */
-  #head: Head | undefined;
-  /** The batch at the head, once it has been read. */
-  #batch: StateEntry<Batch> | undefined;
+  readonly #places = new Map<Track, Place>();
+  #turns = 0;
+  #isLoaded = false;
   #passedEnding = false;
 
   constructor(context: StageContext, link: QueueLink) {
@@ -51,61 +59,75 @@ class Taker {
   }
 
   askForChunk(): void {
-    const hasNews = !this.#isEmpty || (this.#link.ending !== undefined && !this.#passedEnding);
+    const hasNews = this.#next() !== undefined || (this.#link.ending !== undefined && !this.#passedEnding);
     if (hasNews) this.#context.wakeAt(0);
   }
 
   async fill({ ledger }: Chunk): Promise<Chunk> {
     const { state } = this.#context;
-    if (!this.#head) await this.#link.load(state);
-    const head = (this.#head = { ...(this.#head ?? this.#link.head) });
+    if (!this.#isLoaded) await this.#link.load(state);
+    this.#isLoaded = true;
     const output = new StageOutput(this.#context, ledger);
 
     const size = this.#context.isHeldBack() ? 0 : ledger.size;
-    while (!this.#isEmpty && ledger.taken < size && ledger.bytes < MAX_CHUNK_BYTES) {
-      const { key, value: batch, bytes } = (this.#batch ??= await this.#read(head.batch));
-      const { length } = batch.values;
-      const start = head.offset;
-      // Notes take no room, so a group's end stays with its last part.
-      for (; head.offset < length; head.offset++) {
-        const origin = batch.origins[head.offset]!;
-        if (!isNote(origin)) {
-          if (ledger.taken === ledger.size) break;
-          ledger.taken++;
-        }
-        output.push(batch.values[head.offset], origin);
-      }
-      ledger.bytes += (bytes * (head.offset - start)) / length;
-      if (head.offset < length) break;
-      state.delete(ledger, key);
-      this.#batch = undefined;
-      head.batch++;
-      head.offset = 0;
-    }
+    const moved = new Map<Track, Head>();
+    for (let track; ledger.taken < size && ledger.bytes < MAX_CHUNK_BYTES && (track = this.#next());)
+      moved.set(track, await this.#takeBatch(track, output));
 
-    if (output.values.length > 0) {
-      head.count += ledger.taken;
-      output.counts.held -= ledger.taken;
-      state.set(ledger, HEAD, head);
+    output.counts.held -= ledger.taken;
+    for (const [track, head] of moved) state.set(ledger, HEAD + track.name, head);
+    if (moved.size > 0)
       ledger.onCommit.push(() => {
-        this.#link.head = head;
+        for (const [track, head] of moved) track.head = head;
         this.#link.changed.next();
       });
-    }
-    ledger.ending = this.#isEmpty ? this.#link.ending : undefined;
+    const isEmpty = this.#next() === undefined;
+    ledger.ending = isEmpty ? this.#link.ending : undefined;
     this.#passedEnding = ledger.ending !== undefined;
-    this.#context.wakeAt(this.#isEmpty ? undefined : 0);
+    this.#context.wakeAt(isEmpty ? undefined : 0);
     return output;
   }
 
-  get #isEmpty(): boolean {
-    return (this.#head ?? this.#link.head).batch >= this.#link.tail.batch;
+  /** The track to take from, unless all are empty. */
+  #next(): Track | undefined {
+    const turnOf = (track: Track): number => this.#places.get(track)?.lastTurn ?? 0;
+    let next: Track | undefined;
+    for (const track of this.#link.tracks.values()) {
+      if ((this.#places.get(track) ?? track).head.batch >= track.tail.batch) continue;
+      if (!next || (track.priority - next.priority || turnOf(next) - turnOf(track)) > 0) next = track;
+    }
+    return next;
   }
 
-  async #read(number: number): Promise<StateEntry<Batch>> {
-    const key = batchKey(number);
+  /** Takes as much of the track's first batch as the chunk has room for, and returns the new head. */
+  async #takeBatch(track: Track, output: StageOutput): Promise<Head> {
+    const { ledger } = output;
+    const { head, batch: known }: Partial<Place> & { head: Head } = this.#places.get(track) ?? track;
+    const entry = known ?? (await this.#read(track.keyOf(head.batch)));
+    const { values, origins } = entry.value;
+    const before = ledger.taken;
+    let { offset } = head;
+    // Notes take no room, so a group's end stays with its last part.
+    for (; offset < values.length; offset++) {
+      const origin = origins[offset]!;
+      if (!isNote(origin)) {
+        if (ledger.taken === ledger.size) break;
+        ledger.taken++;
+      }
+      output.push(values[offset], origin);
+    }
+    ledger.bytes += (entry.bytes * (offset - head.offset)) / values.length;
+    const count = head.count + ledger.taken - before;
+    const isUsedUp = offset === values.length;
+    if (isUsedUp) this.#context.state.delete(ledger, entry.key);
+    const moved = isUsedUp ? { batch: head.batch + 1, offset: 0, count } : { batch: head.batch, offset, count };
+    this.#places.set(track, { head: moved, batch: isUsedUp ? undefined : entry, lastTurn: ++this.#turns });
+    return moved;
+  }
+
+  async #read(key: string): Promise<StateEntry<Batch>> {
     const [entry] = await this.#context.state.scan<Batch>(key, after(key), 1);
-    if (!entry) throw new FatalError(`batch ${number} of the queue '${this.#link.name}' is missing from the store`);
+    if (!entry) throw new FatalError(`the batch ${key} of the queue '${this.#context.id}' is missing from the store`);
     return entry;
   }
 }

@@ -1,55 +1,92 @@
 import { finalize, firstValueFrom, pipe } from 'rxjs';
-import type { Chunk } from '../../core/chunk.ts';
+import type { Batch, Chunk, Ledger } from '../../core/chunk.ts';
 import { abortable } from '../../core/clock.ts';
-import type { Component } from '../../core/component.ts';
+import type { Component, StageContext } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { countMessages } from '../../core/origin.ts';
 import { slice, storable } from '../shelf.ts';
-import { batchKey, type QueueLink, TAIL, type Tail } from './queue-link.ts';
+import { byPriority, type Priority } from './priority.ts';
+import { type QueueLink, TAIL, type Tail, type Track } from './queue-link.ts';
 
 const BATCH_SIZE = 1000;
 
+export interface Feeding {
+  /** Tells the lane from the others that feed the queue. It becomes part of keys. */
+  feeder?: string;
+  priority?: Priority<unknown> | undefined;
+}
+
 /** Moves each chunk into the queue's state. A queue with any room admits a whole chunk. */
-export function enqueue(link: QueueLink): Component {
+export function enqueue(link: QueueLink, { feeder = '', priority }: Feeding = {}): Component {
+  link.endings.set(feeder, undefined);
   return {
     kind: 'queue',
-    name: link.name,
     holds: true,
     operator(context) {
-      /** Ahead of the link's while chunks are on their way to the commit. */
-      let tail: Tail | undefined;
-      const room = (): number => Math.max(0, link.capacity - ((tail ?? link.tail).count - link.head.count));
+      const adder = new Adder(context, link, feeder, priority);
       const following = link.changed.subscribe(() => context.roomChanged());
-      context.limitIntake(room);
-
-      async function append(chunk: Chunk): Promise<Chunk> {
-        const { ledger } = chunk;
-        if (!tail) await link.load(context.state);
-        tail ??= link.tail;
-        const entries = storable(context, chunk);
-        const count = countMessages(entries.origins);
-        while (count > 0 && room() === 0) await abortable(firstValueFrom(link.changed), context.stopping);
-
-        let { batch } = tail;
-        for (let start = 0; start < entries.values.length; start += BATCH_SIZE) {
-          context.state.set(ledger, batchKey(batch++), slice(entries, start, start + BATCH_SIZE));
-        }
-        if (batch > tail.batch) context.state.set(ledger, TAIL, (tail = { batch, count: tail.count + count }));
-        ledger.countsOf(context.id).held += count;
-
-        const appended = tail;
-        ledger.onCommit.push(() => {
-          link.tail = appended;
-          link.ending = ledger.ending;
-          link.changed.next();
-        });
-        return { values: [], origins: [], ledger };
-      }
-
+      context.limitIntake(() => adder.room);
       return pipe(
-        inOrder(context, append),
+        inOrder(context, (chunk) => adder.append(chunk)),
         finalize(() => following.unsubscribe()),
       );
     },
   };
+}
+
+class Adder {
+  readonly #context: StageContext;
+  readonly #link: QueueLink;
+  readonly #feeder: string;
+  readonly #priority: Priority<unknown> | undefined;
+  /** Ahead of the tracks' own while chunks are on their way to the commit. */
+  readonly #tails = new Map<Track, Tail>();
+  #uncommitted = 0;
+  #isLoaded = false;
+
+  constructor(context: StageContext, link: QueueLink, feeder: string, priority: Priority<unknown> | undefined) {
+    this.#context = context;
+    this.#link = link;
+    this.#feeder = feeder;
+    this.#priority = priority;
+  }
+
+  get room(): number {
+    return Math.max(0, this.#link.capacity - this.#link.depth - this.#uncommitted);
+  }
+
+  async append(chunk: Chunk): Promise<Chunk> {
+    const { ledger } = chunk;
+    const context = this.#context;
+    const link = this.#link;
+    if (!this.#isLoaded) await link.load(context.state);
+    this.#isLoaded = true;
+    const levels = this.#priority
+      ? byPriority(context, chunk, this.#priority)
+      : new Map([[0, storable(context, chunk)]]);
+    const count = [...levels.values()].reduce((sum, { origins }) => sum + countMessages(origins), 0);
+    while (count > 0 && this.room === 0) await abortable(firstValueFrom(link.changed), context.stopping);
+
+    for (const [level, entries] of levels)
+      if (entries.values.length > 0) this.#add(ledger, link.track(`${level}${this.#feeder}`), entries);
+    ledger.countsOf(context.id).held += count;
+    this.#uncommitted += count;
+    ledger.onCommit.push(() => {
+      this.#uncommitted -= count;
+      link.endings.set(this.#feeder, ledger.ending);
+      link.changed.next();
+    });
+    return { values: [], origins: [], ledger };
+  }
+
+  #add(ledger: Ledger, track: Track, entries: Batch): void {
+    const { state } = this.#context;
+    const tail = { ...(this.#tails.get(track) ?? track.tail) };
+    for (let start = 0; start < entries.values.length; start += BATCH_SIZE)
+      state.set(ledger, track.keyOf(tail.batch++), slice(entries, start, start + BATCH_SIZE));
+    tail.count += countMessages(entries.origins);
+    state.set(ledger, TAIL + track.name, tail);
+    this.#tails.set(track, tail);
+    ledger.onCommit.push(() => (track.tail = tail));
+  }
 }

@@ -1,9 +1,9 @@
 import { Subject } from 'rxjs';
 import type { Ending } from '../../core/chunk.ts';
 import { HELD, type StageState } from '../../core/component.ts';
-import { sortable } from '../../core/keyspace.ts';
+import { entriesIn, sortable } from '../../core/keyspace.ts';
 
-/** Written only by the lane that feeds the queue. */
+/** Written only by the lane that feeds the track. */
 export interface Tail {
   /** The number of the next batch. */
   batch: number;
@@ -11,7 +11,7 @@ export interface Tail {
   count: number;
 }
 
-/** Written only by the lane that empties it. */
+/** Written only by the lane that empties the queue. */
 export interface Head {
   batch: number;
   /** Entries of that batch that have been taken. */
@@ -20,38 +20,76 @@ export interface Head {
   count: number;
 }
 
-export const TAIL = 'tail';
-export const HEAD = 'head';
+/** Followed by a track's name. */
+export const TAIL = 'tail/';
+export const HEAD = 'head/';
 
-export function batchKey(batch: number): string {
-  return HELD + sortable(batch);
-}
-
-/** What the two ends of a queue know of each other: only what has committed. */
-export class QueueLink {
+/** The messages of one priority from one lane, first in, first out. Its name is that priority's digit, and the feeder's name. */
+export class Track {
   readonly name: string;
-  readonly capacity: number;
-  readonly changed = new Subject<void>();
+  readonly priority: number;
   tail: Tail = { batch: 0, count: 0 };
   head: Head = { batch: 0, offset: 0, count: 0 };
-  /** Set once the feeding lane has ended. */
-  ending: Ending | undefined;
 
-  constructor(name: string, capacity: number) {
+  constructor(name: string) {
     this.name = name;
+    this.priority = Number(name[0]);
+  }
+
+  keyOf(batch: number): string {
+    return `${HELD}${this.name}/${sortable(batch)}`;
+  }
+}
+
+/** What the ends of a queue know of each other: only what has committed. */
+export class QueueLink {
+  readonly capacity: number;
+  readonly changed = new Subject<void>();
+  /** Those that earlier versions of the flow have filled are among them, so that nothing is left behind. */
+  readonly tracks = new Map<string, Track>();
+  /** By feeder. Each is set once its lane has ended. */
+  readonly endings = new Map<string, Ending | undefined>();
+
+  constructor(capacity: number) {
     this.capacity = capacity;
   }
 
   /** Messages that wait, and those that are being handled but have not committed. */
   get depth(): number {
-    return this.tail.count - this.head.count;
+    let depth = 0;
+    for (const { tail, head } of this.tracks.values()) depth += tail.count - head.count;
+    return depth;
   }
 
-  /** Each end loads when its lane starts. The other may have moved on during the read, and ends never move back. */
+  get ending(): Ending | undefined {
+    const endings = [...this.endings.values()];
+    if (endings.includes(undefined)) return undefined;
+    return endings.includes('drained') ? 'drained' : 'complete';
+  }
+
+  track(name: string): Track {
+    let track = this.tracks.get(name);
+    if (!track) this.tracks.set(name, (track = new Track(name)));
+    return track;
+  }
+
+  /** Each end loads when its lane starts. The others may have moved on during the read, and ends never move back. */
   async load(state: StageState): Promise<void> {
-    const [tail, head] = (await state.get([TAIL, HEAD])) as [Tail?, Head?];
-    if (tail && tail.batch > this.tail.batch) this.tail = tail;
-    if (head && (head.batch - this.head.batch || head.offset - this.head.offset) > 0) this.head = head;
+    const [heads, tails] = await Promise.all([entriesOf<Head>(state, HEAD), entriesOf<Tail>(state, TAIL)]);
+    for (const [name, tail] of tails) {
+      const track = this.track(name);
+      if (tail.batch > track.tail.batch) track.tail = tail;
+    }
+    for (const [name, head] of heads) {
+      const track = this.track(name);
+      if ((head.batch - track.head.batch || head.offset - track.head.offset) > 0) track.head = head;
+    }
     this.changed.next();
   }
+}
+
+async function entriesOf<V>(state: StageState, prefix: string): Promise<[string, V][]> {
+  const entries: [string, V][] = [];
+  for await (const { key, value } of entriesIn<V>(state, prefix)) entries.push([key.slice(prefix.length), value]);
+  return entries;
 }

@@ -8,15 +8,18 @@ import { ratesOption } from '../../throttle/rate.ts';
 import type { QueueSettings } from '../map-messages.ts';
 import { dequeue } from './dequeue.ts';
 import { enqueue } from './enqueue.ts';
+import type { Priority } from './priority.ts';
 import { QueueLink } from './queue-link.ts';
 
-export interface QueueOptions {
+export interface QueueOptions<T = unknown> {
   /** At this many messages, what feeds the queue waits. Default 10,000. */
   capacity?: number;
   /** How fast messages may be handled, retries included, such as `50/s`. */
   rate?: string | string[];
   /** How many calls each stage behind the queue may run at once: a number (default 1), or a range to scale in. */
   consumers?: number | ConsumerOptions;
+  /** Lets urgent messages pass those that wait. Order is kept among messages of one priority. */
+  priority?: Priority<T>;
 }
 
 export interface ConsumerOptions {
@@ -32,7 +35,6 @@ export interface ConsumerOptions {
 }
 
 export interface Queue {
-  name: string;
   /** The last stage of the lane before the queue, and the first of the lane behind it. */
   enqueue: Component;
   dequeue: Component;
@@ -47,8 +49,11 @@ const consumerRange = option.object({
   cooldown: option.withDefault(option.positiveDuration, '250ms'),
 });
 
+export const capacityOption = option.withDefault(option.wholeNumber(1), 10_000);
+
 const queueOptions = option.object({
-  capacity: option.withDefault(option.wholeNumber(1), 10_000),
+  capacity: capacityOption,
+  priority: option.optional(option.function),
   rate: option.optional(ratesOption),
   consumers: (value: unknown = 1, label: string) => {
     const count = typeof value === 'number' ? option.wholeNumber(1)(value, label) : undefined;
@@ -56,18 +61,30 @@ const queueOptions = option.object({
   },
 });
 
-export function queue(name: string, options?: QueueOptions): Queue {
+export function queue<T>(name: string, options?: QueueOptions<T>): Queue {
   option.name(name, 'the first argument of queue()');
   const label = `queue('${name}')`;
-  const { capacity, rate, consumers: range } = queueOptions(options, label);
+  const { capacity, rate, priority, consumers: range } = queueOptions(options, label);
   const consumers = new Consumers(scalingRule(range, capacity, label));
-  const link = new QueueLink(name, capacity);
+  const link = new QueueLink(capacity);
   return {
-    name,
-    enqueue: enqueue(link),
-    dequeue: dequeue(link, consumers),
+    enqueue: enqueue(link, { priority: priority as Priority<unknown> | undefined }),
+    dequeue: dequeue(link, consumers, name),
     settings: { consumers, maxConsumers: range.max, rate },
   };
+}
+
+/** The queue at the start of a branch. */
+export function plainQueue(capacity: number): Queue {
+  const { enqueueFor, dequeue: start } = joiningQueue(capacity);
+  return { enqueue: enqueueFor(''), dequeue: start, settings: {} };
+}
+
+/** A queue that several lanes may feed. It ends when all of them have. */
+export function joiningQueue(capacity: number): { enqueueFor: (feeder: string) => Component; dequeue: Component } {
+  const link = new QueueLink(capacity);
+  const consumers = new Consumers(scalingRule(queueOptions({}, 'queue()').consumers, capacity, 'queue()'));
+  return { enqueueFor: (feeder) => enqueue(link, { feeder }), dequeue: dequeue(link, consumers) };
 }
 
 function scalingRule(range: ReturnType<typeof consumerRange>, capacity: number, label: string): ScalingRule {

@@ -1,0 +1,99 @@
+import { randomBytes } from 'node:crypto';
+import { decode, encode } from './codec.ts';
+import { after, keys, sortable, withPrefix } from './keyspace.ts';
+import type { State } from './store.ts';
+
+/*
+ * A shared queue is a set of batches, each with a small entry in an index. Writers only add, under ids of their own, and
+ * the one reader only changes or removes what it has read. So no key is written under two leases at once.
+ */
+
+export interface SharedQueueSettings {
+  readonly name: string;
+  readonly capacity: number;
+}
+
+export interface IndexEntry {
+  /** Messages in the batch, and how many of them the reader has committed. */
+  count: number;
+  taken: number;
+  bytes: number;
+}
+
+/** Within the queue's prefix. Each is followed by a batch's id. */
+export const INDEX = 'index/';
+export const BATCH = 'batch/';
+
+const BATCH_SIZE = 1000;
+const SCAN_SIZE = 5000;
+
+/** The depth is measured again after this many times as long as measuring takes, or once this share of the capacity was added. */
+const MEASURE_AFTER = { rests: 10, share: 0.1 };
+
+/** One writer's view of a shared queue. */
+export class QueueInlet {
+  readonly #prefix: string;
+  readonly #capacity: number;
+  readonly #state: State;
+  readonly #writer = randomBytes(6).toString('hex');
+  /** An id starts with a time in microseconds, above that of each batch that was found or added, whatever the clock does. */
+  #lastTime = 0;
+  #measured = 0;
+  #addedSince = 0;
+  #uncommitted = 0;
+  #staleAt = 0;
+
+  constructor({ name, capacity }: SharedQueueSettings, state: State) {
+    this.#prefix = keys.queue(name);
+    this.#capacity = capacity;
+    this.#state = state;
+  }
+
+  /** Calls must not overlap, with each other or with `add`. */
+  async room(): Promise<number> {
+    if (performance.now() >= this.#staleAt || this.#addedSince >= this.#capacity * MEASURE_AFTER.share)
+      await this.#measure();
+    return Math.max(0, this.#capacity - this.#measured - this.#addedSince);
+  }
+
+  /** The changes that append the messages, which must be storable. Call `settled` when their commit is over. */
+  add(messages: readonly unknown[]): [key: string, value: string][] {
+    const changes: [string, string][] = [];
+    for (let start = 0; start < messages.length; start += BATCH_SIZE) {
+      this.#lastTime = Math.max(this.#lastTime + 1, Date.now() * 1000);
+      const id = `${sortable(this.#lastTime)}-${this.#writer}`;
+      const batch = messages.slice(start, start + BATCH_SIZE);
+      const text = encode(batch);
+      const entry: IndexEntry = { count: batch.length, taken: 0, bytes: text.length };
+      changes.push([this.#prefix + BATCH + id, text], [this.#prefix + INDEX + id, encode(entry)]);
+    }
+    this.#addedSince += messages.length;
+    this.#uncommitted += messages.length;
+    return changes;
+  }
+
+  settled(count: number): void {
+    this.#uncommitted -= count;
+  }
+
+  async #measure(): Promise<void> {
+    const startedAt = performance.now();
+    const index = this.#prefix + INDEX;
+    const range = withPrefix(index);
+    // What commits during the scan may count twice, which errs on the safe side.
+    let depth = this.#uncommitted;
+    for (let entries; (entries = await this.#state.scan(range, SCAN_SIZE)).length > 0;) {
+      for (const { value } of entries) {
+        const { count, taken } = decode(value) as IndexEntry;
+        depth += count - taken;
+      }
+      const last = entries.at(-1)!.key;
+      this.#lastTime = Math.max(this.#lastTime, parseInt(last.slice(index.length), 10));
+      range.from = after(last);
+    }
+    this.#measured = depth;
+    this.#addedSince = 0;
+    const now = performance.now();
+    this.#staleAt = now + (now - startedAt) * MEASURE_AFTER.rests;
+  }
+}

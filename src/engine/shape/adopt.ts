@@ -1,0 +1,55 @@
+import { encode } from '../../core/codec.ts';
+import { keys, withPrefix } from '../../core/keyspace.ts';
+import { loadCheckpoints, refuseOtherDestination, refuseOtherSource } from '../checkpoint.ts';
+import { type Change, Delivery } from '../delivery.ts';
+import type { Lease } from '../lease.ts';
+import type { RunContext } from '../run-context.ts';
+import { OrphanCheck } from './orphans.ts';
+import type { Shape } from './shape.ts';
+
+const DELETE_AT_ONCE = 5000;
+
+/** Makes the flow's shape the instance's, or refuses it. `leases` are by lane, and are all held. */
+export async function changeShape(
+  run: RunContext,
+  leases: ReadonlyMap<string, Lease>,
+  stored: Shape | undefined,
+  shape: Shape,
+): Promise<void> {
+  const lease = leases.get(run.plan.lanes[0]!.name)!;
+  const changes: Change[] = [[keys.shape(run.instance), encode(shape)]];
+  if (stored) {
+    await settleDoubts(run, leases);
+    const checkpoints = await loadCheckpoints(run.store.state, run.instance);
+    await new OrphanCheck(run, checkpoints, stored, shape).run();
+    // A flow that is refused must leave the shape as it was, so that the earlier one can go on.
+    refuseOtherSource(checkpoints, run.plan);
+    refuseOtherDestination(checkpoints, run.plan);
+    for (const { id } of stored.nodes.filter((node) => run.plan.discards.includes(node.id))) {
+      await deleteAll(run, lease, keys.stage(run.instance, id));
+      changes.push([keys.prepared(run.instance, id), undefined]);
+      const { source, hasEnded: _, ...rest } = checkpoints.find(({ lane }) => lane === id) ?? {};
+      if (source) changes.push([keys.checkpoints(run.instance) + id, encode(rest)]);
+    }
+  }
+  await run.store.lanes.commit(lease, { changes });
+}
+
+/** A commit in doubt may belong to another lane now, so it is settled before any lane starts. */
+async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>): Promise<void> {
+  const { plan, store, instance, signal } = run;
+  for (const { name, destination, output } of plan.lanes) {
+    if (!destination) continue;
+    const key = keys.prepared(instance, destination.id);
+    const [prepared] = await store.state.get([key]);
+    if (prepared === undefined) continue;
+    const lease = leases.get(name)!;
+    if (output) await (await Delivery.recover(run, lease, destination.id, output, signal)).close(false);
+    else await store.lanes.commit(lease, { changes: [[key, undefined]] });
+  }
+}
+
+async function deleteAll({ store }: RunContext, lease: Lease, prefix: string): Promise<void> {
+  for (let entries; (entries = await store.state.scan(withPrefix(prefix), DELETE_AT_ONCE)).length > 0;)
+    await store.lanes.commit(lease, { changes: entries.map(({ key }) => [key, undefined]) });
+}
