@@ -1,4 +1,11 @@
-import { type BadRecord, type RefusedRow, RowsRefusedError, type SinkContext, type SourceContext } from 'millrace';
+import {
+  type BadRecord,
+  type RefusedRow,
+  RowsRefusedError,
+  type SinkContext,
+  type SourceContext,
+  type SourceKey,
+} from 'millrace';
 import type { TextStream } from './text-stream.ts';
 
 /** How records are laid out in a text. It knows nothing of where the file is, or of its compression and encoding. */
@@ -28,7 +35,7 @@ export interface RecordReader<T, Learned> {
 /** Records, each with its `recordKey`. */
 export interface Records<T> {
   values: T[];
-  keys: number[];
+  keys: SourceKey[];
   bad: BadRecord[];
 }
 

@@ -1,7 +1,6 @@
-import { createHash } from 'node:crypto';
-import { TextDecoder } from 'node:util';
 import { FatalError, RefusedError } from 'millrace';
-import type { Place } from './place.ts';
+import { type Anchor, type DecodedText, InvalidTextError } from './read/decoded-text.ts';
+import { LINK, TextDigest } from './text-digest.ts';
 
 /** The longest record that a file may have, in characters. */
 export const MAX_RECORD = 16 * 1024 * 1024;
@@ -13,6 +12,18 @@ export interface TextMark {
   /** The number of the next line. */
   line: number;
   digest: string;
+  /** Whether nothing was known to follow. */
+  isAtEnd: boolean;
+  /** Where the file can be taken up again while it is the same version, and the digest's chain at the link after that. */
+  shortcut: { anchor: Anchor; chain: string } | undefined;
+}
+
+export class ChangedPastError extends RefusedError {
+  constructor(name: string, where: string) {
+    super(
+      `${name} has changed ${where}, in the part that has been committed. Put that part back to resume, or pass --new-instance to start over`,
+    );
+  }
 }
 
 /** A file as decoded text, consumed from the front. */
@@ -24,49 +35,42 @@ export class TextStream {
   isAtEnd = false;
   /** The number of the buffer's first line. */
   line = 1;
-  readonly #blocks: AsyncIterator<Uint8Array> | Iterator<Uint8Array>;
-  readonly #size: number | undefined;
-  readonly #decoder: TextDecoder;
-  readonly #closer: AbortController;
-  readonly #hash = createHash('sha256');
-  #offset = 0;
-  #bytesRead = 0;
+  readonly #text: DecodedText;
+  #digest = new TextDigest();
+  /** The buffer as it was when the digest last caught up. Doing so for each record would cost more than reading it. */
+  #undigested = '';
 
-  private constructor(
-    name: string,
-    { blocks, size }: Awaited<ReturnType<Place['open']>>,
-    encoding: string,
-    closer: AbortController,
-  ) {
+  constructor(name: string, text: DecodedText) {
     this.name = name;
-    this.#blocks = Symbol.asyncIterator in blocks ? blocks[Symbol.asyncIterator]() : blocks[Symbol.iterator]();
-    this.#size = size;
-    this.#decoder = new TextDecoder(encoding, { fatal: true });
-    this.#closer = closer;
-  }
-
-  static async open(place: Place, encoding: string, signal: AbortSignal): Promise<TextStream> {
-    const closer = new AbortController();
-    signal.addEventListener('abort', () => closer.abort(), { signal: closer.signal });
-    return new TextStream(place.name, await place.open(closer.signal), encoding, closer);
+    this.#text = text;
   }
 
   get mark(): TextMark {
-    return { offset: this.#offset, line: this.line, digest: this.#hash.copy().digest('hex') };
+    const { length: offset, value: digest, chain } = this.#caughtUp();
+    const anchor = this.#text.anchorBefore(offset - (offset % LINK));
+    const isAtEnd = this.isAtEnd && this.buffer === '';
+    return { offset, line: this.line, digest, isAtEnd, shortcut: anchor && { anchor, chain } };
   }
 
   get fraction(): number | undefined {
-    if (!this.#size) return undefined;
-    const consumedShare = this.#offset / (this.#offset + this.buffer.length || 1);
-    return Math.min(1, (consumedShare * this.#bytesRead) / this.#size);
+    const { length } = this.#caughtUp();
+    const read = this.#text.fraction;
+    return read && Math.min(1, (read * length) / (length + this.buffer.length || 1));
   }
 
   /** Reads until the buffer has `length` characters, or to the end. */
   async fill(length: number): Promise<void> {
-    while (this.buffer.length < length && !this.isAtEnd) {
-      const { done = false, value } = await this.#blocks.next();
-      this.buffer += this.#decode(done ? undefined : value);
-      this.isAtEnd = done;
+    this.#caughtUp();
+    try {
+      while (this.buffer.length < length && !this.isAtEnd) {
+        const text = await this.#text.next();
+        this.#undigested = this.buffer += text ?? '';
+        this.isAtEnd = text === undefined;
+      }
+    } catch (error) {
+      if (!(error instanceof InvalidTextError)) throw error;
+      const line = this.line + (this.buffer + error.before).split(/\r\n?|\n/).length - 1;
+      throw new FatalError(`${this.name} line ${line} ${error.message}`);
     }
   }
 
@@ -87,9 +91,6 @@ export class TextStream {
   }
 
   consume(length: number, lines: number): void {
-    const consumed = this.buffer.slice(0, length);
-    this.#hash.update(consumed);
-    this.#offset += consumed.length;
     this.buffer = this.buffer.slice(length);
     this.line += lines;
   }
@@ -97,45 +98,39 @@ export class TextStream {
   /** Consumes up to an offset, or to the end if that comes first. Returns the last character consumed. */
   async skipTo(offset: number): Promise<string> {
     let last = '';
-    for (await this.fill(1); this.#offset < offset && this.buffer !== ''; await this.fill(1)) {
-      const length = Math.min(this.buffer.length, offset - this.#offset);
-      last = this.buffer[length - 1]!;
-      this.consume(length, 0);
+    for (await this.fill(1); this.#caughtUp().length < offset && this.buffer !== ''; await this.fill(1)) {
+      const skipped = this.buffer.slice(0, offset - this.#digest.length);
+      last = skipped.at(-1)!;
+      this.consume(skipped.length, countLines(skipped));
     }
     return last;
   }
 
   /** Goes to where an earlier run stopped, provided that the text before it is the same. */
   async resume(mark: TextMark): Promise<void> {
+    if (this.#text.start > 0) {
+      const link = mark.offset - (mark.offset % LINK);
+      this.#digest = new TextDigest(this.#text.start);
+      await this.skipTo(link);
+      this.#digest = new TextDigest(link, mark.shortcut!.chain);
+    }
     const last = await this.skipTo(mark.offset);
     // The last record of a file may lack its line break, and then it must not have grown.
-    const isOpen = /[^\r\n]/.test(last) && this.buffer !== '';
-    if (this.mark.digest !== mark.digest || (isOpen && !/^[\r\n]/.test(this.buffer))) {
-      throw new RefusedError(
-        `${this.name} has changed before line ${mark.line}, in the part that has been committed. Put that part back to resume, or pass --new-instance to start over`,
-      );
-    }
+    const isOpen = mark.isAtEnd && /[^\r\n]/.test(last) && this.buffer !== '';
+    if (this.#caughtUp().value !== mark.digest || (isOpen && !/^[\r\n]/.test(this.buffer)))
+      throw new ChangedPastError(this.name, `before line ${mark.line}`);
     this.line = isOpen ? mark.line - 1 : mark.line;
   }
 
-  close(): void {
-    this.#closer.abort();
+  #caughtUp(): TextDigest {
+    this.#digest.update(this.#undigested.slice(0, this.#undigested.length - this.buffer.length));
+    this.#undigested = this.buffer;
+    return this.#digest;
   }
+}
 
-  #decode(block: Uint8Array | undefined): string {
-    this.#bytesRead += block?.length ?? 0;
-    try {
-      return this.#decoder.decode(block, { stream: block !== undefined });
-    } catch {
-      const { encoding } = this.#decoder;
-      // A block may start within a character, so its first three say nothing.
-      const text = new TextDecoder(encoding).decode(block);
-      const before =
-        this.buffer + text.slice(0, Math.max(0, text.indexOf('\uFFFD', this.#bytesRead === block?.length ? 0 : 3)));
-      const line = this.line + before.split(/\r\n?|\n/).length - 1;
-      throw new FatalError(
-        `${this.name} line ${line} is not valid ${encoding}. Name the file's encoding with the option encoding, such as 'windows-1252' or 'utf-16le'`,
-      );
-    }
-  }
+function countLines(text: string): number {
+  let count = 0;
+  for (let at = text.indexOf('\n'); at >= 0; at = text.indexOf('\n', at + 1)) count++;
+  return count;
 }

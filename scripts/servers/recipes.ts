@@ -1,4 +1,7 @@
+import { once } from 'node:events';
 import { realpathSync } from 'node:fs';
+import { connect } from 'node:net';
+import { userInfo } from 'node:os';
 import { join } from 'node:path';
 import { MongoClient } from 'mongodb';
 import { createConnection } from 'mysql2/promise';
@@ -8,6 +11,9 @@ import { findProgram } from './programs.ts';
 /** How to run a throwaway server, with its own default durability. */
 export interface Recipe {
   program: string;
+  /** Whom root runs it as. */
+  user?: string;
+  env?: Record<string, string>;
   /** The program and arguments that fill a new data folder. */
   initialise?(folder: string): string[];
   args(folder: string, port: number): string[];
@@ -20,6 +26,7 @@ export interface Recipe {
 
 const postgres: Recipe = {
   program: 'postgres',
+  user: 'nobody',
   initialise: (folder) => ['initdb', '-D', folder, '-U', 'postgres', '-A', 'trust', '-E', 'UTF8', '--no-locale', '-N'],
   args: (folder, port) => ['-D', folder, '-h', '127.0.0.1', '-p', `${port}`, '-k', ''],
   url: (port) => `postgres://postgres@127.0.0.1:${port}/postgres`,
@@ -100,7 +107,56 @@ const mongodb: Recipe = {
     }),
 };
 
-export const RECIPES = { postgres, mariadb, mysql, mongodb, 'mongodb-standalone': standaloneMongo };
+const SFTP_USER = 'millrace-sftp';
+
+/** It serves only SFTP, and only to its own user. The file `key` in its folder is both its key and the user's. */
+const sftp: Recipe = {
+  program: 'sshd',
+  user: SFTP_USER,
+  initialise: () => ['ssh-keygen', '-q', '-t', 'ed25519', '-N', '', '-f', 'key'],
+  args: (folder, port) => [
+    '-De',
+    '-f/dev/null',
+    ...[
+      `ListenAddress=127.0.0.1:${port}`,
+      `HostKey=${join(folder, 'key')}`,
+      `AuthorizedKeysFile=${join(folder, 'key.pub')}`,
+      'AuthenticationMethods=publickey',
+      'StrictModes=no',
+      'PidFile=none',
+      'Subsystem=sftp internal-sftp',
+      'ForceCommand=internal-sftp',
+      'DisableForwarding=yes',
+    ].map((setting) => `-o${setting}`),
+  ],
+  url: (port) => `sftp://${process.getuid?.() === 0 ? SFTP_USER : userInfo().username}@127.0.0.1:${port}`,
+  async ping(port) {
+    const socket = connect(port, '127.0.0.1');
+    await once(socket, 'data').finally(() => socket.destroy());
+  },
+  crash: 'SIGKILL',
+};
+
+export const S3_CREDENTIALS = { accessKeyId: 'throwaway-id', secretAccessKey: 'throwaway-secret' };
+
+const s3: Recipe = {
+  program: 'minio',
+  env: {
+    MINIO_ROOT_USER: S3_CREDENTIALS.accessKeyId,
+    MINIO_ROOT_PASSWORD: S3_CREDENTIALS.secretAccessKey,
+    MINIO_BROWSER: 'off',
+    MINIO_UPDATE: 'off',
+    MINIO_CALLHOME_ENABLE: 'off',
+  },
+  args: (folder, port) => ['server', `--address=127.0.0.1:${port}`, '--certs-dir=certs', join(folder, 'data')],
+  url: (port) => `http://127.0.0.1:${port}`,
+  async ping(port) {
+    if (!(await fetch(`${this.url(port)}/minio/health/cluster`)).ok) throw new Error('it takes no writes yet');
+  },
+  crash: 'SIGKILL',
+};
+
+export const RECIPES = { postgres, mariadb, mysql, mongodb, 'mongodb-standalone': standaloneMongo, sftp, s3 };
 
 export type ServerKind = keyof typeof RECIPES;
 

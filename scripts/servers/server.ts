@@ -12,13 +12,12 @@ import { type Recipe, RECIPES, type ServerKind } from './recipes.ts';
 /** An emulated server needs most of this. */
 const START_WITHIN = 180_000;
 
-/** A throwaway database server on a free loopback port, for tests and benchmarks. */
+/** A throwaway server on a free loopback port, for tests and benchmarks. */
 export class Server {
   readonly url: string;
   readonly port: number;
   readonly #recipe: Recipe;
-  readonly #folder = mkdtempSync(join(tmpdir(), 'millrace-server-'));
-  /** PostgreSQL won't run as root. */
+  readonly folder = mkdtempSync(join(tmpdir(), 'millrace-server-'));
   readonly #user: { uid: number; gid: number } | undefined;
   #process: ChildProcess | undefined;
 
@@ -26,10 +25,11 @@ export class Server {
     this.#recipe = recipe;
     this.port = port;
     this.url = recipe.url(port);
-    if (process.getuid?.() !== 0 || recipe.program !== 'postgres') return;
-    const idOf = (flag: string): number => Number(execFileSync('id', [flag, 'nobody']).toString());
+    const { user } = recipe;
+    if (process.getuid?.() !== 0 || user === undefined) return;
+    const idOf = (flag: string): number => Number(execFileSync('id', [flag, user]).toString());
     this.#user = { uid: idOf('-u'), gid: idOf('-g') };
-    chownSync(this.#folder, this.#user.uid, this.#user.gid);
+    chownSync(this.folder, this.#user.uid, this.#user.gid);
   }
 
   static async start(kind: ServerKind | Recipe): Promise<Server> {
@@ -56,7 +56,7 @@ export class Server {
   async restart(): Promise<void> {
     await this.crash();
     const { program } = this.#recipe;
-    const child = spawn(...this.#command([program, ...this.#recipe.args(this.#folder, this.port)]));
+    const child = spawn(...this.#command([program, ...this.#recipe.args(this.folder, this.port)]));
     const crash = (): boolean => child.kill(this.#recipe.crash);
     process.once('exit', crash);
     child.once('exit', () => process.off('exit', crash));
@@ -77,19 +77,23 @@ export class Server {
 
   async remove(): Promise<void> {
     await this.crash();
-    rmSync(this.#folder, { recursive: true, force: true });
+    rmSync(this.folder, { recursive: true, force: true });
   }
 
   async #initialise(): Promise<void> {
-    const command = this.#recipe.initialise?.(this.#folder);
+    const command = this.#recipe.initialise?.(this.folder);
     if (command) await promisify(execFile)(...this.#command(command));
   }
 
-  #command([name, ...args]: string[]): [string, string[], { cwd: string }] {
+  #command([name, ...args]: string[]): [string, string[], { cwd: string; env: NodeJS.ProcessEnv }] {
     const path = findProgram(name!);
     if (!path) throw new Error(`${name} is not installed. Run scripts/install-servers`);
     // MySQL and MariaDB run as root only when told to.
     const asRoot = process.getuid?.() === 0 && args[0] === '--no-defaults' ? ['--user=root'] : [];
-    return [path, [...args, ...asRoot], { cwd: this.#folder, ...this.#user }];
+    return [
+      path,
+      [...args, ...asRoot],
+      { cwd: this.folder, env: { ...process.env, ...this.#recipe.env }, ...this.#user },
+    ];
   }
 }

@@ -2,7 +2,10 @@ import { isInstalled, RECIPES, type ServerKind } from '../../scripts/servers/rec
 
 const variableOf = (kind) => `MILLRACE_TEST_${kind.toUpperCase().replace('-', '_')}_URL`;
 
-export const givenUrl = (kind: ServerKind) => process.env[variableOf(kind)] || undefined;
+/** A URL alone would not let the tests in to these. */
+const isAlwaysOwn = (kind) => kind === 'sftp' || kind === 's3';
+
+export const givenUrl = (kind: ServerKind) => (!isAlwaysOwn(kind) && process.env[variableOf(kind)]) || undefined;
 
 /** Run by vitest before all tests. It returns what to run after them, which says what was skipped. */
 export function setup() {
@@ -11,7 +14,7 @@ export function setup() {
     .map((kind) =>
       givenUrl(kind)
         ? `Skipped: the tests that crash ${kind}. To get it, run scripts/install-servers.`
-        : `Skipped: the tests on ${kind}. To get it, run scripts/install-servers, or set ${variableOf(kind)}.`,
+        : `Skipped: the tests on ${kind}. To get it, run scripts/install-servers${isAlwaysOwn(kind) ? '' : `, or set ${variableOf(kind)}`}.`,
     );
   if (lines.length > 0 && process.env.MILLRACE_TEST_NO_SKIP) throw new Error(lines.join('\n'));
   return () => lines.forEach((line) => console.warn(line));

@@ -2,9 +2,9 @@ import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { poll, read } from 'millrace';
 import { csv, jsonl } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
-import { deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
-import { folder } from '../support/folder.ts';
+import { atEveryStep, runThroughCrashes } from '../../support/crashes.ts';
+import { deadLetters, listSink, listSource, range, run, start, testStore } from '../../support/flows.ts';
+import { folder } from '../../support/folder.ts';
 
 const text = (path) => readFileSync(path, 'utf8');
 const rows = range(7).map((n) => ({ n, name: 'é'.repeat(n) }));

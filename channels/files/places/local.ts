@@ -1,0 +1,100 @@
+import { type BigIntStats, createReadStream, renameSync, statSync } from 'node:fs';
+import { type FileHandle, mkdir, open, readdir, stat } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import { codeOf, FatalError, messageOf, OutageError } from 'millrace';
+import { ChangedFileError } from './errors.ts';
+import { readPipe } from './pipe.ts';
+import type { Entry, Place } from './place.ts';
+
+/** Each read is a round trip to another thread, so reads are large. */
+const READ_SIZE = 256 * 1024;
+
+/** What says nothing about the file, but about this machine or its network just now. */
+const PASSING = /^E(?:[MN]FILE|NOMEM|STALE|BUSY|AGAIN)$/;
+
+/** The disk of this machine. Sinks write to it by renaming, and so it needs no `write`. */
+export const localPlace: Place = {
+  identity: '',
+
+  async read(path, context) {
+    const stats = await orMissing(path, statOf(path));
+    if (!stats) return undefined;
+    if (stats.isDirectory()) throw new FatalError(`${path} is a folder. To read its files, add /* or /*.csv to it`);
+    if (!stats.isFile()) return readPipe(path, () => createReadStream(path), context);
+    const file = await orMissing(path, open(path));
+    if (!file) return undefined;
+    const close = (): void => void file.close().catch(() => {});
+    if (context.signal.aborted) close();
+    else context.signal.addEventListener('abort', close);
+    return { blocks: readsOf(file, path, stats), size: Number(stats.size), version: versionOf(stats) };
+  },
+
+  async list(folder) {
+    const names = await orMissing(folder, readdir(folder));
+    return names && Promise.all(names.map((name) => entryOf(folder + name, name)));
+  },
+};
+
+function statOf(path: string): Promise<BigIntStats> {
+  return stat(path, { bigint: true });
+}
+
+function contentOf({ ino, size, mtimeNs }: BigIntStats): string {
+  return `${ino}-${size}-${mtimeNs}`;
+}
+
+/** A copy may keep the size and the time of what it replaces, but never the time of its last change. */
+function versionOf(stats: BigIntStats): string {
+  return `${contentOf(stats)}-${stats.ctimeNs}`;
+}
+
+async function entryOf(path: string, name: string): Promise<Entry> {
+  // One that can't be looked at, such as a broken link, is listed all the same: reading it tells why.
+  const stats = await statOf(path).catch(() => undefined);
+  if (!stats) return { name, version: '' };
+  if (stats.isDirectory()) return { name, isFolder: true };
+  const version = versionOf(stats);
+  return {
+    name,
+    version,
+    modified: Number(stats.mtimeMs),
+    async move(to) {
+      await mkdir(dirname(to), { recursive: true });
+      const now = statSync(path, { bigint: true, throwIfNoEntry: false });
+      if (!now || versionOf(now) !== version) return false;
+      renameSync(path, to);
+      return true;
+    },
+  };
+}
+
+/** Two buffers take turns, one being filled while the other is used. New ones would pile up until a full collection. */
+async function* readsOf(file: FileHandle, path: string, opened: BigIntStats): AsyncGenerator<Uint8Array> {
+  async function readInto(buffer: Buffer): Promise<{ buffer: Buffer; bytesRead: number }> {
+    const read = await file.read({ buffer }).catch((error: unknown) => Promise.reject(explain(path, error)));
+    // At the end, its name must not have gone to another file either.
+    const named = read.bytesRead === 0 ? await orMissing(path, statOf(path)) : undefined;
+    if (contentOf(named ?? (await file.stat({ bigint: true }))) !== contentOf(opened)) throw new ChangedFileError(path);
+    return read;
+  }
+  let spare: Buffer = Buffer.allocUnsafe(READ_SIZE);
+  let next = readInto(Buffer.allocUnsafe(READ_SIZE));
+  for (let { buffer, bytesRead } = await next; bytesRead > 0; { buffer, bytesRead } = await next) {
+    next = readInto(spare);
+    // Its failure is met when it is awaited, unless the reader has stopped by then.
+    next.catch(() => {});
+    spare = buffer;
+    yield buffer.subarray(0, bytesRead);
+  }
+}
+
+function orMissing<T>(path: string, work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error: unknown) =>
+    codeOf(error) === 'ENOENT' ? undefined : Promise.reject(explain(path, error)),
+  );
+}
+
+function explain(path: string, error: unknown): Error {
+  const message = `${path} can't be read: ${messageOf(error)}`;
+  return PASSING.test(codeOf(error) ?? '') ? new OutageError(message) : new FatalError(message);
+}

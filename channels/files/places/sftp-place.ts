@@ -1,0 +1,158 @@
+import { createHash } from 'node:crypto';
+import { posix } from 'node:path';
+import { type ChannelContext, FatalError } from 'millrace';
+import type { FileEntryWithStats, Stats } from 'ssh2';
+import { ChangedFileError } from './errors.ts';
+import { PerExecution } from './per-execution.ts';
+import type { Entry, Place } from './place.ts';
+import { type Ask, type Login, SftpSession, STATUS, StatusError } from './sftp-session.ts';
+
+/** Every server takes reads of this size. Several are in flight, or each would wait a round trip. */
+const READ_SIZE = 32 * 1024;
+const READS_AT_ONCE = 32;
+
+const sessions = new PerExecution<SftpSession>();
+
+/** A path that starts with `/~/` counts from the user's home folder. */
+export function sftpPlace(login: Login): Place {
+  const connect = (context: ChannelContext): Promise<Ask> =>
+    sessions.get(context, JSON.stringify(login), () => new SftpSession(login)).open(context.signal);
+
+  async function entryOf(ask: Ask, folder: string, { filename: name, attrs }: FileEntryWithStats): Promise<Entry> {
+    const path = folder + name;
+    const stats = attrs.isSymbolicLink() ? await statOf(ask, path) : attrs;
+    if (!stats) return { name, version: '' };
+    if (stats.isDirectory()) return { name, isFolder: true };
+    const version = versionOf(stats);
+    return {
+      name,
+      version,
+      modified: stats.mtime * 1000,
+      async move(to, context) {
+        const askNow = await connect(context);
+        await makeFolder(askNow, posix.dirname(to));
+        const now = await statOf(askNow, path);
+        if (!now || versionOf(now) !== version) return false;
+        await replace(askNow, path, to);
+        return true;
+      },
+    };
+  }
+
+  return {
+    identity: login.name,
+
+    async read(path, context) {
+      const ask = await connect(context);
+      const handle = await orMissing(ask<Buffer>(path, (sftp, done) => sftp.open(remote(path), 'r', done)));
+      if (!handle) return undefined;
+      const close = (): void => void ask(path, (sftp, done) => sftp.close(handle, done)).catch(() => {});
+      if (context.signal.aborted) close();
+      else context.signal.addEventListener('abort', close);
+      const stats = await statOf(ask, path);
+      if (!stats) return undefined;
+      const name = login.name + path;
+      if (stats.isDirectory()) throw new FatalError(`${name} is a folder. To read its files, add /* or /*.csv to it`);
+      return { blocks: readsOf(ask, { handle, path, name, stats }), size: stats.size, version: versionOf(stats) };
+    },
+
+    async list(folder, context) {
+      const ask = await connect(context);
+      const found = await orMissing(
+        ask<FileEntryWithStats[]>(folder, (sftp, done) => sftp.readdir(remote(folder), done)),
+      );
+      return found && Promise.all(found.map((entry) => entryOf(ask, folder, entry)));
+    },
+
+    async write(path, context, { file, replace: mayReplace }) {
+      const ask = await connect(context);
+      if (!mayReplace && (await statOf(ask, path))) return false;
+      const folder = posix.dirname(path);
+      // Another try at the same upload takes over what the last one left.
+      const partial = `${folder}/.millrace-${createHash('sha256').update(file).digest('hex').slice(0, 16)}.partial`;
+      await makeFolder(ask, folder);
+      await ask(path, (sftp, done) => sftp.fastPut(file, remote(partial), done));
+      // The protocol's own rename fails rather than replace a file.
+      await (mayReplace ? replace : rename)(ask, partial, path);
+      return true;
+    },
+  };
+}
+
+function remote(path: string): string {
+  return path.replace(/^\/~(?=\/|$)/, '.');
+}
+
+function versionOf({ size, mtime }: Stats): string {
+  return `${size}-${mtime}`;
+}
+
+function orMissing<T>(work: Promise<T>): Promise<T | undefined> {
+  return work.catch((error: unknown) =>
+    error instanceof StatusError && error.status === STATUS.noSuchFile ? undefined : Promise.reject(error),
+  );
+}
+
+function statOf(ask: Ask, path: string): Promise<Stats | undefined> {
+  return orMissing(ask<Stats>(path, (sftp, done) => sftp.stat(remote(path), done)));
+}
+
+async function makeFolder(ask: Ask, path: string): Promise<void> {
+  if (path === '/' || (await statOf(ask, path))) return;
+  await makeFolder(ask, posix.dirname(path));
+  try {
+    await ask(path, (sftp, done) => sftp.mkdir(remote(path), done));
+  } catch (error) {
+    if (!(await statOf(ask, path))) throw error;
+  }
+}
+
+function rename(ask: Ask, from: string, to: string): Promise<void> {
+  return ask(to, (sftp, done) => sftp.rename(remote(from), remote(to), done));
+}
+
+/** Only OpenSSH's extension does it in one step. The driver throws at once where the server lacks that. */
+async function replace(ask: Ask, from: string, to: string): Promise<void> {
+  try {
+    await ask(to, (sftp, done) => sftp.ext_openssh_rename(remote(from), remote(to), done));
+  } catch (error) {
+    if (!/does not support/.test((error as Error).message)) throw error;
+    await orMissing(ask(to, (sftp, done) => sftp.unlink(remote(to), done)));
+    await rename(ask, from, to);
+  }
+}
+
+interface OpenFile {
+  handle: Buffer;
+  path: string;
+  name: string;
+  stats: Stats;
+}
+
+/** Bytes are given only once the file has been seen unchanged after they were read. */
+async function* readsOf(ask: Ask, { handle, path, name, stats }: OpenFile): AsyncGenerator<Uint8Array> {
+  async function fill(buffer: Buffer, position: number): Promise<void> {
+    for (let at = 0; at < buffer.length;) {
+      const length = await ask<number>(path, (sftp, done) =>
+        sftp.read(handle, buffer, at, buffer.length - at, position + at, done),
+      );
+      if (length === 0) throw new ChangedFileError(name);
+      at += length;
+    }
+  }
+  async function readAt(position: number): Promise<Buffer> {
+    const buffer = Buffer.allocUnsafe(Math.min(READ_SIZE * READS_AT_ONCE, stats.size - position));
+    const starts = Array.from({ length: Math.ceil(buffer.length / READ_SIZE) }, (_, index) => index * READ_SIZE);
+    await Promise.all(starts.map((start) => fill(buffer.subarray(start, start + READ_SIZE), position + start)));
+    if (versionOf((await statOf(ask, path)) ?? stats) !== versionOf(stats)) throw new ChangedFileError(name);
+    return buffer;
+  }
+  let next = readAt(0);
+  for (let position = 0; ;) {
+    const buffer = await next;
+    position += buffer.length;
+    if (position < stats.size) (next = readAt(position)).catch(() => {});
+    yield buffer;
+    if (position === stats.size) return;
+  }
+}

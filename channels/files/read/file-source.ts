@@ -1,0 +1,53 @@
+import { type FileLine, RefusedError, type Source, type SourceKey } from 'millrace';
+import { localPlace } from '../places/local.ts';
+import { lineOfKey, placeOfKey } from '../record-key.ts';
+import { partsOfKey } from './file-pages.ts';
+import { globFingerprint, GlobReader } from './glob-reader.ts';
+import { InboxReader } from './inbox/inbox-reader.ts';
+import type { Input } from './input-file.ts';
+import { fingerprintOf, singleReader } from './single-reader.ts';
+import { waitForFiles } from './wait-for-files.ts';
+
+/** One file or those of a glob, read once; or under `poll`, a folder that files keep coming to. */
+export function fileSource<T>(input: Input<T>): Source<T> {
+  const { site, settings } = input;
+
+  function locate(given: SourceKey): FileLine {
+    const { key, name = site.rest } = partsOfKey(given);
+    return { file: site.show(name), line: lineOfKey(key) };
+  }
+
+  return {
+    identity: site.identity,
+    ...(site.place === localPlace && { paths: [site.folder + (site.isGlob ? '' : site.rest)] }),
+    locate,
+
+    place(key) {
+      const { file, line } = locate(key);
+      // A file that fails as a whole has no line.
+      return line === 0 ? file : `${file} ${placeOfKey(partsOfKey(key).key)}`;
+    },
+
+    async openReader(context, position) {
+      const name = site.show(site.rest);
+      if (context.polling && !site.isGlob)
+        throw new RefusedError(
+          `${name} is a file, which has an end. Use read() for it, or give poll() a glob such as inbox/*.csv`,
+        );
+      if (context.polling) return InboxReader.open(input, context, position as never);
+      if (settings.moveTo)
+        throw new RefusedError(
+          `only poll() moves files. To take what ${name} has now and then end, run it with --drain`,
+        );
+      await waitForFiles(input, context);
+      return site.isGlob
+        ? GlobReader.open(input, context, position as never)
+        : singleReader(input, context, position as never);
+    },
+
+    async fingerprint(context) {
+      await waitForFiles(input, context);
+      return site.isGlob ? globFingerprint(input, context) : fingerprintOf(input, site.rest, context);
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import { posix } from 'node:path';
+import { type ChannelContext, FatalError, RefusedError } from 'millrace';
+import { companionOf, companionTemplates } from '../companions.ts';
+import type { FileEntry } from '../places/place.ts';
+import type { Input } from './input-file.ts';
+
+/** A link may lead round in a circle. */
+const DEEPEST = 32;
+
+/** A file that a glob matches. Its name counts from the site's folder. */
+export interface Listed {
+  name: string;
+  entry: FileEntry;
+  /** In the order of `companionTemplates`. */
+  companions: { name: string; entry: FileEntry | undefined }[];
+}
+
+export class MissingFolderError extends FatalError {}
+
+/** The path of a folder that was named from the site's on. */
+export function folderAt({ site }: Input, name: string): string {
+  return posix.join(posix.isAbsolute(name) ? '' : site.folder, name, '/');
+}
+
+/** The files that the site's glob matches, in any case, by name. Hidden files and companions are none of them. */
+export async function listFiles(input: Input, context: ChannelContext): Promise<Listed[]> {
+  const { site, settings } = input;
+  const { place, folder, rest } = site;
+  if (!place.list) throw new RefusedError(`${site.show(rest)} is a glob, but its place can't list files`);
+  const { default: picomatch } = await import('picomatch');
+  // Brackets of this kind are common in names, and rare in globs.
+  const matcher = (glob: string): ((name: string) => boolean) =>
+    picomatch(glob.replaceAll(/[()]/g, '\\$&'), { nocase: true, nonegate: true, flags: 'is' });
+  const segments = rest.split('/');
+  const anyDepth = segments.indexOf('**');
+  const steps = segments.slice(0, anyDepth).map(matcher);
+  const movedTo = Object.values(settings.moveTo ?? {}).map((name) => name && folderAt(input, name));
+  const found = new Map<string, FileEntry>();
+
+  async function walk(prefix: string, depth: number): Promise<void> {
+    if (depth > DEEPEST) throw new FatalError(`${site.show(prefix)} lies more than ${DEEPEST} folders deep`);
+    const entries = await place.list!(folder + prefix, context);
+    if (!entries && depth === 0) throw new MissingFolderError(`there is no folder ${place.identity}${folder}`);
+    for (const entry of entries ?? []) {
+      const name = prefix + entry.name;
+      if (!entry.isFolder) found.set(name, entry);
+      else if (movedTo.includes(`${folder}${name}/`)) continue;
+      else if (steps[depth]?.(entry.name) ?? (anyDepth >= 0 && !entry.name.startsWith('.')))
+        await walk(`${name}/`, depth + 1);
+    }
+  }
+  await walk('', 0);
+
+  const templates = companionTemplates(settings);
+  const isCompanion = templates.map((template) => matcher(`**/${template.replaceAll(/\{\w+\}/g, '*')}`));
+  const matches = matcher(rest);
+  return [...found.keys()]
+    .filter((name) => matches(name) && !isCompanion.some((test) => test(name)))
+    .toSorted()
+    .map((name) => ({
+      name,
+      entry: found.get(name)!,
+      companions: templates
+        .map((template) => companionOf(name, template))
+        .map((companion) => ({ name: companion, entry: found.get(companion) })),
+    }));
+}
+
+/** Changes when the file or a companion does. */
+export function signatureOf({ entry, companions }: Listed): string {
+  return JSON.stringify([entry.version, ...companions.map((companion) => companion.entry?.version)]);
+}

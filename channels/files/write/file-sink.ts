@@ -1,0 +1,48 @@
+import { RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { companionTemplates } from '../companions.ts';
+import { localPlace } from '../places/local.ts';
+import { standardStreams } from '../places/pipe.ts';
+import { openEncoder } from './encoder.ts';
+import { checkTemplate } from './file-names.ts';
+import { growingFile, neverComplete } from './growing-file.ts';
+import { ManyFiles } from './many-files.ts';
+import { isGzipped, type Output } from './output.ts';
+import { forgetStaging } from './staging.ts';
+import { standardOutput } from './standard-output.ts';
+import { wholeFile } from './whole-file.ts';
+
+/** Chooses the way of writing that suits the place, the options and the job. */
+export function fileSink<T>(output: Output<T>): Sink<T> {
+  return {
+    identity: output.site.identity,
+    openWriter: (context) => openWriter(output, context as SinkContext<never>) as Promise<Writer<T>>,
+    forget: ({ family }) => forgetStaging(output, family),
+  };
+}
+
+async function openWriter<T>(output: Output<T>, context: SinkContext<never>): Promise<Pick<Writer<T>, 'close'>> {
+  const { site, settings } = output;
+  const { place } = site;
+  const name = site.show(site.rest);
+  const hasCompanions = companionTemplates(settings).length > 0;
+  if (settings.bom && !settings.encoding.startsWith('utf-'))
+    throw new RefusedError(`${settings.encoding} has no byte-order mark, so the option bom can't be met`);
+  const encoder = await openEncoder(output, context);
+  if (place === standardStreams) {
+    if (settings.roll || settings.splitBy || hasCompanions)
+      throw new RefusedError('stdout is one stream, so it has no roll, splitBy, checksum or marker');
+    return standardOutput(output, encoder, context);
+  }
+  if (place !== localPlace && !place.write) throw new RefusedError(`${name} can be read, but not written to`);
+  checkTemplate(output);
+  if (context.polling && !settings.roll) {
+    if (place !== localPlace) throw neverComplete(name, 'a file on another machine');
+    if (settings.splitBy) throw neverComplete(name, 'files that are split by key');
+    if (isGzipped(output)) throw neverComplete(name, 'a gzipped file');
+    if (hasCompanions) throw neverComplete(name, 'a file with a checksum or a marker');
+    return growingFile(output, encoder, context);
+  }
+  return settings.roll || settings.splitBy
+    ? ManyFiles.open(output, encoder, context)
+    : wholeFile(output, encoder, context);
+}

@@ -1,0 +1,174 @@
+import { execFileSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { chmodSync, mkdirSync, readFileSync } from 'node:fs';
+import { type AddressInfo, connect, createServer } from 'node:net';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream';
+import { S3 } from '@aws-sdk/client-s3';
+import { poll, read } from 'millrace';
+import { jsonl, s3, sftp } from 'millrace/channels';
+import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
+import { S3_CREDENTIALS } from '../../../scripts/servers/recipes.ts';
+import { runThroughCrashes } from '../../support/crashes.ts';
+import { lines, readAll, tree } from '../../support/files.ts';
+import { listSink, listSource, range, run, testStore } from '../../support/flows.ts';
+import { folder } from '../../support/folder.ts';
+import { cuttingProxy } from '../../support/proxy.ts';
+import { describeWith } from '../../support/servers.ts';
+
+beforeEach(() => void vi.stubEnv('AWS_EC2_METADATA_DISABLED', 'true'));
+
+interface Remote {
+  url: string;
+  at: (path: string, options?: { url?: string } & Record<string, unknown>) => ReturnType<typeof s3>;
+  /** Read without the channel. */
+  files: () => Promise<Record<string, unknown>>;
+}
+
+/** Passes a server's answers on, and loses the connection once, after so many bytes of them. */
+async function breakingRelay(target, bytes) {
+  const url = new URL(target);
+  const port = Number(url.port);
+  const relay = { url: '', hasCut: false };
+  const listener = createServer((client) => {
+    const server = connect(port, '127.0.0.1');
+    pipeline(client, server, client, () => [client, server].map((socket) => socket.destroy()));
+    server.on('data', ({ length }) => {
+      if ((bytes -= length) > 0 || relay.hasCut) return;
+      relay.hasCut = true;
+      client.destroy();
+    });
+  });
+  await once(listener.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void listener.close());
+  url.port = String((listener.address() as AddressInfo).port);
+  return Object.assign(relay, { url: url.href });
+}
+
+/** What every place that can read, list and write must do. */
+function behavesAsAPlace(open: () => Promise<Remote>) {
+  async function setUp() {
+    const remote = await open();
+    const staging = folder().path('staging');
+    const write = (path, rows, options = {}, through = {}) =>
+      run(() => read(listSource(rows)).write(jsonl(remote.at(path, through), { staging, ...options })));
+    return { ...remote, staging, write };
+  }
+
+  test("what is written is read back, and another's file stays unless it may be replaced", async () => {
+    const { at, write, files, staging } = await setUp();
+    const name = 'new/a b+é%20#.jsonl';
+    expect((await write(name, [1, 2])).error).toBeUndefined();
+    expect((await write(name, [3])).error?.message).toContain('overwrite: true');
+    expect((await write('new/{key}', [name.slice(4, 7)], { splitBy: (row) => row })).error).toBeUndefined();
+    expect((await write('new/{key}', ['a b', 'a b'], { splitBy: (row) => row })).status).toBe('refused');
+    await write(name, [4], { overwrite: true });
+    expect(await files()).toEqual({ [name]: '4\n', 'new/a b': '"a b"\n' });
+    expect((await readAll(jsonl(at('**/*.jsonl')))).rows).toEqual([4]);
+    expect((await readAll(jsonl(at('none')))).error).toContain('there is no file');
+    expect(Object.keys(tree(staging)).filter((path) => path.includes('.jsonl'))).toEqual([]);
+  });
+
+  test('a large file survives lost connections on its way there and back', async () => {
+    const { at, write, url } = await setUp();
+    const rows = range(1000).map(() => randomBytes(4500).toString('hex'));
+    let [sent, cutAt] = [0, 3_000_000];
+    const proxy = await cuttingProxy(url, ({ length }) => (sent += length) > cutAt && ((cutAt = Infinity), 'before'));
+    expect((await write('large', rows, { checksum: '{name}.md5' }, { url: proxy.url })).error).toBeUndefined();
+    expect(proxy.cuts).toBe(1);
+    const back = await breakingRelay(url, 3_000_000);
+    expect(await readAll(jsonl(at('large', { url: back.url })))).toEqual({ rows, error: undefined });
+    expect(back.hasCut).toBe(true);
+    expect((await readAll(jsonl(at('large'), { checksum: '{name}.md5' }))).rows.length).toBe(1000);
+    await expect.poll(() => proxy.open).toBe(0);
+  });
+
+  test.each([3, 5, 7])('rolled output, and an inbox that takes it, survive crashes at step %i', async (step) => {
+    const { at, files, staging } = await setUp();
+    const ready = { marker: '{name}.ok' };
+    const send = () =>
+      read(listSource(range(5)), { chunk: 2 }).write(jsonl(at('in/{n}'), { staging, ready, roll: { count: 3 } }));
+    await runThroughCrashes({ build: send, identity: 'params' }, await testStore(), [step, step]);
+    const sink = listSink<number>();
+    const take = () => poll(jsonl(at('in/'), { ready, moveTo: { done: '../done' } }), { pageSize: 2 }).write(sink);
+    await runThroughCrashes({ build: take }, await testStore(), [step, step], { drain: true });
+    expect(sink.rows.toSorted((a, b) => a - b)).toEqual(range(5));
+    expect(await files()).toEqual({
+      'done/00001': lines([1, 2, 3]),
+      'done/00001.ok': '',
+      'done/00002': lines([4, 5]),
+      'done/00002.ok': '',
+    });
+    expect(tree(staging)).toEqual({});
+  });
+}
+
+describeWith('SFTP', ['sftp'], (server) => {
+  const keyFile = (name) => readFileSync(join(server.process.folder, name), 'utf8');
+  async function open(): Promise<Remote> {
+    const base = join(server.process.folder, randomBytes(4).toString('hex'));
+    mkdirSync(base);
+    chmodSync(base, 0o777);
+    return {
+      url: server.process.url,
+      at: (path, { url = server.process.url, ...options } = {}) =>
+        sftp(`${url}${base}/${path}`, { hostKey: keyFile('key.pub'), privateKey: keyFile('key'), ...options }),
+      files: async () => tree(base),
+    };
+  }
+
+  behavesAsAPlace(open);
+
+  test('a server with another host key is refused, and so is a login that it does not know', async () => {
+    const { at } = await open();
+    const { error } = await readAll(jsonl(at('a', { hostKey: `SHA256:${'A'.repeat(43)}` })));
+    const [, hostKey] = /showed the host key (\S+),/.exec(error!)!;
+    expect(execFileSync('ssh-keygen', ['-lf', join(server.process.folder, 'key.pub')]).toString()).toContain(hostKey);
+    expect((await readAll(jsonl(at('a', { hostKey })))).error).toContain('there is no file');
+    expect((await readAll(jsonl(at('a', { privateKey: undefined, password: 'wrong-one' })))).error).toContain(
+      'did not accept',
+    );
+    expect((await readAll(jsonl(at('a', { privateKey: 'no key' })))).error).toContain("can't log in");
+    expect(() => at('a', { hostKey: undefined })).toThrow("hostKey must be the server's public key");
+  });
+});
+
+describeWith('S3', ['s3'], (server) => {
+  async function open(): Promise<Remote & { put: (Key: string) => Promise<unknown> }> {
+    const { url: endpoint } = server.process;
+    const Bucket = `test-${randomBytes(4).toString('hex')}`;
+    const client = new S3({ endpoint, region: 'us-east-1', forcePathStyle: true, credentials: { ...S3_CREDENTIALS } });
+    onTestFinished(() => client.destroy());
+    await client.createBucket({ Bucket });
+    const textOf = async ({ Key }: { Key?: string | undefined }) => [
+      Key,
+      await (await client.getObject({ Bucket, Key })).Body!.transformToString(),
+    ];
+    return {
+      url: endpoint,
+      at: (path, { url = endpoint, ...options } = {}) =>
+        s3(`s3://${Bucket}/${path}`, { endpoint: url, credentials: S3_CREDENTIALS, ...options }),
+      files: async () =>
+        Object.fromEntries(await Promise.all((await client.listObjectsV2({ Bucket })).Contents!.map(textOf))),
+      put: (Key) => client.putObject({ Bucket, Key, Body: '1\n' }),
+    };
+  }
+
+  behavesAsAPlace(open);
+
+  test('a listing goes past its first page of 1,000', async () => {
+    const { at, put } = await open();
+    for (const ten of range(100)) await Promise.all(range(10).map((n) => put(`a-${ten}-${n}`)));
+    await put('last.jsonl');
+    expect((await readAll(jsonl(at('*.jsonl')))).rows).toEqual([1]);
+  });
+
+  test('wrong credentials and a missing bucket are refused', async () => {
+    const { at, url } = await open();
+    const credentials = { ...S3_CREDENTIALS, secretAccessKey: 'wrong-one' };
+    expect((await readAll(jsonl(at('a', { credentials })))).error).toContain('SignatureDoesNotMatch');
+    const nowhere = s3('s3://nowhere/a', { endpoint: url, credentials: S3_CREDENTIALS });
+    expect((await readAll(jsonl(nowhere))).error).toContain('NoSuchBucket');
+  });
+});
