@@ -13,7 +13,9 @@ export function stopsAt(characters: string): Uint8Array {
   return stops;
 }
 
-/** Writes the cells of delimited rows as UTF-8. Joining them as text first would make as much garbage as parsing them. */
+const NO_STOPS = stopsAt('');
+
+/** Writes the cells of rows as UTF-8. Joining them as text first would make as much garbage as parsing them. */
 export class ByteWriter {
   /** How many bytes it has. Lowering it takes the last ones back. */
   length = 0;
@@ -44,8 +46,18 @@ export class ByteWriter {
   }
 
   text(text: string): void {
+    if (this.plain(text, NO_STOPS)) return;
     this.#makeRoom(text.length * 3);
     this.length += this.#bytes.write(text, this.length);
+  }
+
+  /** A character of ASCII, several times. */
+  repeat(code: number, count: number): void {
+    this.#makeRoom(count);
+    const bytes = this.#bytes;
+    let end = this.length;
+    for (let left = count; left > 0; left--) bytes[end++] = code;
+    this.length = end;
   }
 
   /** Writes a small natural number. For any other it writes nothing, and returns false. */
@@ -76,6 +88,10 @@ export class ByteWriter {
     }
     this.length = end;
     return true;
+  }
+
+  textFrom(start: number): string {
+    return this.#bytes.toString('utf8', start, this.length);
   }
 
   /** All that it has. It then starts anew. */

@@ -1,21 +1,24 @@
 import { compileFunction } from 'node:vm';
 
 /**
- * Compiles a function that makes a plain object of a list. Each field is a name, and code that may use `cells` and `helpers`.
+ * Compiles a function that makes a plain object of its parameters. Each field is a name, and code that may use those and `helpers`.
  *
  * Code that names its fields takes under half the time of setting them in a loop. It is a constructor, because V8 may
  * decide that a literal's objects belong in the old heap, where they pile up. The names come from outside, so they are
  * written by JSON.stringify, and stay text whatever they are.
  */
-export function objectMaker(
+export function objectMaker<Parameters extends unknown[] = [cells: unknown[]]>(
   fields: readonly (readonly [name: string, code: string])[],
   helpers?: unknown,
-): (cells: unknown[]) => Record<string, unknown> {
+  parameters = 'cells',
+): (...parameters: Parameters) => Record<string, unknown> {
   const assignments = fields.map(([name, code]) =>
     name === '__proto__'
       ? `Object.defineProperty(this, '__proto__', { value: ${code}, enumerable: true, writable: true, configurable: true });`
       : `this[${JSON.stringify(name)}] = ${code};`,
   );
-  const body = `function Row(cells) { ${assignments.join(' ')} } Row.prototype = Object.prototype; return (cells) => new Row(cells);`;
-  return (compileFunction(body, ['helpers']) as (given: unknown) => ReturnType<typeof objectMaker>)(helpers);
+  const body = `function Row(${parameters}) { ${assignments.join(' ')} } Row.prototype = Object.prototype; return (${parameters}) => new Row(${parameters});`;
+  return (compileFunction(body, ['helpers']) as (given: unknown) => ReturnType<typeof objectMaker<Parameters>>)(
+    helpers,
+  );
 }

@@ -1,55 +1,94 @@
-import { option } from 'millrace';
-import { type FileChannel, fileChannel, type FileOptions, fileOptions, type Location } from '../file-channel.ts';
-import { type Columns, columnsOption, type RowOf } from './columns.ts';
-import { csvFormat } from './csv-format.ts';
-import { CsvReader, type Learned } from './csv-reader.ts';
-import type { DateOrder } from './dates.ts';
-import type { DecimalMark } from './numbers.ts';
+import { option, RefusedError } from 'millrace';
+import { type Columns, columnsOption, fromOption, type RowOf } from '../columns/columns.ts';
+import type { FileChannel, Location } from '../file-channel.ts';
+import { ANY_LINE, lineOptions, lineSelector, LineTypes } from '../records/line-types.ts';
+import type {
+  Ends,
+  Grouped,
+  LineOptions,
+  LineSelector,
+  RecordOf,
+  RecordTypes,
+  TypedRecords,
+  WrittenOf,
+} from '../records/options.ts';
+import { recordChannel } from '../records/record-channel.ts';
+import { schemaOf, schemaOptions } from '../records/schema.ts';
+import { csvPrinter } from './csv-printer.ts';
+import { CsvScanner } from './csv-scanner.ts';
+import { findLayout } from './layout.ts';
+import type { Layout } from './row-maker.ts';
 
-export interface CsvOptions extends FileOptions {
-  /** Whether the file has a header (default true). Without one, the columns are taken by position. */
-  header?: boolean;
+/**
+ * `header` says whether a row names the columns (default true, except with `records`), or describes a header record.
+ * Without names, the columns are taken by position.
+ */
+export interface CsvOptions<Row = Record<string, string>>
+  extends LineOptions, Ends<Row, LineSelector, Columns, boolean> {
   /** By default a comma, semicolon, tab or pipe is recognised, and a comma is written. */
   delimiter?: string;
+  /** The line break that is written. Default `\n`. */
+  newline?: '\n' | '\r\n';
   /** Whether to drop unquoted space around cells. Default true. */
   trim?: boolean;
-  /** These settle `1,234` and `03/04/2026` where nothing in the column does. */
-  decimalMark?: DecimalMark;
-  dateOrder?: DateOrder;
   /** Whether to write an apostrophe before text that a spreadsheet would run as a formula. Default true. */
   escapeFormulas?: boolean;
 }
 
+type CsvTypes = RecordTypes<LineSelector, Columns>;
+
+const schemaShape = schemaOptions(columnsOption(fromOption), lineSelector);
+
 const csvOptions = option.object({
-  ...fileOptions,
-  columns: option.optional(columnsOption),
-  header: option.withDefault(option.boolean, true),
+  ...schemaShape,
+  header: (value, label) =>
+    (typeof value === 'object' ? schemaShape.header : option.optional(option.boolean))(value, label),
   delimiter: option.optional(
     option.define('a character other than a quote or a line break', (value) =>
       typeof value === 'string' && /^[^"\r\n\uFEFF]+$/.test(value) ? value : undefined,
     ),
   ),
   trim: option.withDefault(option.boolean, true),
-  decimalMark: option.optional(option.oneOf('.', ',')),
-  dateOrder: option.optional(option.oneOf('dmy', 'mdy')),
   escapeFormulas: option.withDefault(option.boolean, true),
+  ...lineOptions,
 });
 
-/** A CSV file. It is read from a path or a URL, and written to a path. Columns that aren't declared are text. */
+/** A file of delimited rows. Columns that aren't declared are text. */
 export function csv<const C extends Columns>(
   location: Location,
-  options: CsvOptions & { columns: C },
-): FileChannel<RowOf<C>, RowOf<C>>;
-export function csv(location: Location, options: CsvOptions & { header: false }): FileChannel<string[], object>;
+  options: CsvOptions<RowOf<C>> & { columns: C },
+): FileChannel<RowOf<C>>;
+export function csv<const R extends CsvTypes, Control extends keyof R = never>(
+  location: Location,
+  options: CsvOptions<RecordOf<R>> & TypedRecords<R, Control> & Grouped<R>,
+): FileChannel<RecordOf<R>[], readonly WrittenOf<R, Control>[]>;
+export function csv<const R extends CsvTypes, Control extends keyof R = never>(
+  location: Location,
+  options: CsvOptions<RecordOf<R>> & TypedRecords<R, Control>,
+): FileChannel<RecordOf<R>, WrittenOf<R, Control>>;
+export function csv(
+  location: Location,
+  options: CsvOptions<string[]> & { header: false | object },
+): FileChannel<string[], object>;
 export function csv(location: Location, options?: CsvOptions): FileChannel<Record<string, string>, object>;
-export function csv<T>(location: Location, options?: CsvOptions & { columns?: Columns }): FileChannel<T, T> {
-  const settings = csvOptions(options, 'csv()');
-  const { columns, delimiter = ',' } = settings;
-  return {
-    ...fileChannel<T, Learned, string[]>(location, 'csv()', settings, {
-      read: (text, learned, { showsKeys }) => CsvReader.open(text, { ...settings, showsKeys }, learned),
-      write: csvFormat({ ...settings, delimiter, declared: columns && Object.keys(columns) }),
-    }),
-    columns: columns && Object.fromEntries(Object.entries(columns).map(([name, { type }]) => [name, type])),
+export function csv(location: Location, options?: unknown): FileChannel<unknown, never> {
+  const label = 'csv()';
+  const settings = csvOptions(options, label);
+  const { header = !settings.records, delimiter = ',' } = settings;
+  if (header === true && settings.records)
+    throw new RefusedError(`${label}: the columns of records go by position, so header can't be true`);
+  const schema = schemaOf({ ...settings, header: typeof header === 'object' ? header : undefined }, ANY_LINE, label);
+  const shared = {
+    ...settings,
+    ...schema,
+    types: new LineTypes(schema.kinds, settings.ignore, label),
+    hasNames: header === true,
   };
+  return recordChannel(location, settings, {
+    label,
+    schema,
+    openScanner: async (text, cells, layout: Layout | undefined) =>
+      new CsvScanner(text, cells, layout?.width ? layout : await findLayout(text, shared), shared),
+    openPrinter: csvPrinter(schema, { ...shared, delimiter }),
+  });
 }

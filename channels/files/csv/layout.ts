@@ -1,19 +1,17 @@
 import { FatalError, show } from 'millrace';
+import { simplify } from '../columns/columns.ts';
+import { endOfLine, startLines } from '../records/line-scanner.ts';
+import type { LineTypes } from '../records/line-types.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
-import { type Dialect, isBlank, Rows } from './rows.ts';
-
-export interface Layout extends Dialect {
-  /** The header's cells, if there is one. */
-  names: string[] | undefined;
-  /** How many fields each row has. */
-  width: number;
-}
+import { type CsvKind, type Layout, widthOf } from './row-maker.ts';
+import { type Dialect, isBlank, Tokenizer } from './tokenizer.ts';
 
 export interface LayoutHints {
-  header: boolean;
+  hasNames: boolean;
   delimiter: string | undefined;
-  /** The names of the declared columns. */
-  declared: string[] | undefined;
+  skipLines: number;
+  types: LineTypes<CsvKind>;
+  plain: CsvKind | undefined;
 }
 
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -21,58 +19,62 @@ const DELIMITERS = [',', ';', '\t', '|'];
 /** The header must be among this many rows, and the delimiter is judged by them. */
 const SAMPLE_ROWS = 50;
 
+/** A quoted cell, or as much of one as there is. */
+const QUOTED = /(?<![^,;\t|" \r\n])"[^"]*"?/g;
+
+interface SampleRow {
+  cells: string[];
+  raw: string;
+  kind: CsvKind | undefined;
+  line: number;
+  /** Where the row after it starts. */
+  next: number;
+  nextLine: number;
+}
+
 interface Sample extends Dialect {
-  rows: Rows;
-  /** The rows that aren't blank. */
-  filled: { index: number; cells: string[] }[];
+  /** The rows that aren't blank, and of those the ones of the type that has no prefix or pattern. */
+  rows: SampleRow[];
+  filled: SampleRow[];
+  /** The line at which it stops. */
+  endLine: number;
 }
 
 interface Choice {
   sample: Sample;
   width: number;
-  /** The header's index among the sample's rows. */
-  header?: number;
+  header?: SampleRow;
 }
 
 /** Finds the delimiter, the line break and the header, and consumes all that stands before the first record. */
 export async function findLayout(text: TextStream, given: LayoutHints): Promise<Layout> {
+  const newline = await startLines(text, given.skipLines, QUOTED);
   const named = await takeSeparatorLine(text);
   const hints = { ...given, delimiter: given.delimiter ?? named };
+  const declared = hints.plain?.columns?.map(({ name, from }) => from ?? name);
   for (; ; await text.more()) {
-    if (text.buffer.slice(0, 200).includes('\0')) {
-      throw new FatalError(
-        `${text.name} line 1 holds NUL characters, so it is not plain text in this encoding. If it is UTF-16, set encoding: 'utf-16le'`,
-      );
-    }
-    const newline = newlineOf(text);
     const lines = text.wholeLines(newline);
     const samples = (hints.delimiter ? [hints.delimiter] : DELIMITERS).map((delimiter) =>
-      sampleOf(lines, { delimiter, newline }),
+      sampleOf(lines, text.line, { delimiter, newline }, hints),
     );
     const isAll =
-      text.isAtEnd || text.buffer.length > MAX_RECORD || samples.some(({ rows }) => rows.cells.length >= SAMPLE_ROWS);
+      text.isAtEnd || text.buffer.length > MAX_RECORD || samples.some(({ rows }) => rows.length >= SAMPLE_ROWS);
     if (text.isAtEnd && lines.trim() === '') {
-      if (hints.header && hints.declared) throw new FatalError(`${text.name} is empty: it lacks even its header`);
+      if (hints.hasNames && declared) throw new FatalError(`${text.name} is empty: it lacks even its header`);
       return { delimiter: ',', newline, names: undefined, width: 0 };
     }
 
-    const choice =
-      hints.header && hints.declared
-        ? byNames(samples, hints.declared, isAll, text.name)
-        : byWidth(samples, hints, isAll, text.name);
+    let choice: Choice | undefined;
+    if (hints.hasNames && declared) choice = byNames(samples, declared, isAll, text.name);
+    else if (!hints.hasNames && !hints.types.only) choice = isAll ? byTypes(samples, hints.plain) : undefined;
+    else choice = byWidth(samples, hints.hasNames, declared, isAll, text.name);
     if (!choice) continue;
     const { sample, width, header } = choice;
-    if (header !== undefined) {
-      refuseDoubtfulTitle(choice, header, hints, text.name);
-      const above = new Rows(lines, sample, header + 1);
-      text.consume(above.text.length, above.lineCount);
+    if (header) {
+      refuseDoubtfulTitle(choice, header, !declared && !hints.delimiter, text.name);
+      text.consume(header.next, header.nextLine - text.line);
     }
-    return {
-      delimiter: sample.delimiter,
-      newline,
-      width,
-      names: header === undefined ? undefined : sample.rows.cells[header]!.map((name) => name.trim()),
-    };
+    return { delimiter: sample.delimiter, newline, width, names: header?.cells.map((name) => name.trim()) };
   }
 }
 
@@ -85,79 +87,83 @@ async function takeSeparatorLine(text: TextStream): Promise<string | undefined> 
 }
 
 /** What stands above the header is passed over, so it must be plain that it is neither a record nor the real header. */
-function refuseDoubtfulTitle({ sample, width }: Choice, header: number, hints: LayoutHints, file: string): void {
-  const lineOf = (row: number): string => `line ${sample.rows.lineOf(row) + 1}`;
-  for (const { index, cells } of sample.filled.filter((row) => row.index < header)) {
-    const text = show(sample.rows.raw(index));
+function refuseDoubtfulTitle({ sample, width }: Choice, header: SampleRow, isGuessed: boolean, file: string): void {
+  for (const { line, nextLine, cells, raw } of sample.filled.filter((row) => row.line < header.line)) {
     if (width > 1 && cells.length === width && cells.every((cell) => cell.trim() !== '')) {
       throw new FatalError(
-        `${file} ${lineOf(index)} looks like a record, but stands above the header on ${lineOf(header)}: ${text}. Move it below the header, or remove it`,
+        `${file} line ${line} looks like a record, but stands above the header on line ${header.line}: ${show(raw)}. Move it below the header, or pass over it with skipLines`,
       );
     }
-    if (!hints.declared && !hints.delimiter && index === header - 1 && cells.length === 1 && !/\s/.test(cells[0]!)) {
+    if (isGuessed && nextLine === header.line && cells.length === 1 && !/\s/.test(cells[0]!)) {
       throw new FatalError(
-        `${file} ${lineOf(index)} may be a title, or the header of a single column: ${text}. Settle it with the option columns or delimiter`,
+        `${file} line ${line} may be a title, or the header of a single column: ${show(raw)}. Settle it with the option columns or delimiter`,
       );
     }
   }
 }
 
-/** Letter case, spaces and punctuation don't tell names apart: `Booked On` is `booked_on`. */
-export function simplify(name: string): string {
-  return (
-    name
-      .normalize('NFKC')
-      .toLowerCase()
-      .replaceAll(/[^\p{L}\p{N}\p{M}]/gu, '') || name.trim()
+/** It stops before a row that is malformed, or whose quote is still open. */
+function sampleOf(lines: string, firstLine: number, dialect: Dialect, { types, plain }: LayoutHints): Sample {
+  const tokenizer = new Tokenizer(dialect, true);
+  const rows: SampleRow[] = [];
+  let line = firstLine;
+  for (let start = 0; start < lines.length && rows.length < SAMPLE_ROWS;) {
+    const next = lines.indexOf(dialect.newline, start) + 1;
+    const isIgnored = types.isIgnored(lines, start, endOfLine(lines, start, next));
+    const row = isIgnored ? { cells: [], end: start, next, lineCount: 1 } : tokenizer.rowAt(lines, start);
+    if (typeof row === 'string') break;
+    const { cells } = row;
+    const raw = lines.slice(start, row.end);
+    const nextLine = line + row.lineCount;
+    // The writer spells a record of empty cells so.
+    if (!isBlank(cells) || raw.replaceAll(dialect.delimiter, '') === '""')
+      rows.push({ cells, raw, kind: types.of(raw, cells[0]), line, next: row.next, nextLine });
+    start = row.next;
+    line = nextLine;
+  }
+  return { ...dialect, rows, filled: rows.filter(({ kind }) => kind === plain), endLine: line };
+}
+
+function noHeader([sample]: Sample[], file: string): FatalError {
+  return new FatalError(
+    `${file} line ${sample!.endLine}: the header is missing, or has a quote that is misplaced or never closed`,
   );
-}
-
-function newlineOf({ buffer, isAtEnd }: TextStream): Dialect['newline'] {
-  const unquoted = buffer.slice(0, 1 << 20).replaceAll(/"[^"]*"/g, '""');
-  const at = unquoted.search(/[\r\n]/);
-  const next = /[^\r]/.exec(unquoted.slice(at))?.[0];
-  return unquoted[at] === '\r' && next !== '\n' && (next !== undefined || isAtEnd) ? '\r' : '\n';
-}
-
-function sampleOf(lines: string, dialect: Dialect): Sample {
-  const rows = new Rows(lines, dialect, SAMPLE_ROWS);
-  return {
-    ...dialect,
-    rows,
-    filled: rows.cells.map((cells, index) => ({ index, cells })).filter(({ cells }) => !isBlank(cells)),
-  };
 }
 
 /** The header is the first row that has every declared name. What stands above it is a title. */
 function byNames(samples: Sample[], declared: string[], isAll: boolean, file: string): Choice | undefined {
   const candidates = samples.flatMap((sample) =>
-    sample.filled.map(({ index, cells }) => {
-      const names = new Set(cells.map(simplify));
-      return {
-        sample,
-        header: index,
-        width: cells.length,
-        cells,
-        missing: declared.filter((name) => !names.has(simplify(name))),
-      };
+    sample.rows.map((header) => {
+      const names = new Set(header.cells.map(simplify));
+      const missing = declared.filter((name) => !names.has(simplify(name)));
+      return { sample, header, width: header.cells.length, missing };
     }),
   );
   const [best] = candidates.toSorted(
-    (a, b) => a.missing.length - b.missing.length || a.header - b.header || b.width - a.width,
+    (a, b) => a.missing.length - b.missing.length || a.header.line - b.header.line || b.width - a.width,
   );
   if (best?.missing.length === 0) return best;
   if (!isAll) return undefined;
-  if (!best) throw new FatalError(`${file} line 1: the header has a quote that is misplaced or never closed`);
+  if (!best) throw noHeader(samples, file);
   const advice = best.missing.length === declared.length ? '. If the file has no header, set header: false' : '';
   throw new FatalError(
-    `${file} line ${best.sample.rows.lineOf(best.header) + 1}: the header has no column ${best.missing.map(show).join(', ')}. It has ${show(best.cells)}${advice}`,
+    `${file} line ${best.header.line}: the header has no column ${best.missing.map(show).join(', ')}. It has ${show(best.header.cells)}${advice}`,
   );
+}
+
+/** The delimiter is the one under which most rows are of a type, and have its fields. */
+function byTypes(samples: Sample[], plain: CsvKind | undefined): Choice {
+  const score = ({ rows }: Sample): number =>
+    rows.filter(({ kind, cells }) => kind?.columns && cells.length >= widthOf(kind)).length;
+  const sample = samples.toSorted((a, b) => score(b) - score(a) || usualWidth(b) - usualWidth(a))[0]!;
+  return { sample, width: plain?.columns ? widthOf(plain) : usualWidth(sample) };
 }
 
 /** The delimiter is the one under which most rows have the same number of fields. */
 function byWidth(
   samples: Sample[],
-  { header, declared }: LayoutHints,
+  hasNames: boolean,
+  declared: string[] | undefined,
   isAll: boolean,
   file: string,
 ): Choice | undefined {
@@ -184,11 +190,11 @@ function byWidth(
       `${file} line 1: its fields may be separated by ${show(best.sample.delimiter)} or by ${show(second.sample.delimiter)}. Settle it with the option delimiter`,
     );
   }
-  if (!header) return best;
+  if (!hasNames) return best;
   const { filled } = best.sample;
   const first = filled.find((row, at) => !isTitle(row, filled[at + 1], best.width)) ?? filled[0];
-  if (!first) throw new FatalError(`${file} line 1: the header has a quote that is misplaced or never closed`);
-  return { sample: best.sample, header: first.index, width: first.cells.length };
+  if (!first) throw noHeader(samples, file);
+  return { sample: best.sample, header: first, width: first.cells.length };
 }
 
 function endsRowsWithDelimiter({ filled }: Sample, columns: number): boolean {
@@ -202,8 +208,6 @@ function usualWidth({ filled }: Sample): number {
 }
 
 /** One cell alone is a title above a wide table, or above an empty row. Above two columns it may as well be a header. */
-function isTitle(row: Sample['filled'][number], next: Sample['filled'][number] | undefined, width: number): boolean {
-  return (
-    next !== undefined && isBlank(row.cells.slice(1)) && (width > 2 || (width === 2 && next.index > row.index + 1))
-  );
+function isTitle(row: SampleRow, next: SampleRow | undefined, width: number): boolean {
+  return next !== undefined && isBlank(row.cells.slice(1)) && (width > 2 || (width === 2 && next.line > row.nextLine));
 }

@@ -20,6 +20,8 @@ interface Spelling {
   option: string;
 }
 
+const DIGITS = /^-?[1-9]\d*$/;
+
 function readWhole(text: string, mark: DecimalMark): string | undefined {
   return readDecimal(text, mark)?.replace(/\.0+$/, '');
 }
@@ -37,6 +39,7 @@ export class ColumnSpelling {
   readonly #name: string;
   readonly #kind: keyof typeof SPELLINGS;
   readonly #spelling: Spelling;
+  #hasAsked = false;
   #hasLookedAhead = false;
   /** Cells that only the column's convention can read, and cells that depend on it. */
   #evidence = 0;
@@ -52,6 +55,10 @@ export class ColumnSpelling {
   /** The cell in its plain spelling, or undefined if neither convention can read it. */
   read(text: string): string | undefined {
     const { conventions, option } = this.#spelling;
+    if (this.#kind !== 'date' && DIGITS.test(text)) return text;
+    // Once the column is sure, the other convention only matters for the error.
+    const sure = this.settled?.isSure && this.#kind !== 'date' && this.#spelling.read(text, this.settled.convention);
+    if (sure) return sure;
     // Dots mean the day first, except in a column that is known to have the month first.
     const readings = this.#readingsOf(
       this.settled?.convention === 'mdy' ? text.replace(/^(\d\d?)\. ?(\d\d?)\. ?/, '$1/$2/') : text,
@@ -71,9 +78,14 @@ export class ColumnSpelling {
     );
   }
 
-  lookAhead(cells: readonly string[]): void {
-    this.#hasLookedAhead = true;
-    for (const cell of this.settled?.isSure ? [] : cells) this.#learn(this.#readingsOf(cell.trim()));
+  /** Learns from a cell that lies ahead. */
+  observe(text: string): void {
+    if (!this.settled?.isSure && !this.#hasLookedAhead) this.#learn(this.#readingsOf(text));
+  }
+
+  /** A column that has had no doubt yet may look ahead when it meets its first. */
+  endLookAhead(): void {
+    this.#hasLookedAhead = this.#hasAsked || this.#doubts > 0;
   }
 
   #readingsOf(text: string): (string | undefined)[] {
@@ -95,7 +107,10 @@ export class ColumnSpelling {
   }
 
   #settleAmbiguous(text: string, first: string, second: string): void {
-    if (!this.#hasLookedAhead) throw new NeedsEvidence();
+    if (!this.#hasLookedAhead) {
+      this.#hasAsked = true;
+      throw new NeedsEvidence();
+    }
     const isPlain = first === text;
     if (this.settled && (this.#evidence > this.#doubts || !isPlain)) {
       if (this.#evidence > this.#doubts) this.settled = { ...this.settled, isSure: true };

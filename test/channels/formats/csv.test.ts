@@ -1,24 +1,13 @@
 import fc from 'fast-check';
 import { read } from 'millrace';
 import { csv } from 'millrace/channels';
-import { pino } from 'pino';
+import Papa from 'papaparse';
 import { expect, test } from 'vitest';
-import { lineOfKey } from '../../channels/files/record-key.ts';
-import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
-import { folder } from '../support/folder.ts';
-import { serve } from '../support/server.ts';
+import { listSink, run, testStore } from '../../support/flows.ts';
+import { folder } from '../../support/folder.ts';
+import { load as loadAs, readInPieces, save } from './support.ts';
 
-async function load(content, options = {}) {
-  const store = await testStore();
-  const sink = listSink();
-  const path = folder().write('in.csv', content);
-  const { error } = await run(() => read(csv(path, options), { skip: { limit: 99 } }).write(sink), { store });
-  const bad = (await deadLetters(store)).map((letter) =>
-    `${letter.place}: ${letter.error.message}`.replace(`${path} `, ''),
-  );
-  return { rows: sink.rows, bad, error: error?.message.replace(path, 'in.csv') };
-}
+const load = (content, options = {}) => loadAs(csv, content, options);
 
 const columns = { id: 'integer', booked_on: 'date', amount: 'decimal', paid: 'boolean', memo: 'text?' };
 const clean = 'id,booked_on,amount,paid,memo\n1,2026-04-03,1234.50,true,rent\n2,2026-12-25,-0.10,false,\n';
@@ -38,6 +27,8 @@ test.each(
     tabs: clean.replaceAll(',', '\t'),
     pipes: clean.replaceAll(',', '|'),
     'padded cells': clean.replaceAll(',', ' , ').replace('rent', '"rent"'),
+    'every cell quoted': clean.replaceAll(/[^,\n]+/g, '"$&"').replace(',\n', ',""\n'),
+    'a mark of the end of the file': `${clean}\x1a`,
     exponents: clean.replace('1234.50', '1.23450E+03').replace('-0.10', '-1.0e-1'),
     'a title and empty rows': `Payments, April,,,\n,,,,\n${clean.replace('rent\n', 'rent\n\n ,,,,\n')}\n\n`,
     'an unnamed empty column': clean.replaceAll('\n', ',\n'),
@@ -84,6 +75,11 @@ test.each([
     "v is '03/04/2026', which may mean 2026-04-03 or 2026-03-04. Settle it with dateOrder: 'dmy' or 'mdy'",
   ],
   ['date', '2026-02-29', "v is '2026-02-29', which is not a date with a four-digit year, such as 2026-04-03"],
+  [
+    'date',
+    '03/04/26',
+    "v is '03/04/26', which is not a date with a four-digit year, such as 2026-04-03. Declare its spelling with the column's format, such as 'DD/MM/YY'",
+  ],
   ['boolean', 'maybe', "v is 'maybe', which is not true or false"],
 ])('the %s %s is a bad record', async (type, cell, message) => {
   expect((await load(`k,v\na,${cell}\n`, { columns: { v: type } })).bad).toEqual([`line 2: ${message}`]);
@@ -116,138 +112,31 @@ test.each([
   [
     'id,nome\n1,a\n',
     { columns: { id: 'integer', name: 'text' } },
-    "in.csv line 1: the header has no column 'name'. It has [ 'id', 'nome' ]",
+    "file line 1: the header has no column 'name'. It has [ 'id', 'nome' ]",
   ],
   [
     '1,2\na,b\n3,4\n',
     { columns: { a: 'text' } },
-    'in.csv line 1 looks like a record, but stands above the header on line 2',
+    'file line 1 looks like a record, but stands above the header on line 2',
   ],
-  ['tags\na;b;c\nd;e;f\n', {}, 'in.csv line 1 may be a title, or the header of a single column'],
-  ['', { columns }, 'in.csv is empty: it lacks even its header'],
-  ['a,b,a\n1,2,3\n', {}, "in.csv: the header has the column 'a' more than once"],
+  ['tags\na;b;c\nd;e;f\n', {}, 'file line 1 may be a title, or the header of a single column'],
   [
-    Buffer.from('a,b\n1,2\n3,\xe9t\n', 'latin1'),
+    'PK\x03\x04\x14\0\x06\0[Content_Types].xml',
     {},
-    "in.csv line 3 is not valid utf-8. Name the file's encoding with the option encoding",
+    "csv() can't read file: it is an Excel workbook (.xlsx). Save the sheet as",
   ],
+  [Buffer.from('d0cf11e0a1b11ae100', 'hex'), {}, 'it is an Excel workbook (.xls'],
+  ['', { columns }, 'file is empty: it lacks even its header'],
+  ['a,b,a\n1,2,3\n', {}, "file: the header has the column 'a' more than once"],
   [Buffer.from('a,b\n1,2\n', 'utf16le'), {}, "set encoding: 'utf-16le'"],
-  ['x'.repeat(40_000_000), {}, 'in.csv line 1 is longer than the limit of 16777216 characters'],
+  ['x'.repeat(40_000_000), {}, 'file line 1 is longer than the limit of 16777216 characters'],
 ])('a fault of the whole file fails the job, whatever skip allows (%#)', async (content, options, message) => {
   expect(await load(content, options)).toEqual({ rows: [], bad: [], error: expect.stringContaining(message) });
-});
-
-test('other encodings are read when they are named', async () => {
-  expect((await load(Buffer.from('a\n\x80\xe9\n', 'latin1'), { encoding: 'windows-1252' })).rows).toEqual([
-    { a: '€é' },
-  ]);
-  expect((await load(Buffer.from('\uFEFFa\nʤ\n', 'utf16le'), { encoding: 'utf-16le' })).rows).toEqual([{ a: 'ʤ' }]);
 });
 
 test('a CRLF header that is longer than a buffer leaves no stray CR', async () => {
   const name = 'n'.repeat(65_533);
   expect((await load(`a,${name}\r\n1,2\r\n`)).rows).toEqual([{ a: '1', [name]: '2' }]);
-});
-
-test('rows and lines do not depend on where buffers are cut, or on where the reader is reopened', async () => {
-  const cell = fc.string({ unit: fc.constantFrom('a', ' ', ',', ';', '"', '\n', '\r', 'é', '😀'), maxLength: 5 });
-  const table = fc.array(fc.tuple(fc.constant('k'), cell, cell), { maxLength: 12 });
-  const size = fc.integer({ min: 1, max: 7 });
-  const context = {
-    polling: false,
-    showsKeys: true,
-    log: pino({ level: 'silent' }),
-    signal: new AbortController().signal,
-  };
-  const property = fc.asyncProperty(
-    table,
-    size,
-    size,
-    fc.constantFrom('\n', '\r\n', '\r'),
-    fc.boolean(),
-    async (cells, cut, max, newline, isClosed) => {
-      const lines = [
-        'k,x,y',
-        ...cells.map((row) =>
-          row.map((value) => (/^[aé😀k]*$/u.test(value) ? value : `"${value.replaceAll('"', '""')}"`)).join(','),
-        ),
-      ];
-      const bytes = Buffer.from(lines.join(newline) + (isClosed ? newline : ''));
-      const blocks = range(Math.ceil(bytes.length / cut), 0).map((index) =>
-        bytes.subarray(index * cut, (index + 1) * cut),
-      );
-      const place = { identity: 'cut', read: async () => ({ blocks, size: bytes.length }) };
-      const source = csv({ place, path: 'cut' }, { columns: { k: 'text', x: 'text', y: 'text' } });
-      const found: unknown[] = [];
-      for (let position; ;) {
-        const reader = await source.openReader(context, position);
-        const page = await reader.read(max);
-        await reader.close();
-        if (typeof page === 'string' || page.position.offset === position?.offset) break;
-        found.push(
-          ...page.values.map((row, index) => [lineOfKey(page.keys![index]!), ...Object.values(row as object)]),
-          ...(page.bad ?? []),
-        );
-        ({ position } = page);
-      }
-      const lineOf = (row) =>
-        lines
-          .slice(0, row + 1)
-          .join(newline)
-          .split(newline.at(-1)!).length + 1;
-      expect(found).toEqual(cells.map((row, index) => [lineOf(index), ...row]));
-    },
-  );
-  await fc.assert(property, { seed: 5, numRuns: 500 });
-});
-
-test('what is written reads back the same', async () => {
-  const { path } = folder();
-  const text = fc.string({ unit: fc.constantFrom('a', ' ', '\t', ',', ';', '"', '\n', '\r', '=', 'é') });
-  const written = fc.sample(
-    fc.record({ n: fc.integer(), x: text, big: fc.bigInt(), y: text }, { noNullPrototype: true }),
-    { seed: 6, numRuns: 3000 },
-  );
-  const file = csv(path('out.csv'), {
-    columns: { n: 'integer', x: 'text', big: 'bigint', y: 'text' },
-    escapeFormulas: false,
-  });
-  const sink = listSink();
-  await run(() => read(listSource(written)).write(file));
-  await run(() => read(file).write(sink));
-  expect(sink.rows).toEqual(written);
-});
-
-test('a download that is cut off is never taken for the whole file', async () => {
-  const body = `n\n${range(30_000).join('\n')}\n`;
-  let requests = 0;
-  const url = await serve((_request, response) => {
-    if (++requests === 2) return void response.writeHead(503).end();
-    response.writeHead(200, { 'content-length': body.length });
-    if (requests === 1) response.write(body.slice(0, 100_003), () => response.destroy());
-    else response.end(body);
-  });
-  const sink = listSink();
-  const clock = new VirtualClock();
-  const summary = await clock.runUntil(
-    run(() => read(csv(`${url}/in.csv`, { columns: { n: 'integer' } })).write(sink), { clock }),
-  );
-  expect([summary.status, requests]).toEqual(['completed', 3]);
-  expect(sink.rows).toEqual(range(30_000).map((n) => ({ n })));
-});
-
-test('a missing file or page is named, with no credentials', async () => {
-  const seen: unknown[] = [];
-  const url = await serve(
-    ({ headers }, response) => seen.push(headers.authorization) && void response.writeHead(404).end(),
-  );
-  const errorOf = async (location) => (await run(() => read(csv(location)).write(listSink()))).error?.message;
-  expect(await errorOf(`${url.replace('//', '//me:hunter2@')}/in.csv?token=abc`)).toBe(
-    `${url}/in.csv answered 404 Not Found`,
-  );
-  expect(seen).toEqual([`Basic ${btoa('me:hunter2')}`]);
-  const missing = folder().path('none.csv');
-  expect(await errorOf(missing)).toBe(`there is no file ${missing}`);
 });
 
 test('a decimal comma turns 1.250 into 1250 only if it is the rule in its column', async () => {
@@ -286,4 +175,85 @@ test("deleting a bad line gives no record another's idempotency key", async () =
     );
   }
   expect([...owners.values()].map((ids) => [...ids].join())).toEqual(['a', 'b', 'c', 'b', 'c']);
+});
+
+test('a column may have another name in the file, a declared spelling, and words for null', async () => {
+  const options = {
+    columns: {
+      day: { type: 'date', from: 'Posted', format: 'DD/MM/YY' },
+      cents: { type: 'decimal?', scale: 2 },
+      n: 'integer?',
+    },
+    nulls: ['****', '-999'],
+    ignore: '#',
+  };
+  const text = '# made by "hand\nposted,cents,n\n3/04/26,5,****\n# more\n31/12/99,****,-999\n';
+  expect((await load(text, options)).rows).toEqual([
+    { day: '2026-04-03', cents: '0.05', n: null },
+    { day: '1999-12-31', cents: null, n: null },
+  ]);
+});
+
+test('a quoted cell may be padded, and hold the delimiter', async () => {
+  expect((await load('a , b\n "1, 2" , " x" \n')).rows).toEqual([{ a: '1, 2', b: ' x' }]);
+});
+
+test('an ambiguous cell is settled from far ahead, in each column', async () => {
+  const text = `a,b\n${'01/02/2026,2026-01-01\n'.repeat(60_000)}13/02/2026,01/02/2026\n14/02/2026,01/13/2026\n`;
+  const { rows: found, bad } = await load(text, { columns: { a: 'date', b: 'date' } });
+  expect([found[0], found.at(-2), bad]).toEqual([
+    { a: '2026-02-01', b: '2026-01-01' },
+    { a: '2026-02-13', b: '2026-01-02' },
+    [],
+  ]);
+});
+
+test('a header and a record of two lines come once each, wherever the reader is reopened', async () => {
+  const found = await readInPieces(csv, 'a,b\n1,"x\ny"\n2,z\n', {}, { max: 1 });
+  expect(found.map(([place, row]) => [place, row])).toEqual([
+    ['line 2', { a: '1', b: 'x\ny' }],
+    ['line 4', { a: '2', b: 'z' }],
+  ]);
+});
+
+test('rows that are read in place are those that papaparse finds', async () => {
+  const cell = fc.string({ unit: fc.constantFrom('a', '1', ',', '"', ' ', '\n'), maxLength: 4 });
+  const table = fc.sample(fc.tuple(fc.constant('k'), cell, cell), { seed: 1, numRuns: 2000 });
+  for (const quotes of [true, false]) {
+    const text = Papa.unparse(table, { quotes });
+    expect((await load(text, { header: false, delimiter: ',', trim: false })).rows).toEqual(Papa.parse(text).data);
+  }
+});
+
+test('it writes the declared decimal mark and line break, and no number is taken for a formula', async () => {
+  const options = { columns: { n: 'decimal', t: 'text' }, delimiter: ';', decimalMark: ',', newline: '\r\n' };
+  expect(
+    (
+      await save(
+        csv,
+        [
+          { n: '-1.234', t: '-1,5' },
+          { n: 2.5, t: '\uFF1Dx' },
+        ],
+        options,
+      )
+    ).text,
+  ).toBe(`n;t\r\n-1,234;"'-1,5"\r\n2,5;"'\uFF1Dx"\r\n`);
+});
+
+test("a value that its column's type can't read back is a bad record", async () => {
+  const given = [
+    { n: 1.5, d: '2026-01-01' },
+    { n: 1, d: '=1+1' },
+    { n: null, d: '2026-01-01' },
+    { n: 2n, d: new Date(0) },
+  ];
+  expect(await save(csv, given, { columns: { n: 'integer', d: 'date' } })).toEqual({
+    text: 'n,d\n2,1970-01-01\n',
+    bad: [
+      'list record 1: n is 1.5, which is not a whole number',
+      "list record 2: d is '=1+1', which is not a date with a four-digit year, such as 2026-04-03",
+      "list record 3: n is empty. Declare it as 'integer?' if it may be",
+    ],
+  });
 });

@@ -1,0 +1,49 @@
+import { RefusedError, show } from 'millrace';
+import type { FromColumn } from '../columns/columns.ts';
+import type { OpenPrinter } from '../records/record-writer.ts';
+import { RowValues } from '../records/row-values.ts';
+import type { Schema } from '../records/schema.ts';
+import type { Row } from '../records/total.ts';
+import { recordText, template, valueText } from './record-text.ts';
+import { type JsonKind, stepsOf } from './values.ts';
+
+/** The header's fields stand before the array, and the trailer's after it. Its state is whether the array has items. */
+export function jsonPrinter({ plain, header, trailer }: Schema<FromColumn>, path: string[]): OpenPrinter<boolean> {
+  return (out, known) => {
+    if (path.includes('*')) throw new RefusedError(`json() can't write to the path ${show(path.join('.'))}`);
+    const [before, after] = [header?.columns ?? [], trailer?.columns ?? []];
+    const { parts, order } =
+      path.length === 0
+        ? { parts: ['', ''], order: [0] }
+        : template([...before.map(stepsOf), path, ...after.map(stepsOf)]);
+    const arrayAt = order.indexOf(before.length);
+    if (order.some((index, at) => index < before.length !== at < arrayAt))
+      throw new RefusedError(
+        "json() can't write fields of both the header and the trailer in one object beside the array",
+      );
+
+    /** The values in the slots from `first` up to `last`, each with the text that follows it. */
+    function fields(kind: JsonKind | undefined, row: Row | undefined, first: number, last: number): string {
+      const values = kind ? new RowValues(kind.columns!, false).of(row) : [];
+      const texts = order.slice(first, last).map((index, at) => {
+        const own = kind === header ? index : index - before.length - 1;
+        return valueText(values[own], kind!.columns![own]!) + parts[first + at + 1]!;
+      });
+      return texts.join('');
+    }
+
+    const textOf = recordText(plain!);
+    let hasItems = known ?? false;
+    return {
+      open: (row) => out.text(`${parts[0]}${fields(header, row, 0, arrayAt)}[`),
+      print(_kind, row) {
+        out.text((hasItems ? ',\n ' : '\n ') + textOf(row));
+        hasItems = true;
+      },
+      close: (row) => out.text(`\n]${parts[arrayAt + 1]}${fields(trailer, row, arrayAt + 1, order.length)}\n`),
+      get state() {
+        return hasItems;
+      },
+    };
+  };
+}

@@ -1,0 +1,251 @@
+import { FatalError, messageOf, show } from 'millrace';
+import type { SaxesParser } from 'saxes';
+import type { FileCells } from '../columns/file-cells.ts';
+import { type Found, MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';
+import { MAX_RECORD, type TextStream } from '../text-stream.ts';
+import { Element, type Name, restore, save, type Saved } from './elements.ts';
+import { namer } from './names.ts';
+import { recordMaker, type ValueSettings, type XmlKind } from './values.ts';
+
+/** The place after an end tag. A new parser is brought there by start tags for the elements that are open. */
+export interface XmlState {
+  /** The outermost first. */
+  open: Saved[];
+  isStarted: boolean;
+  hasRecords: boolean;
+  /** The names of some elements with text that belong to no record. */
+  others: string[];
+}
+
+export interface XmlReading extends ValueSettings {
+  kinds: XmlKind[];
+  allowEmpty: boolean;
+}
+
+/** An element that has ended. */
+export interface Closed extends Found {
+  element: Element;
+  endLine: number;
+}
+
+/** How much text is parsed at a time, so that little is parsed beyond a page. */
+const PIECE = 32 * 1024;
+
+/** How many elements around the records may be kept for columns. They are part of each checkpoint. */
+const MAX_KEPT = 10_000;
+
+/** saxes checks that the text is well-formed. It never loads a DTD, and knows no entities but XML's own five. */
+export class XmlScanner implements Scanner<Closed, XmlState> {
+  state: XmlState;
+  readonly #text: TextStream;
+  readonly #parser: SaxesParser;
+  readonly #reading: XmlReading;
+  readonly #nameOf: (tag: string) => Name;
+  readonly #makers: ((record: Element) => unknown)[];
+  readonly #found: Closed[] = [];
+  readonly #others: Set<string>;
+  /** The last element that has ended, if it is part of no record but one that holds others. */
+  #passed: Closed | undefined;
+  #current: Element | undefined;
+  #depth = 0;
+  /** In the parser's positions: where the buffer starts, and how far it has been given text. */
+  #consumed: number;
+  #fed: number;
+  readonly #linesBefore: number;
+  #fault: FatalError | undefined;
+
+  private constructor(text: TextStream, cells: FileCells, state: XmlState, reading: XmlReading, parser: SaxesParser) {
+    this.state = state;
+    this.#text = text;
+    this.#parser = parser;
+    this.#reading = reading;
+    this.#nameOf = namer(reading.kinds);
+    this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading));
+    this.#others = new Set(state.others);
+    this.#linesBefore = text.line - 1;
+
+    const tags = state.open.map(({ tag }) => `<${tag}>`).join('') || (state.isStarted ? '<ended/>' : '');
+    parser.write(tags);
+    this.#consumed = this.#fed = tags.length;
+    for (const saved of state.open) {
+      this.#enter(restore(saved, this.#current, this.#nameOf));
+      this.#current!.hasRecords = true;
+    }
+    parser.on('opentag', ({ name, attributes }) => this.#open(name, attributes as Record<string, string>));
+    parser.on('closetag', () => this.#close());
+    parser.on('text', (content) => this.#addText(content));
+    parser.on('cdata', (content) => this.#addText(content));
+  }
+
+  static async open(
+    text: TextStream,
+    cells: FileCells,
+    state: XmlState | undefined,
+    reading: XmlReading,
+  ): Promise<XmlScanner> {
+    const saxes = await import('saxes');
+    const parser = new saxes.SaxesParser({ position: false, defaultXMLVersion: '1.0', forceXMLVersion: true });
+    const start = { open: [], isStarted: false, hasRecords: false, others: [] };
+    return new XmlScanner(text, cells, state ?? start, reading, parser as SaxesParser);
+  }
+
+  scan(max: number): Closed[] {
+    const { buffer } = this.#text;
+    while (this.#found.length < max && !this.#fault && this.#fed < this.#consumed + buffer.length) {
+      const start = this.#fed - this.#consumed;
+      const piece = buffer.slice(start, start + PIECE);
+      this.#fed += piece.length;
+      this.#feed(piece);
+    }
+    if (this.#fault && this.#found.length === 0) throw this.#fault;
+    return this.#found.slice(0, max);
+  }
+
+  make({ kind, element }: Closed): unknown {
+    return this.#makers[kind!.index]!(element);
+  }
+
+  /** The text of a record that holds others has been consumed with them. */
+  raw({ element: { name, start, end, hasRecords } }: Closed): string {
+    if (hasRecords) return `<${name.tag}>…</${name.tag}>`;
+    const { buffer } = this.#text;
+    return buffer.slice(buffer.lastIndexOf('<', start - this.#consumed - 1), end - this.#consumed);
+  }
+
+  consume(last: Closed | undefined): void {
+    const text = this.#text;
+    const upTo = last ?? this.#passed;
+    if (upTo && upTo.element.end > this.#consumed) {
+      const { element, endLine } = upTo;
+      const taken = this.#found.splice(0, this.#found.indexOf(upTo) + 1);
+      const open: Saved[] = [];
+      for (let { parent } = element; parent; { parent } = parent) open.unshift(save(parent, element.end));
+      const hasRecords = this.state.hasRecords || taken.some(({ kind }) => kind!.role === 'data');
+      this.state = { open, isStarted: true, hasRecords, others: hasRecords ? [] : [...this.#others] };
+      text.consume(element.end - this.#consumed, endLine - text.line);
+      this.#consumed = element.end;
+    }
+    if (!last && text.isAtEnd) this.#finish();
+  }
+
+  end(): void {
+    const { hasRecords, others } = this.state;
+    if (hasRecords || others.length === 0 || this.#reading.allowEmpty) return;
+    const wanted = this.#reading.kinds
+      .filter(({ role }) => role === 'data')
+      .map(({ selector }) => selector.element.join('/'));
+    throw new FatalError(
+      `${this.#text.name} has no element ${wanted.map(show).join(' or ')}, but has ${others.map(show).join(', ')}. If it may have no records, set allowEmpty: true`,
+    );
+  }
+
+  /** Takes what follows the root. */
+  #finish(): void {
+    const text = this.#text;
+    const current = this.#current;
+    if (current) throw this.#faultAt(`the file ends within <${current.name.tag}>, so it may be cut off`);
+    if (!this.state.isStarted && text.buffer.trim() === '') throw new FatalError(`${text.name} is empty`);
+    if (text.buffer === '') return;
+    const line = this.#line;
+    this.#feed(null);
+    if (this.#fault) throw this.#fault;
+    this.#consumed += text.buffer.length;
+    text.consume(text.buffer.length, line - text.line);
+  }
+
+  #feed(piece: string | null): void {
+    try {
+      this.#parser.write(piece);
+    } catch (error) {
+      // The parser reports the end of an element before it sees that the end tag is another's.
+      if (this.#found.at(-1)?.element.end === this.#parser.position) this.#found.pop();
+      this.#fault = error instanceof FatalError ? error : this.#faultAt(explain(error));
+    }
+  }
+
+  #open(tag: string, attributes: Record<string, string>): void {
+    const parent = this.#current;
+    if (this.#depth === MAX_DEPTH) throw this.#faultAt(`it is nested deeper than the limit of ${MAX_DEPTH} levels`);
+    const element = new Element(this.#nameOf(tag), attributes, parent);
+    if (parent) parent.hasChildren = true;
+    this.#enter(element);
+    if (element.kind) {
+      element.start = this.#parser.position;
+      element.line = this.#line;
+      for (let outer = parent; outer && !outer.hasRecords; outer = outer.parent) outer.hasRecords = true;
+    }
+  }
+
+  #enter(element: Element): void {
+    this.#current = element;
+    this.#depth++;
+    for (const { kind, parents } of element.name.types) {
+      if (!standsWithin(element, parents, kind)) continue;
+      element.kind = kind;
+      element.record = element;
+      return;
+    }
+  }
+
+  #addText(content: string): void {
+    const element = this.#current;
+    if (element && (!element.hasChildren || isWhole(element))) element.text += content;
+  }
+
+  #close(): void {
+    const element = this.#current!;
+    const { name, parent, record, kind } = element;
+    this.#current = parent;
+    this.#depth--;
+    element.end = this.#parser.position;
+    if (kind) {
+      if (!element.hasRecords && element.end - element.start > MAX_RECORD) throw tooLong(this.#text, element.line);
+      this.#found.push({ kind, line: element.line, element, endLine: this.#line });
+      return;
+    }
+    if (parent && (record ? name.isWanted || isWhole(element) : name.isWantedOutside)) {
+      const count = (parent.children ??= []).push(element);
+      if (count > MAX_KEPT && (!record || parent.hasRecords))
+        throw this.#faultAt(`the columns would need more than ${MAX_KEPT} <${name.tag}> from around the records`);
+    }
+    if (record && !record.hasRecords) return;
+    this.#passed = { kind, line: element.line, element, endLine: this.#line };
+    if (!record && !this.state.hasRecords && this.#others.size < 20 && holdsData(element))
+      for (const { name: other } of parent?.parent ? [parent, element] : [element]) this.#others.add(other.local);
+  }
+
+  get #line(): number {
+    return this.#linesBefore + this.#parser.line;
+  }
+
+  #faultAt(message: string): FatalError {
+    return new FatalError(`${this.#text.name} line ${this.#line}: ${message}`);
+  }
+}
+
+/** Within a record of its own type, an element is part of that. */
+function standsWithin(element: Element, parents: readonly string[], kind: unknown): boolean {
+  let outer = element.parent;
+  for (const name of parents) {
+    if (outer?.name.local !== name) return false;
+    outer = outer.parent;
+  }
+  for (outer = element.record; outer; outer = outer.parent?.record) if (outer.kind === kind) return false;
+  return true;
+}
+
+/** Whether it is part of a record that has no columns, and so keeps all. */
+function isWhole({ record }: Element): boolean {
+  return record !== undefined && record.kind!.columns === undefined;
+}
+
+function holdsData({ hasChildren, text, attributes, parent }: Element): boolean {
+  return !hasChildren && (text.trim() !== '' || (parent !== undefined && Object.keys(attributes).length > 0));
+}
+
+function explain(error: unknown): string {
+  const message = messageOf(error).replace(/\.$/, '');
+  return message === 'undefined entity'
+    ? 'it has an entity other than &amp; &lt; &gt; &quot; &apos; and numbered ones. Entities from a DTD are never expanded'
+    : `it is not well-formed XML: ${message}`;
+}
