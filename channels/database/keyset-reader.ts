@@ -40,6 +40,16 @@ export async function openKeysetReader<T>(
   }
 }
 
+/** What a dry run reads in place of claiming: the ready rows, once, as they are. */
+export function openPeekReader<T>(
+  ready: OrderedRows<T>,
+  { shared }: SourceContext,
+  cursor: Cursor | undefined,
+): Reader<T, Cursor> {
+  shared.dryRun?.withhold(`claim the ready rows of ${ready.name}, and mark them as done`);
+  return new FiniteReader(ready, cursor);
+}
+
 class FiniteReader<T> implements Reader<T, Cursor> {
   readonly #source: OrderedRows<T>;
   readonly #pages: ReadAhead<T>;

@@ -35,6 +35,8 @@ export interface OrderedRows<T> {
   rows(range: MarkRange, limit: number): Promise<MarkedRows<T>>;
   /** The same without the values, and with no bound but `limit`. */
   marks(range: MarkRange, limit: number): Promise<Marked>;
+  /** The mark of the last row that has less than this in the first column of the order. */
+  readonly lastBefore: (value: unknown) => Promise<Mark | undefined>;
   /** Throws if there is a row that no range holds, such as one whose cursor is null. */
   refuseUnreachable(): Promise<void>;
   close(): void | Promise<void>;

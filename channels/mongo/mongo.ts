@@ -55,13 +55,21 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
   const markedSink = (name: string): Omit<Sink<never>, 'openWriter'> => ({
     identity: labelOf(name),
     readMarker: (lane) => open(name, ({ readMarker }, place) => readMarker(place, lane).finally(() => place.close())),
+    forget: (context) =>
+      open(name, ({ forgetFamily }, place) => forgetFamily(place, context).finally(() => place.close())),
   });
+
+  const seeking = (name: string, pipeline: Fields[], order: Open.Order): Pick<Source<never>, 'seek'> =>
+    order.incremental
+      ? { seek: (_context, to) => open(name, (it, place) => it.seekDocuments(place, pipeline, order, to)) }
+      : {};
 
   return {
     collection(name, given) {
       const settings = collectionOptions(given, callOf('collection', name));
       return {
         ...markedSink(name),
+        ...seeking(name, [{ $match: settings.filter }], { key: ['_id'], incremental: settings.incremental }),
         place: (key) => `${name} document ${key}`,
         openReader: (context, position) =>
           open(name, (it, place) => it.openCollectionReader(place, settings, context, position)),
@@ -78,6 +86,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
       const pipeline = pipelineOption(stages, `the pipeline of ${callOf('query', name)}`);
       return {
         identity: `query ${settings.name ?? digestOf(pipeline)} on ${labelOf(name)}`,
+        ...seeking(name, pipeline, settings),
         place: (key) => `${settings.name ?? `query on ${name}`} result ${key}`,
         openReader: (context, position) =>
           open(name, (it, place) => it.openQueryReader(place, pipeline, settings, context, position)),

@@ -1,10 +1,12 @@
 import { createHash } from 'node:crypto';
-import { option, RefusedError, type Sink, type Source, type SourceContext, toJson } from 'millrace';
+import { isAbsolute } from 'node:path';
+import { option, type Reader, RefusedError, type Sink, type Source, type SourceContext, toJson } from 'millrace';
 import { type ClaimId, openClaimReader } from '../database/claim-reader.ts';
 import type { Findable } from '../database/findable.ts';
-import { type Cursor, openKeysetReader } from '../database/keyset-reader.ts';
+import { type Cursor, openKeysetReader, openPeekReader } from '../database/keyset-reader.ts';
 import { lookBackOptions } from '../database/look-back.ts';
 import type { OrderedRows } from '../database/ordered-rows.ts';
+import { seekRows } from '../database/seek.ts';
 import { addressOf } from './address.ts';
 import { Database, type DatabaseSettings } from './database.ts';
 import { NamedStatement } from './named-statement.ts';
@@ -73,6 +75,7 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
   return {
     ...source,
     ...sink,
+    ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),
     lookup(column) {
       option.text(column, 'the first argument of lookup()');
@@ -98,8 +101,14 @@ function query<T>(settings: DatabaseSettings, text: string, options: unknown): S
   return {
     identity: `query ${given ?? digest.digest('hex').slice(0, 12)} on ${settings.address.location}`,
     ...keysetSource(settings, name, incremental, rowsOf),
+    ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => queryFrom(database, text, params)),
   };
+}
+
+/** The files that `--watch` looks at, if it is SQLite. */
+function filesOf({ address: { url } }: DatabaseSettings): { paths?: string[] } {
+  return isAbsolute(url) ? { paths: [url, `${url}-wal`] } : {};
 }
 
 function columnFinder(
@@ -120,6 +129,10 @@ function keysetSource<T>(
 ): Omit<Source<T>, 'identity'> {
   return {
     place: (key) => placeOfRow(name, key),
+    ...(incremental && {
+      seek: (context, to) =>
+        Database.open(settings, context, async (database) => seekRows(await rowsOf(database, true), to)),
+    }),
     async openReader(context: SourceContext, cursor) {
       if (context.polling && !incremental) {
         throw new RefusedError(
@@ -142,7 +155,13 @@ function claimSource<T>(
   return {
     place: (key) => placeOfRow(name, key),
     openReader: (context, committed) =>
-      Database.open(settings, context, async (database) => {
+      Database.open<Reader<T>>(settings, context, async (database) => {
+        if (context.shared.dryRun)
+          return openPeekReader(
+            await TableClaims.readyRows<T>(database, name, claim),
+            context,
+            committed as Cursor | undefined,
+          );
         const claims = await TableClaims.open<T>(database, name, claim, context.instance);
         return openClaimReader(claims, claim, context, committed as ClaimId | undefined);
       }),

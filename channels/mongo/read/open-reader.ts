@@ -1,7 +1,8 @@
 import { FatalError, type Reader, RefusedError, type SourceContext } from 'millrace';
 import { type ClaimId, openClaimReader } from '../../database/claim-reader.ts';
-import { type Cursor, openKeysetReader } from '../../database/keyset-reader.ts';
+import { type Cursor, openKeysetReader, openPeekReader } from '../../database/keyset-reader.ts';
 import { lookBackOptions } from '../../database/look-back.ts';
+import { seekRows } from '../../database/seek.ts';
 import { warnUnlessIndexed } from '../indexes.ts';
 import type { CollectionSettings, Fields, QuerySettings } from '../options.ts';
 import type { Place } from '../place.ts';
@@ -9,6 +10,9 @@ import { DocumentClaims } from './document-claims.ts';
 import { type DocumentSet, OrderedDocuments } from './ordered-documents.ts';
 import { queryOf } from './selection.ts';
 import { splitPipeline } from './split-pipeline.ts';
+
+type Documents = Pick<DocumentSet, 'stages' | 'projection' | 'total'>;
+export type Order = Pick<QuerySettings, 'key' | 'incremental'>;
 
 export async function openCollectionReader<T>(
   place: Place,
@@ -20,6 +24,15 @@ export async function openCollectionReader<T>(
   const filter = queryOf(settings.filter, place);
   const by = claim?.by ?? incremental?.by ?? '_id';
   if (isStored && by !== '_id') await warnUnlessIndexed(place, [by, '_id'], context);
+  if (claim && context.shared.dryRun) {
+    const ready = { stages: [{ $match: { $and: [filter, { [by]: claim.ready }] } }], projection, total: undefined };
+    const cursor = position as Cursor | undefined;
+    return openPeekReader(
+      documentsOf<T>(place, ready, { key: ['_id'], incremental: undefined }, cursor),
+      context,
+      cursor,
+    );
+  }
   if (position !== undefined && 'serial' in (position as ClaimId | Cursor) !== (claim !== undefined))
     throw new RefusedError(
       `the job has read ${place.label} ${claim ? 'without' : 'with'} claims. Change it back, or pass --new-instance to start over`,
@@ -54,10 +67,22 @@ export async function openQueryReader<T>(
   return openOrdered(place, { stages, projection: {}, total: undefined }, settings, context, position);
 }
 
+/** It closes the place. */
+export async function seekDocuments(
+  place: Place,
+  pipeline: Fields[],
+  order: Order,
+  to: string,
+): ReturnType<typeof seekRows> {
+  await place.requireExisting();
+  const set = { stages: queryOf(pipeline, place), projection: {}, total: undefined };
+  return seekRows(documentsOf(place, set, order, undefined), to);
+}
+
 function openOrdered<T>(
   place: Place,
-  set: Pick<DocumentSet, 'stages' | 'projection' | 'total'>,
-  { key, incremental }: Pick<QuerySettings, 'key' | 'incremental'>,
+  set: Documents,
+  { key, incremental }: Order,
   context: SourceContext,
   position: unknown,
 ): Promise<Reader<T>> {
@@ -65,15 +90,24 @@ function openOrdered<T>(
     throw new RefusedError(
       `to poll ${place.label}, say which field only grows, as in incremental: { by: '_id' }. Or use claim, or changes()`,
     );
-  const { by, lookBack = lookBackOptions(undefined, 'lookBack') } = incremental ?? {};
+  const { lookBack = lookBackOptions(undefined, 'lookBack') } = incremental ?? {};
   const cursor = position as Cursor | undefined;
+  return openKeysetReader(documentsOf<T>(place, set, { key, incremental }, cursor), lookBack, context, cursor);
+}
+
+function documentsOf<T>(
+  place: Place,
+  set: Documents,
+  { key, incremental }: Order,
+  cursor: Cursor | undefined,
+): OrderedDocuments<T> {
+  const by = incremental?.by;
   const order = [...new Set([...(by ? [by] : []), ...key])];
-  const documents = new OrderedDocuments<T>(place, {
+  return new OrderedDocuments<T>(place, {
     ...set,
     ...splitPipeline(set.stages, order),
     order,
     by,
     saved: cursor?.values,
   });
-  return openKeysetReader(documents, lookBack, context, cursor);
 }

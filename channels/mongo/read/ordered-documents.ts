@@ -59,6 +59,14 @@ export class OrderedDocuments<T> implements OrderedRows<T> {
     return this.#marked(await this.#select(range, { limit, projection: NO_FIELDS }));
   }
 
+  readonly lastBefore = async (value: unknown): Promise<Mark | undefined> => {
+    const { stages, order } = this.#set;
+    const backwards = Object.fromEntries(order.map((field) => [field, -1]));
+    const before = [...stages, { $match: { [order[0]!]: { $lt: toBson(value) } } }, { $sort: backwards }];
+    const selection = { stages: before, order, projection: NO_FIELDS, limit: 1 };
+    return this.#marked(await this.#place.guard(() => select(this.#place, selection))).marks[0];
+  };
+
   /** Sorting goes by type first, so if the first and the last document are in order, all are. Arrays show in pages. */
   async refuseUnreachable(): Promise<void> {
     const { by, stages, order } = this.#set;

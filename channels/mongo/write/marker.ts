@@ -1,9 +1,11 @@
 import { FatalError, RunningElsewhereError, type SinkContext } from 'millrace';
-import type { ClientSession, Collection, Document, ServerSessionId, UpdateFilter } from 'mongodb';
+import type { ClientSession, Collection, Document, Filter, ServerSessionId, UpdateFilter } from 'mongodb';
 import { CODES, killSessions, serverCodeOf } from '../driver.ts';
 import type { Place } from '../place.ts';
 
 const MARKERS = 'millrace_markers';
+
+const STAGING = { stagedFor: true, staged: true, isPublished: true, swaps: true } as const;
 
 export interface MarkerDocument {
   _id: string;
@@ -84,8 +86,7 @@ export class Marker {
 
   /** Call it before the token is raised, which replaces the session of the owner before. */
   async notePredecessors(): Promise<void> {
-    const family = { $gte: this.#family, $lt: `${this.#family}\u{10ffff}` };
-    const filter = { _id: family, target: this.#place.name, token: { $lt: this.#own.token } };
+    const filter = { ...ofFamily(this.#place, this.#family), token: { $lt: this.#own.token } };
     const found = await this.#markers.find(filter).sort({ token: -1 }).limit(100).toArray();
     this.#predecessors = found.flatMap(({ session }) => session ?? []);
   }
@@ -110,8 +111,23 @@ export async function readMarker(place: Place, lane: string): Promise<number> {
 export async function forgetMarkers(place: Place): Promise<void> {
   await markersOf(place).updateMany(
     { target: place.name, $or: [{ stagedFor: { $exists: false } }, { isPublished: true }] },
-    { $set: { sequence: 0 }, $unset: { stagedFor: true, staged: true, isPublished: true, swaps: true } },
+    { $set: { sequence: 0 }, $unset: STAGING },
   );
+}
+
+/** Takes a family's markers back to 0 under a new token, which keeps its earlier writers fenced. */
+export async function resetMarkers(
+  place: Place,
+  { family, token }: Pick<SinkContext, 'family' | 'token'>,
+): Promise<void> {
+  const older = { ...ofFamily(place, family), token: { $lte: token } };
+  const sessions = (await markersOf(place).find(older).toArray()).flatMap(({ session }) => session ?? []);
+  await killSessions(place.db, sessions);
+  await markersOf(place).updateMany(older, { $set: { token, sequence: 0, session: null }, $unset: STAGING });
+}
+
+function ofFamily({ name }: Place, family: string): Filter<MarkerDocument> {
+  return { _id: { $gte: family, $lt: `${family}\u{10ffff}` }, target: name };
 }
 
 function markersOf({ db }: Place): Collection<MarkerDocument> {

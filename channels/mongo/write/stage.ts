@@ -177,7 +177,8 @@ export class Stage {
   }
 }
 
-function prefixOf({ name }: Place, { family }: SinkContext): string {
+/** How the names of a family's stages begin. */
+export function prefixOf({ name }: Place, { family }: Pick<SinkContext, 'family'>): string {
   return `millrace_stage_${tagOf(family, name)}_`;
 }
 

@@ -14,16 +14,19 @@ export class KeysetRows<T> implements OrderedRows<T> {
   readonly #database: Database;
   readonly #relation: Relation;
   readonly #selection: Selection;
+  readonly #conditions: Statement[];
   /** How many rows fit a page, as far as is known. The server sends those past its size for nothing. */
   #fitting = 1024;
 
-  constructor(database: Database, relation: Relation, polling: boolean) {
+  /** `only` is a condition that the rows must meet. */
+  constructor(database: Database, relation: Relation, polling: boolean, only?: Statement) {
     this.name = relation.name;
     this.order = relation.order.map(({ name }) => name);
     this.total = relation.total;
     this.isLocal = !database.dialect.isServer;
     this.#database = database;
     this.#relation = relation;
+    this.#conditions = [...relation.nullable.map(({ sql }) => q`${sql} IS NOT NULL`), ...(only ? [only] : [])];
     this.#selection = new Selection(database.dialect, relation, !polling);
   }
 
@@ -42,6 +45,15 @@ export class KeysetRows<T> implements OrderedRows<T> {
     return { marks, keys: marks.map(keyOf) };
   }
 
+  readonly lastBefore = async (value: unknown): Promise<Mark | undefined> => {
+    const { order } = this.#relation;
+    const isBefore = q`${order[0]!.sql} < ${this.#database.dialect.bind(value, order[0]!)}`;
+    const backwards = list(order.map(({ sql }) => q`${sql} DESC`));
+    const where = list([isBefore, ...this.#conditions], ' AND ');
+    return (await this.#database.read(q`${this.#selection.marks} WHERE ${where} ORDER BY ${backwards} LIMIT 1`))
+      .rows[0];
+  };
+
   async refuseUnreachable(): Promise<void> {
     for (const column of this.#relation.nullable) {
       const { rows } = await this.#database.read(q`${this.#selection.marks} WHERE ${column.sql} IS NULL LIMIT 1`);
@@ -54,11 +66,10 @@ export class KeysetRows<T> implements OrderedRows<T> {
   }
 
   #query(select: Statement, { after, upTo }: MarkRange, limit: number): Statement {
-    const { nullable } = this.#relation;
     const conditions = [
       ...(after ? [this.#compare(after, '>')] : []),
       ...(upTo ? [this.#compare(upTo, '<=')] : []),
-      ...nullable.map(({ sql }) => q`${sql} IS NOT NULL`),
+      ...this.#conditions,
     ];
     const where = conditions.length > 0 ? q`WHERE ${list(conditions, ' AND ')}` : NOTHING;
     return q`${select} ${where} ${this.#selection.orderBy} LIMIT ${raw(String(limit))}`;

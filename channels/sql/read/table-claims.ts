@@ -1,11 +1,12 @@
 import { decode, encode, RefusedError } from 'millrace';
 import type { ClaimId, Claims, ClaimSettings } from '../../database/claim-reader.ts';
-import type { Mark, MarkedRows } from '../../database/ordered-rows.ts';
+import type { Mark, MarkedRows, OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
 import { locking, type RowLock, type Session } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';
 import { matching, q, raw, type Statement } from '../statement.ts';
 import { type Column, refuseUnwritable, rowKeyOf, type Table } from '../table.ts';
+import { KeysetRows } from './keyset-rows.ts';
 import { type Relation, tableRelation } from './relation.ts';
 import { Selection } from './selection.ts';
 
@@ -15,7 +16,7 @@ const CLAIMS = raw('millrace_claims');
 export class TableClaims<T> implements Claims<T> {
   readonly #database: Database;
   readonly #table: Table;
-  readonly #key: Column[];
+  readonly #relation: Relation;
   readonly #status: Column;
   readonly #settings: ClaimSettings;
   readonly #selection: Selection;
@@ -24,7 +25,7 @@ export class TableClaims<T> implements Claims<T> {
   private constructor(database: Database, table: Table, relation: Relation, settings: ClaimSettings, owner: string) {
     this.#database = database;
     this.#table = table;
-    this.#key = relation.order;
+    this.#relation = relation;
     this.#status = table.columns.get(settings.by, 'the status');
     this.#settings = settings;
     this.#selection = new Selection(database.dialect, relation);
@@ -32,11 +33,7 @@ export class TableClaims<T> implements Claims<T> {
   }
 
   static async open<T>(database: Database, name: string, settings: ClaimSettings, owner: string): Promise<Claims<T>> {
-    const table = await database.table(name);
-    if (!rowKeyOf(table)) throw new RefusedError(`${table.label} needs a primary key for its rows to be claimed`);
-    refuseUnwritable(table);
-    const relation = await tableRelation(database, table, { by: undefined, key: [], polling: true });
-    const claims = new TableClaims<T>(database, table, relation, settings, owner);
+    const claims = await TableClaims.#describe<T>(database, name, settings, owner);
     const { key, bigint, text } = database.dialect.types;
     await ensureTable(
       database,
@@ -45,6 +42,25 @@ export class TableClaims<T> implements Claims<T> {
       'in which pollers note the rows that they have claimed',
     );
     return claims;
+  }
+
+  /** The rows that could be claimed now. Reading them changes nothing. */
+  static async readyRows<T>(database: Database, name: string, settings: ClaimSettings): Promise<OrderedRows<T>> {
+    const claims = await TableClaims.#describe<T>(database, name, settings, '');
+    return new KeysetRows(database, { ...claims.#relation, total: undefined }, false, claims.#is('ready'));
+  }
+
+  static async #describe<T>(
+    database: Database,
+    name: string,
+    settings: ClaimSettings,
+    owner: string,
+  ): Promise<TableClaims<T>> {
+    const table = await database.table(name);
+    if (!rowKeyOf(table)) throw new RefusedError(`${table.label} needs a primary key for its rows to be claimed`);
+    refuseUnwritable(table);
+    const relation = await tableRelation(database, table, { by: undefined, key: [], polling: true });
+    return new TableClaims<T>(database, table, relation, settings, owner);
   }
 
   async expire(): Promise<void> {
@@ -110,7 +126,7 @@ export class TableClaims<T> implements Claims<T> {
   /** A row whose status someone else has set meanwhile keeps it. */
   #move(session: Session, marks: Mark[], from: 'ready' | 'taken', to: 'ready' | 'taken' | 'done'): void {
     const keys = marks.map((mark) => this.#selection.bind(mark));
-    for (const rows of matching(this.#key, keys))
+    for (const rows of matching(this.#relation.order, keys))
       session.send(q`UPDATE ${this.#table.sql} SET ${this.#is(to)} WHERE ${rows} AND ${this.#is(from)}`);
   }
 

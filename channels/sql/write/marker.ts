@@ -36,9 +36,7 @@ export class Marker {
     );
     const marker = new Marker(database, target, context);
     const row = marker.#row;
-    const eviction = dialect.evict?.(q`${MARKERS} WHERE ${row} AND token < ${token}`);
-    // Without the right to end the other's transaction, it is waited for.
-    if (eviction) await database.read(eviction).catch(() => {});
+    await evict(database, q`${row} AND token < ${token}`);
     const ifNew = dialect.onConflict([looseColumn('lane', dialect), looseColumn('target', dialect)], []);
     marker.sequence = await database.bookkeeping(async (session) => {
       session.send(q`INSERT INTO ${MARKERS} VALUES (${lane}, ${target}, ${token}, 0) ${ifNew}`);
@@ -90,6 +88,30 @@ export async function forgetCommits(database: Database, target: string): Promise
   await database.bookkeeping(async (session) => {
     for (const lane of markers.keys()) session.send(q`UPDATE ${MARKERS} SET sequence = 0 WHERE ${rowOf(lane, target)}`);
   });
+}
+
+/** Takes a family's markers back to 0 under a new token, which keeps its earlier writers fenced. Returns their lanes. */
+export async function resetMarkers(
+  database: Database,
+  target: string,
+  { family, token }: Pick<SinkContext, 'family' | 'token'>,
+): Promise<string[]> {
+  const ofFamily = q`substr(lane, 1, ${raw(String(family.length))}) = ${family}`;
+  const lanes = [...(await readMarkers(database, target, ofFamily)).keys()];
+  for (const lane of lanes) {
+    const older = q`${rowOf(lane, target)} AND token <= ${token}`;
+    await evict(database, older);
+    await database.bookkeeping(async (session) =>
+      session.send(q`UPDATE ${MARKERS} SET token = ${token}, sequence = 0 WHERE ${older}`),
+    );
+  }
+  return lanes;
+}
+
+/** Ends the transaction of whoever has locked these markers. Without the right to do so, it is waited for. */
+async function evict(database: Database, which: Statement): Promise<void> {
+  const eviction = database.dialect.evict?.(q`${MARKERS} WHERE ${which}`);
+  if (eviction) await database.read(eviction).catch(() => {});
 }
 
 export function removeMarker(database: Database, lane: string, target: string): Promise<unknown> {

@@ -3,7 +3,8 @@ import { Database, type DatabaseSettings } from '../database.ts';
 import { NoDatabaseError } from '../no-database.ts';
 import { q } from '../statement.ts';
 import { commitRows } from './commit-rows.ts';
-import { Marker, readMarkers } from './marker.ts';
+import { Marker, readMarkers, resetMarkers } from './marker.ts';
+import { forgetStages } from './stage.ts';
 import type { Writes } from './writes.ts';
 
 export interface SinkSpec {
@@ -35,6 +36,12 @@ export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, 
         await database.close();
         return markers?.get(lane) ?? 0;
       }).catch((error: unknown) => (error instanceof NoDatabaseError ? 0 : Promise.reject(error))),
+    forget: (context) =>
+      Database.open(settings, { signal: context.signal }, async (database) => {
+        await resetMarkers(database, table ?? STATEMENT, context);
+        if (table !== undefined) await forgetStages(database, table, context);
+        await database.close();
+      }).catch((error: unknown) => (error instanceof NoDatabaseError ? undefined : Promise.reject(error))),
   };
 }
 

@@ -5,7 +5,7 @@ import type { Session } from '../dialect.ts';
 import { q, raw } from '../statement.ts';
 import type { Table } from '../table.ts';
 import { scopeCondition } from './fit-rows.ts';
-import { Marker, readMarkers, removeMarker } from './marker.ts';
+import { Marker, readMarkers, removeMarker, resetMarkers } from './marker.ts';
 import { StageLog } from './stage-log.ts';
 import { TableWrites, type WriteRules } from './table-writes.ts';
 import type { Writes } from './writes.ts';
@@ -46,7 +46,7 @@ export class Stage {
   static async open(staging: Staging, context: SinkContext<void>): Promise<Stage> {
     const { database, table, rules } = staging;
     if (rules.mode === 'replace') await refuseCascades(database, table);
-    const target = `${table.name} (published)`;
+    const target = publishedOf(table.name);
     const stage = new Stage(staging, nameOf(context.lane, target), await Marker.raise(database, target, context));
     for (const lane of (await readMarkers(database, target, raw('sequence = 0'))).keys()) {
       if (lane === context.lane || !lane.startsWith(context.family)) continue;
@@ -127,6 +127,20 @@ export class Stage {
       this.#log.append(session, rows);
     }
   }
+}
+
+/** Drops what a family's lanes have staged for the table, and forgets whether they have published. */
+export async function forgetStages(
+  database: Database,
+  table: string,
+  family: Pick<SinkContext, 'family' | 'token'>,
+): Promise<void> {
+  const target = publishedOf(table);
+  for (const lane of await resetMarkers(database, target, family)) await drop(database, nameOf(lane, target));
+}
+
+function publishedOf(table: string): string {
+  return `${table} (published)`;
 }
 
 function nameOf(lane: string, target: string): string {
