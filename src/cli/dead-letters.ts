@@ -36,7 +36,7 @@ function deadLetters(job: string | undefined, flags: { store?: string; json?: bo
   });
 }
 
-function faultLines({ place, stage, error, message, causes = [] }: Fault): string[] {
+export function faultLines({ place, stage, error, message, causes = [] }: Fault): string[] {
   return [`${place}, at ${stage}: ${error.message}`, `message: ${show(message)}`, ...causes.flatMap(faultLines)].map(
     (line) => `  ${line}`,
   );

@@ -1,11 +1,13 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
-import { codeOf, kindOf, messageOf } from '../core/errors.ts';
-import { redact } from '../core/secrets.ts';
+import { codeOf } from '../core/errors.ts';
+import { addCheckCommand } from './check.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
-import { EXIT } from './exit-codes.ts';
+import { EXIT, reportFailure } from './exit-codes.ts';
+import { addResetCommand } from './reset.ts';
 import { addResultsCommand } from './results.ts';
+import { addRewindCommand } from './rewind.ts';
 import { addRunCommand } from './run.ts';
 import { addStatusCommand } from './status.ts';
 
@@ -16,9 +18,12 @@ const program = new Command('millrace')
   .exitOverride();
 
 addRunCommand(program);
+addCheckCommand(program);
 addStatusCommand(program);
 addResultsCommand(program);
 addDeadLettersCommand(program);
+addResetCommand(program);
+addRewindCommand(program);
 
 // A reader such as `head` may close the pipe when it has seen enough.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? process.exitCode : EXIT.failed));
@@ -26,10 +31,6 @@ process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? p
 try {
   await program.parseAsync();
 } catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.refused;
-  } else {
-    process.stderr.write(`error: ${redact(messageOf(error))}\n`);
-    process.exitCode = kindOf(error) === 'refused' ? EXIT.refused : EXIT.failed;
-  }
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.refused;
+  else reportFailure(error);
 }

@@ -1,3 +1,4 @@
+import { Console } from 'node:console';
 import { once } from 'node:events';
 
 /** Writes a line to stdout, and waits while its reader is behind. */
@@ -5,8 +6,17 @@ export async function print(line: string): Promise<void> {
   if (!process.stdout.write(`${line}\n`)) await once(process.stdout, 'drain');
 }
 
+/** Sends a flow module's `console.log` to stderr, so that the command's own output is all that is on stdout. */
+export function keepStdoutClear(): void {
+  globalThis.console = new Console(process.stderr);
+}
+
 export function formatCount(count: number): string {
   return String(Math.round(count)).replaceAll(/\B(?=(?:\d{3})+$)/g, ',');
+}
+
+export function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 export function formatTime(time: Date): string {

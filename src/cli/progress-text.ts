@@ -1,7 +1,8 @@
 import { formatDuration } from '../core/duration.ts';
+import type { ErrorReport } from '../core/fault.ts';
 import type { Progress } from '../jobs/execution.ts';
 import type { Summary, Tally } from '../jobs/summary.ts';
-import { formatCount } from './output.ts';
+import { counted, formatCount } from './output.ts';
 
 const BAR_WIDTH = 24;
 
@@ -35,11 +36,15 @@ export function formatSummary(summary: Summary): string {
       : [];
   if (status === 'stopped') lines.push('The same command resumes it.');
   if (deadLetters > 0 && !error) lines.push(`See the dead letters with: millrace dead-letters ${job}`);
-  if (error) lines.push(`error: ${error.message}`, ...usersFrames(error.stack));
+  if (error) lines.push(...formatError(error));
   return lines.join('\n');
 }
 
-function formatTally({ read, written, filtered, deadLetters }: Tally): string {
+export function formatError({ message, stack }: ErrorReport): string[] {
+  return [`error: ${message}`, ...usersFrames(stack)];
+}
+
+export function formatTally({ read, written, filtered, deadLetters }: Tally): string {
   const counts = [`${formatCount(read)} read`, `${formatCount(written)} written`];
   if (filtered > 0) counts.push(`${formatCount(filtered)} filtered`);
   if (deadLetters > 0) counts.push(counted(deadLetters, 'dead letter'));
@@ -52,10 +57,6 @@ function usersFrames(stack = ''): string[] {
     .split('\n')
     .filter((line) => /^\s+at /.test(line) && !line.includes('node:'))
     .slice(0, 1);
-}
-
-function counted(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 function bar(fraction: number): string {

@@ -1,14 +1,14 @@
-import { Console } from 'node:console';
 import { dirname } from 'node:path';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { RefusedError } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
-import { show } from '../core/show.ts';
 import { loadJob } from '../jobs/load-job.ts';
 import { startJob } from '../jobs/run-job.ts';
 import { type Summary, tallyOf } from '../jobs/summary.ts';
 import { openDisplay } from './display.ts';
+import { keepStdoutClear } from './output.ts';
+import { countOption, parseParams } from './params.ts';
 import { ProcessGuard } from './process-guard.ts';
 import { resultsOption, storeOption } from './store-option.ts';
 
@@ -19,12 +19,18 @@ interface RunFlags {
   newInstance?: boolean;
   grace: string;
   json?: boolean;
+  dryRun?: boolean;
+  limit?: string;
+  watch?: boolean;
+  /** Set for the runs that `--watch` starts. */
+  watched?: boolean;
 }
 
 const HELP = `
 Examples:
   millrace run flows/people.ts file=people.csv
   millrace run flows/geocode.ts --drain
+  millrace run flows/geocode.ts --dry-run --limit 5 --watch
 
 Exit codes:
   0        completed, completed before, or drained
@@ -44,21 +50,36 @@ export function addRunCommand(program: Command): void {
     .option('--drain', 'end a polling job when nothing is left to read, queued or delayed')
     .option('--new-instance', 'start from the beginning, whatever earlier runs with these parameters did')
     .option('--grace <duration>', 'how long a stop waits for the work in flight', '20s')
+    .option(
+      '--dry-run',
+      'start from the beginning on a throwaway store, change nothing, and print what sinks would get',
+    )
+    .option('--limit <count>', 'in a dry run: read only this many records from each source')
+    .option('--watch', 'repeat the dry run when the module, what it imports or its local input changes')
+    .addOption(new Option('--watched').hideHelp())
     .option('--json', 'print the summary on stdout, as one JSON object')
     .addHelpText('after', HELP)
     .action(run);
 }
 
-async function run(module: string, pairs: string[], { json, ...flags }: RunFlags): Promise<void> {
-  const display = await openDisplay();
+async function run(module: string, pairs: string[], flags: RunFlags): Promise<void> {
+  const { json = false, dryRun, limit, watch, watched = false, store, grace, ...options } = flags;
+  const needsDryRun = limit === undefined ? watch && '--watch' : '--limit';
+  if (needsDryRun && !dryRun) throw new RefusedError(`${needsDryRun} is only for a dry run. Add --dry-run`);
+  const actions = dryRun ? await import('./actions.ts') : undefined;
+  const most = limit === undefined ? undefined : countOption(limit, '--limit');
+  if (watch) return actions!.watch(module);
+
+  const display = actions?.dryRunDisplay() ?? (await openDisplay());
   const guard = new ProcessGuard(display.log);
-  // The summary must be all that is on stdout.
-  if (json) globalThis.console = new Console(process.stderr);
+  const trial = actions?.openDryRun({ json, isWatched: watched });
+  if (json) keepStdoutClear();
   let summary: Summary;
   try {
-    option.duration(flags.grace, '--grace');
-    const params = parseParams(pairs);
-    const execution = startJob(await loadJob(module), { ...flags, params, near: dirname(module), log: display.log });
+    option.duration(grace, '--grace');
+    const settings = { params: parseParams(pairs), store, grace, near: dirname(module), log: display.log };
+    const job = await loadJob(module);
+    const execution = trial?.start(job, { ...settings, limit: most }) ?? startJob(job, { ...settings, ...options });
     guard.watch(execution);
     display.watch(execution);
     summary = await execution.finished;
@@ -72,17 +93,9 @@ async function run(module: string, pairs: string[], { json, ...flags }: RunFlags
       error: reportOf(error),
     };
   }
-  display.finish(summary);
-  process.stdout.write(json ? `${JSON.stringify(summary)}\n` : '', () => guard.exit(summary.status));
-}
-
-function parseParams(pairs: readonly string[]): Record<string, string> {
-  const params = new Map<string, string>();
-  for (const pair of pairs) {
-    const [, name, value] = /^([^=]+)=(.*)$/s.exec(pair) ?? [];
-    if (name === undefined) throw new RefusedError(`a parameter must be given as name=value, but one is ${show(pair)}`);
-    if (params.has(name)) throw new RefusedError(`the parameter '${name}' is given twice`);
-    params.set(name, value!);
-  }
-  return Object.fromEntries(params);
+  const rest = trial ? await trial.finish(summary) : json ? `${JSON.stringify(summary)}\n` : '';
+  process.stdout.write(rest, () => {
+    display.finish(summary);
+    guard.exit(summary.status);
+  });
 }

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { totalOf } from '../core/counts.ts';
 import { formatDuration } from '../core/duration.ts';
-import { option } from '../core/options.ts';
 import { type ExecutionStatus, listExecutions } from '../jobs/inspect.ts';
 import { formatCount, formatTable, formatTime, print, printable } from './output.ts';
+import { countOption, formatParams } from './params.ts';
 import { storeOption, withExistingStore } from './store-option.ts';
 
 export function addStatusCommand(program: Command): void {
@@ -21,7 +21,7 @@ async function status(
   job: string | undefined,
   flags: { store?: string; limit: string; json?: boolean },
 ): Promise<void> {
-  const limit = option.wholeNumber(1)(/^\d+$/.test(flags.limit) ? Number(flags.limit) : flags.limit, '--limit');
+  const limit = countOption(flags.limit, '--limit');
   const executions: ExecutionStatus[] = [];
   await withExistingStore(flags.store, async (store) => {
     for await (const execution of listExecutions(store, { job })) if (executions.push(execution) === limit) break;
@@ -38,7 +38,6 @@ function formatExecutions(executions: ExecutionStatus[]): string {
   const rows = executions.map(({ id, job, status: state, startedAt, endedAt, totals, params }) => {
     const end = state === 'running' ? new Date() : endedAt;
     const counts = [totals.read, totals.written, totalOf(totals.stages, 'held'), totals.deadLetters].map(formatCount);
-    const given = Object.entries(params).map(([name, value]) => `${name}=${value}`);
     return [
       id,
       job,
@@ -46,7 +45,7 @@ function formatExecutions(executions: ExecutionStatus[]): string {
       formatTime(startedAt),
       end ? formatDuration(end.getTime() - startedAt.getTime()) : '',
       ...counts,
-      given.join(' '),
+      formatParams(params),
     ];
   });
   const errors = executions.flatMap(({ id, error }) => (error ? [`${id}: ${error.message}`] : []));

@@ -1,6 +1,7 @@
 import { createLogUpdate } from 'log-update';
 import { createLogger } from '../jobs/log.ts';
 import type { Display } from './display.ts';
+import { formatLogLine } from './log-line.ts';
 import { printable } from './output.ts';
 import { formatProgress, formatSummary } from './progress-text.ts';
 
@@ -8,8 +9,6 @@ const REDRAW_EVERY = 200;
 
 /** The rate is taken over this many redraws. */
 const RATE_SAMPLES = 10;
-
-const LEVEL_PREFIXES: Record<number, string> = { 40: 'warning: ', 50: 'error: ', 60: 'error: ' };
 
 export function terminalDisplay(): Display {
   // Hiding the cursor would leave it hidden after a kill.
@@ -41,20 +40,4 @@ export function terminalDisplay(): Display {
       say(formatSummary(summary));
     },
   };
-}
-
-function formatLogLine(line: string): string {
-  const {
-    level,
-    msg = '',
-    time: _time,
-    pid: _pid,
-    hostname: _hostname,
-    job: _job,
-    ...fields
-  } = JSON.parse(line) as { level: number; msg?: string; [field: string]: unknown };
-  const details = Object.entries(fields).map(
-    ([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
-  );
-  return `${LEVEL_PREFIXES[level] ?? ''}${msg}${details.length > 0 ? `  (${details.join(', ')})` : ''}`;
 }

@@ -23,7 +23,7 @@ export async function* listExecutions(
 }
 
 /** The next owner of the lease closes the record, so a live holder is this execution. */
-async function isStillRunning(store: Store, subject: string): Promise<boolean> {
+export async function isStillRunning(store: Store, subject: string): Promise<boolean> {
   const holding = await store.lanes.holding(subject);
   return holding !== undefined && isHolderAlive(holding) !== false;
 }

@@ -7,10 +7,10 @@ const levelOption = option.oneOf('trace', 'debug', 'info', 'warn', 'error', 'fat
 /** A pino logger whose lines hold no known secret. By default it writes to stderr, at once, so a kill loses no line. */
 export function createLogger(stream: DestinationStream = destination({ fd: 2, sync: true })): Logger {
   const level = levelOption(process.env.MILLRACE_LOG_LEVEL || 'info', 'MILLRACE_LOG_LEVEL');
-  return pino({ level, serializers: { error: stdSerializers.err }, hooks: { streamWrite: redactLine } }, stream);
+  return pino({ level, serializers: { error: stdSerializers.err }, hooks: { streamWrite: redactJson } }, stream);
 }
 
 /** Only text is masked, so that a secret which looks like a number leaves the line valid JSON. */
-function redactLine(line: string): string {
+export function redactJson(line: string): string {
   return redact(line) === line ? line : line.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"/g, redact);
 }

@@ -33,8 +33,19 @@ export async function validateParams({ params: schema }: Job, given: GivenParams
   return result.value;
 }
 
-function describeIssue({ message, path = [] }: StandardSchemaV1.Issue, given: GivenParams): string {
-  const [name] = path.map((segment) => String(typeof segment === 'object' ? segment.key : segment));
+/** The names of the parameters that the job's schema needs, and that are not given. */
+export async function missingParams({ params: schema }: Job, given: GivenParams): Promise<string[]> {
+  const { issues = [] } = (await schema?.['~standard'].validate({ ...given })) ?? {};
+  return [...new Set(issues.flatMap((issue) => nameIn(issue) ?? []))].filter((name) => given[name] === undefined);
+}
+
+function nameIn({ path: [first] = [] }: StandardSchemaV1.Issue): string | undefined {
+  return first === undefined ? undefined : String(typeof first === 'object' ? first.key : first);
+}
+
+function describeIssue(issue: StandardSchemaV1.Issue, given: GivenParams): string {
+  const { message } = issue;
+  const name = nameIn(issue);
   if (name === undefined) return `the parameters are wrong: ${message}`;
   if (given[name] === undefined) return `the parameter '${name}' is missing: give it as ${name}=VALUE (${message})`;
   return `the parameter '${name}' can't be ${show(given[name])}: ${message}`;

@@ -25,12 +25,16 @@ export class JobError extends Error {
   }
 }
 
-const jobOption = option.define('a job, as job() returns it', (value) => (isJob(value) ? value : undefined));
+export const jobOption = option.define('a job, as job() returns it', (value) => (isJob(value) ? value : undefined));
 
-const anything = (value: unknown): unknown => value;
+/** For options that are checked where they are used. */
+export const anything = (value: unknown): unknown => value;
+
+export const paramsOption = option.optional(option.recordOf(anything));
+
 const flag = option.optional(option.boolean);
 const runOptions = option.object({
-  params: option.optional(option.recordOf(anything)),
+  params: paramsOption,
   store: anything,
   results: option.optional(option.text),
   near: anything,

@@ -1,0 +1,65 @@
+import type { Logger } from 'pino';
+import type { ChannelContext } from '../../core/channel.ts';
+import { systemClock } from '../../core/clock.ts';
+import { getValue, keys } from '../../core/keyspace.ts';
+import type { Store } from '../../core/store.ts';
+import type { Change } from '../../engine/delivery.ts';
+import { Lease } from '../../engine/lease.ts';
+import type { Shape } from '../../engine/shape.ts';
+import type { Instance } from '../instance.ts';
+
+export interface Ownership {
+  latest: Instance | undefined;
+  /** Above the token of each writer that the subject has had. */
+  token: number;
+  commit: (changes: Change[]) => Promise<void>;
+}
+
+/** Takes a subject's leases as an execution would, so that a process which has stalled can no longer commit. */
+export async function asOwner<T>(
+  store: Store,
+  subject: string,
+  log: Logger,
+  work: (ownership: Ownership) => Promise<T>,
+): Promise<T> {
+  // Losing a lease needs no handler: the next commit fails.
+  const leaseOn = (name: string): Lease => new Lease(store.lanes, name, () => {});
+  const owner = leaseOn(subject);
+  const leases = [owner];
+  try {
+    const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running the job`);
+    await owner.take(onWait, new AbortController().signal);
+    const latest = await getValue<Instance>(store.state, keys.instance(subject));
+    const shape = latest && (await getValue<Shape>(store.state, keys.shape(latest.id)));
+    for (const lane of shape?.lanes ?? []) {
+      leases.push(leaseOn(`${subject}/${lane}`));
+      await leases.at(-1)!.seize(owner);
+    }
+    const token = Math.max(...leases.map((lease) => lease.token));
+    return await work({ latest, token, commit: (changes) => store.lanes.commit(owner, { changes }) });
+  } finally {
+    for (const lease of leases.toReversed()) await lease.release();
+  }
+}
+
+/** Lets `work` call channels outside any execution. */
+export async function withChannelContext<T>(
+  { records, state }: Store,
+  settings: Pick<ChannelContext, 'log' | 'polling'>,
+  work: (context: ChannelContext) => Promise<T>,
+): Promise<T> {
+  const lastWork: (() => Promise<void>)[] = [];
+  const ending = new AbortController();
+  try {
+    const shared = {
+      records,
+      state,
+      clock: systemClock,
+      atEnd: (each: () => Promise<void>) => void lastWork.push(each),
+    };
+    return await work({ ...settings, shared, signal: ending.signal });
+  } finally {
+    ending.abort();
+    await Promise.allSettled(lastWork.map((each) => each()));
+  }
+}

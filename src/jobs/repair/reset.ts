@@ -1,0 +1,154 @@
+import type { Logger } from 'pino';
+import type { Sink } from '../../core/channel.ts';
+import { decode, encode } from '../../core/codec.ts';
+import { totalOf } from '../../core/counts.ts';
+import { FatalError, messageOf, RefusedError } from '../../core/errors.ts';
+import { getValue, keys } from '../../core/keyspace.ts';
+import { option } from '../../core/options.ts';
+import type { Store } from '../../core/store.ts';
+import { type Checkpoint, loadCheckpoints } from '../../engine/checkpoint.ts';
+import type { DeadLetter } from '../../engine/dead-letter.ts';
+import { markerOf } from '../../engine/delivery.ts';
+import { interruptionChanges } from '../execution-record.ts';
+import { listDeadLetters } from '../inspect.ts';
+import type { Instance } from '../instance.ts';
+import type { Job } from '../job.ts';
+import { createLogger } from '../log.ts';
+import { tallyOf } from '../summary.ts';
+import { createInstance } from './new-instance.ts';
+import { asOwner, withChannelContext } from './ownership.ts';
+import { type RepairOptions, repairOptions } from './repair-options.ts';
+import { removalsUnder, removeUnder } from './removal.ts';
+import { findSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
+
+/** What a reset forgets of a job with one set of parameters. */
+export interface ResetInstance {
+  params: Record<string, string>;
+  completed: boolean;
+  read: number;
+  written: number;
+  /** Messages that wait in its queues, delays and groups. */
+  held: number;
+  deadLetters: number;
+  /** The sinks whose markers are forgotten. */
+  markers: string[];
+  /** Why its sinks can't be asked to, if so. Their markers then stay, and the next run uses new ones. */
+  markersStay?: string;
+}
+
+export interface Reset {
+  job: string;
+  instances: ResetInstance[];
+}
+
+interface Markers {
+  sinks: { id: string; sink: Sink<unknown> }[];
+  /** False if some sink may still have a marker afterwards. */
+  areAll: boolean;
+  problem?: string;
+}
+
+const resetOptions = option.object(repairOptions);
+
+/**
+ * Forgets a job's cursors, waiting messages, dead letters and markers, so that its next run starts from the beginning.
+ * Its output and its history stay. Without `params`, it forgets the job for all parameters.
+ */
+export async function resetJob(
+  store: Store,
+  job: Job | string,
+  options: RepairOptions<Reset> = {},
+): Promise<Reset & { done: boolean }> {
+  resetOptions(options, 'resetJob()');
+  const { params, confirm = () => true, log = createLogger() } = options;
+  const name = nameOf(job);
+  const subjects = await findSubjects(store, job, params);
+  if (subjects.length === 0)
+    throw new RefusedError(`the store ${store.location} has nothing of a job named ${name} to forget`);
+  await refuseRunning(store, name, subjects);
+
+  const letters = new Map<string, number>();
+  for await (const { instance } of listDeadLetters(store, { job: name }))
+    letters.set(instance, (letters.get(instance) ?? 0) + 1);
+  const reset: Reset = { job: name, instances: [] };
+  for (const subject of subjects) reset.instances.push(await describe(store, subject, letters));
+  if (!(await confirm(reset))) return { ...reset, done: false };
+
+  await refuseRunning(store, name, subjects);
+  for (const subject of subjects)
+    await forget(store, subject, { job: name, hasLetters: [...subject.instances].some((id) => letters.has(id)), log });
+  return { ...reset, done: true };
+}
+
+async function describe(store: Store, subject: Subject, letters: Map<string, number>): Promise<ResetInstance> {
+  const latest = await getValue<Instance>(store.state, keys.instance(subject.name));
+  const checkpoints = latest ? await loadCheckpoints(store.state, latest.id) : [];
+  const { read, written, stages } = tallyOf(checkpoints);
+  const { sinks, problem } = await markersOf(subject, checkpoints);
+  return {
+    params: subject.params,
+    completed: latest?.completed !== undefined,
+    read,
+    written,
+    held: totalOf(stages, 'held'),
+    deadLetters: [...subject.instances].reduce((sum, id) => sum + (letters.get(id) ?? 0), 0),
+    markers: sinks.map(({ sink }) => sink.identity),
+    ...(problem !== undefined && { markersStay: problem }),
+  };
+}
+
+async function markersOf(subject: Subject, checkpoints: readonly Checkpoint[]): Promise<Markers> {
+  try {
+    const { plan } = await subject.flow();
+    const outside = plan.lanes.flatMap(({ output, destination }) =>
+      output ? { id: destination!.id, sink: output.sink } : [],
+    );
+    const sinks = outside.filter(({ sink }) => sink.forget);
+    const isNamed = (identity: string): boolean =>
+      plan.lanes.some(({ destination }) => destination?.identity === identity);
+    const written = checkpoints.flatMap(({ destinations = {} }) => Object.values(destinations));
+    return { sinks, areAll: sinks.length === outside.length && written.every(isNamed) };
+  } catch (error) {
+    return { sinks: [], areAll: false, problem: messageOf(error) };
+  }
+}
+
+/**
+ * The first commit decides: it puts an instance that has done nothing, and has markers of its own, in the old one's place.
+ * All that follows only tidies up, so a kill leaves the job either as it was or reset.
+ */
+function forget(
+  store: Store,
+  subject: Subject,
+  { job, hasLetters, log }: { job: string; hasLetters: boolean; log: Logger },
+): Promise<void> {
+  const { state } = store;
+  return asOwner(store, subject.name, log, async ({ latest, token, commit }) => {
+    const { sinks, areAll } = await markersOf(subject, latest ? await loadCheckpoints(state, latest.id) : []);
+    const fresh = createInstance(subject.name, false);
+    await commit([
+      ...(await interruptionChanges(state, latest?.lastExecution)),
+      ...(await removalsUnder(state, keys.completed(subject.name, ''))),
+      [keys.instance(subject.name), encode(fresh)],
+    ]);
+
+    const instances = new Set([...subject.instances, ...(latest ? [latest.id] : [])]);
+    for (const instance of instances) await removeUnder(state, `work/${instance}/`, commit);
+    if (hasLetters)
+      await removeUnder(state, keys.deadLetters(job), commit, ({ value }) =>
+        instances.has((decode(value) as DeadLetter).instance),
+      );
+    for (const { id, sink } of sinks) {
+      const { family } = markerOf(fresh, id);
+      await withChannelContext(store, { log, polling: false }, (context) =>
+        sink.forget!({ ...context, family, token }),
+      ).catch((error: unknown) => {
+        throw new FatalError(
+          `the job is reset and can run, but its markers are still in ${sink.identity}: ${messageOf(error)}. Reset it again to remove them`,
+        );
+      });
+    }
+    // The next instance can then be a first one, whose markers also guard against the loss of the store.
+    if (areAll) await commit([[keys.instance(subject.name), undefined]]);
+  });
+}

@@ -1,0 +1,92 @@
+import { messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { keys, scanValues } from '../../core/keyspace.ts';
+import { option } from '../../core/options.ts';
+import type { FlowPlan } from '../../core/plan.ts';
+import type { Store } from '../../core/store.ts';
+import type { ExecutionRecord } from '../execution-record.ts';
+import { isStillRunning } from '../inspect.ts';
+import type { Instance } from '../instance.ts';
+import { isJob, type Job } from '../job.ts';
+import { loadJob } from '../load-job.ts';
+import { displayParams, type GivenParams, subjectOf, validateParams } from '../params.ts';
+import { routeResults } from '../route-results.ts';
+
+/** A job with one set of identifying parameters. */
+export interface Subject {
+  name: string;
+  /** As history shows them. */
+  params: Record<string, string>;
+  /** The ids of the instances that history knows. */
+  instances: Set<string>;
+  /** Builds its flow, which takes the job's module and its variables. */
+  flow(): Promise<{ job: Job; plan: FlowPlan }>;
+}
+
+export function nameOf(job: Job | string): string {
+  return isJob(job) ? job.name : option.name(job, 'the job');
+}
+
+/** The subject with these parameters, whether it has run or not. With none given, all that the store has of the job. */
+export async function findSubjects(
+  store: Store,
+  job: Job | string,
+  params: GivenParams | undefined,
+): Promise<Subject[]> {
+  const name = nameOf(job);
+  const { newest, histories } = await historyOf(store, name);
+  const subject = (key: string, given?: GivenParams): Subject => {
+    const { latest = newest, instances = new Set<string>() } = histories.get(key) ?? {};
+    const shown = given ? displayParams(given) : (histories.get(key)?.latest.params ?? {});
+    async function flow(): ReturnType<Subject['flow']> {
+      const loaded = await jobOf(job, latest);
+      const validated = await validateParams(loaded, given ?? shown);
+      if (subjectOf(loaded, validated) !== key)
+        throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
+      return { job: loaded, plan: routeResults(loaded.plan(validated), store.results) };
+    }
+    return { name: key, params: shown, instances, flow };
+  };
+  if (params) {
+    const loaded = await jobOf(job, newest);
+    return [subject(subjectOf(loaded, await validateParams(loaded, params)), params)];
+  }
+  const subjects: Subject[] = [];
+  for await (const instance of scanValues<Instance>(store.state, keys.instance(`${name}/`)))
+    subjects.push(subject(instance.subject));
+  return subjects;
+}
+
+export async function refuseRunning(store: Store, job: string, subjects: readonly Subject[]): Promise<void> {
+  for (const { name } of subjects)
+    if (await isStillRunning(store, name))
+      throw new RunningElsewhereError(`${job} is running. Stop it first, and then try again`);
+}
+
+interface History {
+  newest: ExecutionRecord | undefined;
+  histories: Map<string, { latest: ExecutionRecord; instances: Set<string> }>;
+}
+
+async function historyOf(store: Store, job: string): Promise<History> {
+  const history: History = { newest: undefined, histories: new Map() };
+  for await (const record of scanValues<ExecutionRecord>(store.state, keys.executions)) {
+    if (record.job !== job) continue;
+    history.newest ??= record;
+    if (!history.histories.has(record.subject))
+      history.histories.set(record.subject, { latest: record, instances: new Set() });
+    history.histories.get(record.subject)!.instances.add(record.instance);
+  }
+  return history;
+}
+
+/** A job that is only named is loaded from the module that it last ran from. */
+async function jobOf(job: Job | string, last: ExecutionRecord | undefined): Promise<Job> {
+  if (isJob(job)) return job;
+  const advice = "Give the path of its module in place of the job's name";
+  if (!last?.module) throw new RefusedError(`the store doesn't know the module of a job named ${job}. ${advice}`);
+  const loaded = await loadJob(last.module).catch((error: unknown) => {
+    throw new RefusedError(`${messageOf(error)}. ${advice}`);
+  });
+  if (loaded.name === job) return loaded;
+  throw new RefusedError(`${last.module} now holds the job ${loaded.name}, not ${job}. ${advice}`);
+}

@@ -1,0 +1,130 @@
+import type { Reader, Source } from '../../core/channel.ts';
+import { RefusedError } from '../../core/errors.ts';
+import { option } from '../../core/options.ts';
+import { recordsIn } from '../../core/page.ts';
+import type { FlowPlan } from '../../core/plan.ts';
+import { redact } from '../../core/secrets.ts';
+import type { Store } from '../../core/store.ts';
+import type { DeadLetter } from '../../engine/dead-letter.ts';
+import { openStore } from '../../store/open-store.ts';
+import { Execution } from '../execution.ts';
+import type { Job } from '../job.ts';
+import { pagesUnder } from '../repair/removal.ts';
+import { anything, jobOption, paramsOption, type RunOptions } from '../run-job.ts';
+import { Capture, type Endpoint, forgiving, replaceInputs } from './replace-channels.ts';
+import { openThrowawayStore } from './throwaway-store.ts';
+
+/** What a real run would have done. */
+export type DryRunEvent =
+  | { type: 'write'; sink: Endpoint; value: unknown }
+  | { type: 'withheld'; action: string; value?: unknown }
+  | { type: 'dead-letter'; letter: DeadLetter };
+
+export interface DryRunOptions extends Pick<RunOptions, 'params' | 'grace' | 'log' | 'near'> {
+  /** The real store. It is only read, and only if the job reads a shared queue. */
+  store?: RunOptions['store'];
+  /** How many records to read from each source. By default all that there are now. */
+  limit?: number | undefined;
+  /** Gets each event, in order. If it returns a promise, the flow writes no further chunk until that has settled. */
+  onEvent: (event: DryRunEvent) => unknown;
+}
+
+const dryRunOptions = option.object({
+  params: paramsOption,
+  limit: option.optional(option.wholeNumber(1)),
+  onEvent: option.function,
+  store: anything,
+  near: anything,
+  grace: anything,
+  log: anything,
+});
+
+/**
+ * Runs a job from the beginning on a throwaway store. It reads what the job would read, and reports what it would write
+ * in place of writing it. A polling job ends once it has caught up.
+ */
+export function startDryRun(job: Job, options: DryRunOptions): Execution {
+  jobOption(job, 'the job to run');
+  const { limit = Infinity } = dryRunOptions(options, 'startDryRun()');
+  const { onEvent, limit: _limit, store: real, near = '.', ...settings } = options;
+  let handled: unknown;
+  const report = (event: DryRunEvent): void => void (handled = onEvent(event));
+  const withhold = (action: string, value?: unknown): void =>
+    report({ type: 'withheld', action: redact(action), ...(value !== undefined && { value }) });
+  const capture = new Capture(
+    (sink, rows) => rows.forEach((value) => report({ type: 'write', sink, value })),
+    () => handled,
+  );
+  /** Of the sources that lie in the store. */
+  const prefixes: string[] = [];
+  const plan: Job['plan'] = (params) =>
+    replaceInputs(capture.replaceSinks(withoutDelays(job.plan(params), withhold)), (input) => {
+      const { keyPrefix } = input.source as { keyPrefix?: string };
+      if (keyPrefix !== undefined) prefixes.push(keyPrefix);
+      return { ...forgiving(input), source: onlyLooking(input.source, limit) };
+    });
+  return new Execution({ ...job, plan }, { ...settings, drain: true, dryRun: { withhold } }, async () => {
+    const store = await openThrowawayStore((letter) => report({ type: 'dead-letter', letter }));
+    if (prefixes.length > 0) await copyInto(store, prefixes, real, near);
+    return store;
+  });
+}
+
+async function copyInto(store: Store, prefixes: string[], given: RunOptions['store'], near: string): Promise<void> {
+  const real = typeof given === 'object' ? given : await openStore(given, { near, create: false });
+  const fence = { name: 'copy', token: (await store.lanes.acquire('copy', 'the dry run', 0))! };
+  try {
+    for (const prefix of prefixes)
+      for await (const page of pagesUnder(real.state, prefix))
+        await store.lanes.commit(fence, { changes: page.map(({ key, value }) => [key, value]) });
+  } finally {
+    if (real !== given) await real.close();
+  }
+}
+
+function withoutDelays(plan: FlowPlan, withhold: (action: string) => void): FlowPlan {
+  const lanes = plan.lanes.map((lane) => {
+    const delays = lane.stages.filter(({ component }) => component.kind === 'delay');
+    for (const { id } of delays) withhold(`the wait at ${id}`);
+    return { ...lane, stages: lane.stages.filter((stage) => !delays.includes(stage)) };
+  });
+  return { ...plan, lanes };
+}
+
+interface Counted {
+  position: unknown;
+  records: number;
+}
+
+/** The source's first records. The count is part of the position, so that it holds across an outage. */
+function onlyLooking(source: Source<unknown>, limit: number): Source<unknown> {
+  const looking: Source<unknown, Counted> = {
+    identity: source.identity,
+    ...(source.place && { place: (key) => source.place!(key) }),
+    ...(source.fingerprint && { fingerprint: (context) => source.fingerprint!(context) }),
+    async openReader(context, start) {
+      const reader = await source.openReader(context, start?.position);
+      await refuseConsuming(reader, source);
+      let records = start?.records ?? 0;
+      return {
+        async read(max) {
+          const page = records < limit ? await reader.read(Math.min(max, limit - records)) : 'end';
+          if (typeof page === 'string') return page;
+          records += recordsIn(page);
+          return { ...page, position: { position: page.position, records } };
+        },
+        close: () => reader.close(),
+      };
+    },
+  };
+  return looking;
+}
+
+/** A reader that wants to hear of commits may also lock or take what it reads. */
+async function refuseConsuming(reader: Reader<unknown>, { identity }: Source<unknown>): Promise<void> {
+  if (reader.committed === undefined && reader.committing === undefined) return;
+  await reader.close();
+  throw new RefusedError(
+    `${identity} consumes what it reads, so a dry run would change it. When context.shared.dryRun is set, a source must give a reader that only looks, with no committed() or committing()`,
+  );
+}
