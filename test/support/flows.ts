@@ -1,13 +1,5 @@
-import {
-  job,
-  listDeadLetters,
-  openStore,
-  readResults,
-  RowsRefusedError,
-  type Sink,
-  type Source,
-  startJob,
-} from 'millrace';
+import { job, listDeadLetters, openStore, readResults, RowsRefusedError, type Source, startJob } from 'millrace';
+import { memorySink, memorySource } from 'millrace/testing';
 import { pino } from 'pino';
 import { onTestFinished } from 'vitest';
 
@@ -25,15 +17,16 @@ export function listSource<T>(items: T[]): Source<T, number> & { reads: number[]
     identity: 'list',
     reads: [],
     position: 0,
-    async openReader(_context, position = 0) {
+    async openReader(context, position) {
+      const reader = await memorySource(items).openReader(context, position);
       return {
+        ...reader,
         read: async (max) => {
           this.reads.push(max);
-          const values = items.slice(position, position + max);
-          this.position = position += values.length;
-          return values.length === 0 ? 'end' : { values, position };
+          const page = await reader.read(max);
+          if (typeof page === 'object') this.position = page.position;
+          return page;
         },
-        close() {},
       };
     },
   };
@@ -45,31 +38,15 @@ export function listSink<T>({
   beforeCommit = async () => {},
   afterCommit = () => {},
 } = {}) {
-  const markers = new Map<string, { token: number; sequence: number }>();
   const rows: T[] = [];
   const commits: number[] = [];
-  const sink: Sink<T, void> = {
-    identity: 'the list sink',
-    async openWriter({ lane, token }) {
-      markers.set(lane, { token, sequence: markers.get(lane)?.sequence ?? 0 });
-      return {
-        marker: markers.get(lane)!.sequence,
-        async commit(given, sequence) {
-          await beforeCommit();
-          const marker = markers.get(lane)!;
-          if (marker.token !== token || marker.sequence !== sequence - 1) throw new Error('fenced');
-          const refused = given.flatMap((row, index) => (refuse(row) ? [{ index, error: new Error('refused') }] : []));
-          if (refused.length > 0) throw new RowsRefusedError(refused);
-          for (const row of given) rows.push(row);
-          commits.push(given.length);
-          marker.sequence = sequence;
-          afterCommit();
-        },
-        close() {},
-      };
-    },
-  };
-  return { ...sink, rows, commits };
+  function accept(given: T[]) {
+    const refused = given.flatMap((row, index) => (refuse(row) ? [{ index, error: new Error('refused') }] : []));
+    if (refused.length > 0) throw new RowsRefusedError(refused);
+    for (const row of given) rows.push(row);
+    commits.push(given.length);
+  }
+  return { ...memorySink('the list sink', { beforeCommit, accept, afterCommit }), rows, commits };
 }
 
 export async function testStore(url = 'memory:', options = {}) {

@@ -1,0 +1,223 @@
+import type { Logger } from 'pino';
+import type { Source } from '../core/channel.ts';
+import type { Clock } from '../core/clock.ts';
+import { decode, encode, whyUnstorable } from '../core/codec.ts';
+import { unlessWithheld, withholdColumns } from '../core/column-finders.ts';
+import { overrideEnv } from '../core/env.ts';
+import { RefusedError } from '../core/errors.ts';
+import { option } from '../core/options.ts';
+import { type FlowPlan, type Input, inputsOf } from '../core/plan.ts';
+import { isSecretName } from '../core/secrets.ts';
+import type { Store } from '../core/store.ts';
+import type { DeadLetter } from '../engine/dead-letter.ts';
+import type { Execution } from '../jobs/execution.ts';
+import type { Job } from '../jobs/job.ts';
+import { createLogger } from '../jobs/log.ts';
+import { type GivenParams, validateParams } from '../jobs/params.ts';
+import { anything, jobOption, paramsOption, startJob } from '../jobs/run-job.ts';
+import { Capture, type Endpoint, forgiving, replaceInputs, sinksOf } from '../jobs/trial/replace-channels.ts';
+import { withStandIns } from '../jobs/trial/stand-ins.ts';
+import { openThrowawayStore } from '../jobs/trial/throwaway-store.ts';
+import { memorySource } from './memory-source.ts';
+import { listOf, pickEndpoints } from './pick-endpoints.ts';
+import { clockOption, useClock } from './test-clock.ts';
+import { VirtualClock } from './virtual-clock.ts';
+
+export interface RigOptions {
+  /** Messages in place of the flow's source, or for each of several by its name. A source that gets none is read for real. */
+  input?: readonly unknown[] | Readonly<Record<string, readonly unknown[]>>;
+  params?: GivenParams;
+  /** What `env()` gives. The process's own variables are left as they are. */
+  env?: Readonly<Record<string, string>>;
+  /** The names of sinks that are written for real. */
+  realSinks?: readonly string[];
+  /** How many records each chunk has, in place of the flow's own choice. */
+  chunk?: number;
+  /** Default: a new `VirtualClock`. */
+  clock?: Clock;
+  /** Default: none. */
+  log?: Logger;
+}
+
+/** What a job has written. */
+export interface Written<T = unknown> {
+  /** All that its sinks got, in the order of their commits. */
+  readonly output: T[];
+  /** What one sink got. Name it by its stage, or by a part of its identity, such as the name of its table or file. */
+  readonly outputOf: <Row = unknown>(sink: string) => Row[];
+  readonly deadLetters: DeadLetter[];
+}
+
+const messages = option.listOf(anything);
+
+export const rigOptions = {
+  input: option.optional((value, label) =>
+    typeof value === 'object' && !Array.isArray(value)
+      ? option.recordOf(messages)(value, label)
+      : messages(value, label),
+  ),
+  params: paramsOption,
+  env: option.optional(
+    option.recordOf(option.define('text', (value) => (typeof value === 'string' ? value : undefined))),
+  ),
+  realSinks: option.optional(option.listOf(option.text)),
+  chunk: option.optional(option.wholeNumber(1)),
+  clock: option.optional(clockOption),
+  log: anything,
+};
+
+/** A job between made-up sources and sinks, with a store and a clock. It may be started again, and then resumes. */
+export class Rig implements Written {
+  readonly clock: Clock;
+  readonly sinks: Endpoint[];
+  readonly output: unknown[] = [];
+  readonly deadLetters: DeadLetter[] = [];
+  readonly #job: Job;
+  readonly #options: RigOptions;
+  readonly #sources: Endpoint[];
+  /** By the ids of the sources that are replaced. */
+  readonly #inputs = new Map<string, unknown[]>();
+  readonly #realSinks: Set<string>;
+  /** For each message of the output, the id of its sink. */
+  readonly #writers: string[] = [];
+  readonly #env: Record<string, string>;
+  #store!: Store;
+
+  readonly #capture = new Capture(({ id }, rows) => {
+    for (const row of rows) {
+      this.output.push(row);
+      this.#writers.push(id);
+    }
+  });
+
+  private constructor(job: Job, options: RigOptions, plan: FlowPlan, env: Record<string, string>) {
+    const { input = {}, realSinks = [], clock = new VirtualClock() } = options;
+    this.clock = clock;
+    this.sinks = sinksOf(plan);
+    this.#job = job;
+    this.#options = options;
+    this.#env = env;
+    this.#sources = sourcesOf(plan);
+    this.#realSinks = new Set(realSinks.flatMap((name) => pickEndpoints(this.sinks, name, 'sink')));
+    const named = Array.isArray(input)
+      ? [[undefined, input] as const]
+      : Object.entries<readonly unknown[]>(input as never);
+    for (const [name, list] of named) this.#inputs.set(this.#sourceId(name), [...list]);
+  }
+
+  /** The options must have been checked. */
+  static async open(job: Job, options: RigOptions): Promise<Rig> {
+    const params = await validateParams(jobOption(job, 'the job to test'), options.params ?? {});
+    const { result: plan, standIns } = await withStandIns(options.env ?? {}, async () => job.plan(params));
+    refuseNeededVariables(standIns.env, plan);
+    const rig = new Rig(job, options, plan, { ...standIns.env, ...options.env });
+    rig.#store = await openThrowawayStore((letter) => rig.deadLetters.push(letter));
+    return rig;
+  }
+
+  get store(): Store {
+    return this.#store;
+  }
+
+  start({ store = this.#store, drain }: { store?: Store; drain: boolean }): Execution {
+    const { params = {}, log = silentLog() } = this.#options;
+    const restores = [overrideEnv({ given: this.#env }), useClock(this.clock)];
+    const plan: Job['plan'] = (validated) => {
+      const built = this.#job.plan(validated);
+      for (const { id, source } of inputsOf(built)) if (this.#inputs.has(id)) restores.push(withholdColumns(source));
+      const lanes = built.lanes.map(({ output, ...lane }) => ({
+        ...lane,
+        output: output && { ...output, findColumns: unlessWithheld(output.findColumns) },
+      }));
+      const captured = this.#capture.replaceSinks({ ...built, lanes }, ({ id }) => this.#realSinks.has(id));
+      return replaceInputs(captured, (input) => this.#replace(input));
+    };
+    const settings = { params, store, drain, log, clock: this.clock, grace: 0 };
+    const execution = startJob({ ...this.#job, identity: 'params', plan }, settings);
+    void execution.finished.then(() => restores.forEach((restore) => restore()));
+    return execution;
+  }
+
+  /** Lets as much time pass as the work needs. */
+  until<T>(work: Promise<T>): Promise<T> {
+    return this.clock instanceof VirtualClock ? this.clock.runUntil(work) : work;
+  }
+
+  add(list: readonly unknown[], source: string | undefined): void {
+    const input = this.#inputs.get(this.#sourceId(source));
+    if (!input)
+      throw new RefusedError('that source is read for real. To replace it, give it an input, even an empty one');
+    for (const message of list) input.push(message);
+  }
+
+  readonly outputOf = <Row>(sink: string): Row[] => {
+    const ids = pickEndpoints(this.sinks, sink, 'sink');
+    if (ids.some((id) => this.#realSinks.has(id)))
+      throw new RefusedError(`'${sink}' is one of the realSinks, so its output is in the place itself`);
+    return this.output.filter((_, index) => ids.includes(this.#writers[index]!)) as Row[];
+  };
+
+  close(): Promise<void> {
+    return this.#store.close();
+  }
+
+  #sourceId(name: string | undefined): string {
+    if (name !== undefined) return pickEndpoints(this.#sources, name, 'source')[0]!;
+    if (this.#sources.length === 1) return this.#sources[0]!.id;
+    throw new RefusedError(
+      `the flow has several sources, so name each, as in input: { NAME: [...] }. It has ${listOf(this.#sources)}`,
+    );
+  }
+
+  #replace(input: Input): Input {
+    const list = this.#inputs.get(input.id);
+    const { chunk } = this.#options;
+    const { polling } = input;
+    return {
+      ...forgiving(input),
+      ...(list && {
+        source: copying(memorySource(list, this.#sources.length === 1 ? 'input' : `input of ${input.id}`)),
+      }),
+      ...(chunk && (polling ? { polling: { ...polling, pageSize: chunk } } : { chunk })),
+    };
+  }
+}
+
+function sourcesOf(plan: FlowPlan): Endpoint[] {
+  return inputsOf(plan).map(({ id, source: { identity } }) => ({ id, identity }));
+}
+
+/** A real source gives new objects at each reading, so a flow that changes its messages must not change the test's. */
+function copying(source: Source<unknown, number>): Source<unknown, number> {
+  return {
+    ...source,
+    async openReader(context, position) {
+      const reader = await source.openReader(context, position);
+      return {
+        ...reader,
+        async read(max) {
+          const page = await reader.read(max);
+          return typeof page === 'string' ? page : { ...page, values: page.values.map(copyOf) };
+        },
+      };
+    },
+  };
+}
+
+function copyOf(message: unknown): unknown {
+  return typeof message === 'object' && !whyUnstorable(message) ? decode(encode(message)) : message;
+}
+
+/** A made-up address or secret does no harm, but a made-up threshold would change what the flow does. */
+function refuseNeededVariables(standIns: Record<string, string>, plan: FlowPlan): void {
+  const places = [...sourcesOf(plan), ...sinksOf(plan)].map(({ identity }) => identity).join('\n');
+  const isHarmless = (name: string, value: string): boolean =>
+    value.includes('.invalid') || isSecretName(name) || places.includes(`$${name}`);
+  const [needed] = Object.entries(standIns).find(([name, value]) => !isHarmless(name, value)) ?? [];
+  if (needed !== undefined)
+    throw new RefusedError(`the job needs the variable ${needed}. Give it to the test as env: { ${needed}: '…' }`);
+}
+
+export function silentLog(): Logger {
+  return Object.assign(createLogger({ write() {} }), { level: 'silent' });
+}
