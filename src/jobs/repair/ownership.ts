@@ -5,7 +5,7 @@ import { getValue, keys } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
-import type { Shape } from '../../engine/shape.ts';
+import type { Shape } from '../../engine/shape/shape.ts';
 import type { Instance } from '../instance.ts';
 
 export interface Ownership {

@@ -32,7 +32,7 @@ export function describeFlow({ lanes }: FlowPlan): FlowGraph {
   const branches = new Map<string, Tail>();
   for (const { id, outlets } of lanes.flatMap(({ stages }) => stages))
     for (const { id: queue, label } of outlets?.branches ?? [])
-      branches.set(queue, { from: id, ...(label !== undefined && { label }) });
+      branches.set(queue, { from: id, ...(label !== undefined && { label: decodeURIComponent(label) }) });
 
   for (const lane of lanes) {
     let tail = branches.get(lane.name);
