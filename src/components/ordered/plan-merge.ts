@@ -26,7 +26,7 @@ export function planMerge(waiting: readonly Run[], sizes: Sizes): Merge & { isLa
   }
   return {
     runs: runs.toSorted((a, b) => (a.rank < b.rank ? -1 : 1)),
-    blocksAtOnce: Math.max(1, Math.min(MOST_BLOCKS_AT_ONCE, Math.floor(sizes.merge / weight))),
+    blocksAtOnce: Math.max(1, Math.min(MOST_BLOCKS_AT_ONCE, Math.floor(sizes.cache / weight))),
     isLast,
   };
 }

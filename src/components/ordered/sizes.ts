@@ -22,8 +22,9 @@ export interface Sizes {
   /** For the current blocks of all runs that are being merged. */
   readonly merge: number;
   readonly block: number;
-  /** A page of one key's messages, and all such pages that are cached. */
+  /** A page of one key's messages. */
   readonly page: number;
+  /** For such pages, and for reading ahead. */
   readonly cache: number;
   /** How much is read for one commit. */
   readonly turn: number;
@@ -33,7 +34,7 @@ export function sizesFor(memory: number): Sizes {
   return {
     merge: memory,
     block: Math.max(SMALLEST_BLOCK, Math.floor(memory / MOST_RUNS)),
-    page: memory / 256,
+    page: memory / 1024,
     cache: memory / 8,
     turn: Math.min(MAX_CHUNK_BYTES, memory / 4),
   };

@@ -11,6 +11,13 @@ export interface SpillState {
   tail: string[];
 }
 
+/** Kept as one text, because so many entries would take several times its memory. */
+interface Page {
+text: string;
+/** Where each line starts, and where one more would. */
+starts: Uint32Array;
+}
+
 /** A list of entries that may outgrow memory, such as those of one key. A short one never touches the store. */
 export class Spill {
   readonly #state: StageState;
@@ -21,7 +28,7 @@ export class Spill {
   #tail: Entry[];
   #tailLength: number;
   /** By page, the one that was read longest ago first. */
-  readonly #cache = new Map<number, { entries: Entry[]; length: number }>();
+  readonly #cache = new Map<number, Page>();
   #cacheLength = 0;
 
   constructor(state: StageState, name: string, sizes: Sizes, { ends, tail }: SpillState = { ends: [], tail: [] }) {
@@ -59,18 +66,22 @@ export class Spill {
   at(index: number): Entry | undefined {
     if (index >= this.#paged) return this.#tail[index - this.#paged];
     const page = this.#pageOf(index);
-    return this.#cache.get(page)?.entries[index - (this.#ends[page - 1] ?? 0)];
+const cached = this.#cache.get(page);
+const line = index - (this.#ends[page - 1] ?? 0);
+return cached && new Entry(cached.text.slice(cached.starts[line], cached.starts[line + 1]! - 1));
   }
 
   async load(index: number): Promise<Entry> {
     const page = this.#pageOf(index);
     const [text] = (await this.#state.get<string>([this.#prefix + page])) as [string];
-    for (const [oldest, { length }] of this.#cache) {
+    for (const [oldest, cached] of this.#cache) {
       if (this.#cacheLength + text.length <= this.#sizes.cache || this.#cache.size === 1) break;
       this.#cache.delete(oldest);
-      this.#cacheLength -= length;
+      this.#cacheLength -= cached.text.length;
     }
-    this.#cache.set(page, { entries: text.split('\n').map((line) => new Entry(line)), length: text.length });
+const starts = new Uint32Array(this.#ends[page]! - (this.#ends[page - 1] ?? 0) + 1);
+for (let line = 1; line < starts.length; line++) starts[line] = text.indexOf('\n', starts[line - 1]) + 1 || text.length + 1;
+this.#cache.set(page, { text, starts });
     this.#cacheLength += text.length;
     return this.at(index)!;
   }

@@ -147,7 +147,7 @@ export class Matcher implements Combiner {
   }
 
   async #pairNear(): Promise<Pairing> {
-    const pairing = new Pairing(this.#rule.tolerances);
+    const pairing = new Pairing(this.#rule.tolerances, this.#near.size);
     for (let index = 0; index < this.#near.size; index++) {
       const entry = this.#near.at(index) ?? (await this.#near.load(index));
       pairing.add(entry.side, splitMeasures(entry.key, this.#rule.tolerances.length).values.map(decodeNumber));

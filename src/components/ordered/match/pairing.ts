@@ -1,57 +1,66 @@
 import type { Side } from '../entry.ts';
-import { type Exact, sumOf, unitsAt, type Whole, wholeOf } from './exact.ts';
-import { PointTree } from './point-tree.ts';
+import { type Exact, unitsAt, type Whole, wholeOf } from './exact.ts';
+import { type Points, PointTree } from './point-tree.ts';
 
-type Candidates = number | 'none' | 'several';
+/** Longer lists lie outside the heap, which V8 lets grow to several times what it holds. Short ones are faster in it. */
+const LONGEST_IN_HEAP = 1000;
 
 /** Pairs records that are each other's only candidate: the only one on the other side that is within all tolerances. */
 export class Pairing {
   readonly #tolerances: readonly Exact[];
   /** For each tolerance, all records' values, in units of its scale. */
-  readonly #axes: Whole[][];
+  readonly #axes: (Whole[] | Float64Array)[];
   readonly #scales: number[];
-  readonly #points: Record<Side, number[]> = { left: [], right: [] };
+  /** The left records' numbers from the front, and the right ones' from the back. */
+  readonly #records: Points;
+  #added = 0;
+  #lefts = 0;
   #trees: Record<Side, PointTree> | undefined;
-  #reach: Whole[] = [];
 
-  constructor(tolerances: readonly Exact[]) {
+  constructor(tolerances: readonly Exact[], size: number) {
     this.#tolerances = tolerances;
-    this.#axes = tolerances.map(() => []);
+    this.#axes = tolerances.map(() => zeros(size, Float64Array));
     this.#scales = tolerances.map(({ scale }) => scale);
+    this.#records = zeros(size, Uint32Array);
   }
 
   /** Records are numbered as they are added. All come before the first question. */
   add(side: Side, values: readonly Exact[]): void {
-    this.#points[side].push(this.#axes[0]!.length);
-    for (let axis = 0; axis < values.length; axis++) {
-      const value = values[axis]!;
+    const record = this.#added++;
+    this.#records[side === 'left' ? this.#lefts++ : this.#records.length - (this.#added - this.#lefts)] = record;
+    for (const [axis, value] of values.entries()) {
       const scale = this.#scales[axis]!;
       if (value.scale > scale) {
-        const rescale = (old: Whole): Whole => wholeOf(unitsAt(value.scale, { units: BigInt(old), scale }));
-        this.#axes[axis] = this.#axes[axis]!.map(rescale);
         this.#scales[axis] = value.scale;
+        for (let old = 0; old < record; old++) this.#set(axis, old, { units: BigInt(this.#axes[axis]![old]!), scale });
       }
-      this.#axes[axis]!.push(wholeOf(unitsAt(this.#scales[axis]!, value)));
+      this.#set(axis, record, value);
     }
   }
 
   /** The number of the record's partner, if it has one. */
   partnerOf(record: number, side: Side): number | 'none' | 'ambiguous' {
-    const candidate = this.#candidatesOf(record, side === 'left' ? 'right' : 'left');
-    if (candidate === 'none') return candidate;
-    return candidate !== 'several' && this.#candidatesOf(candidate, side) === record ? candidate : 'ambiguous';
+    const trees = (this.#trees ??= this.#plant());
+    const [candidate, another] = trees[side === 'left' ? 'right' : 'left'].near(record, 2);
+    if (candidate === undefined) return 'none';
+    return another === undefined && trees[side].near(candidate, 2).length === 1 ? candidate : 'ambiguous';
   }
 
-  #candidatesOf(record: number, among: Side): Candidates {
-    const trees = (this.#trees ??= this.#plant());
-    const low = this.#axes.map((values, axis) => sumOf(values[record]!, -this.#reach[axis]!));
-    const high = this.#axes.map((values, axis) => sumOf(values[record]!, this.#reach[axis]!));
-    const found = trees[among].find({ low, high }, 2);
-    return found.length > 1 ? 'several' : (found[0] ?? 'none');
+  #set(axis: number, record: number, value: Exact): void {
+    const whole = wholeOf(unitsAt(this.#scales[axis]!, value));
+    if (typeof whole === 'bigint' && !Array.isArray(this.#axes[axis])) this.#axes[axis] = [...this.#axes[axis]!];
+    this.#axes[axis]![record] = whole;
   }
 
   #plant(): Record<Side, PointTree> {
-    this.#reach = this.#tolerances.map((tolerance, axis) => wholeOf(unitsAt(this.#scales[axis]!, tolerance)));
-    return { left: new PointTree(this.#axes, this.#points.left), right: new PointTree(this.#axes, this.#points.right) };
+    const reach = this.#tolerances.map((tolerance, axis) => wholeOf(unitsAt(this.#scales[axis]!, tolerance)));
+    return {
+      left: new PointTree(this.#axes, reach, this.#records.slice(0, this.#lefts)),
+      right: new PointTree(this.#axes, reach, this.#records.slice(this.#lefts)),
+    };
   }
+}
+
+function zeros<Typed>(length: number, Typed: new (length: number) => Typed): number[] | Typed {
+  return length > LONGEST_IN_HEAP ? new Typed(length) : Array<number>(length).fill(0);
 }

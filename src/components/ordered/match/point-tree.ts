@@ -1,9 +1,11 @@
-import type { Whole } from './exact.ts';
+import { sumOf, type Whole } from './exact.ts';
 
-const LEAF_SIZE = 32;
+const LEAF_SIZE = 64;
+
+export type Points = number[] | Uint32Array;
 
 /** Both ends count, on each axis. */
-export interface Box {
+interface Box {
   readonly low: readonly Whole[];
   readonly high: readonly Whole[];
 }
@@ -16,20 +18,27 @@ interface Node {
   readonly children?: readonly Node[];
 }
 
-/** A k-d tree. It finds the first few points in a box without looking at all, however many lie in or around it. */
+/** A k-d tree. It finds the first few points near another without looking at all, however many lie around it. */
 export class PointTree {
-  readonly #axes: readonly (readonly Whole[])[];
-  readonly #points: number[];
+  readonly #axes: readonly ArrayLike<Whole>[];
+  readonly #reach: readonly Whole[];
+  readonly #points: Points;
   readonly #root: Node;
 
   /** A point is an index into each of the axes. The list of points is the tree's to reorder. */
-  constructor(axes: readonly (readonly Whole[])[], points: number[]) {
+  constructor(axes: readonly ArrayLike<Whole>[], reach: readonly Whole[], points: Points) {
+    this.#reach = reach;
     this.#axes = axes;
     this.#points = points;
-    this.#root = this.#build(0, points.length, 0);
+    this.#root = this.#build(0, points.length);
   }
 
-  find(box: Box, most: number): number[] {
+  /** Up to `most` of its points that are within reach of `centre` on each axis. */
+  near(centre: number, most: number): number[] {
+    const box = {
+      low: this.#axes.map((values, axis) => sumOf(values[centre]!, -this.#reach[axis]!)),
+      high: this.#axes.map((values, axis) => sumOf(values[centre]!, this.#reach[axis]!)),
+    };
     const found: number[] = [];
     this.#search(this.#root, box, most, found);
     return found;
@@ -53,16 +62,23 @@ export class PointTree {
     return true;
   }
 
-  #build(start: number, end: number, depth: number): Node {
+  #build(start: number, end: number): Node {
     if (end - start <= LEAF_SIZE) return { start, end };
     const box = this.#boxOf(start, end);
-    const wide = this.#axes.filter((_, axis) => box.low[axis]! < box.high[axis]!);
+    // A cut helps most on the axis of which a search covers least.
+    const widths = box.low.map((low, axis) => this.#widthOf(low, box.high[axis]!, axis));
+    const widest = Math.max(...widths);
     // The points are all the same, so a search takes the first few or none.
-    if (wide.length === 0) return { start, end, box };
-    const [below, above] = this.#partition(wide[depth % wide.length]!, start, end);
+    if (widest === 0) return { start, end, box };
+    const [below, above] = this.#partition(this.#axes[widths.indexOf(widest)]!, start, end);
     const cuts = [start, below, above, end];
-    const children = [0, 1, 2].map((part) => this.#build(cuts[part]!, cuts[part + 1]!, depth + 1));
+    const children = [0, 1, 2].map((part) => this.#build(cuts[part]!, cuts[part + 1]!));
     return { start, end, box, children };
+  }
+
+  /** In reaches. Only that it is 0 for no width need be exact. */
+  #widthOf(low: Whole, high: Whole, axis: number): number {
+    return low < high ? Number(sumOf(high, -low)) / (Number(this.#reach[axis]) + 1) || 1 : 0;
   }
 
   #boxOf(start: number, end: number): Box {
@@ -79,7 +95,7 @@ export class PointTree {
   }
 
   /** Gives where the points that equal the pivot start and end. Chance decides the tree's shape, but no result. */
-  #partition(values: readonly Whole[], start: number, end: number): [number, number] {
+  #partition(values: ArrayLike<Whole>, start: number, end: number): [number, number] {
     const points = this.#points;
     const pivot = values[points[start + Math.floor(Math.random() * (end - start))]!]!;
     let below = start;

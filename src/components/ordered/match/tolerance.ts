@@ -69,11 +69,11 @@ export function encodeMeasures(measures: readonly Measure[], side: Side, message
 
 /** Takes that many encoded measures off the end of an entry's key. */
 export function splitMeasures(key: string, count: number): { key: string; values: string[] } {
-  const values: string[] = [];
+  const values = Array<string>(count);
   let end = key.length;
-  while (values.length < count) {
+  for (let index = count - 1; index >= 0; index--) {
     const start = key.lastIndexOf(SEPARATOR, end - 1);
-    values.unshift(key.slice(start + 1, end));
+    values[index] = key.slice(start + 1, end);
     end = start;
   }
   return { key: key.slice(0, end), values };
