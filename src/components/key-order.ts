@@ -1,6 +1,7 @@
 import { BsonValue } from '../core/bson-value.ts';
 import type { Source, StoredColumns } from '../core/channel.ts';
 import { isPlainObject } from '../core/codec.ts';
+import { unlessWithheld } from '../core/column-finders.ts';
 import type { StageContext } from '../core/component.ts';
 import { RecordError } from '../core/errors.ts';
 import { option, type Option } from '../core/options.ts';
@@ -87,7 +88,7 @@ export async function columnsOf(
   { columns, findColumns }: Declared,
   { log, signal, shared }: Pick<StageContext, 'log' | 'signal' | 'shared'>,
 ): Promise<StoredColumns | undefined> {
-  return columns ?? findColumns?.({ polling: false, log, signal, shared });
+  return columns ?? unlessWithheld(findColumns)?.({ polling: false, log, signal, shared });
 }
 
 /** Gives each message's key as printable ASCII, which is equal and sorts (with `<`) as the key does. */

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { BsonValue, from, poll, read } from 'millrace';
+import { BsonValue, FatalError, from, poll, read } from 'millrace';
 import { csv, sql } from 'millrace/channels';
 import { describe, expect, test } from 'vitest';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
@@ -23,6 +23,17 @@ function csvFiles(texts: Record<string, string>) {
   const { path, write } = folder();
   for (const [name, text] of Object.entries(texts)) write(name, text);
   return (name, options?) => read(csv(path(name), { columns }), options);
+}
+
+/** Makes a sink's commit fail while `isDown`. */
+function flakySink(failsFrom = 0) {
+  const control = { isDown: true };
+  const sink = listSink({
+    beforeCommit: async () => {
+      if (control.isDown && sink.commits.length >= failsFrom) throw new FatalError('down');
+    },
+  });
+  return { sink, control };
 }
 
 describe('sort', () => {
@@ -140,6 +151,21 @@ describe('sort', () => {
     );
     expect((await sortBy(({ n }) => n ?? null)).status).toBe('completed');
     expect(sink.rows).toEqual([{ n: 1 }, { n: 2 }, {}]);
+  });
+
+  test('rows that a source gains once the output has begun neither break the order nor block a rerun', async () => {
+    const store = await testStore();
+    const values = range(300).toReversed();
+    const { sink, control } = flakySink(1);
+    const build = () =>
+      read(listSource(values))
+        .sort((n) => n, { memory: 1024 })
+        .write(sink);
+    expect((await run(build, { store })).status).toBe('failed');
+    values.push(0);
+    control.isDown = false;
+    expect((await run(build, { store })).error).toBeUndefined();
+    expect(sink.rows).toEqual(range(300));
   });
 });
 
