@@ -4,7 +4,9 @@ const MAX_DEPTH = 200;
 export function shallowCopy<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   const prototype: unknown = Object.getPrototypeOf(value);
-  if (prototype === Object.prototype) return { ...value };
+  // A spread is ten times as slow once it has met a few shapes, but `assign` would take `__proto__` for a setter.
+  if (prototype === Object.prototype)
+    return Object.hasOwn(value, '__proto__') ? { ...value } : Object.assign({}, value);
   return prototype === Array.prototype ? ((value as unknown[]).slice() as T) : value;
 }
 

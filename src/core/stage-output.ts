@@ -29,7 +29,8 @@ export class StageOutput<T = unknown> implements Chunk<T> {
 
   filter(origin: Origin): void {
     this.counts.filtered++;
-    if (this.#isAwaited(origin)) this.push(null, { ...origin, note: 'filtered' });
+    if (this.#isAwaited(origin))
+      this.push(null, { of: origin.of, group: origin.group, index: origin.index, note: 'filtered' });
   }
 
   /** A bad record. `index` counts the messages that the stage handled before it in this chunk. */

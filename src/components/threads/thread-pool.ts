@@ -11,7 +11,7 @@ import { ValidationError } from '../validation-error.ts';
 import { Thread } from './thread.ts';
 
 /** A batch is about this many milliseconds of work, and at most this many calls and bytes, in and out. */
-const BATCH = { time: 20, calls: 256, bytes: 1024 * 1024 };
+const BATCH = { time: 40, calls: 256, bytes: 1024 * 1024 };
 
 /** A thread has its next batch at hand, so it never waits for the main thread. */
 const DEPTH = 2;
