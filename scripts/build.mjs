@@ -2,13 +2,13 @@
 // time that a small job takes.
 import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { join } from 'node:path';
 import { build } from 'esbuild';
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 /** Bundled, because as installed each is many small files. Their licences go with them. */
-const BUNDLED = ['rxjs', 'p-queue', 'lossless-json'];
+const BUNDLED = ['@exodus/bytes', 'rxjs', 'p-queue', 'lossless-json'];
 
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
 const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|mysql2|papaparse|pg|pino)$/;
@@ -57,9 +57,11 @@ const { metafile } = await build({
   },
 });
 
-const folders = new Set(Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/[^/]+/.exec(path) ?? []));
+const folders = new Set(
+  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
+);
 const licences = [...folders].map((folder) => {
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
-  return `${basename(folder)}\n\n${readFileSync(join(folder, file), 'utf8')}`;
+  return `${folder.replace(/^.*node_modules\//, '')}\n\n${readFileSync(join(folder, file), 'utf8')}`;
 });
 writeFileSync('dist/THIRD-PARTY-LICENCES.txt', licences.join('\n\n'));

@@ -13,7 +13,10 @@ import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite } from './call.ts';
 import { deepCopy, shallowCopy } from './copy-message.ts';
+import { Failed, isRecordError } from './outcome.ts';
 import type { Attendant } from './parking/attendant.ts';
+
+export { isRecordError };
 
 export type MessageFunction<In, Out> = (message: In, context: MessageContext) => Out | PromiseLike<Out>;
 
@@ -57,15 +60,12 @@ export interface CallSettings {
   rate?: Rate[] | undefined;
 }
 
-/** An error of a user's function is the message's fault unless it is classed otherwise. */
-export function isRecordError(error: unknown): boolean {
-  return (kindOf(error) ?? 'record') === 'record';
-}
-
 /** A fatal error that says where it happened. */
 class PlacedError extends FatalError {}
 
-type Attempt<T> = (attempt: number) => T | PromiseLike<T>;
+type Attempted<T> = T | Failed | PromiseLike<T | Failed>;
+
+type Attempt<T> = (attempt: number) => Attempted<T>;
 
 /** Calls a user's function with its timeout, retries, fallback and rate, and waits out outages. */
 export class Caller<In, Out> implements CallSite {
@@ -96,10 +96,17 @@ export class Caller<In, Out> implements CallSite {
 
   /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
   call(message: In, origin: Origin, attendant?: Attendant): Out | Promise<Out> {
+    const outcome = this.outcome(message, origin, attendant);
+    return outcome instanceof Failed ? Promise.reject(outcome.error as Error) : outcome;
+  }
+
+  /** The same, but a message that is a bad record at once makes no promise either, so that a plain loop can go on. */
+  outcome(message: In, origin: Origin, attendant?: Attendant): Out | Failed | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.#attempt(message, origin, 1, attendant);
-    if (!isThenable(first) && !attendant?.parked) return first;
-    return this.#settleCall(first, message, origin, attendant);
+    if (first instanceof Failed || isThenable(first) || attendant?.parked)
+      return this.#goOn(first, message, origin, attendant);
+    return first;
   }
 
   /** Does other work for a message as it would call the function: in a call's scope, and again if it fails. */
@@ -123,20 +130,35 @@ export class Caller<In, Out> implements CallSite {
     return call.within(next).then((step) => (attendant.parked ? Promise.reject(attendant.parked) : step));
   }
 
-  #settleCall(first: Out | PromiseLike<Out>, message: In, origin: Origin, attendant?: Attendant): Promise<Out> {
-    const fallback = this.#fallback;
-    const recover =
-      fallback &&
-      ((error: unknown) => async (attempt: number) => {
-        const call = new Call(this, origin, attempt, attendant);
-        const failed = new Caught(deepCopy(message), error, this.stage.id);
-        return call.within(Promise.resolve(callInScope(fallback, failed, call)));
-      });
-    const again: Attempt<Out> = (attempt) => this.#attempt(message, origin, attempt, attendant);
-    return this.#settle(first, again, origin, attendant, recover);
+  #goOn(first: Attempted<Out>, message: In, origin: Origin, attendant?: Attendant): Out | Failed | Promise<Out> {
+    const isBad = (result: unknown): result is Failed =>
+      result instanceof Failed && isRecordError(result.error) && !attendant?.parked;
+    const recover = this.#fallback && ((error: unknown) => this.#fallingBack(message, error, origin, attendant));
+    if (this.#retry || !isBad(first))
+      return this.#settle(
+        first,
+        (attempt) => this.#attempt(message, origin, attempt, attendant),
+        origin,
+        attendant,
+        recover,
+      );
+    if (!recover) return first;
+    const again = recover(first.error);
+    const second = again(1);
+    if (isBad(second)) return second;
+    return second instanceof Failed || isThenable(second) || attendant?.parked
+      ? this.#settle<Out>(second, again, origin, attendant)
+      : second;
   }
 
-  #attempt(message: In, origin: Origin, attempt: number, attendant: Attendant | undefined): Out | PromiseLike<Out> {
+  #fallingBack(message: In, error: unknown, origin: Origin, attendant: Attendant | undefined): Attempt<Out> {
+    return (attempt) => {
+      const caught = new Caught(deepCopy(message), error, this.stage.id);
+      return invoke(this.#fallback!, caught, new Call(this, origin, attempt, attendant));
+    };
+  }
+
+  #attempt(message: In, origin: Origin, attempt: number, attendant: Attendant | undefined): Attempted<Out> {
     const call = new Call(this, origin, attempt, attendant);
     if (!this.#limiter) return this.#invoke(message, call);
     return this.#limiter.acquire({ signal: this.stage.signal }, call).then((permit) => {
@@ -145,26 +167,25 @@ export class Caller<In, Out> implements CallSite {
     });
   }
 
-  #invoke(message: In, call: Call): Out | PromiseLike<Out> {
-    try {
-      // A function that changes its input must not change what a further attempt, a dead letter or a group gets. One
-      // that answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
-      const copy = this.#onlyReads
-        ? message
-        : this.#isSynchronous && !this.#retry
-          ? shallowCopy(message)
-          : deepCopy(message);
-      const result = callInScope(this.#fn, copy, call);
-      this.#isSynchronous = !isThenable(result) && this.#isSynchronous !== false;
-      return isThenable(result) ? call.within(result) : result;
-    } catch (error) {
-      return Promise.reject(error as Error);
-    }
+  #invoke(message: In, call: Call): Attempted<Out> {
+    const result = invoke(this.#fn, message, call, this.#copy);
+    if (isThenable(result)) this.#isSynchronous = false;
+    else if (this.#isSynchronous === undefined && !(result instanceof Failed)) this.#isSynchronous = true;
+    return result;
+  }
+
+  /**
+   * A function that changes its input must not change what a further attempt, a dead letter or a group gets. One that
+   * answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
+   */
+  get #copy(): Copy<In> | undefined {
+    if (this.#onlyReads) return undefined;
+    return this.#isSynchronous && !this.#retry ? shallowCopy : deepCopy;
   }
 
   /** After the last attempt, what `recover` gives takes the place of `again`. */
   async #settle<T>(
-    first: T | PromiseLike<T>,
+    first: Attempted<T>,
     again: Attempt<T>,
     origin: Origin,
     attendant: Attendant | undefined,
@@ -173,11 +194,12 @@ export class Caller<In, Out> implements CallSite {
     const { stage } = this;
     let attempt = 1;
     let outage: { since: number; tries: number } | undefined;
-    for (let result: T | PromiseLike<T> = first; ; result = again(attempt)) {
+    for (let result: Attempted<T> = first; ; result = again(attempt)) {
       try {
         const value = await result;
+        if (value instanceof Failed) throw value.error;
         if (attendant?.parked) throw attendant.parked;
-        return value;
+        return value as T;
       } catch (error) {
         stage.signal.throwIfAborted();
         if (attendant?.parked) throw attendant.parked;
@@ -197,7 +219,6 @@ export class Caller<In, Out> implements CallSite {
           await sleep(stage.clock, wait, stage.signal);
           attempt++;
         } else if (recover) {
-          stage.log.debug({ place: stage.placeOf(origin), attempt }, `will fall back: ${messageOf(error)}`);
           again = recover(error);
           recover = outage = undefined;
         } else {
@@ -215,6 +236,17 @@ export class Caller<In, Out> implements CallSite {
       new PlacedError(`${stage.placeOf(origin)}, at ${stage.id}: ${messageOf(error)}`);
     this.#fatal ??= placed || (error as Error);
     throw this.#fatal;
+  }
+}
+
+type Copy<T> = (message: T) => T;
+
+function invoke<In, Out>(fn: MessageFunction<In, Out>, message: In, call: Call, copy?: Copy<In>): Attempted<Out> {
+  try {
+    const result = callInScope(fn, copy ? copy(message) : message, call);
+    return isThenable(result) ? call.within(result) : result;
+  } catch (error) {
+    return new Failed(error);
   }
 }
 

@@ -59,7 +59,7 @@ export class ChunkCalls<In, Result> {
       const origin = origins[index]!;
       if (isNote(origin)) continue;
       const ticket = new Ticket(parking, values[index]);
-      const result = caller.call(values[index]!, origin, ticket);
+      const result = caller.outcome(values[index]!, origin, ticket);
       if (result instanceof Promise) {
         this.#pooled.push(pool.add(() => this.#finish(index, ticket, result as Promise<Result>)));
         return index + 1;

@@ -1,6 +1,6 @@
+import { kindOf } from '../core/errors.ts';
 import type { Origin } from '../core/origin.ts';
 import type { StageOutput } from '../core/stage-output.ts';
-import { isRecordError } from './caller.ts';
 
 /** Puts what a function gave for a message into the output. `handled` counts the messages before it in the chunk. */
 export type Emit<In, Result> = (
@@ -13,6 +13,11 @@ export type Emit<In, Result> = (
 
 /** The result takes the place of the message. */
 export const replace: Emit<unknown, unknown> = (output, result, _message, origin) => output.push(result, origin);
+
+/** An error of a user's function is the message's fault unless it is classed otherwise. */
+export function isRecordError(error: unknown): boolean {
+  return (kindOf(error) ?? 'record') === 'record';
+}
 
 /** Stands in for the result of a call that threw. */
 export class Failed {

@@ -43,7 +43,7 @@ export type LogLevel = 'trace' | 'debug' | 'info' | 'warn' | 'error' | 'fatal';
 
 export type FromThread =
   | { ready: true }
-  | { refusal: string }
+  | { cannotStart: PackedError }
   | { results: (string | PackedError)[]; took: number }
   | { log: { level: LogLevel; fields: object; text: string | undefined } };
 

@@ -1,4 +1,4 @@
-import { RefusedError } from '../core/errors.ts';
+import { FatalError, RefusedError } from '../core/errors.ts';
 import type { StageAddress, StageWork } from '../core/stage-work.ts';
 import { isJob, planOnThread } from './job.ts';
 import { importModule } from './load-job.ts';
@@ -8,7 +8,7 @@ import { modifiedAtOf, MOVE_THE_JOB, paramsAt, worksOf } from './stage-address.t
 export async function findWork(address: StageAddress): Promise<StageWork> {
   const { module, stage } = address;
   if (modifiedAtOf(module) !== address.modifiedAt)
-    throw new RefusedError(`${module} has changed since the job started. Start it again, and it resumes`);
+    throw new FatalError(`${module} has changed since the job started. Start it again, and it resumes`);
   const exported = Object.values(await importModule(module, module));
   const [job, other] = new Set(exported.filter(isJob).filter(({ name }) => name === address.job));
   if (!job || other)

@@ -3,10 +3,9 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { type Logger, pino } from 'pino';
 import { type CallScope, callInScope, trackCalls } from '../core/call-scope.ts';
 import { decode } from '../core/codec.ts';
-import { FatalError, InterruptedError, messageOf } from '../core/errors.ts';
+import { FatalError, InterruptedError, messageOf, RefusedError } from '../core/errors.ts';
 import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
 import { type PackedError, packError } from '../core/packed-error.ts';
-import { redact } from '../core/secrets.ts';
 import {
   type FromThread,
   type LogLevel,
@@ -100,6 +99,7 @@ function serve({ run }: StageWork): void {
 
 // Also a client that is first made inside a call must find that call.
 trackCalls();
-findWork(address).then(serve, (error: unknown) =>
-  send({ refusal: redact(`${address.stage} can't run on threads: ${messageOf(error)}`) }),
-);
+findWork(address).then(serve, (error: unknown) => {
+  const Failure = error instanceof FatalError ? FatalError : RefusedError;
+  send({ cannotStart: packError(new Failure(`${address.stage} can't run on threads: ${messageOf(error)}`)) });
+});

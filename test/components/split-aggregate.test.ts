@@ -203,3 +203,14 @@ test('a timeout also holds for each step of an iterator', async () => {
   );
   expect(error?.message).toContain('at split-1: it took longer than its timeout of 1s');
 });
+
+test('each part names its message and its index, and an empty list sends nothing', async () => {
+  const sink = listSink<{ id: string; path: number[] }>();
+  await run(() =>
+    read(listSource([['a', 'b', 'c'], []]))
+      .split((list) => list)
+      .transform((_part, { headers }) => ({ id: headers.id.replace(/^[^/]+/, ''), path: [...headers.path] }))
+      .write(sink),
+  );
+  expect(sink.rows).toEqual([0, 1, 2].map((index) => ({ id: `/1/${index}`, path: [index] })));
+});

@@ -23,7 +23,7 @@ export interface Splitting {
   cut?: Cut | undefined;
 }
 
-/** Its `cut` belongs to the first message on the shelf. */
+/** Its `cut` belongs to the first message of the backlog. */
 interface Progress extends Splitting {
   nextGroup: number;
 }

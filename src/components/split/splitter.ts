@@ -6,7 +6,8 @@ import { StageOutput } from '../../core/stage-output.ts';
 import { type Caller, isRecordError } from '../caller.ts';
 import type { LotLimits } from '../parking/lot.ts';
 import type { Ticket } from '../parking/parking.ts';
-import { Shelf, slice, storable } from '../shelf.ts';
+import { slice, storable } from '../shelf.ts';
+import { Backlog } from './backlog.ts';
 import { type Cut, Groups } from './groups.ts';
 import { type Begun, Lookahead } from './lookahead.ts';
 import { abandon, type AnyIterator, Opener } from './opener.ts';
@@ -32,14 +33,14 @@ export interface SplitSettings {
   lot: LotLimits;
 }
 
-/** Messages whose parts don't fit in their chunk wait on a shelf, and later chunks go on with them. */
+/** Messages whose parts don't fit in their chunk wait in a backlog, and later chunks go on with them. */
 export class Splitter<In, Out> {
   readonly #context: StageContext;
   readonly #caller: Caller<In, unknown>;
   readonly #opener: Opener<In>;
   readonly #lookahead: Lookahead | undefined;
   readonly #parked: ParkedSplits<In>;
-  #shelf!: Shelf;
+  #backlog!: Backlog;
   #groups!: Groups;
   #loading: Promise<void> | undefined;
   #hasBacklog = false;
@@ -55,7 +56,7 @@ export class Splitter<In, Out> {
 
   constructor(stage: StageContext, caller: Caller<In, unknown>, { slots, lot }: SplitSettings) {
     const partOf = shareStage(stage);
-    const context = (this.#context = partOf('shelf'));
+    const context = (this.#context = partOf('backlog'));
     const opener = (this.#opener = new Opener(caller, {
       pageSize: () => Math.min(AHEAD.records, this.#limit),
       onNews: (stream) => {
@@ -104,12 +105,12 @@ export class Splitter<In, Out> {
     this.#isStalled = false;
     this.#closesAt = context.clock.now() + LINGER;
     if (this.#hasBacklog) {
-      this.#shelf.put(ledger, [[0, storable(context, chunk)]]);
+      this.#backlog.put(ledger, storable(context, chunk));
       if (!context.isHeldBack()) await this.#splitBacklog(output);
     } else {
       const done = await this.#splitBatch(chunk, output);
       this.#hasBacklog = done < chunk.values.length;
-      this.#shelf.put(ledger, [[0, slice(chunk, done)]]);
+      this.#backlog.put(ledger, slice(chunk, done));
     }
     const rest = this.#open?.rest;
     this.#isStalled = rest instanceof SourceStream && !rest.isReady;
@@ -120,9 +121,9 @@ export class Splitter<In, Out> {
 
   async #load(): Promise<void> {
     this.#groups = await Groups.open(this.#context);
-    this.#shelf = await Shelf.open(this.#context);
+    this.#backlog = await Backlog.open(this.#context);
     let { cut } = this.#groups.inTurn;
-    for await (const batch of this.#shelf.all()) {
+    for await (const batch of this.#backlog.all()) {
       this.#hasBacklog = true;
       if (!this.#lookahead) break;
       this.#lookAhead(batch, cut);
@@ -146,11 +147,11 @@ export class Splitter<In, Out> {
 
   async #splitBacklog(output: StageOutput): Promise<void> {
     for (;;) {
-      const [batch] = await this.#shelf.peek(0, 1);
+      const batch = await this.#backlog.first();
       this.#hasBacklog = batch !== undefined;
       if (!batch || this.#isFull(output)) return;
       const done = await this.#splitBatch(batch, output);
-      if (done > 0) this.#shelf.remove(output.ledger, batch, done);
+      if (done > 0) this.#backlog.remove(output.ledger, batch, done);
       if (done < batch.values.length) return;
     }
   }
@@ -159,11 +160,11 @@ export class Splitter<In, Out> {
     return counts.created >= this.#limit || (counts.created > 0 && ledger.bytes >= MAX_CHUNK_BYTES);
   }
 
-  /** Returns how many of the batch's entries it finished or parked. It stops early only if the rest can be shelved. */
+  /** Returns how many of the batch's entries it finished or parked. It stops early only if the rest can be stored. */
   async #splitBatch({ values, origins }: Batch, output: StageOutput): Promise<number> {
-    let firstShelvable: number | undefined;
+    let firstStorable: number | undefined;
     const canStopAt = (index: number): boolean =>
-      index >= (firstShelvable ??= values.findLastIndex((value) => whyUnstorable(value)) + 1);
+      index >= (firstStorable ??= values.findLastIndex((value) => whyUnstorable(value)) + 1);
     const groups = this.#groups;
     const { inTurn } = groups;
     for (let index = 0; index < values.length; index++) {

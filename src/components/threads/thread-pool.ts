@@ -1,7 +1,7 @@
 import { BehaviorSubject } from 'rxjs';
 import { decode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
-import { FatalError, RecordError, RefusedError } from '../../core/errors.ts';
+import { FatalError, RecordError } from '../../core/errors.ts';
 import type { MessageContext } from '../../core/message-context.ts';
 import { type ErrorClass, unpackError } from '../../core/packed-error.ts';
 import { type FromThread, pack, type StageAddress, type StageWork } from '../../core/stage-work.ts';
@@ -157,7 +157,7 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
       const { level, fields, text } = message.log;
       return this.#context.log[level](fields, text);
     }
-    if ('refusal' in message) return this.#fail(new RefusedError(message.refusal));
+    if ('cannotStart' in message) return this.#fail(unpackError(message.cannotStart, []) as Error);
     slot.isReady = true;
     if ('results' in message) this.#settle(slot, message);
     this.#dispatch();
