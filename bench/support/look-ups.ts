@@ -5,7 +5,7 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { type Counts, shifted, type Usage, usageOf } from '../../scripts/stand-in-provider/counts.ts';
-import { LIMIT_KINDS, type LimitKind } from '../../scripts/stand-in-provider/limits.ts';
+import { LIMIT_KINDS, type LimitKind } from '../../src/testing/api/limits.ts';
 import { spawnProvider } from '../../scripts/stand-in-provider/spawn.ts';
 import { isChosen } from './contest.ts';
 import { flowArguments } from './programs.ts';

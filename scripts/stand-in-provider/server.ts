@@ -1,9 +1,7 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { HeaderStyle } from '../../src/testing/api/headers.ts';
+import { type Gate, serveLimited } from '../../src/testing/api/limited-server.ts';
+import { type LimitKind, LIMITS } from '../../src/testing/api/limits.ts';
 import type { Counts } from './counts.ts';
-import { type HeaderStyle, limitHeaders } from './headers.ts';
-import { type LimitKind, LIMITS } from './limits.ts';
 import { itemRoutes, type Routes } from './routes.ts';
 
 export interface ProviderOptions {
@@ -26,36 +24,33 @@ export interface Provider extends Counts {
 
 /** A rate-limited JSON API on loopback, which keeps its own count. */
 export async function startProvider(
-  { limit: rule, longestReply = 0, retryAfter, headers: style, items = 1e9 }: ProviderOptions = {},
+  { limit: rule, longestReply = 0, retryAfter, headers, items = 1e9 }: ProviderOptions = {},
   routes: Routes = itemRoutes(items),
 ): Promise<Provider> {
   const limit = rule && LIMITS[rule.kind](rule.count, rule.window ?? 1000);
   const counts: Counts = { accepted: [], refused: [] };
-  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
-    const now = performance.timeOrigin + performance.now();
-    const isAccepted = limit?.admit(now) ?? true;
-    counts[isAccepted ? 'accepted' : 'refused'].push(performance.now());
-    const headers = { ...(limit && style && limitHeaders(style, limit, now)) };
-    if (!isAccepted) {
-      response
-        .writeHead(429, retryAfter === undefined ? headers : { ...headers, 'retry-after': String(retryAfter) })
-        .end();
-      return;
-    }
+  const gate: Gate = {
+    now: () => performance.timeOrigin + performance.now(),
+    limit: () => limit,
+    retryAfter,
+    headers,
+    onRefusal: () => counts.refused.push(performance.now()),
+  };
+  const server = await serveLimited(gate, (request, response) => {
+    counts.accepted.push(performance.now());
     const [status, body = null] = routes(new URL(request.url!, 'http://localhost'));
     const reply = (): void =>
-      void response.writeHead(status, { ...headers, 'content-type': 'application/json' }).end(JSON.stringify(body));
+      void response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
     if (longestReply > 0) setTimeout(reply, Math.random() * longestReply);
     else reply();
   });
-  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   return {
     ...counts,
-    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    url: server.url,
     setLimit(count) {
       if (!limit) throw new Error('the provider was started with no limit, so it has none to change');
       limit.count = count;
     },
-    close: () => server.close().closeAllConnections(),
+    close: () => void server.close(),
   };
 }

@@ -61,12 +61,16 @@ export interface Records {
   get(key: string): Promise<string | undefined>;
   /** The time by the store's clock, as the last `get` found it to run. */
   now(): number;
-  /** False if the value is no longer `expected`. `undefined` is no record. The store may remove it after `expiresAt`. */
+  /**
+   * False if the value is no longer `expected`. `undefined` is no record. The store may remove it after `expiresAt`.
+   * A fleeting change must outlive its process, but needn't outlive a power cut.
+   */
   compareAndSet(
     key: string,
     expected: string | undefined,
     value: string | undefined,
     expiresAt: number,
+    isFleeting?: boolean,
   ): Promise<boolean>;
 }
 

@@ -1,6 +1,9 @@
 import { randomBytes } from 'node:crypto';
+import type { Clock } from '../core/clock.ts';
 import { OutageError } from '../core/errors.ts';
 import type { Records } from '../core/store.ts';
+import type { KnownLimit } from './feedback.ts';
+import { type Finding, shiftedFinding } from './feedback/finding.ts';
 import { endOf, type Grant, HORIZON, LEASE, NO_RECORD, type QuotaRecord, type Report, settle } from './quota-record.ts';
 import { type Limits, paddedWindow, type Rate } from './rate.ts';
 import { type Run, Tokens } from './tokens.ts';
@@ -16,6 +19,12 @@ const LEASE_IN_SETTLINGS = 4;
 
 const MOST_TRIES = 50;
 
+/** A window or pause this short is over before a machine is back from a power cut, so calls needn't wait for the disk. */
+const FLEETING = 10_000;
+
+/** Through a pause this short, each keeps its share of a found limit, as nothing else keeps the first second after it. */
+const SHORT_PAUSE = 2500;
+
 /** What one process wants of a quota, in cost, until it next settles. */
 export interface Demand {
   waiting: number;
@@ -24,6 +33,15 @@ export interface Demand {
   /** For each millisecond, lately. */
   used: number;
   calls: { underWay: number; waiting: number };
+  known?: KnownLimit | undefined;
+  finding?: Finding | undefined;
+}
+
+export interface AllotmentSettings {
+  records: Records;
+  clock: Clock;
+  key: string;
+  limits: Limits;
 }
 
 interface Holding {
@@ -33,7 +51,7 @@ interface Holding {
   inUse: number;
 }
 
-/** The part of a quota that this process holds. Its times are by `performance.now()`. */
+/** The part of a quota that this process holds. Its times are by its steady clock. */
 export class Allotment {
   pausedUntil = -Infinity;
   /** Its part of the pace, from 0 to 1, and how many calls it may have under way. */
@@ -44,6 +62,7 @@ export class Allotment {
   /** If tokens were too few for the next attempt when it last asked: when there will be enough. */
   refillAt = -Infinity;
   readonly #records: Records;
+  readonly #clock: Clock;
   readonly #key: string;
   readonly #limits: Limits;
   readonly #paced: Rate | undefined;
@@ -55,7 +74,8 @@ export class Allotment {
   /** Whether the record was left with an entry of this holder's. */
   #isListed = false;
 
-  constructor(records: Records, key: string, limits: Limits, paced: Rate | undefined) {
+  constructor({ records, clock, key, limits }: AllotmentSettings, paced: Rate | undefined) {
+    this.#clock = clock;
     this.#records = records;
     this.#key = key;
     this.#limits = limits;
@@ -74,32 +94,31 @@ export class Allotment {
     return due;
   }
 
-  /** Returns what to call, once, when the attempt has left. Its window counts from then. */
-  spend(cost: number): () => void {
+  /** Returns what to call, once, with the time from which the attempt's window counts, or with none if it never left. */
+  spend(cost: number): (at?: number) => void {
     const holdings = this.#holdings;
     for (const holding of holdings) {
       holding.tokens.take(cost);
       holding.inUse += cost;
     }
-    return () => {
-      const now = performance.now();
+    return (at) => {
       for (const holding of holdings) {
         holding.inUse -= cost;
-        holding.tokens.add(now + paddedWindow(holding.rate.window), cost);
+        holding.tokens.add(at === undefined ? this.#clock.now() : at + paddedWindow(holding.rate.window), cost);
       }
     };
   }
 
-  /** Calls never overlap. Attempts may go on meanwhile, with what is kept. */
-  async settle(demand: Demand): Promise<void> {
-    const startedAt = performance.now();
+  /** Calls never overlap. Attempts may go on meanwhile, with what is kept. Returns what all have found. */
+  async settle(demand: Demand): Promise<Finding | undefined> {
+    const startedAt = this.#clock.now();
     try {
       let report = this.#report(demand);
       for (let tries = 1; ; tries++) {
         if (tries > MOST_TRIES) throw new OutageError('the store is too slow for so many processes to share one quota');
         const before = await this.#records.get(this.#key);
         const now = this.#records.now();
-        const readAt = performance.now();
+        const readAt = this.#clock.now();
         const found = before === undefined ? NO_RECORD : (JSON.parse(before) as QuotaRecord);
         if (this.#isListed && !Object.hasOwn(found.holders, this.#id)) {
           // It was taken for dead, and all that it held has been counted as spent.
@@ -109,7 +128,9 @@ export class Allotment {
         const { record, grant } = settle(found, shifted(report, now - readAt), now);
         const endsAt = endOf(record);
         const after = endsAt > now ? JSON.stringify(record) : undefined;
-        if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, endsAt))) continue;
+        const isFleeting = this.#isBrief && record.pausedUntil <= now + FLEETING;
+        if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, endsAt, isFleeting)))
+          continue;
         this.#isListed = Object.hasOwn(record.holders, this.#id);
         this.#accept(
           grant,
@@ -118,15 +139,19 @@ export class Allotment {
         );
         this.validUntil = readAt + report.lease;
         this.#lease = Math.ceil(
-          Math.max(LEASE, (performance.now() - startedAt) * LEASE_IN_SETTLINGS, this.#lease * 0.9),
+          Math.max(LEASE, (this.#clock.now() - startedAt) * LEASE_IN_SETTLINGS, this.#lease * 0.9),
         );
-        return;
+        return shiftedFinding(grant.finding, readAt - now);
       }
     } catch (error) {
       // The write may have arrived or not. Either way the record counts all that was held, once its lease is over.
       this.#startAnew();
       throw error;
     }
+  }
+
+  get #isBrief(): boolean {
+    return this.#limits.rate.every(({ window }) => window <= FLEETING);
   }
 
   #startAnew(): void {
@@ -137,9 +162,9 @@ export class Allotment {
   }
 
   /** Lets go of the tokens and calls that won't be needed soon. */
-  #report({ waiting, first, used, calls }: Demand): Report {
+  #report({ waiting, first, used, calls, known, finding }: Demand): Report {
     const paced = this.#paced;
-    const soon = performance.now() + HORIZON;
+    const soon = this.#clock.now() + HORIZON;
     // It asks even for tokens that are far off now and then, since others may have given some back.
     const isPaused = this.pausedUntil > soon || (this.refillAt > soon && this.#isListed);
     const givesWay = this.#isStuck && Math.random() < 0.5;
@@ -151,8 +176,11 @@ export class Allotment {
       const kept = own.take(wanted, soon);
       const given = own.take(Infinity);
       for (const run of kept) own.add(...run);
+      const spacing = 1 / (fullPace * (this.share || 1));
+      const next = Math.max(soon - HORIZON + own.size * spacing, (kept.at(-1)?.[0] ?? -Infinity) + spacing);
       return {
         rate,
+        turns: rate === paced ? { first: next, spacing } : undefined,
         kept: own.size + inUse,
         given,
         wanted: wanted - own.size,
@@ -161,7 +189,10 @@ export class Allotment {
     });
     const { concurrency: most } = this.#limits;
     const wished = isPaused ? 0 : calls.underWay + calls.waiting + Number(used > 0);
-    const wish = !paced || isPaused ? 0 : Math.min(1, (GROWTH * used + waiting / HORIZON) / fullPace);
+    const wanted = GROWTH * used + waiting / HORIZON;
+    const wish = known
+      ? Number(this.pausedUntil < soon + SHORT_PAUSE) * Math.min(1, (wanted * 1000) / known.rate)
+      : Number(!isPaused) * Math.min(1, wanted / fullPace);
     if (wished === 0) this.calls = 0;
     return {
       id: this.#id,
@@ -169,6 +200,8 @@ export class Allotment {
       pausedUntil: this.pausedUntil,
       tokens,
       wish,
+      parts: known?.limit && Math.round(known.limit),
+      finding,
       calls: most === undefined ? undefined : { most, kept: Math.max(this.calls, calls.underWay), wished },
     };
   }
@@ -189,7 +222,8 @@ export class Allotment {
 function shifted(report: Report, shift: number): Report {
   const tokens = report.tokens.map((each) => ({
     ...each,
+    turns: each.turns && { ...each.turns, first: each.turns.first + shift },
     given: each.given.map(([freeAt, count]): Run => [freeAt + shift, count]),
   }));
-  return { ...report, tokens, pausedUntil: report.pausedUntil + shift };
+  return { ...report, tokens, pausedUntil: report.pausedUntil + shift, finding: shiftedFinding(report.finding, shift) };
 }

@@ -1,10 +1,13 @@
-import { type CallScope, currentCall, RATE_LIMIT, trackCalls } from '../core/call-scope.ts';
+import { CALL_LIMIT, type CallScope, currentCall, RATE_LIMIT, trackCalls } from '../core/call-scope.ts';
+import type { Clock } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 import type { Shared } from '../core/shared.ts';
 import type { LimitedReply } from './feedback.ts';
 import { MemoryRecords } from './memory-records.ts';
-import { type Grant, Permits, type PermitSettings } from './permits.ts';
+import { Permits, type PermitSettings } from './permits.ts';
+import type { Charge } from './quota.ts';
+import { steadyClock, steadySystemClock } from './steady-clock.ts';
 
 export interface PermitRequest {
   /** Such as a tenant. Each key has its own `perKey` limits, and a refusal pauses only that key. */
@@ -21,13 +24,18 @@ export interface Permit {
   sent(): void;
   /** Returns true if the provider refused the call for its rate. Everyone then waits, and the call should be repeated. */
   report(reply: LimitedReply): boolean;
-  /** Ends the attempt, and must always be called. */
+  /** Ends the attempt. This or `cancel` must always be called, and only the first counts. */
   release(): void;
+  /** Ends an attempt that was never made, which then costs nothing. */
+  cancel(): void;
 }
+
+/** A store keeps real time, so those who run on a test's clock share their quotas here. */
+const virtualRecords = new WeakMap<Clock, MemoryRecords>();
 
 /**
  * Gives out permits within limits and what a provider says. Inside a flow, all limiters with one name share their quota
- * through the store. It runs on real time.
+ * through the store.
  */
 export class Limiter {
   readonly #settings: PermitSettings;
@@ -49,6 +57,7 @@ export class Limiter {
     this.#refuseTooCostly(key, cost);
     const permits = this.#permitsIn(call?.shared);
     if (key !== undefined) call?.mayPark?.(key, permits.wait(key), RATE_LIMIT);
+    if (key !== undefined && permits.isAtCap(key)) call?.mayPark?.(key, 0, CALL_LIMIT);
     let grant = permits.take(key, cost);
     if (!grant) {
       const turn = permits.enqueue(key, cost, signal);
@@ -60,7 +69,13 @@ export class Limiter {
   #permitsIn(shared: Shared | undefined): Permits {
     const known = this.#permits.get(shared ?? this);
     if (known) return known;
-    const permits = new Permits(shared?.records ?? new MemoryRecords(), this.#settings);
+    const clock = steadyClock(shared?.clock);
+    if (clock !== steadySystemClock && !virtualRecords.has(clock)) virtualRecords.set(clock, new MemoryRecords(clock));
+    const permits = new Permits(
+      virtualRecords.get(clock) ?? shared?.records ?? new MemoryRecords(),
+      clock,
+      this.#settings,
+    );
     this.#permits.set(shared ?? this, permits);
     shared?.atEnd(() => permits.close());
     return permits;
@@ -76,12 +91,16 @@ export class Limiter {
   }
 }
 
-function permitOf(grant: Grant, warn: (message: string) => void): Permit {
+function permitOf(grant: Charge, warn: (message: string) => void): Permit {
   let state: 'granted' | 'sent' | 'released' = 'granted';
   function sent(): void {
     if (state !== 'granted') return;
     state = 'sent';
     grant.sent();
+  }
+  function end(): void {
+    if (state !== 'released') grant.release();
+    state = 'released';
   }
   return {
     sent,
@@ -95,8 +114,8 @@ function permitOf(grant: Grant, warn: (message: string) => void): Permit {
     },
     release() {
       sent();
-      if (state === 'sent') grant.release();
-      state = 'released';
+      end();
     },
+    cancel: end,
   };
 }

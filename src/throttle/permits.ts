@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import Bottleneck from 'bottleneck';
-import { systemClock } from '../core/clock.ts';
+import type { Clock } from '../core/clock.ts';
 import type { Records } from '../core/store.ts';
-import type { LimitedReply, Verdict } from './feedback.ts';
-import { pacedOf, Quota } from './quota.ts';
+import { type Charge, pacedOf, Quota } from './quota.ts';
 import type { Limits } from './rate.ts';
+import { steadySystemClock } from './steady-clock.ts';
 
 /** bottleneck manages a few hundred jobs a second, so each job is a round that grants all the permits then due. */
 const ROUND = 2;
@@ -25,15 +26,9 @@ export interface PermitSettings extends Limits {
   hasProvider?: boolean;
 }
 
-export interface Grant {
-  sent(): void;
-  judge(reply: LimitedReply): Verdict;
-  release(): void;
-}
-
 interface Waiter {
   cost: number;
-  resolve(grant: Grant): void;
+  resolve(grant: Charge): void;
   reject(error: unknown): void;
 }
 
@@ -48,6 +43,7 @@ interface Line {
 /** A limiter's permits on one store. Keys take turns, so one that is throttled holds up no other. */
 export class Permits {
   readonly #records: Records;
+  readonly #clock: Clock;
   readonly #settings: PermitSettings;
   readonly #whole: Quota;
   readonly #lines = new Map<string | undefined, Line>();
@@ -57,10 +53,12 @@ export class Permits {
   readonly #active = new Set<Quota>();
   readonly #rounds = new Bottleneck({ minTime: ROUND });
   #next: { at: number; cancel(): void } | undefined;
-  #sweptAt = performance.now();
+  #sweptAt: number;
   #isClosed = false;
 
-  constructor(records: Records, settings: PermitSettings) {
+  constructor(records: Records, clock: Clock, settings: PermitSettings) {
+    this.#clock = clock;
+    this.#sweptAt = clock.now();
     this.#records = records;
     this.#settings = settings;
     this.#whole = this.#quota(undefined, settings);
@@ -68,12 +66,16 @@ export class Permits {
 
   /** About how long an attempt would wait for its key's own limits. */
   wait(key: string): number {
-    return this.#lineOf(key).quotas[0]!.wait(performance.now());
+    return this.#lineOf(key).quotas[0]!.wait(this.#clock.now());
+  }
+
+  isAtCap(key: string): boolean {
+    return this.#lineOf(key).quotas[0]!.isAtCap;
   }
 
   /** A grant at once, if nobody is ahead. */
-  take(key: string | undefined, cost: number): Grant | undefined {
-    const now = performance.now();
+  take(key: string | undefined, cost: number): Charge | undefined {
+    const now = this.#clock.now();
     const line = this.#lineOf(key);
     if (line.quotas.some((quota) => quota.due(now, cost) > now) || line.waiters.size > 0) return undefined;
     if (line.quotas.length > 1 && this.#turns.size > 0) return undefined;
@@ -81,16 +83,17 @@ export class Permits {
     return this.#charge(line, now, cost);
   }
 
-  enqueue(key: string | undefined, cost: number, signal: AbortSignal | undefined): Promise<Grant> {
+  enqueue(key: string | undefined, cost: number, signal: AbortSignal | undefined): Promise<Charge> {
     const line = this.#lineOf(key);
     let abort: () => void;
-    return new Promise<Grant>((resolve, reject) => {
+    return new Promise<Charge>((resolve, reject) => {
       const waiter = { cost, resolve, reject };
       abort = () => {
         this.#leave(line, waiter);
         reject(signal!.reason as Error);
         if (this.#turns.size === 0) this.#planRound(0);
       };
+      if (signal) setMaxListeners(Infinity, signal);
       signal?.addEventListener('abort', abort);
       line.waiters.add(waiter);
       this.#turns.add(line);
@@ -125,7 +128,7 @@ export class Permits {
   }
 
   #forgetIdleKeys(): void {
-    const now = performance.now();
+    const now = this.#clock.now();
     if (now - this.#sweptAt < IDLE_KEY / 4) return;
     this.#sweptAt = now;
     for (const [key, { quotas }] of this.#lines) if (quotas[0]!.usedAt < now - IDLE_KEY) this.#lines.delete(key);
@@ -137,6 +140,7 @@ export class Permits {
     const digest = createHash('sha256').update(JSON.stringify([name, key]));
     const quota: Quota = new Quota({
       records: this.#records,
+      clock: this.#clock,
       key: `quota/${digest.digest('hex').slice(0, 32)}`,
       limits,
       provider: hasProvider ? { outerPace: pacedOf(this.#settings, true) } : undefined,
@@ -150,7 +154,7 @@ export class Permits {
   }
 
   /** A keyed call is judged by its key's quota alone, so a refusal pauses only that key. */
-  #charge({ quotas }: Line, now: number, cost: number): Grant {
+  #charge({ quotas }: Line, now: number, cost: number): Charge {
     const charges = quotas.map((quota) => (this.#active.add(quota), quota.charge(now, cost)));
     const hasCap = this.#settings.concurrency !== undefined || this.#settings.perKey?.concurrency !== undefined;
     return {
@@ -201,7 +205,7 @@ export class Permits {
 
   #round(): void {
     if (this.#isClosed) return;
-    const now = performance.now();
+    const now = this.#clock.now();
     for (const line of this.#turns) if (line.quotas.length > 1) this.#setAside(line, line.quotas[0]!.isFarOff(now));
     let next = Infinity;
     // A line that is served goes to the back, where this loop meets it again.
@@ -235,10 +239,15 @@ export class Permits {
       this.#next = undefined;
       this.#round();
     };
-    const cancel = systemClock.setTimer(at - performance.now() - ROUND, () => {
-      this.#next = { at: -Infinity, cancel() {} };
-      void this.#rounds.schedule(round);
-    });
+    const wait = at - this.#clock.now();
+    // bottleneck knows only real time.
+    const cancel =
+      this.#clock !== steadySystemClock
+        ? this.#clock.setTimer(Math.max(1, Math.ceil(wait)), () => void round())
+        : this.#clock.setTimer(wait - ROUND, () => {
+            this.#next = { at: -Infinity, cancel() {} };
+            void this.#rounds.schedule(round);
+          });
     this.#next = { at, cancel };
   }
 }

@@ -1,5 +1,6 @@
+import { type Finding, pooled } from './feedback/finding.ts';
 import { paddedWindow, type Rate } from './rate.ts';
-import { type Run, Tokens } from './tokens.ts';
+import { type Run, Tokens, type Turns } from './tokens.ts';
 
 /** A holder that has not been heard from for its lease must stop, and all that it held counts as spent. This is the shortest. */
 export const LEASE = 400;
@@ -10,11 +11,17 @@ export const HORIZON = 250;
 /** Spent tokens are kept to this share of their window, which bounds the record. */
 const RESOLUTION = 1 / 1000;
 
+const ROUNDING = 1e-6;
+
+/** A finding is kept for this long after it was last used, and its accounts for this long after their pause. */
+const KEPT = { finding: 300_000, accounts: 1000 };
+
 /** What all who share a quota know of it. Times are by the store's clock, and tokens are listed by their window. */
 export interface QuotaRecord {
   pausedUntil: number;
   spent: Record<number, Run[]>;
   holders: Record<string, Holder>;
+  found?: { finding: Finding; until: number; accountsUntil: number } | undefined;
 }
 
 interface Holder {
@@ -34,8 +41,11 @@ export interface Report {
   lease: number;
   pausedUntil: number;
   /** For each rate: how many tokens it keeps, those that it gives back, and how many more it would like and needs. */
-  tokens: { rate: Rate; kept: number; given: Run[]; wanted: number; needed: number }[];
+  tokens: { rate: Rate; kept: number; given: Run[]; wanted: number; needed: number; turns: Turns | undefined }[];
   wish: number;
+  /** Where no tokens keep the limit, how many calls it allows in a second. Each share must then be whole calls. */
+  parts: number | undefined;
+  finding: Finding | undefined;
   /** `kept` calls may be under way until it hears the answer. */
   calls: { most: number; kept: number; wished: number } | undefined;
 }
@@ -46,6 +56,7 @@ export interface Grant {
   tokens: { taken: Run[]; nextAt: number }[];
   share: number;
   calls: number;
+  finding: Finding | undefined;
 }
 
 export const NO_RECORD: QuotaRecord = { pausedUntil: 0, spent: {}, holders: {} };
@@ -73,23 +84,25 @@ export function settle(record: QuotaRecord, report: Report, now: number): { reco
 
   const others = Object.values(holders);
   const held: Holder['held'] = {};
-  const tokens = report.tokens.map(({ rate: { count, window }, kept, wanted, needed }) => {
+  const tokens = report.tokens.map(({ rate: { count, window }, kept, wanted, needed, turns }) => {
     const waiting = spent.get(window) ?? new Tokens();
     const free = count - kept - waiting.size - sum(others.map((other) => other.held[window] ?? 0));
-    const atOnce = Math.max(0, Math.min(free, wanted));
     // More than the limit are out if another holder has declared a higher one. Those must come back first.
-    const soon = free < 0 ? [] : waiting.take(wanted - atOnce, now + HORIZON);
-    const taken: Run[] = [[now, atOnce], ...soon];
+    const most = free < 0 ? 0 : wanted;
+    waiting.add(0, free);
+    // Tokens that came in one run would wait for this holder's pace, while the others had none.
+    const taken =
+      turns && others.length > 0 ? waiting.takeFor(most, now + HORIZON, turns) : waiting.take(most, now + HORIZON);
+    waiting.take(Infinity, now);
     const got = sum(taken.map(([, some]) => some));
     if (kept + got > 0) held[window] = kept + got;
     return { taken, nextAt: got < needed ? waiting.due(needed - got - Math.min(0, free)) : now };
   });
 
   // Only tokens keep the limit, so the pace of a holder that has fallen silent can go to others early.
-  const share = partOf(
-    1,
-    report.wish,
-    others.filter(({ until }) => until - now > LEASE / 2).map(({ wish, share: has }) => [wish, has]),
+  const share = shareOf(
+    report,
+    others.filter(({ until }) => until - now > LEASE / 2),
   );
   const { kept = 0, wished = 0 } = report.calls ?? {};
   const calls = report.calls ? callsOf(report.calls, others) : 0;
@@ -105,19 +118,36 @@ export function settle(record: QuotaRecord, report: Report, now: number): { reco
 
   const pausedUntil = Math.ceil(Math.max(record.pausedUntil, report.pausedUntil));
   const left = [...spent].filter(([, { size }]) => size > 0).map(([window, { runs }]) => [window, runs] as const);
+  const found = foundOf(record, report, now, pausedUntil);
   return {
-    record: { pausedUntil: pausedUntil > now ? pausedUntil : 0, spent: Object.fromEntries(left), holders },
-    grant: { pausedUntil, tokens, share, calls },
+    record: { pausedUntil: pausedUntil > now ? pausedUntil : 0, spent: Object.fromEntries(left), holders, found },
+    grant: { pausedUntil, tokens, share, calls, finding: found?.finding },
+  };
+}
+
+function foundOf({ found }: QuotaRecord, report: Report, now: number, pausedUntil: number): QuotaRecord['found'] {
+  const known = found && found.until > now ? found : undefined;
+  const finding = pooled(known?.finding, report.finding);
+  if (!finding) return undefined;
+  const resumeAt = Math.max(now, pausedUntil);
+  const hasAccount = Object.keys(report.finding?.accounts ?? {}).length > 0;
+  const accountsUntil = hasAccount
+    ? Math.min(resumeAt, now + KEPT.finding) + KEPT.accounts
+    : (known?.accountsUntil ?? 0);
+  return {
+    finding: accountsUntil > now ? finding : { ...finding, accounts: {} },
+    until: report.finding ? resumeAt + KEPT.finding : known!.until,
+    accountsUntil,
   };
 }
 
 /** After this time the record says nothing that an absent one wouldn't. */
-export function endOf({ pausedUntil, spent, holders }: QuotaRecord): number {
+export function endOf({ pausedUntil, spent, holders, found }: QuotaRecord): number {
   const held = Object.values(holders).flatMap(({ until, held: all }) => [
     until,
     ...Object.keys(all).map((window) => until + paddedWindow(+window)),
   ]);
-  return Math.max(pausedUntil, ...Object.values(spent).map((runs) => runs.at(-1)![0]), ...held);
+  return Math.max(pausedUntil, found?.until ?? 0, ...Object.values(spent).map((runs) => runs.at(-1)![0]), ...held);
 }
 
 /** A holder may use all that is free, until another has less than an equal part. If parts are less than one, they take turns. */
@@ -129,12 +159,16 @@ function callsOf({ most, kept, wished }: NonNullable<Report['calls']>, others: H
 }
 
 /** Modest wishes are met, and the rest share equally. Nobody gets what another has not yet let go of. */
-function partOf(whole: number, wish: number, others: [wish: number, has: number][]): number {
-  const wishes = others.map(([each]) => each).toSorted((a, b) => a - b);
-  let left = whole;
+function shareOf({ wish, parts = 0 }: Report, others: Holder[]): number {
+  if (others.length === 0) return Number(wish > 0);
+  const wishes = others.map((other) => other.wish).toSorted((a, b) => a - b);
+  let left = 1;
   while (wishes.length > 0 && wishes[0]! < Math.min(wish, left / (wishes.length + 1))) left -= wishes.shift()!;
-  const fair = others.length === 0 && wish > 0 ? whole : Math.min(wish, left / (wishes.length + 1));
-  return Math.max(0, Math.min(fair, whole - sum(others.map(([, has]) => has))));
+  const fair = Math.min(wish, left / (wishes.length + 1));
+  if (parts <= others.length) return Math.max(0, Math.min(fair, 1 - sum(others.map(({ share }) => share))));
+  const least = Math.floor(parts / (others.length + 1));
+  const theirs = others.map((other) => Math.max(other.share * parts, Math.min(least, Math.ceil(other.wish * parts))));
+  return Math.max(0, Math.min(Math.ceil(fair * parts - ROUNDING), Math.floor(parts - sum(theirs) + ROUNDING))) / parts;
 }
 
 function sum(numbers: number[]): number {

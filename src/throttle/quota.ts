@@ -1,9 +1,11 @@
-import type { Records } from '../core/store.ts';
-import { Allotment, type Demand } from './allotment.ts';
+import type { Clock } from '../core/clock.ts';
+import { Allotment, type AllotmentSettings, type Demand } from './allotment.ts';
+import { Departures } from './departures.ts';
 import { Feedback, type LimitedReply, type Ticket, type Verdict } from './feedback.ts';
 import { Pace } from './pace.ts';
 import { HORIZON } from './quota-record.ts';
 import { type Limits, LONGEST_PACED, paddedWindow, type Rate } from './rate.ts';
+import { steadySystemClock } from './steady-clock.ts';
 
 /** How often a quota that is in use is settled with the store, and how soon again if it has run out. */
 const SETTLE = { every: 80, least: 10 };
@@ -14,13 +16,13 @@ const LOOK_EVERY = 2000;
 /** What was used counts this much less at each settling, and not at all after this many idle milliseconds. */
 const FADE = { by: 0.85, within: 400 };
 
-/** Among several holders a token and a turn seldom come at once, so the pace runs a little ahead of the tokens. */
-const SHARED_PACE = 1.05;
+/**
+ * Tokens come free as evenly as all holders together spent them, but not for each holder by itself. So its pace is this much
+ * faster for a token that came free within these milliseconds.
+ */
+const ECHO = { pace: 1.5, within: 100 };
 
-export interface QuotaSettings {
-  records: Records;
-  key: string;
-  limits: Limits;
+export interface QuotaSettings extends AllotmentSettings {
   /** Whether a provider's replies steer it, and whether another quota's pace applies too. */
   provider: { outerPace: Rate | undefined } | undefined;
   /** Called when it has settled, or failed to. */
@@ -31,6 +33,7 @@ export interface QuotaSettings {
 export interface Charge {
   sent(): void;
   judge(reply: LimitedReply): Verdict;
+  /** An attempt that was never sent costs nothing. */
   release(): void;
 }
 
@@ -44,26 +47,32 @@ export function pacedOf({ rate }: Limits, hasProvider: boolean): Rate | undefine
 export class Quota {
   /** What those who wait for it cost together, and how many they are. */
   readonly waiting = { cost: 0, count: 0, largest: 0 };
+  readonly #clock: Clock;
   readonly #limits: Limits;
   readonly #paced: Rate | undefined;
   readonly #allotment: Allotment;
   readonly #feedback: Feedback | undefined;
   readonly #pace = new Pace();
+  readonly #departures: Departures;
   readonly #onSettled: QuotaSettings['onSettled'];
   #underWay = 0;
   /** Cost since it last settled, and for each millisecond before that. */
   #used = 0;
   #lately = 0;
-  #usedAt = performance.now();
+  #usedAt: number;
   #settledAt = -Infinity;
   #settling: Promise<void> | undefined;
   #hasNews = false;
 
-  constructor({ records, key, limits, provider, onSettled }: QuotaSettings) {
+  constructor(settings: QuotaSettings) {
+    const { clock, limits, provider, onSettled } = settings;
+    this.#clock = clock;
+    this.#usedAt = clock.now();
     this.#limits = limits;
     this.#paced = pacedOf(limits, provider !== undefined);
-    this.#allotment = new Allotment(records, key, limits, this.#paced);
+    this.#allotment = new Allotment(settings, this.#paced);
     this.#feedback = provider && new Feedback(this.#paced ?? provider.outerPace);
+    this.#departures = new Departures(provider && this.#paced ? this.#paced.window / this.#paced.count : Infinity);
     this.#onSettled = onSettled;
   }
 
@@ -71,6 +80,13 @@ export class Quota {
   get usedAt(): number {
     const isBusy = this.#underWay + this.waiting.count > 0 || this.#allotment.isHeld || this.#hasNews || this.#settling;
     return isBusy ? Infinity : this.#usedAt;
+  }
+
+  /** Whether one more attempt would have to wait for another to end. */
+  get isAtCap(): boolean {
+    const { concurrency = Infinity } = this.#limits;
+    const { isHeld, calls } = this.#allotment;
+    return this.#underWay + this.waiting.count >= (isHeld && concurrency < Infinity ? calls : concurrency);
   }
 
   /** When an attempt may start. Infinity if that takes news: a call's end, or an answer from the store. */
@@ -83,8 +99,8 @@ export class Quota {
     return Math.max(
       allotment.due(cost),
       led,
-      this.#paced ? this.#pace.due(this.#spacing) : -Infinity,
-      this.#paced && allotment.share === 0 ? Infinity : -Infinity,
+      this.#paced ? this.#pace.due(this.#spacing(now, cost)) : -Infinity,
+      this.#lacksShare ? Infinity : -Infinity,
     );
   }
 
@@ -112,16 +128,23 @@ export class Quota {
   charge(now: number, cost: number): Charge {
     const allotment = this.#allotment;
     const ticket = this.#feedback?.take(now, cost);
-    if (this.#paced) this.#pace.take(now, cost, this.#spacing);
+    if (this.#paced) this.#pace.take(now, cost, this.#spacing(now, cost));
+    const count = allotment.spend(cost);
     this.#underWay++;
     this.#used += Math.max(1, cost);
     this.#usedAt = now;
+    let isSent = false;
     return {
-      sent: allotment.spend(cost),
+      sent: () => {
+        isSent = true;
+        this.#departures.left(this.#clock.now(), count);
+      },
       judge: (reply) => this.#judge(ticket, reply),
       release: () => {
         this.#underWay--;
-        if (ticket) this.#feedback?.release(ticket);
+        if (isSent) this.#departures.heard(this.#clock.now());
+        else count();
+        if (ticket) this.#feedback?.[isSent ? 'release' : 'withdraw'](ticket);
       },
     };
   }
@@ -142,27 +165,31 @@ export class Quota {
       await this.#settle({ waiting: 0, first: 0, used: 0, calls: { underWay: 0, waiting: 0 } });
   }
 
-  get #spacing(): number {
+  get #lacksShare(): boolean {
+    return this.#allotment.share === 0 && (this.#paced !== undefined || this.#feedback?.known !== undefined);
+  }
+
+  #spacing(now: number, cost: number): number {
     const { share } = this.#allotment;
-    return paddedWindow(this.#paced!.window) / this.#paced!.count / Math.min(1, share * SHARED_PACE);
+    const isEcho = share < 1 && this.#allotment.due(cost) > now - ECHO.within;
+    return paddedWindow(this.#paced!.window) / this.#paced!.count / Math.min(1, share * (isEcho ? ECHO.pace : 1));
   }
 
   #nextSettling(now: number): number {
     const allotment = this.#allotment;
     const settledAt = this.#settledAt;
     if (this.#hasNews) return now;
+    if (this.#feedback?.hasNews) return settledAt + SETTLE.least;
     if (this.waiting.count === 0) return allotment.isHeld || this.#used > 0 ? settledAt + SETTLE.every : Infinity;
     const resumeAt = Math.max(allotment.pausedUntil, allotment.refillAt) - HORIZON / 2;
     if (resumeAt > settledAt + SETTLE.every && !allotment.isHeld) return Math.min(resumeAt, settledAt + LOOK_EVERY);
-    const isShort =
-      now > allotment.validUntil ||
-      allotment.due(this.waiting.largest) === Infinity ||
-      (this.#paced && allotment.share === 0);
+    const isShort = now > allotment.validUntil || allotment.due(this.waiting.largest) === Infinity || this.#lacksShare;
     return settledAt + (isShort ? SETTLE.least : SETTLE.every);
   }
 
   #demand(now: number): Demand {
     const { cost, count, largest } = this.waiting;
+    this.#departures.expire(now);
     const lately = this.#used / Math.max(SETTLE.every, now - this.#settledAt);
     const used = (this.#lately = now - this.#usedAt > FADE.within ? 0 : Math.max(lately, this.#lately * FADE.by));
     this.#used = 0;
@@ -171,25 +198,33 @@ export class Quota {
       first: largest,
       used,
       calls: { underWay: this.#underWay, waiting: count },
+      known: this.#feedback?.known,
+      finding: this.#feedback?.tell(),
     };
   }
 
   #settle(demand: Demand): Promise<void> {
-    this.#settledAt = performance.now();
+    this.#settledAt = this.#clock.now();
     this.#hasNews = false;
     const conclude = (failure?: { error: unknown }): void => {
       this.#settling = undefined;
       this.#onSettled(failure);
     };
     return (this.#settling = this.#allotment.settle(demand).then(
-      () => conclude(),
+      (finding) => {
+        const { share, pausedUntil } = this.#allotment;
+        if (this.#feedback) this.#feedback.share = share || 1;
+        if (finding) this.#feedback?.hear(finding, this.#clock.now(), pausedUntil);
+        conclude();
+      },
       (error: unknown) => conclude({ error }),
     ));
   }
 
   #judge(ticket: Ticket | undefined, reply: LimitedReply): Verdict {
-    const now = performance.now();
-    const { isRefused = false, pause = 0 } = (ticket && this.#feedback?.judge(ticket, now, reply)) ?? {};
+    const now = this.#clock.now();
+    const date = this.#clock === steadySystemClock ? Date.now() : now;
+    const { isRefused = false, pause = 0 } = (ticket && this.#feedback?.judge(ticket, now, reply, date)) ?? {};
     const before = this.#allotment.pausedUntil;
     if (pause > 0 && now + pause > before) {
       this.#allotment.pausedUntil = now + pause;

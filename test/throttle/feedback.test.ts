@@ -74,7 +74,7 @@ test('one refusal at a declared rate that has been working slows calls only a li
   for (let at = 0; at < 2000; at += 10) feedback.judge(feedback.take(at, 1), at, { status: 200, headers: {} });
   feedback.judge(feedback.take(2000, 1), 2000, { status: 429, headers: {} });
   expect(feedback.due(3000, 1, false)).toBe(3000);
-  expect(feedback.spacing).toBeCloseTo(10.5, 1);
+  expect(feedback.spacing).toBeCloseTo(10.3, 1);
 });
 
 test('calls in flight and calls with no reply count against what remains', () => {

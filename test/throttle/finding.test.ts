@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { type Counts, usageOf } from '../../scripts/stand-in-provider/counts.ts';
-import { LIMIT_KINDS, LIMITS } from '../../scripts/stand-in-provider/limits.ts';
+import { LIMIT_KINDS, LIMITS } from '../../src/testing/api/limits.ts';
 import { simulate } from '../support/simulated-provider.ts';
 
 const cases = (rates: number[]) => LIMIT_KINDS.flatMap((kind) => rates.map((rate) => [kind, rate] as const));

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { LIMITS } from '../../scripts/stand-in-provider/limits.ts';
+import { LIMITS } from '../../src/testing/api/limits.ts';
 import { itemOf } from '../../scripts/stand-in-provider/routes.ts';
 import { spawnProvider } from '../../scripts/stand-in-provider/spawn.ts';
 

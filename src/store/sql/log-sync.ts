@@ -23,16 +23,21 @@ export class LogSync {
     this.#log = db.pragma('journal_mode', { simple: true }) === 'wal' ? openSync(`${file}-wal`, 'r+') : undefined;
   }
 
-  /** Runs the transaction at once, and resolves when it is on disk. */
-  async durably<T>(transaction: () => T): Promise<T> {
+  /** The transaction outlives the process, but a power cut before the next sync may take it back. */
+  unsynced<T>(transaction: () => T): T {
     if (this.#log === undefined) return transaction();
-    let result: T;
     this.#db.exec('PRAGMA synchronous = NORMAL');
     try {
-      result = transaction();
+      return transaction();
     } finally {
       this.#db.exec(`PRAGMA ${DURABLE}`);
     }
+  }
+
+  /** Runs the transaction at once, and resolves when it is on disk. */
+  async durably<T>(transaction: () => T): Promise<T> {
+    const result = this.unsynced(transaction);
+    if (this.#log === undefined) return result;
     const synced = sync(this.#log);
     this.#last = Promise.allSettled([this.#last, synced]).then(() => {});
     await synced;

@@ -73,7 +73,9 @@ export function openSqliteStore(path: string, create: boolean): Store {
     records: {
       get: guarded((key) => records.get(key)),
       now: () => Date.now(),
-      compareAndSet: guarded((...change) => log.durably(() => compareAndSet.immediate(...change))),
+      compareAndSet: guarded((key, expected, value, expiresAt, isFleeting) =>
+        log[isFleeting ? 'unsynced' : 'durably'](() => compareAndSet.immediate(key, expected, value, expiresAt)),
+      ),
     },
     results: {
       location,

@@ -7,6 +7,12 @@ export const SECOND = 1000 / TICK;
 const TOLERANCE = 0.02;
 const BLUR = 1;
 
+/**
+ * A fixed window refuses before its end, so the starts that put a refusal at the very end are unlikely. The highest limit
+ * is lowered by this share of the range, and by no more than this share of itself.
+ */
+const DISCOUNT = { share: 0.3, most: 0.035 };
+
 /** The calls that left in one tick. */
 export interface Tally {
   readonly tick: number;
@@ -23,21 +29,25 @@ export interface Tally {
 export function fittingLimits(tallies: Tally[]): number[] {
   const fixed = Array.from({ length: SECOND }, (_, phase) =>
     windowLimit(tallies, (tick) => tick - ((tick + phase) % SECOND)),
-  );
-  return [windowLimit(tallies, (tick) => tick - SECOND + 1), ...fixed, bucketLimit(tallies)].filter(
+  ).filter((limit) => limit > 0);
+  const [least, most] = [Math.min(...fixed), Math.max(...fixed)];
+  const discount = Math.min(most * DISCOUNT.most, (most - least) * DISCOUNT.share);
+  // It is rounded down where one call is much of the limit.
+  const likely = fixed.length > 0 ? [least, most - Math.floor(discount + Math.min(0.5, most / 100))] : [];
+  return [...likely, windowLimit(tallies, (tick) => tick - SECOND + 1, 1), bucketLimit(tallies)].filter(
     (limit) => limit > 0,
   );
 }
 
-/** The most that a window held, if it may have been that full at each refusal, or else 0. */
-function windowLimit(tallies: Tally[], startOf: (tick: number) => number): number {
+/** The most that a window held, if it may have been that full at each refusal, or else 0. `edge` is the ticks by which its start is unsure. */
+function windowLimit(tallies: Tally[], startOf: (tick: number) => number, edge = 0): number {
   const [surely, likely, perhaps] = [counter(tallies), counter(tallies), counter(tallies)];
   let [mostSurely, most, leastRefused] = [0, 0, Infinity];
   for (const { tick, accepted, refused } of tallies) {
     const start = startOf(tick);
     mostSurely = Math.max(mostSurely, surely(accepted, Math.min(tick, start + BLUR)));
     most = Math.max(most, likely(accepted, start));
-    const held = perhaps(accepted, start - BLUR);
+    const held = perhaps(accepted, start - BLUR - edge);
     if (refused > 0) leastRefused = Math.min(leastRefused, held + refused - 1);
   }
   return leastRefused >= mostSurely * (1 - TOLERANCE) ? Math.min(most, leastRefused) : 0;
