@@ -1,3 +1,4 @@
+import { steadyClock } from 'millrace';
 import { createHash } from 'node:crypto';
 import { onlyReads, type Request, signatureOf } from './request.ts';
 
@@ -47,7 +48,7 @@ export class Blame {
     const suspect = this.#suspects.get(key) ?? { since: startedAt, failedAt: 0, strikes: 0 };
     if (this.#suspects.size === MAX_SUSPECTS) this.#suspects.clear();
     this.#suspects.set(key, suspect);
-    suspect.failedAt = performance.now();
+    suspect.failedAt = steadyClock().now();
     suspect.strikes = (isUp ?? this.#hasWorkedSince(startedAt)) ? suspect.strikes + 1 : 0;
     const isToBlame = suspect.strikes >= STRIKES || (isUp === undefined && status === 500 && this.#givesUp(suspect));
     if (isToBlame) suspect.failedAt = -Infinity;

@@ -1,4 +1,4 @@
-import { currentCall } from 'millrace';
+import { currentCall, steadyClock } from 'millrace';
 
 /** Failed attempts in a row that open it. Any answer closes it, so chance failures can't keep it open. */
 const THRESHOLD = 6;
@@ -31,7 +31,7 @@ export class Breaker {
   #prober: object | undefined;
   readonly #waiters = new Set<Waiter>();
   /** Runs while there are waiters. */
-  #ticker: NodeJS.Timeout | undefined;
+  #stopTicking = (): void => {};
 
   get isOpen(): boolean {
     return this.#openedAt !== undefined;
@@ -39,17 +39,19 @@ export class Breaker {
 
   /** For how many milliseconds it has been open. */
   get age(): number {
-    return this.#openedAt === undefined ? 0 : performance.now() - this.#openedAt;
+    return this.#openedAt === undefined ? 0 : steadyClock().now() - this.#openedAt;
   }
 
   /** For how long a call that starts now should wait for it to close. */
   get patience(): number {
-    return Math.min(this.age * PATIENCE.factor, PATIENCE.most);
+    const { age } = this;
+    const left = (currentCall()?.shared.outageLimit ?? Infinity) - age;
+    return Math.max(0, Math.min(age * PATIENCE.factor, PATIENCE.most, left));
   }
 
   /** Whether an attempt would be let through now. */
   get isPassable(): boolean {
-    return !this.isOpen || (!this.#prober && performance.now() >= this.#probeAt);
+    return !this.isOpen || (!this.#prober && steadyClock().now() >= this.#probeAt);
   }
 
   /** Whether the call may send now. If it is open, that makes the call the probe, until it has left. */
@@ -67,7 +69,7 @@ export class Breaker {
   leave(call: object): void {
     if (this.#prober !== call) return;
     this.#prober = undefined;
-    this.#probeAt = performance.now() + this.#gap();
+    this.#probeAt = steadyClock().now() + this.#gap();
   }
 
   answered(): void {
@@ -80,7 +82,7 @@ export class Breaker {
   failed(reason: string): void {
     this.reason = reason;
     if (++this.#failures !== THRESHOLD) return;
-    this.#openedAt = performance.now();
+    this.#openedAt = steadyClock().now();
     this.#probeAt = this.#openedAt + this.#gap();
     currentCall()?.log.debug(`calls wait until the provider answers a probe: ${reason}`);
   }
@@ -94,18 +96,23 @@ export class Breaker {
         resolve: (mayTry) => {
           signal?.removeEventListener('abort', abort);
           this.#waiters.delete(waiter);
-          if (this.#waiters.size === 0) clearInterval(this.#ticker);
+          if (this.#waiters.size === 0) this.#stopTicking();
           resolve(mayTry);
         },
       };
-      if (this.#waiters.size === 0) this.#ticker = setInterval(() => this.#tick(), TICK);
+      if (this.#waiters.size === 0) this.#planTick();
       this.#waiters.add(waiter);
       signal?.addEventListener('abort', abort);
     });
   }
 
+  #planTick(): void {
+    this.#stopTicking = steadyClock().setTimer(TICK, () => this.#tick());
+  }
+
   #tick(): void {
-    const now = performance.now();
+    this.#planTick();
+    const now = steadyClock().now();
     for (const waiter of this.#waiters) {
       if (now >= this.#wakeAt && this.isPassable) {
         this.#wakeAt = now + this.#gap();

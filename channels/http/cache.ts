@@ -1,4 +1,4 @@
-import { abortable, type Duration, option, OutageError, RecordError } from 'millrace';
+import { abortable, type Duration, option, OutageError, RecordError, steadyClock } from 'millrace';
 import { heldUp } from './call.ts';
 import type { Reply } from './reply.ts';
 import { CredentialsError } from './status.ts';
@@ -59,7 +59,7 @@ export class Cache {
     const entry = this.#entries.get(key);
     if (!entry) return undefined;
     this.#drop(key);
-    if (performance.now() >= entry.until) return undefined;
+    if (steadyClock().now() >= entry.until) return undefined;
     this.#entries.set(key, entry);
     this.#bytes += entry.bytes;
     return entry.reply;
@@ -71,7 +71,7 @@ export class Cache {
     if (ttl === 0 || bytes > maxBytes) return reply;
     // A small buffer is a slice of a shared pool, all of which it would keep alive.
     const body = Buffer.alloc(reply.body.length, reply.body);
-    this.#entries.set(key, { reply: { ...reply, body }, until: performance.now() + ttl, bytes });
+    this.#entries.set(key, { reply: { ...reply, body }, until: steadyClock().now() + ttl, bytes });
     this.#bytes += bytes;
     for (const oldest of this.#entries.keys()) {
       if (this.#entries.size <= max && this.#bytes <= maxBytes) break;

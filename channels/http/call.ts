@@ -1,4 +1,4 @@
-import { backoffDelay, currentCall, FatalError, OutageError, RecordError, sleep, systemClock } from 'millrace';
+import { backoffDelay, currentCall, FatalError, OutageError, RecordError, sleep, steadyClock } from 'millrace';
 import { Exchange } from './exchange.ts';
 import type { Provider } from './provider.ts';
 import { describe, httpErrorOf, type Reply } from './reply.ts';
@@ -23,7 +23,7 @@ export class Call {
   readonly #tenant: Tenant;
   readonly #request: Request;
   readonly #exchange: Exchange;
-  readonly #startedAt = performance.now();
+  readonly #startedAt = steadyClock().now();
   /** When it stops waiting for an open breaker. */
   readonly #patientUntil: number;
   /** When the last attempt ended that the provider may still be working on. */
@@ -58,7 +58,7 @@ export class Call {
       } finally {
         breaker.leave(this.#exchange);
       }
-      if (!breaker.isOpen) await heldUp(sleep(systemClock, backoffDelay(attempts, BACKOFF), this.#request.signal));
+      if (!breaker.isOpen) await heldUp(sleep(steadyClock(), backoffDelay(attempts, BACKOFF), this.#request.signal));
     }
   }
 
@@ -78,7 +78,7 @@ export class Call {
     signal?.throwIfAborted();
     if (name !== undefined)
       currentCall()?.mayPark?.(name, Math.min(breaker.age + BACKOFF.max, LONGEST_PARKING), breaker.reason);
-    if (performance.now() < this.#patientUntil && (await heldUp(breaker.turn(this.#patientUntil, signal)))) return;
+    if (steadyClock().now() < this.#patientUntil && (await heldUp(breaker.turn(this.#patientUntil, signal)))) return;
     signal?.throwIfAborted();
     throw new OutageError(breaker.reason);
   }
@@ -93,7 +93,7 @@ export class Call {
       reply ? httpErrorOf(request, reply, advice) : new RecordError(reason + advice);
     // These say that the provider as a whole is unavailable.
     const isGeneral = !hasLeft || reply?.status === 503;
-    if (hasLeft) this.#lostAt = performance.now();
+    if (hasLeft) this.#lostAt = steadyClock().now();
     if (hasLeft && !isRepeatable(request))
       throw isGeneral || breaker.isOpen ? new OutageError(reason) : blamed(NOT_REPEATED);
     if (attempts < ATTEMPTS && !breaker.isProbing(this.#exchange)) return;
@@ -107,7 +107,7 @@ export class Call {
   /** Whether a 409 may only mean that the provider has not finished an earlier attempt with the same key. */
   #isStillAtWork({ status }: Reply): boolean {
     const hasKey = IDEMPOTENCY_KEY in this.#request.headers;
-    return status === 409 && hasKey && performance.now() < this.#lostAt + this.#provider.transport.timeout;
+    return status === 409 && hasKey && steadyClock().now() < this.#lostAt + this.#provider.transport.timeout;
   }
 
   async #errorOf(reply: Reply): Promise<Error> {

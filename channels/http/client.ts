@@ -1,4 +1,5 @@
-import { currentCall, toJson } from 'millrace';
+import { setMaxListeners } from 'node:events';
+import { currentCall, steadyClock, toJson } from 'millrace';
 import type { Cache } from './cache.ts';
 import { Call } from './call.ts';
 import type { Provider } from './provider.ts';
@@ -7,7 +8,7 @@ import { headersOption, onlyReads, type Request, signatureOf } from './request.t
 import type { JsonReply, JsonRequest, Requester } from './requester.ts';
 import { CredentialsError } from './status.ts';
 import type { Tenant, Tenants } from './tenants.ts';
-import { urlOf } from './url.ts';
+import { nameOf, urlOf } from './url.ts';
 
 /** For this long after a tenant's credentials were rejected, they are not tried again. */
 const REJECTION_STANDS = 30_000;
@@ -48,7 +49,14 @@ export class Client implements Requester {
       body: given.body === undefined ? undefined : toJson(given.body),
       signal: given.signal ?? currentCall()?.signal,
     };
+    // One signal may serve any number of calls at once, and each takes its listeners off again.
+    if (request.signal) setMaxListeners(Infinity, request.signal);
     const { cache } = this.#parts;
+    const dryRun = currentCall()?.shared.dryRun;
+    if (dryRun && !onlyReads(request)) {
+      dryRun.withhold(nameOf(request), given.body);
+      return { status: 200, headers: {}, url: request.url, body: given.body ?? {}, bytes: 0 };
+    }
     if (!cache || !mayUseCache || !onlyReads(request)) return jsonReplyOf(request, await this.call(request));
     const reply = await cache.get(JSON.stringify(this.tenant ?? null) + signatureOf(request), request.signal, () =>
       // What is not JSON must not be kept.
@@ -63,13 +71,13 @@ export class Client implements Requester {
   }
 
   async #callAs(tenant: Tenant, request: Request): Promise<Reply> {
-    if (!tenant.rejection || performance.now() >= tenant.rejection.until) {
+    if (!tenant.rejection || steadyClock().now() >= tenant.rejection.until) {
       try {
         return await new Call(this.#parts.provider, tenant, request).run();
       } catch (error) {
         if (!(error instanceof CredentialsError) || tenant.name === undefined) throw error;
         const named = new CredentialsError(`for the tenant ${tenant.name}, ${error.message}`);
-        tenant.rejection = { error: named, until: performance.now() + REJECTION_STANDS };
+        tenant.rejection = { error: named, until: steadyClock().now() + REJECTION_STANDS };
       }
     }
     const { error } = tenant.rejection;

@@ -1,4 +1,4 @@
-import { abortable, formatDuration, keepSecretInUse, OutageError, RecordError } from 'millrace';
+import { abortable, formatDuration, keepSecretInUse, OutageError, RecordError, steadyClock } from 'millrace';
 import type { Credentials } from './auth/authenticator.ts';
 import type { Provider } from './provider.ts';
 import { describe, type RawReply, type Reply, startOf } from './reply.ts';
@@ -58,15 +58,17 @@ export class Exchange {
     for (let refusals = 0, stale = 0; ;) {
       if (tenant.auth?.refreshes) await this.#credentials(signal);
       const permit = await provider.limiter.acquire({ key: tenant.name, cost, signal });
+      let isMade = false;
       try {
         // Both may have changed during the wait for the permit.
         if (!isUnderWay && !tenant.breaker.enter(this)) return undefined;
-        const grantedAt = performance.now();
+        const grantedAt = steadyClock().now();
         const credentials = tenant.auth && (await this.#credentials(signal));
-        const isStale = tenant.auth?.refreshes && performance.now() - grantedAt > STALE_PERMIT.after;
+        const isStale = tenant.auth?.refreshes && steadyClock().now() - grantedAt > STALE_PERMIT.after;
         if (isStale && stale++ < STALE_PERMIT.mostTimes) continue;
         if (credentials) keepSecretInUse(credentials.secret);
         const ready = isForeign ? provider.stripped(request, credentials) : provider.signed(request, credentials);
+        isMade = true;
         const reply = await provider.transport.send(ready, () => permit.sent());
         // The reply may repeat it, and many others may have been used since.
         if (credentials) keepSecretInUse(credentials.secret);
@@ -78,7 +80,8 @@ export class Exchange {
         tenant.refusedSince = undefined;
         if (status !== 401 || isForeign || !credentials || !this.#mayRenew(credentials)) return reply;
       } finally {
-        permit.release();
+        if (isMade) permit.release();
+        else permit.cancel();
       }
     }
   }
@@ -89,7 +92,7 @@ export class Exchange {
   }
 
   #noteRefusal(request: Request, reply: RawReply, refusals: number): void {
-    const now = performance.now();
+    const now = steadyClock().now();
     const length = now - (this.#tenant.refusedSince ??= now);
     if (refusals > 1 && length > LONGEST_REFUSAL)
       throw new OutageError(`${describe(request, reply)}, and has refused every call for ${formatDuration(length)}`);

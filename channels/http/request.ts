@@ -13,7 +13,7 @@ export interface Request {
   cost?: number | undefined;
   isSafe?: boolean | undefined;
   signal?: AbortSignal | undefined;
-  /** The latest time, by `performance.now()`, at which an earlier run may have sent it. */
+  /** The latest time, by the steady clock, at which an earlier run may have sent it. */
   sentBefore?: number | undefined;
 }
 

@@ -4,11 +4,12 @@ import {
   inChannel,
   kindOf,
   option,
-  type Settled,
   RefusedError,
   type RefusedRow,
   RowsRefusedError,
+  type Settled,
   type Sink,
+  steadyClock,
   toJson,
 } from 'millrace';
 import type { Client } from './client.ts';
@@ -124,7 +125,7 @@ export function httpSink<T>(client: Client, path: string, options: unknown): Sin
     // The path is left out, so that a wrong one can be mended while its messages wait.
     identity: client.identity,
     openWriter: async (context) => {
-      const openedAt = performance.now();
+      const openedAt = steadyClock(context.shared.clock).now();
       let isResuming = true;
       return {
         async commit(rows) {

@@ -1,3 +1,4 @@
+import { steadyClock } from 'millrace';
 import type { Authenticator } from './auth/authenticator.ts';
 import { Blame } from './blame.ts';
 import { Breaker } from './breaker.ts';
@@ -27,7 +28,7 @@ export class Tenant {
 export class Tenants {
   readonly #tenants = new Map<string | undefined, Tenant>();
   readonly #authenticatorOf: ((tenant: string) => Authenticator) | undefined;
-  #sweptAt = performance.now();
+  #sweptAt = -Infinity;
 
   constructor(authenticatorOf: ((tenant: string) => Authenticator) | undefined) {
     this.#authenticatorOf = authenticatorOf;
@@ -45,12 +46,12 @@ export class Tenants {
       return await work(tenant);
     } finally {
       tenant.calls--;
-      tenant.usedAt = performance.now();
+      tenant.usedAt = steadyClock().now();
     }
   }
 
   #forgetIdle(): void {
-    const now = performance.now();
+    const now = steadyClock().now();
     if (now - this.#sweptAt < IDLE / 10) return;
     this.#sweptAt = now;
     for (const [name, { calls, usedAt, auth }] of this.#tenants)

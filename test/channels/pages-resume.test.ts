@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { read } from 'millrace';
 import { expect, test } from 'vitest';
 import { listSink, run, testStore } from '../support/flows.ts';
@@ -39,4 +40,20 @@ test('a list that starts with empty pages steps over them by the size that was a
   const { client } = await pagedApi(({ offset }) => records(10, +offset + 1).filter(({ id }) => id > 20 && id <= 30));
   const { rows } = await readAll(client().pages('/orders', { query: { limit: 10 }, paginate: { offset: 'offset' } }));
   expect(rows).toEqual(records(10, 21));
+});
+
+test('an empty first page skips no record, however the provider caps the size that is asked for', async () => {
+  let list = { cap: 0, hidden: 0, length: 0 };
+  const visible = (from, count) => records(count, from + 1).filter(({ id }) => id > list.hidden && id <= list.length);
+  const { client } = await pagedApi(({ offset }) => visible(+offset, list.cap));
+  const sizes = fc.tuple(fc.integer({ min: 5, max: 100 }), fc.nat(99), fc.integer({ min: 1, max: 250 }));
+  const property = fc.asyncProperty(sizes, async ([cap, more, shown]) => {
+    const hidden = cap + (more % cap);
+    list = { cap, hidden, length: hidden + shown };
+    const { rows } = await readAll(
+      client().pages('/orders', { query: { limit: 100 }, paginate: { offset: 'offset' } }),
+    );
+    expect(rows).toEqual(visible(0, list.length));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 15 });
 });

@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
-import { poll } from 'millrace';
+import { poll, systemClock } from 'millrace';
 import { expect, test, vi } from 'vitest';
 import { MergedReader } from '../../channels/http/pages/merged-reader.ts';
 import { advance } from '../../channels/http/pages/watermark.ts';
@@ -242,7 +242,8 @@ test('a service opens a tenant again whose reader has failed to open', async () 
   const context = {
     signal: new AbortController().signal,
     polling: true,
-    shared: { pollEvery: 1000 },
+    pollEvery: 1000,
+    shared: { clock: systemClock },
     state: { values: () => [] },
     log: { warn() {} },
   };

@@ -1,4 +1,4 @@
-import { currentCall, keepSecretInUse, messageOf, option, OutageError } from 'millrace';
+import { currentCall, keepSecretInUse, messageOf, option, OutageError, steadyClock } from 'millrace';
 import { CredentialsError } from '../status.ts';
 import type { Transport } from '../transport.ts';
 import { urlOption } from '../url.ts';
@@ -65,7 +65,7 @@ export class OAuth2 implements Authenticator {
   }
 
   async credentials(): Promise<Credentials> {
-    const now = performance.now();
+    const now = steadyClock().now();
     if (this.#current && now < this.#current.staleAt) return this.#current.credentials;
     if (this.#rejection && now < this.#rejection.until) throw this.#rejection.error;
     return (this.#refresh ??= this.#renew().finally(() => (this.#refresh = undefined)));
@@ -80,7 +80,7 @@ export class OAuth2 implements Authenticator {
   async #renew(): Promise<Credentials> {
     this.#current = undefined;
     await this.#save();
-    const askedAt = performance.now();
+    const askedAt = steadyClock().now();
     const { access, life } = await this.#request();
     await this.#save();
     const credentials: Credentials = { header: ['authorization', `Bearer ${access}`], secret: access };
@@ -95,7 +95,7 @@ export class OAuth2 implements Authenticator {
     const spent = this.#rotated && this.#rotated.given === given ? this.#rotated.token : given;
     if (spent) keepSecretInUse(spent);
     const token = await requestToken(this.#settings, this.#tenant, spent, this.#transport).catch((error: unknown) => {
-      if (error instanceof CredentialsError) this.#rejection = { error, until: performance.now() + REJECTION_STANDS };
+      if (error instanceof CredentialsError) this.#rejection = { error, until: steadyClock().now() + REJECTION_STANDS };
       throw error;
     });
     if (given && token.refresh && token.refresh !== spent) {

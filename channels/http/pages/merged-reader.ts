@@ -1,5 +1,13 @@
-import { setTimeout } from 'node:timers/promises';
-import { backoffDelay, kindOf, messageOf, type Page, type Reader, type SourceContext } from 'millrace';
+import {
+  backoffDelay,
+  kindOf,
+  messageOf,
+  type Page,
+  type Reader,
+  sleep,
+  type SourceChange,
+  type SourceContext,
+} from 'millrace';
 import { digestOf } from './digest.ts';
 import { stopperUnder } from './walk.ts';
 
@@ -20,6 +28,12 @@ interface Offer {
 const POSITIONS = 'positions/';
 const BACKOFF = { initial: 1000, max: 60_000 };
 
+/** The change that gives a strand its position. */
+export function placing(name: string, position: unknown): SourceChange {
+  const id = digestOf(name);
+  return [POSITIONS + id, [id, position]];
+}
+
 /** Reads several lists, each at its own pace and with its own position, which is kept in the source's state. */
 export class MergedReader implements Reader<unknown, number> {
   readonly #context: SourceContext;
@@ -38,7 +52,7 @@ export class MergedReader implements Reader<unknown, number> {
   private constructor(context: SourceContext, pages: number) {
     this.#context = context;
     this.#stopper = stopperUnder(context.signal);
-    this.#every = context.polling ? context.shared.pollEvery : undefined;
+    this.#every = context.polling ? context.pollEvery : undefined;
     this.#pages = pages;
   }
 
@@ -70,14 +84,13 @@ export class MergedReader implements Reader<unknown, number> {
   }
 
   #accept({ strand: { name, tenant }, page, taken }: Offer): Page<unknown, number> {
-    const id = digestOf(name);
     const { values, keys = [], bad = [], state = [], position, bytes = 0 } = page;
     taken();
     return {
       values: tenant === undefined ? values : values.map((record) => ({ tenant, record })),
       keys: keys.map((key) => `${name} ${key}`),
       bad: bad.map((record) => ({ ...record, key: `${name} ${record.key}` })),
-      state: [...state, [POSITIONS + id, [id, position]]],
+      state: [...state, placing(name, position)],
       position: ++this.#pages,
       bytes,
     };
@@ -95,7 +108,7 @@ export class MergedReader implements Reader<unknown, number> {
         signal.throwIfAborted();
         if (typeof page === 'object') await this.#offer(strand, page);
         else if (this.#every === undefined) break;
-        else await setTimeout(this.#every, undefined, { signal });
+        else await sleep(this.#context.shared.clock, this.#every, signal);
       }
     } catch (error) {
       if (!signal.aborted && strand.tenant !== undefined)
@@ -124,7 +137,7 @@ export class MergedReader implements Reader<unknown, number> {
       } catch (error) {
         if (signal.aborted || this.#every === undefined || strand.tenant === undefined) throw error;
         log.warn({ kind: kindOf(error) }, `${strand.name} waits, and the others go on: ${messageOf(error)}`);
-        await setTimeout(backoffDelay(failures, BACKOFF), undefined, { signal });
+        await sleep(this.#context.shared.clock, backoffDelay(failures, BACKOFF), signal);
       }
     }
   }

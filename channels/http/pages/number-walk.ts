@@ -9,8 +9,16 @@ import { LoopError, type Place, type Step, type Walk } from './walk.ts';
 /** A list that claims to go on after this many empty pages in a row is taken to be wrong. */
 const MOST_EMPTY = 1000;
 
+/** No provider is expected to cap its pages at fewer records. */
+const SMALLEST_CAP = 5;
+
 const SIZE_NAME =
   /^\$?(?:limit|count|top|take|rows|size|(?:per|max)[-_]?(?:page|results)|page[-_[]?(?:size|limit)]?)$/i;
+
+interface Found {
+  number: number;
+  reply: Reply;
+}
 
 /** Goes through a list by offset or page number. The size of its pages is learned, as providers cap what is asked. */
 export class NumberWalk implements Walk {
@@ -50,15 +58,21 @@ export class NumberWalk implements Walk {
 
   async #advance(): Promise<Step> {
     const { step } = this.#rule;
-    const token = this.#number;
-    const reply = await this.#ahead.take(token, step ?? this.#largest).catch((error) => this.#explain(error));
+    let token = this.#number;
+    let reply = await this.#ahead.take(token, step ?? this.#largest).catch((error) => this.#explain(error));
+    const size = reply.items.length === 0 ? this.#blindSize : undefined;
+    if (size !== undefined) {
+      const found = await this.#search(token, size);
+      if (!found) return { reply, items: [], token, next: null };
+      ({ number: token, reply } = found);
+    }
     const { length } = reply.items;
     this.#largest = Math.max(this.#largest, length);
     this.#empty = length === 0 ? this.#empty + 1 : 0;
     this.#refuseLoop(token, reply.items);
 
     // An offset moves by the records that came, so that neither a cap nor a short page leaves a gap.
-    const reached = token + (step ?? (length || this.#largest || this.#blindStep));
+    const reached = token + (step ?? (length || this.#largest || 1));
     if (this.#isLast(reached, reply)) return { reply, items: reply.items, token, next: null };
     if (step !== undefined) return { reply, items: reply.items, token, next: (this.#number = reached) };
 
@@ -69,12 +83,41 @@ export class NumberWalk implements Walk {
     return { reply, items: next < reached ? reply.items.slice(0, next - token) : reply.items, token, next, overlaps };
   }
 
-  /** How far an empty page moves the offset before any has had records. A list that marks its end needs no guess. */
-  get #blindStep(): number {
+  /** The page size that is asked for, if that is all there is to go by: no page has had records, and nothing marks the end. */
+  get #blindSize(): number | undefined {
+    const { step, total, hasMore } = this.#rule;
+    if (this.#largest > 0 || step !== undefined || total || hasMore) return undefined;
+    return this.#askedSize;
+  }
+
+  get #askedSize(): number | undefined {
     const { query, body } = this.#endpoint.settings;
-    if (this.#rule.total || this.#rule.hasMore) return 1;
     const size = Number(Object.entries({ ...body, ...query }).find(([name]) => SIZE_NAME.test(name))?.[1]);
-    return Number.isSafeInteger(size) && size > 0 ? size : 1;
+    return Number.isSafeInteger(size) && size > 0 ? size : undefined;
+  }
+
+  /**
+   * Looks behind an empty first page for an offset that has records. The provider may cap the size, so the steps start small,
+   * and what they have passed over is read again once a page shows how much fits.
+   */
+  async #search(start: number, size: number): Promise<Found | undefined> {
+    const at = async (number: number): Promise<Found> => ({ number, reply: await this.#ahead.take(number, 0) });
+    const farthest = (this.#rule.endAfterEmpty - 1) * size;
+    for (let passed = 0; passed < farthest;) {
+      const ahead = Math.min(farthest, passed + Math.min(size, Math.max(SMALLEST_CAP, passed)));
+      const found = await at(start + ahead);
+      const { length } = found.reply.items;
+      if (length === 0) {
+        passed = ahead;
+        continue;
+      }
+      for (let number = start + length; number < found.number; number += length) {
+        const earlier = await at(number);
+        if (earlier.reply.items.length > 0) return earlier;
+      }
+      return found;
+    }
+    return undefined;
   }
 
   #isLast(next: number, reply: Reply): boolean {
@@ -117,7 +160,7 @@ export class NumberWalk implements Walk {
   #refuseLoop(number: number, items: readonly unknown[]): void {
     if (items.length === 0) return;
     const previous = this.#previous;
-    const { step = this.#largest, kind } = this.#rule;
+    const { step = Math.max(this.#largest, this.#askedSize ?? 0), kind } = this.#rule;
     if (!previous || !isDeepStrictEqual(previous.items, items)) this.#previous = { items, number };
     else if (number - previous.number >= step)
       throw new LoopError(this.#endpoint.name, `${kind} ${number} gives the same records as ${previous.number}`);

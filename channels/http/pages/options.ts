@@ -176,6 +176,8 @@ export function timeOf(value: unknown): number | undefined {
   return Number.isNaN(new Date(time).getTime()) ? undefined : Math.floor(time);
 }
 
+export const timeOption: (value: unknown, label: string) => number = option.define('a date, or ISO 8601 text', timeOf);
+
 const incrementalShape = option.object({
   by: field,
   ...slotShape,
@@ -187,7 +189,7 @@ const incrementalShape = option.object({
     'iso',
   ),
   lookBack: withDefault(option.duration, '10m'),
-  start: optional(option.define('a date, or ISO 8601 text', timeOf)),
+  start: optional(timeOption),
   confirm: optional(option.boolean),
 });
 

@@ -3,11 +3,11 @@ import type { Requester } from '../requester.ts';
 import { digestOf } from './digest.ts';
 import { Endpoint } from './endpoint.ts';
 import { type ListPosition, ListReader } from './list-reader.ts';
-import { MergedReader, type Strand } from './merged-reader.ts';
+import { MergedReader, placing, type Strand } from './merged-reader.ts';
 import type { Allowance } from './open-walk.ts';
-import { type Paths, pagesOptions, type Settings } from './options.ts';
+import { type Paths, pagesOptions, type Settings, timeOption } from './options.ts';
 import { SeenVersions } from './seen-versions.ts';
-import { type SyncPosition, SyncReader } from './sync-reader.ts';
+import { positionFrom, type SyncPosition, SyncReader } from './sync-reader.ts';
 
 /** How much of its replies one source may fetch ahead. */
 const BYTES_AHEAD = 32 * 2 ** 20;
@@ -52,14 +52,23 @@ export function pagesSource(requester: Requester, path: Paths, options: unknown)
     );
   }
 
+  const isMerged = tenants !== undefined || paths.length > 1;
+
+  const seek: Source<unknown>['seek'] = async (context, to, pages) => {
+    const position = positionFrom(timeOption(to, 'the time to go back to'));
+    if (!isMerged) return { position };
+    return { position: pages ?? 0, state: (await strandsOf(context)).map(({ name }) => placing(name, position)) };
+  };
+
   return {
     identity,
+    ...(incremental && { seek }),
     async openReader(context, position) {
       if (context.polling && !incremental)
         throw new RefusedError(`poll() needs pages(path, { incremental }) to tell what is new in ${identity}`);
       if (incremental && !context.polling)
         throw new RefusedError(`${identity} is incremental, so it needs poll(). To sync once and exit, pass --drain`);
-      if (tenants || paths.length > 1) return MergedReader.open(await strandsOf(context), context, position as number);
+      if (isMerged) return MergedReader.open(await strandsOf(context), context, position as number);
       return open(requester, paths[0]!, context, { position, prefix: '', signal: context.signal, bytes: BYTES_AHEAD });
     },
   };

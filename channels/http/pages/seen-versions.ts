@@ -1,11 +1,21 @@
 import { hash } from 'node:crypto';
 import type { SourceChange, SourceState } from 'millrace';
+import { MarkFile } from './mark-file.ts';
 
 /** Far more than can be in flight, so marks that leave memory have committed. */
 const MOST_IN_MEMORY = 250_000;
 
 /** Keeps one commit small when a long sweep ends. */
 const FORGET_AT_ONCE = 2000;
+
+/** Segments that have left memory are known in runs of this many, which are deleted together. */
+const RUN = 1000;
+
+interface Run {
+  first: number;
+  last: number;
+  newest: number;
+}
 
 interface Segment {
   id: number;
@@ -26,13 +36,13 @@ export function markOf(version: string): number {
 export class SeenVersions {
   readonly #state: SourceState;
   readonly #prefix: string;
-  /** The `newest` of each stored segment. */
-  readonly #stored = new Map<number, number>();
   /** The latest segments, oldest first, and their marks. */
-  readonly #recent = new Map<number, Float64Array>();
+  readonly #recent = new Map<number, { newest: number; marks: Float64Array }>();
   readonly #marks = new Set<number>();
-  /** The marks of all earlier passes, sorted, while a sweep passes over them again. */
-  #recalled = new Float64Array();
+  readonly #earlier = new Set<Run>();
+  #lastRun: Run | undefined;
+  /** While a sweep passes over them again: the last segment of earlier passes, and those of their marks that have left memory. */
+  #recalled: { lastId: number; file?: MarkFile } | undefined;
   #lastId = 0;
   #added: number[] = [];
   #newest = -Infinity;
@@ -43,7 +53,7 @@ export class SeenVersions {
   }
 
   get isRecalling(): boolean {
-    return this.#recalled.length > 0;
+    return this.#recalled !== undefined;
   }
 
   async load(): Promise<void> {
@@ -51,28 +61,22 @@ export class SeenVersions {
       this.#keep(id, newest, floatsOf(marks));
   }
 
-  /** Reads back what has left memory. */
+  /** Until `release`, it also knows the marks that have left memory. */
   async recall(): Promise<void> {
-    const parts: Uint8Array[] = [];
-    if (this.#stored.size > this.#recent.size) {
-      for await (const { id, marks } of this.#state.values<Segment>(this.#prefix))
-        if (this.#stored.has(id) && !this.#recent.has(id)) parts.push(marks);
-    }
-    // New marks may push these out while the sweep still needs them.
-    for (const marks of this.#recent.values()) parts.push(new Uint8Array(marks.buffer));
-    this.#recalled = floatsOf(Buffer.concat(parts)).toSorted();
+    this.release();
+    if (this.#recent.size + this.#earlier.size > 0) this.#recalled = { lastId: this.#lastId };
+    if (this.#earlier.size === 0) return;
+    for await (const { id, marks } of this.#state.values<Segment>(this.#prefix))
+      if (!this.#recent.has(id)) this.#spill(id, floatsOf(marks));
+  }
+
+  release(): void {
+    this.#recalled?.file?.close();
+    this.#recalled = undefined;
   }
 
   has(mark: number): boolean {
-    if (this.#marks.has(mark)) return true;
-    const sorted = this.#recalled;
-    let low = 0;
-    for (let high = sorted.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      if (sorted[middle]! < mark) low = middle + 1;
-      else high = middle;
-    }
-    return sorted[low] === mark;
+    return this.#marks.has(mark) || (this.#recalled?.file?.has(mark) ?? false);
   }
 
   add(mark: number, time: number): void {
@@ -95,30 +99,45 @@ export class SeenVersions {
   /** Deletes some of the segments that lie wholly at or below `floor`, and none only if there are none. */
   forget(floor: number): SourceChange[] {
     const changes: SourceChange[] = [];
-    this.#recalled = new Float64Array();
-    for (const [id, newest] of this.#stored) {
-      if (newest > floor) continue;
-      this.#stored.delete(id);
-      this.#evict(id);
-      if (changes.push([this.#keyOf(id), undefined]) === FORGET_AT_ONCE) break;
+    for (const run of this.#earlier) {
+      if (run.newest > floor || changes.length >= FORGET_AT_ONCE) continue;
+      this.#earlier.delete(run);
+      for (let id = run.first; id <= run.last; id++) changes.push([this.#keyOf(id), undefined]);
+    }
+    for (const [id, { newest }] of this.#recent) {
+      if (newest > floor || changes.length >= FORGET_AT_ONCE) continue;
+      this.#drop(id);
+      changes.push([this.#keyOf(id), undefined]);
     }
     return changes;
   }
 
   #keep(id: number, newest: number, marks: Float64Array): void {
     this.#lastId = id;
-    this.#stored.set(id, newest);
-    this.#recent.set(id, marks);
+    this.#recent.set(id, { newest, marks });
     for (const mark of marks) this.#marks.add(mark);
-    for (const oldest of this.#recent.keys()) {
+    for (const [oldest, segment] of this.#recent) {
       if (this.#marks.size <= MOST_IN_MEMORY || oldest === id) break;
-      this.#evict(oldest);
+      this.#drop(oldest);
+      this.#spill(oldest, segment.marks);
+      this.#noteEarlier(oldest, segment.newest);
     }
   }
 
-  #evict(id: number): void {
-    for (const mark of this.#recent.get(id) ?? []) this.#marks.delete(mark);
+  #drop(id: number): void {
+    for (const mark of this.#recent.get(id)!.marks) this.#marks.delete(mark);
     this.#recent.delete(id);
+  }
+
+  #spill(id: number, marks: Float64Array): void {
+    if (this.#recalled && id <= this.#recalled.lastId) (this.#recalled.file ??= new MarkFile()).add(marks);
+  }
+
+  #noteEarlier(id: number, newest: number): void {
+    const run = this.#lastRun;
+    if (run && this.#earlier.has(run) && id < run.first + RUN)
+      [run.last, run.newest] = [id, Math.max(run.newest, newest)];
+    else this.#earlier.add((this.#lastRun = { first: id, last: id, newest }));
   }
 
   #keyOf(id: number): string {

@@ -58,7 +58,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
     this.#list = list;
     this.#allowance = allowance;
     this.#context = context;
-    this.#position = position ?? { floor: start === undefined ? undefined : start - 1, reached: undefined };
+    this.#position = position ?? positionFrom(start);
     this.#isResumed = position?.pass !== undefined;
   }
 
@@ -84,6 +84,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
 
   close(): void {
     this.#walk?.close();
+    this.#list.seen.release();
     this.#walk = this.#open = undefined;
   }
 
@@ -179,6 +180,11 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
     if (this.#firstNumber !== undefined || typeof token === 'number') return true;
     return typeof token === 'string' && [/^\d+$/, POSITION_IN_QUERY, POSITION_IN_PATH].some((form) => form.test(token));
   }
+}
+
+/** Where a sync stands that is to deliver all that has changed at that time or later. */
+export function positionFrom(time: number | undefined): SyncPosition {
+  return { floor: time === undefined ? undefined : time - 1, reached: undefined };
 }
 
 function providerTimeOf({ headers }: Reply, fallback: number): number {
