@@ -91,9 +91,11 @@ export class FailurePolicy {
 }
 
 /** The stages after a queue or delay. Its own failures are met on the way in, before anything is stored. */
-function stagesBehindStore({ stages, destination }: LanePlan): string[] {
+function stagesBehindStore({ input, stages, destination }: LanePlan): string[] {
+  const all = [...stages, ...(destination ? [destination] : [])].map(({ id }) => id);
+  if (input?.source.keyPrefix !== undefined) return all;
   const first = stages.findIndex(({ component, aside }) => component.holds && !component.nesting && !aside);
-  return first < 0 ? [] : [...stages.slice(first + 1), ...(destination ? [destination] : [])].map(({ id }) => id);
+  return first < 0 ? [] : all.slice(first + 1);
 }
 
 /** Carries each stage's runs of failed messages and failed groups through the chunk. */

@@ -5,21 +5,27 @@ import { Pulse } from '../core/pulse.ts';
 
 /** Keeps each sink from publishing until all lanes have committed their last chunk, so that a failed run publishes none. */
 export class FinishLine {
-  readonly #running: Set<string>;
+  readonly #lanes: number;
+  readonly #endings = new Map<string, Ending>();
   readonly #isPolling: boolean;
   readonly #crossed = new Pulse();
 
   constructor(plan: FlowPlan) {
-    this.#running = new Set(plan.lanes.map(({ name }) => name));
+    this.#lanes = plan.lanes.length;
     this.#isPolling = isPolling(plan);
+  }
+
+  /** A lane that has ended may be tried again, to close its sink. It must read no more, as those behind it have ended too. */
+  endingOf({ name }: LanePlan): Ending | undefined {
+    return this.#endings.get(name);
   }
 
   /** Resolves with whether the lane's sink may now be told that it has all rows. */
   async cross({ name, output }: LanePlan, ending: Ending, stopping: AbortSignal): Promise<boolean> {
-    this.#running.delete(name);
+    this.#endings.set(name, ending);
     this.#crossed.notify();
     if (!output || ending !== 'complete' || this.#isPolling) return false;
-    while (this.#running.size > 0) await abortable(this.#crossed.wait(), stopping);
+    while (this.#endings.size < this.#lanes) await abortable(this.#crossed.wait(), stopping);
     return true;
   }
 }

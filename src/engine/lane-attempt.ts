@@ -117,7 +117,7 @@ export class LaneAttempt {
           drain: run.drain,
           clock: run.clock,
           recordsRead: committer.checkpoint.counts[input.id]?.in ?? 0,
-          hasEnded: !input.polling && committer.checkpoint.hasEnded === true,
+          ended: !input.polling && committer.checkpoint.hasEnded ? 'complete' : run.finishLine.endingOf(this.#lane),
           statePrefix: statePrefixOf(run.instance, input),
           placeOf: (origin) => placeOf(run.plan, origin),
         },

@@ -19,8 +19,8 @@ export interface FeedSettings {
   clock: Clock;
   /** How many records earlier chunks have read. */
   recordsRead: number;
-  /** Whether the source must not be read, because its end has committed. */
-  hasEnded: boolean;
+  /** Set if the source must not be read, because its end has committed. */
+  ended: Ending | undefined;
   /** Where in the keyspace the source's state is. */
   statePrefix: string;
   placeOf: (origin: Origin) => string;
@@ -46,7 +46,7 @@ export class SourceFeed {
     this.#reader = reader;
     this.#settings = settings;
     this.#recordsRead = settings.recordsRead;
-    this.#ending = settings.hasEnded ? 'complete' : undefined;
+    this.#ending = settings.ended;
     this.#onNews = onNews;
   }
 

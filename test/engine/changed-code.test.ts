@@ -171,3 +171,44 @@ test('a source keeps its position unless that is discarded', async () => {
   expect(await errorOf(renamed)).toBeUndefined();
   expect(sink.rows).toEqual([1, 2, 1, 2]);
 });
+
+test('seen keys are neither left behind nor handed to another stage, unless they are discarded', async () => {
+  const store = await testStore();
+  const items = [1, 2];
+  const sink = namedSink('out');
+  const deploy = async (change) =>
+    (await run(() => change(poll(listSource(items))).write(sink), { store, drain: true })).error?.message;
+  const once = (flow) => flow.dedupe((n) => n, { within: '1d' });
+  const byTens = (flow) => flow.dedupe((n) => n * 10, { within: '1d' });
+  expect(await deploy(once)).toBeUndefined();
+  items.push(1, 3);
+  expect(await deploy((flow) => flow)).toMatch(
+    /^'dedupe-1' has state from earlier messages, .*discardState\('dedupe-1'\)/,
+  );
+  expect(await deploy((flow) => once(byTens(flow)))).toContain("can't be told from the flow's other dedupe stages");
+  expect(await deploy((flow) => byTens(once(flow.filter(Boolean))))).toBeUndefined();
+  expect(sink.rows).toEqual([1, 2, 3]);
+
+  items.push(1, 3);
+  expect(await deploy((flow) => byTens(flow).discardState('dedupe-1'))).toBeUndefined();
+  expect(sink.rows).toEqual([1, 2, 3, 1]);
+  const left = await store.state.scan({ from: 'work/', to: 'work0' }, 1000);
+  expect(left.filter(({ key }) => key.includes('/dedupe-1/'))).toEqual([]);
+});
+
+test('a new branch may not gather groups that have partly passed it', async () => {
+  const parts = (flow) => flow.split((n) => [n, -n]).delay((n) => (n < 0 ? '1h' : 0));
+  const deploy = await holding('aggregate-1', (flow) => parts(flow).aggregate().write(out));
+  const gathering = (copy) => copy.aggregate().write(results('copy'));
+  expect(await deploy((flow) => parts(flow).tap(gathering).aggregate().write(out))).toContain(
+    "'aggregate-1' still holds messages, but the new 'tap-1.aggregate-1' would wait for them in vain",
+  );
+});
+
+test('parked messages are not handed to a stage that has taken their ordinal', async () => {
+  const paced = (flow) => flow.throttle('1/h');
+  const deploy = await holding('throttle-1', (flow) => paced(flow).write(out));
+  expect(await deploy((flow) => flow.throttle('9/s').throttle('1/h').write(out))).toContain(
+    "'throttle-1' has parked messages, but it can't be told",
+  );
+});

@@ -38,6 +38,10 @@ export class Likeness {
       return 'the splits and aggregates around it have changed';
     const [wasBefore, wasAfter] = [this.#was.before(old), this.#was.after(old)];
     const [isBefore, isAfter] = [this.#is.before(now), this.#is.after(now)];
+    const isNewGatherer = (node: Node): boolean =>
+      node.kind === 'aggregate' && !this.#was.get(node.id) && old.splits.some(([id]) => id === node.splits.at(-1)?.[0]);
+    const gatherer = this.#is.nodes.find((node) => isNewGatherer(node) && !isAfter.includes(node));
+    if (gatherer) return `the new '${gatherer.id}' would wait for them in vain`;
     const moved = (from: Node[], left: Node[], to: Node[], arrived: Node[]): Node | undefined =>
       from.find((node) => countOf(node, left) < countOf(node, from) && countOf(node, arrived) > countOf(node, to));
     const twice = moved(wasBefore, isBefore, wasAfter, isAfter);
