@@ -3,16 +3,36 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { buildPeer } from './support/build-peer.ts';
 import { compete, type Contender } from './support/contest.ts';
+import { type Order, orderOf } from './support/order-lines.js';
 import type { OrderHandler } from './support/orders.ts';
 import { program, projectFile, timeFlow, timeNode, timeProcess } from './support/programs.ts';
 
 const COUNT = 1e6;
 
-/** Splits each order into its lines, filters and prices them, and adds them up. Only Millrace could resume. */
+/**
+ * Splits each order into its lines, filters and prices them, and adds them up. Only Millrace could resume. Orders that
+ * are made in memory leave little but the patterns to time; with a file, parsing takes much of it.
+ */
 export async function benchPatterns(base: string): Promise<void> {
-  const contender = writeOrdersWithLines(base);
+  const INPUT = join(base, 'orders.jsonl');
+  const random = Array.from({ length: COUNT }, (_, id) => randomOrder(id));
+  writeFileSync(INPUT, random.map((order) => `${JSON.stringify(order)}\n`).join(''));
+  await contest(base, 'made in memory', '', totalsOf(Array.from({ length: COUNT }, (_, id) => orderOf(id))));
+  await contest(base, 'read from JSON Lines', INPUT, totalsOf(random));
+}
+
+/** With no `INPUT`, each contender makes the orders itself. */
+async function contest(base: string, origin: string, INPUT: string, expected: string): Promise<void> {
+  const contender =
+    (handle: OrderHandler): Contender =>
+    async (folder) => {
+      const env = { INPUT, OUTPUT: join(folder, 'totals.jsonl'), COUNT: String(COUNT) };
+      const finished = await handle(folder, env);
+      ok(readFileSync(env.OUTPUT, 'utf8').trimEnd() === expected, "the output must have each order's total");
+      return finished;
+    };
   await compete(base, {
-    title: 'Split, filter, transform and aggregate a million orders of 1 to 5 lines',
+    title: `Split, filter, transform and aggregate a million orders of 1 to 5 lines, ${origin}`,
     count: COUNT,
     rounds: 3,
     contenders: {
@@ -29,30 +49,21 @@ export async function benchPatterns(base: string): Promise<void> {
   });
 }
 
-const upTo = (most: number): number => Math.floor(Math.random() * (most + 1));
+function randomOrder(id: number): Order {
+  const upTo = (most: number): number => Math.floor(Math.random() * (most + 1));
+  const lines = Array.from({ length: 1 + upTo(4) }, () => ({
+    sku: `S${upTo(99_999)}`,
+    quantity: upTo(4),
+    cents: upTo(9999),
+  }));
+  return { id, customer: `C${upTo(999_999)}`, lines };
+}
 
-/** Returns a maker of contenders, whose output must have each order's total, in order. */
-function writeOrdersWithLines(base: string): (handle: OrderHandler) => Contender {
-  const INPUT = join(base, 'orders.jsonl');
-  const totals: string[] = [];
-  const orders = Array.from({ length: COUNT }, (_, id) => {
-    const lines = Array.from({ length: 1 + upTo(4) }, () => ({
-      sku: `S${upTo(99_999)}`,
-      quantity: upTo(4),
-      cents: upTo(9999),
-    }));
-    totals.push(JSON.stringify({ id, cents: lines.reduce((sum, line) => sum + line.quantity * line.cents, 0) }));
-    return `${JSON.stringify({ id, customer: `C${upTo(999_999)}`, lines })}\n`;
-  });
-  writeFileSync(INPUT, orders.join(''));
-  const expected = totals.join('\n');
-
-  return (handle) => async (folder) => {
-    const OUTPUT = join(folder, 'totals.jsonl');
-    const finished = await handle(folder, { INPUT, OUTPUT });
-    ok(readFileSync(OUTPUT, 'utf8').trimEnd() === expected, "the output must have each order's total");
-    return finished;
-  };
+function totalsOf(orders: Order[]): string {
+  return orders
+    .map(({ id, lines }) => ({ id, cents: lines.reduce((sum, line) => sum + line.quantity * line.cents, 0) }))
+    .map((total) => JSON.stringify(total))
+    .join('\n');
 }
 
 /** Runs a class of bench/peers/spring-and-camel, with its classes archived by a run that is not timed. */

@@ -1,44 +1,50 @@
-import { ok } from 'node:assert';
+import { equal } from 'node:assert';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
-import { listExecutions, openStore } from 'millrace';
-import { compete } from './support/contest.ts';
-import { writeOrders } from './support/orders.ts';
-import { timeFlow } from './support/programs.ts';
+import { compete, type Contender } from './support/contest.ts';
+import { type OrderHandler, writeOrders } from './support/orders.ts';
+import { projectFile, timeNode } from './support/programs.ts';
 
 const COUNT = 1e6;
+const MOST_MEGABYTES = 256;
 
-/** Long enough to store all messages before the first is due. */
-const WAIT = 60_000;
-
+/** Each case stores a million of something at once, or makes one thing of a million. */
 export async function benchState(base: string): Promise<void> {
-  const contender = writeOrders(base, COUNT);
-  const cases = [
-    ['A million delayed messages', 'bench/flows/delayed.js', 'delay-1'],
-    ['A million open groups', 'bench/flows/open-groups.js', 'aggregate-1'],
-  ] as const;
-  for (const [title, module, stage] of cases) {
-    const Millrace = contender(async (folder, env) => {
-      const [finished, held] = await Promise.all([
-        timeFlow(module, folder, { ...env, DUE: String(Date.now() + WAIT) }),
-        heldAt(WAIT - 500, folder, stage),
-      ]);
-      ok(held === COUNT, `all must be held at once, but only ${held} were`);
+  const eachOnce = writeOrders(base, COUNT);
+  const summed =
+    (handle: OrderHandler): Contender =>
+    async (folder) => {
+      const OUTPUT = join(folder, 'sum.jsonl');
+      const finished = await handle(folder, { INPUT: join(base, 'orders.jsonl'), OUTPUT });
+      equal(readFileSync(OUTPUT, 'utf8'), `${(COUNT * (COUNT + 1)) / 2}\n`);
       return finished;
-    });
-    await compete(base, {
-      title: `${title}, due after ${WAIT / 1000} s`,
-      count: COUNT,
-      rounds: 1,
-      contenders: { Millrace },
-    });
-  }
+    };
+  const cases = {
+    'A million messages, delayed to times in no order': eachOnce(held('delayed', 'delay-1')),
+    'A million open groups of a split': eachOnce(held('open-groups', 'aggregate-1')),
+    'A million open keyed groups': eachOnce(held('keyed-groups')),
+    'A million keys, remembered by dedupe': eachOnce(held('seen-keys')),
+    'A million messages behind one gap in a sequence': eachOnce(held('resequenced')),
+    'A split of a million parts, reduced': summed(held('reduced-split')),
+    'A keyed group of a million parts, reduced': summed(held('reduced-key')),
+  };
+  for (const [title, Millrace] of Object.entries(cases))
+    await compete(base, { title, count: COUNT, rounds: 1, contenders: { Millrace } });
 }
 
-async function heldAt(time: number, folder: string, stage: string): Promise<number | undefined> {
-  await setTimeout(time);
-  const store = await openStore(join(folder, 'store.db'));
-  const { value } = await listExecutions(store).next();
-  await store.close();
-  return value?.totals.stages[stage]?.held;
+/** Runs a case of bench/flows/held.js. Its delays end once `stage` holds all messages. */
+function held(name: string, stage: string = ''): OrderHandler {
+  return async (folder, env) => {
+    const finished = await timeNode([projectFile('bench/flows/held-run.js')], {
+      ...env,
+      CASE: name,
+      COUNT: String(COUNT),
+      LEAP_WHEN_FULL: stage,
+      MILLRACE_STORE: join(folder, 'store.db'),
+    });
+    return {
+      ...finished,
+      note: `(target ${MOST_MEGABYTES} MB${finished.megabytes < MOST_MEGABYTES ? '' : ', missed'})`,
+    };
+  };
 }

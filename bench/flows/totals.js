@@ -1,10 +1,13 @@
-import { env, job, read } from 'millrace';
+import { env, from, job, read } from 'millrace';
 import { jsonl } from 'millrace/channels';
+import { orderOf } from '../support/order-lines.js';
+
+const ids = () => Array(Number(env('COUNT'))).keys();
 
 export default job({
   name: 'totals',
   build: () =>
-    read(jsonl(env('INPUT')))
+    (process.env.INPUT ? read(jsonl(env('INPUT'))) : read(from(ids)).transform(orderOf))
       .split((order) => order.lines)
       .filter((line) => line.quantity > 0)
       .transform((line) => line.quantity * line.cents)

@@ -1,16 +1,23 @@
 // The chain of bench/flows/totals.js, a message at a time and in memory. Lines come as events and are written in
-// blocks, which is several times as fast as iterating and writing them one by one.
+// blocks, so that there is no promise or system call for each.
 import { closeSync, createReadStream, openSync, writeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
-import { bufferCount, concatMap, filter, from, fromEvent, map, reduce, takeUntil } from 'rxjs';
+import { bufferCount, concatMap, filter, from, fromEvent, map, range, reduce, takeUntil } from 'rxjs';
+import { orderOf } from '../support/order-lines.js';
 
-const lines = createInterface({ input: createReadStream(process.env.INPUT) });
-const output = openSync(process.env.OUTPUT, 'w');
+const { INPUT, OUTPUT, COUNT } = process.env;
+const output = openSync(OUTPUT, 'w');
 
-fromEvent(lines, 'line')
-  .pipe(
+function readOrders() {
+  const lines = createInterface({ input: createReadStream(INPUT) });
+  return fromEvent(lines, 'line').pipe(
     takeUntil(fromEvent(lines, 'close')),
     map((line) => JSON.parse(line)),
+  );
+}
+
+(INPUT ? readOrders() : range(0, Number(COUNT)).pipe(map(orderOf)))
+  .pipe(
     concatMap((order) =>
       from(order.lines).pipe(
         filter((line) => line.quantity > 0),
