@@ -94,7 +94,7 @@ class Aggregator {
       if (!group || number !== origin.group) {
         if (group) open.set(number, group);
         number = origin.group;
-        group = open.get(number) ?? this.#open();
+        group = (open.size > 0 && open.get(number)) || this.#open();
       }
       this.#add(group, values[index], origin, output, handled);
       if (!isNote(origin)) handled++;
@@ -199,19 +199,26 @@ function addFault(group: OpenGroup, fault: Fault): void {
 }
 
 function isAt(depth: number, origin: Origin): origin is Part {
-  return depthOf(origin) === depth;
+  return typeof origin === 'object' && (typeof origin.of === 'object' ? depthOf(origin) : 1) === depth;
 }
 
 /** A group that lies in the chunk from its first part to its end, as most do, can't be in the store. */
 function groupsToLoad(origins: Origin[], depth: number): number[] {
-  const parts = origins.filter((origin) => isAt(depth, origin));
   const numbers = new Set<number>();
-  for (let start = 0, end = 1; start < parts.length; start = end++) {
-    const { group } = parts[start]!;
-    while (parts[end]?.group === group) end++;
-    const last = parts[end - 1]!;
-    if (last.note !== 'end' || last.index !== end - start - 1) numbers.add(group);
+  let group = -1;
+  /** How many entries of that group have come in a row, or 0 if they were all of it. */
+  let run = 0;
+  for (let index = 0; index < origins.length; index++) {
+    const origin = origins[index]!;
+    if (!isAt(depth, origin)) continue;
+    if (origin.group !== group) {
+      if (run > 0) numbers.add(group);
+      group = origin.group;
+      run = 0;
+    }
+    run = origin.note === 'end' && origin.index === run ? 0 : run + 1;
   }
+  if (run > 0) numbers.add(group);
   return [...numbers];
 }
 

@@ -1,4 +1,5 @@
 import type { Batch, Chunk } from '../core/chunk.ts';
+import { whyUnstorable } from '../core/codec.ts';
 import type { StageContext } from '../core/component.ts';
 import { isNote } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
@@ -9,6 +10,7 @@ export function slice({ values, origins }: Batch, start: number, end?: number): 
 
 /** The chunk's entries that can be stored. The others fail as bad records. */
 export function storable(context: StageContext, { values, origins, ledger }: Chunk): Batch {
+  if (values.every((value) => !whyUnstorable(value))) return { values, origins };
   const kept = new StageOutput(context, ledger);
   let handled = 0;
   for (let index = 0; index < values.length; index++) {

@@ -81,6 +81,8 @@ class KeyedStage<In, V, R> {
   #totals: Totals;
   #numbered: number;
   #isClosing = false;
+  /** Whether the last chunk left work that was due. Input then waits, or that work could pile up without end. */
+  #isBehind = false;
 
   private constructor(
     context: StageContext,
@@ -96,6 +98,7 @@ class KeyedStage<In, V, R> {
     this.#keys = keys;
     this.#released = released;
     this.#committed = released.serial - 1;
+    context.holdInput(() => this.#isBehind);
   }
 
   static async open<In, V, R>(context: StageContext, pattern: Pattern<In, V, R>): Promise<KeyedStage<In, V, R>> {
@@ -123,7 +126,8 @@ class KeyedStage<In, V, R> {
       nextNumber: () => this.#numbered++,
     };
 
-    const ready = (await released.take(ledger, this.#committed)).map(([, item]) => item);
+    const committed = this.#committed;
+    const ready = (await released.take(ledger, committed)).map(([, item]) => item);
     if (ready.length > 0) await pattern.deliver!(ready, turn.output);
     if (chunk.values.length > 0) await this.#receive(chunk, turn);
     await this.#expire(turn);
@@ -137,7 +141,8 @@ class KeyedStage<In, V, R> {
       this.#committed = last;
       this.#askForChunk();
     });
-    if (this.#isClosing || released.nextDue < Infinity || this.#keys.nextDue <= turn.now) ledger.ending = undefined;
+    this.#isBehind = this.#isClosing || released.nextDue <= committed || this.#keys.nextDue <= turn.now;
+    if (this.#isBehind || released.nextDue < Infinity) ledger.ending = undefined;
     this.#askForChunk();
     return turn.output;
   }
@@ -189,19 +194,20 @@ class KeyedStage<In, V, R> {
     const pattern = this.#pattern;
     const closesAll = ending === 'complete' || (ending === 'drained' && pattern.closesOnDrain);
     const bound = closesAll ? ALL_KEYS : (pattern.closedBelow?.() ?? '');
+    this.#keys.tidy(turn.output.ledger, turn.now, bound);
     const slots = await this.#keys.sweep(turn.output.ledger, bound);
     for (const slot of slots) {
       pattern.close?.(slot, turn);
       slot.clear();
     }
-    this.#save(slots, turn);
+    this.#save(slots, turn, true);
     this.#isClosing = this.#keys.hasAnyBelow(bound);
   }
 
-  #save(slots: Slot<V>[], turn: Turn<R>): void {
+  #save(slots: Slot<V>[], turn: Turn<R>, areSwept?: boolean): void {
     if (slots.length === 0) return;
     this.#pattern.beforeSave?.(slots, turn);
-    this.#keys.save(turn.output.ledger, slots);
+    this.#keys.save(turn.output.ledger, slots, areSwept);
   }
 
   #saveTotals(ending: Ending | undefined, { ledger, counts }: StageOutput): void {

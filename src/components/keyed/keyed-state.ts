@@ -1,17 +1,17 @@
-import { approximateSize } from '../../core/approximate-size.ts';
 import type { Ledger } from '../../core/chunk.ts';
+import { decode, encode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { after, withPrefix } from '../../core/keyspace.ts';
+import { type Change, Rows } from './rows.ts';
 import { Timetable } from './timetable.ts';
 
-const VALUES = 'key/';
 const TIMERS = 'timer/';
 
-/** A sweep goes no slower than this many keys a chunk, however small the flow's chunks are. */
-const LEAST_SWEEP = 256;
+/** How many keys a chunk sweeps, whatever the size of the flow's chunks. */
+const SWEEP = 2000;
 
-/** One in this many changed values is weighed, and counts for a quarter of a message of its size. */
-const WEIGHING = { every: 16, share: 1 / 4 };
+/** A few large values must not shrink chunks, as each chunk would write them all the same. Beyond that many they count. */
+const FEW = 16;
 
 type Stored<V> = [value: V, due?: number, timer?: number];
 
@@ -24,11 +24,12 @@ export class Slot<V> {
   due: number | undefined;
   /** The time of the key's timer. A later `due` doesn't move it: it is set again when it fires. */
   timer: number | undefined;
-  readonly stored: Stored<V> | undefined;
+  readonly text: string | undefined;
 
-  constructor(id: string, stored: Stored<V> | undefined) {
+  constructor(id: string, text: string | undefined) {
+    const stored = text === undefined ? undefined : (decode(text) as Stored<V>);
     this.id = id;
-    this.stored = stored;
+    this.text = text;
     this.value = stored?.[0];
     this.due = stored?.[1];
     this.timer = stored?.[2] ?? this.due;
@@ -39,15 +40,17 @@ export class Slot<V> {
   }
 }
 
-/** A value and a timer for each key, in a stage's state. Only the keys of one chunk are ever in memory. */
+/** A value and a timer for each key, in a stage's state. Memory doesn't grow with the number of keys. */
 export class KeyedState<V> {
   readonly #context: StageContext;
+  readonly #rows: Rows;
   readonly #timers: Timetable<string>;
   #size: number;
   /** No key below it has a value. */
   #floor = '';
 
-  private constructor(context: StageContext, timers: Timetable<string>, size: number) {
+  private constructor(context: StageContext, rows: Rows, timers: Timetable<string>, size: number) {
+    this.#rows = rows;
     this.#context = context;
     this.#timers = timers;
     this.#size = size;
@@ -55,7 +58,7 @@ export class KeyedState<V> {
 
   /** `size` is as the last commit left it. */
   static async open<V>(context: StageContext, size: number): Promise<KeyedState<V>> {
-    return new KeyedState(context, await Timetable.open(context, TIMERS), size);
+    return new KeyedState(context, await Rows.open(context), await Timetable.open(context, TIMERS), size);
   }
 
   /** How many keys have a value. */
@@ -63,15 +66,15 @@ export class KeyedState<V> {
     return this.#size;
   }
 
-  /** When `due` will next have work. Timers outlive their keys, but not the last of them. */
+  /** When `fired` or `tidy` will next have work. Timers and the journal outlive their keys, but not the last of them. */
   get nextDue(): number {
-    const { nextDue } = this.#timers;
+    const nextDue = Math.min(this.#timers.nextDue, this.#rows.due);
     return this.#size === 0 && nextDue < Infinity ? 0 : nextDue;
   }
 
   async load(ids: Iterable<string>): Promise<Map<string, Slot<V>>> {
     const unique = [...new Set(ids)];
-    const found = this.#size === 0 ? [] : await this.#context.state.get<Stored<V>>(unique.map((id) => VALUES + id));
+    const found = this.#size === 0 ? [] : await this.#rows.get(unique);
     const slots = new Map<string, Slot<V>>();
     for (const [index, id] of unique.entries()) slots.set(id, new Slot(id, found[index]));
     return slots;
@@ -92,6 +95,12 @@ export class KeyedState<V> {
     return fired;
   }
 
+  /** Call it in each chunk, before a sweep up to `bound`. */
+  tidy(ledger: Ledger, now: number, bound: string): void {
+    const rows = this.#rows;
+    if (!rows.isSettled && (rows.due <= now || this.#size === 0 || this.hasAnyBelow(bound))) rows.settleSome(ledger);
+  }
+
   /** Whether `sweep` may find a key. */
   hasAnyBelow(bound: string): boolean {
     return this.#size > 0 && this.#floor < bound;
@@ -99,33 +108,24 @@ export class KeyedState<V> {
 
   /** The first keys below `bound`, as many as a chunk takes. Clear and save them all. */
   async sweep(ledger: Ledger, bound: string): Promise<Slot<V>[]> {
-    if (!this.hasAnyBelow(bound) || this.#context.isHeldBack()) return [];
-    const limit = Math.max(ledger.size, LEAST_SWEEP);
-    const entries = await this.#context.state.scan<Stored<V>>(VALUES + this.#floor, VALUES + bound, limit);
-    const slots = entries.map(({ key, value }) => new Slot(key.slice(VALUES.length), value));
+    if (!this.hasAnyBelow(bound) || !this.#rows.isSettled || this.#context.isHeldBack()) return [];
+    const slots = (await this.#rows.scan(this.#floor, bound, SWEEP)).map(([id, text]) => new Slot<V>(id, text));
     this.#floor = slots.length > 0 ? after(slots.at(-1)!.id) : bound;
     ledger.taken = Math.max(ledger.taken, slots.length);
     return slots;
   }
 
-  save(ledger: Ledger, slots: Iterable<Slot<V>>): void {
-    const { state } = this.#context;
-    let written = 0;
+  save(ledger: Ledger, slots: Slot<V>[], areSwept: boolean = false): void {
+    const changes: Change[] = [];
     for (const slot of slots) {
-      const { id, value, stored } = slot;
-      this.#size += Number(value !== undefined) - Number(stored !== undefined);
-      if (value === undefined) {
-        if (stored) state.delete(ledger, VALUES + id);
-        continue;
-      }
-      const entry = this.#arm(slot, value);
-      if (typeof value !== 'object' && stored?.length === entry.length && entry.every((is, at) => is === stored[at]))
-        continue;
-      state.set(ledger, VALUES + id, entry);
-      if (id < this.#floor) this.#floor = id;
-      // A few large values must not shrink chunks, as each chunk would write them all the same.
-      if (++written % WEIGHING.every === 0) ledger.bytes += approximateSize(value) * WEIGHING.every * WEIGHING.share;
+      const { id, value, text: before } = slot;
+      const text = value === undefined ? undefined : encode(this.#arm(slot, value));
+      if (text === before) continue;
+      this.#size += Number(text !== undefined) - Number(before !== undefined);
+      if (text !== undefined && id < this.#floor) this.#floor = id;
+      if (changes.push([id, text ?? null]) > FEW) ledger.bytes += text?.length ?? 0;
     }
+    this.#rows.write(ledger, changes, areSwept);
     this.#timers.save(ledger);
   }
 

@@ -1,6 +1,6 @@
 import { poll } from 'millrace';
 import { expect, test } from 'vitest';
-import { deadLetters, listSink, listSource, run } from '../../support/flows.ts';
+import { deadLetters, listSink, listSource, range, run } from '../../support/flows.ts';
 import { keysOf, service, through } from '../../support/timeline.ts';
 
 const itself = (message) => message;
@@ -53,4 +53,14 @@ test('a service must say how long it remembers', async () => {
       .write(listSink()),
   );
   expect([status, error?.message]).toEqual(['refused', expect.stringContaining("{ within: '7d' }")]);
+});
+
+test('a burst of keys expires, and nothing is left of it though another key stays', async () => {
+  const flow = await service<number>((start) => start.dedupe(itself, { within: '1m' }));
+  await flow.sendAt(10, ...range(5000));
+  await flow.restart((start) => start.dedupe(itself, { within: '1d' }));
+  await flow.sendAt(20, 0, 5000);
+  await flow.waitUntil(80_000);
+  expect(flow.rows.length).toBe(5001);
+  expect((await keysOf(flow.store, 'dedupe')).filter((key) => /\/(key|journal)\//.test(key))).toHaveLength(1);
 });

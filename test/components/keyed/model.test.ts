@@ -175,3 +175,38 @@ test('delayed messages leave in order from more overlapping pages than are read 
     SUBJECTS.delays!.model(messages).map((row) => (row as Message).key),
   );
 });
+
+test('many keys in each chunk come out once, after a crash at any step', async () => {
+  const messages = range(1500).map((index) => ({ key: (index * 7919) % 450, n: 1 + (index % 7), text: '' }));
+  expect(await atEveryStep((step) => check(SUBJECTS['reduced groups']!, messages, 400, [step]))).toBeGreaterThan(10);
+});
+
+test('keys are found again while more of them change than the journal takes, and through crashes', async () => {
+  const sink = listSink();
+  const keys = range(150_000, 0).map((index) => (index * 7919) % 70_000);
+  const build = () =>
+    read(listSource(keys))
+      .dedupe((key) => key)
+      .write(sink);
+  const store = await testStore();
+  const { crashes } = await runThroughCrashes({ build }, store, [21, 10, 15, 31]);
+  expect([crashes, sink.rows, await keysOf(store, 'dedupe')]).toEqual([4, keys.slice(0, 70_000), []]);
+});
+
+test('behind a queue and a split, keyed stages keep up with their input', async () => {
+  const sink = listSink<number>();
+  let [made, ahead, passed] = [0, 0, 0];
+  const build = () =>
+    read(listSource(range(300, 0)))
+      .queue('q')
+      .split((n) => ((made += 500), range(500, 500 * n + 1)))
+      .dedupe((n) => n)
+      .resequence(() => null, { sequence: (n) => n })
+      .transform((n) => ((ahead = Math.max(ahead, made - ++passed)), n))
+      .batch({ size: 1000 })
+      .transform((batch) => batch.at(-1)!)
+      .write(sink);
+  await runThroughCrashes({ build }, await testStore(), []);
+  expect(sink.rows).toEqual(range(150).map((n) => 1000 * n));
+  expect(ahead).toBeLessThan(75_000);
+});
