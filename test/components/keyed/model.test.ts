@@ -2,7 +2,8 @@ import fc from 'fast-check';
 import { type Flow, read } from 'millrace';
 import { expect, test } from 'vitest';
 import { atEveryStep, runThroughCrashes } from '../../support/crashes.ts';
-import { listSink, listSource, range, testStore } from '../../support/flows.ts';
+import { listSink, listSource, range, run, testStore } from '../../support/flows.ts';
+import { describeWith } from '../../support/servers.ts';
 import { keysOf } from '../../support/timeline.ts';
 
 interface Message {
@@ -209,4 +210,28 @@ test('behind a queue and a split, keyed stages keep up with their input', async 
   await runThroughCrashes({ build }, await testStore(), []);
   expect(sink.rows).toEqual(range(150).map((n) => 1000 * n));
   expect(ahead).toBeLessThan(75_000);
+});
+
+describeWith('keyed state in MongoDB', ['mongodb'], (server) => {
+  test('a chain of the patterns resumes with nothing lost or repeated', async () => {
+    const store = await testStore(await server.database());
+    const sink = listSink<number>();
+    const numbers = range(1200).map((index) => 1 + ((index * 7919) % 600));
+    let calls = 0;
+    const flow = () =>
+      read(listSource(numbers), { chunk: 300 })
+        .dedupe((n) => `ü $${n}`)
+        .aggregateBy((n) => Math.ceil(n / 2), { size: 2, idle: '1h' })
+        .resequence(() => null, { sequence: ({ key }) => key })
+        .batch({ size: 100 })
+        .transform((groups) => {
+          if (++calls === 2) throw new Error('once');
+          return groups.flatMap(({ parts }) => parts).reduce((sum, n) => sum + n);
+        })
+        .write(sink);
+    expect(await run(flow, { store })).toMatchObject({ status: 'failed' });
+    expect(await run(flow, { store })).toMatchObject({ status: 'completed' });
+    expect(sink.rows).toEqual([20_100, 60_100, 100_100]);
+    expect(await keysOf(store, '')).toEqual([]);
+  });
 });
