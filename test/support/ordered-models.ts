@@ -28,7 +28,7 @@ export function matchModel(lefts, rights, keyOf, within: Record<string, number> 
     isWhole(b) &&
     keyOf(a.value) === keyOf(b.value) &&
     fields.every((field) => Math.abs(a.value[field] - b.value[field]) <= scale * within[field]!);
-  const outcomes: object[] = [];
+  const outcomes: { status; left; right }[] = [];
   const give = (status, ...given) =>
     outcomes.push({
       status,
