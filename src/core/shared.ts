@@ -11,8 +11,6 @@ export interface Shared {
   readonly clock: Clock;
   /** Set in a dry run: a channel must then change nothing outside, and report here what it leaves out. */
   readonly dryRun?: DryRun | undefined;
-  /** Set if the execution is a service, which never ends: how long its poll waits when nothing is new. */
-  readonly pollEvery?: number | undefined;
   /** How long the execution waits out one outage. It is infinite for a service. */
   readonly outageLimit?: number | undefined;
   /** Has the work done when the execution ends, before its store closes. */

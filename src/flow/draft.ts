@@ -20,7 +20,7 @@ import {
 import { planLanes } from './plan-lanes.ts';
 
 /** Stages that pass messages on as they are, beside those that say so. */
-const KEEP_SHAPE = new Set(['filter', 'delay', 'throttle']);
+const KEEP_SHAPE = new Set(['filter', 'throttle']);
 
 interface Facts {
   readonly outline: Outline;

@@ -116,14 +116,12 @@ export class Execution {
       const store = await outages.outlast(openStore, this.#stopper.stopping);
       const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
       const lastWork: (() => Promise<void>)[] = [];
-      const pollEvery = drain ? undefined : inputsOf(plan)[0]!.polling?.every;
       const shared: Shared = {
         records: store.records,
         state: store.state,
         clock,
         dryRun,
         outageLimit: limit,
-        pollEvery,
         atEnd: (work) => void lastWork.push(work),
       };
       try {

@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { poll } from 'millrace';
+import { FatalError, poll, type Source } from 'millrace';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
@@ -120,4 +120,24 @@ test('an empty page is waited after, and a read that throws at once is reported'
   await clock.advance(10_000);
   expect(reads).toBe(4);
   expect((await run(() => poll(sourceOf(failWhen(() => true))).write(listSink()))).error?.message).toBe('typo');
+});
+
+test('a page is acknowledged only once it has been handled, so a failure loses none of it', async () => {
+  const store = await testStore();
+  const list = listSource(range(3));
+  const acknowledged: number[] = [];
+  const source: Source<number, number> = {
+    identity: list.identity,
+    openReader: async (context, position) => ({
+      ...(await list.openReader(context, position)),
+      committed: (upTo) => void acknowledged.push(upTo),
+    }),
+  };
+  const sink = listSink();
+  const drainWith = (handle) => run(() => poll(source).transform(handle).write(sink), { store, drain: true });
+  await drainWith(() => Promise.reject(new FatalError('broken')));
+  expect(acknowledged).toEqual([]);
+  await drainWith(failWhen((n) => n === 1));
+  expect([acknowledged, sink.rows]).toEqual([[3], [2, 3]]);
+  expect(await deadLetters(store)).toMatchObject([{ message: 1 }]);
 });
