@@ -3,7 +3,7 @@ import { currentCall, Limiter, read, RecordError } from 'millrace';
 import { api } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
-import { deadLetters, heldKeys, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
+import { deadLetters, gate, heldKeys, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
 import { serve } from '../support/server.ts';
 
 const partsOf = ({ key, n, length }) => range(length).map((part) => `${key}${n}:${part}`);
@@ -196,4 +196,24 @@ test('a tenant that is told to wait an hour holds up no other', async () => {
   );
   start(build(1));
   await expect.poll(() => rows, { timeout: 20_000 }).toEqual(['acme/1:1', ...pagesOf('other')]);
+});
+
+test.each(['array', 'source'])('what a later message had got of its %s is not fetched again', async (way) => {
+  const input = range(3).map((n) => ({ key: 'a', n, length: 3 }));
+  const uses: string[] = [];
+  const others = gate();
+  const isRefused = refusing({ '1@0': 1 });
+  const split = splitting(way, (message, position) => {
+    const use = `${message.n}@${position}`;
+    if (uses.push(use) === (way === 'array' ? 2 : 6)) others.open();
+    return isRefused(message, position);
+  });
+  const sink = listSink();
+  await run(() =>
+    read(listSource(input))
+      .split(async (message) => (message.n === 1 && (await others.opened), split(message)), { concurrency: 3 })
+      .write(sink),
+  );
+  expect(sink.rows).toEqual(input.flatMap(partsOf));
+  expect(uses.filter((use, index) => uses.indexOf(use) < index)).toEqual(['1@0']);
 });

@@ -102,8 +102,11 @@ export class Lot<In, Result> {
     if (--line.expected + line.entries.length === 0) this.#closeLine(line);
   }
 
-  /** The message must be storable, and its order claimed. One in a new line is first called when its chunk has committed. */
-  add({ ledger, counts }: StageOutput, stay: Stay, finished?: { result: unknown }): void {
+  /**
+   * Returns the entry's id. The message must be storable, and its order claimed. One in a new line is first called when its
+   * chunk has committed.
+   */
+  add({ ledger, counts }: StageOutput, stay: Stay, finished?: { result: unknown }): number {
     const id = this.#nextId++;
     this.#context.state.set(ledger, keyOf(id), stay);
     counts.held++;
@@ -111,6 +114,7 @@ export class Lot<In, Result> {
     if (finished) this.#recalls.noteInMemory(this.#weight);
     if (line.entries[0]!.finished) this.#leaving.add(line);
     ledger.onCommit.push(() => this.#recalls.offer(line));
+    return id;
   }
 
   /** Lets finished messages leave. Every chunk of the stage must come here, last. */

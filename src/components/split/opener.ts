@@ -9,6 +9,9 @@ import { SourceStream, type StreamSettings } from './source-stream.ts';
 
 export type AnyIterator = Iterator<unknown> | AsyncIterator<unknown>;
 
+/** Where a message's next parts come from. */
+export type Rest = AnyIterator | SourceStream;
+
 /** Calls a split's function, and takes what it gives to where the message's `cut` left off. */
 export class Opener<In> {
   readonly #caller: Caller<In, unknown>;
@@ -66,7 +69,7 @@ export class Opener<In> {
 }
 
 /** Lets go of parts that won't be taken. They are made again later, so a failure to clean up costs nothing. */
-export function abandon(rest: AnyIterator | SourceStream | undefined): void {
+export function abandon(rest: Rest | undefined): void {
   if (rest instanceof SourceStream) rest.close();
   else (async () => rest?.return?.())().catch(() => {});
 }

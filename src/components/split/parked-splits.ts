@@ -6,10 +6,15 @@ import { Lot, type LotLimits } from '../parking/lot.ts';
 import { Parking, type Pool, Ticket } from '../parking/parking.ts';
 import type { Recall } from '../parking/recalls.ts';
 import type { Cut, Groups } from './groups.ts';
+import { abandon, type Rest } from './opener.ts';
 import { type ParkedSplitting, Resumed, type SplitTools } from './resumed.ts';
+import { SourceStream } from './source-stream.ts';
 
 /** An instalment that waits to leave takes as much memory as this many messages. */
 const INSTALMENT_WEIGHT = 40;
+
+/** Past this many, a message that is parked lets go of the parts that it has in memory. */
+const MOST_ADOPTED = 256;
 
 /** The messages that a split has put aside for their keys, each with the place where its parts were cut off. */
 export class ParkedSplits<In> {
@@ -17,7 +22,7 @@ export class ParkedSplits<In> {
   readonly #tools: SplitTools<In>;
   readonly #lot: Lot<ParkedSplitting<In>, Resumed<In>>;
   readonly #parking: Parking<ParkedSplitting<In>, Resumed<In>>;
-  /** By their ids in the lot: those between two instalments. */
+  /** By their ids in the lot: those that have been begun, and wait for their next recall. */
   readonly #open = new Map<number, Resumed<In>>();
   /** How many parts the chunk at hand may have before no more instalments join it. */
   #mostParts = 0;
@@ -50,11 +55,23 @@ export class ParkedSplits<In> {
     if (ticket.key !== undefined) this.#parking.keepInLine(ticket);
   }
 
-  /** Takes a message whose ticket says that it is parked. */
-  add({ parked, message }: Ticket, origin: Origin, cut: Cut | undefined, output: StageOutput): void {
-    const { key } = parked!;
-    this.#lot.add(output, { key, message: { message, cut }, origin, since: this.#context.clock.now() });
+  /** Takes a message whose ticket says that it is parked, with what its function gave, if it got that far. */
+  add(
+    ticket: Ticket,
+    origin: Origin,
+    cut: Cut | undefined,
+    parts: Rest | unknown[] | undefined,
+    output: StageOutput,
+  ): void {
+    const { key } = ticket.parked!;
+    const splitting = { message: ticket.message as In, cut };
+    const id = this.#lot.add(output, { key, message: splitting, origin, since: this.#context.clock.now() });
     this.#lot.arrive(key);
+    const isWorthKeeping =
+      Array.isArray(parts) || (parts instanceof SourceStream && (parts.hasPages || typeof parts.outcome !== 'object'));
+    if (isWorthKeeping && this.#open.size < MOST_ADOPTED)
+      this.#open.set(id, new Resumed(splitting, origin, this.#tools).adopt(parts));
+    else if (!Array.isArray(parts)) abandon(parts);
   }
 
   /** Adds the instalments that are ready, up to about `limit` parts. Every chunk must come here, last. */

@@ -5,7 +5,7 @@ import { type Caller, isRecordError } from '../caller.ts';
 import { type Attendant, ParkedError } from '../parking/attendant.ts';
 import type { Recall } from '../parking/recalls.ts';
 import type { Groups, Splitting } from './groups.ts';
-import { abandon, type AnyIterator, type Opener } from './opener.ts';
+import { abandon, type AnyIterator, type Opener, type Rest } from './opener.ts';
 import { AHEAD, SourceStream } from './source-stream.ts';
 
 /** The first of a line hands in what an iterator has given after this many milliseconds. */
@@ -31,7 +31,8 @@ export class Resumed<In> implements Attendant {
   readonly splitting: ParkedSplitting<In>;
   readonly #origin: Origin;
   readonly #tools: SplitTools<In>;
-  #rest: AnyIterator | SourceStream | undefined;
+  #rest: Rest | undefined;
+  #adopted: SourceStream | undefined;
   /** What an array or an iterator has given since the last instalment. */
   #parts: unknown[] = [];
   #outcome: 'end' | { error: unknown } | undefined;
@@ -43,6 +44,18 @@ export class Resumed<In> implements Attendant {
     this.splitting = splitting;
     this.#origin = origin;
     this.#tools = tools;
+  }
+
+  /** Takes over what the message had got, but not given, when it was parked, so that no call is made twice for it. */
+  adopt(parts: unknown[] | SourceStream): this {
+    if (parts instanceof SourceStream) {
+      this.#rest = this.#adopted = parts;
+      parts.attendant = this;
+    } else {
+      this.#parts = parts.slice();
+      this.#outcome = 'end';
+    }
+    return this;
   }
 
   mayPark(key: string, wait: number, reason: string): void {
@@ -63,11 +76,14 @@ export class Resumed<In> implements Attendant {
     if (this.#key !== undefined) recall.mayPark(this.#key, 0, RATE_LIMIT);
     recall.noteHeldUp(this.#waits);
     try {
-      if (!this.#rest) await this.#open();
+      if (!this.#rest && !this.#outcome) await this.#open();
       if (this.#rest instanceof SourceStream) await this.#awaitPages(this.#rest, recall);
       else if (this.#rest) await this.#pull(this.#rest, recall);
     } catch (error) {
       abandon(this.#rest);
+      // An adopted stream ends where its message was parked.
+      if (error instanceof ParkedError && !this.parked && this.#rest && this.#rest === this.#adopted)
+        return this.#restart(recall);
       // What an iterator gave before it was parked is progress, which must not be lost each time.
       if (this.parked && this.#parts.length > 0) return;
       if (this.parked) recall.mayPark(this.parked.key, this.parked.wait, this.parked.reason);
@@ -89,13 +105,18 @@ export class Resumed<In> implements Attendant {
     else if (outcome) groups.fail(splitting, splitting.message, origin, outcome.error, handled, output);
   }
 
+  #restart(recall: Recall): Promise<void> {
+    this.#rest = undefined;
+    recall.noteHeldUp(-this.#waits);
+    return this.prepare(recall);
+  }
+
   async #open(): Promise<void> {
     const { opener } = this.#tools;
     const { message, cut } = this.splitting;
     const parts = await opener.begin(message, this.#origin, cut, this);
     if (Array.isArray(parts) && !cut) {
-      this.#parts = parts.slice();
-      this.#outcome = 'end';
+      this.adopt(parts);
     } else {
       this.#rest = parts instanceof SourceStream ? parts : await opener.iterate(parts, this.#origin, cut, this);
     }

@@ -31,6 +31,8 @@ export class SourceStream {
   readonly news = new Pulse();
   /** The group under which its state is kept, from the first page that is taken. */
   group: number | undefined;
+  /** Who attends its next reads. */
+  attendant: Attendant;
   readonly #source: Source<unknown>;
   readonly #settings: StreamSettings;
   readonly #abort = new AbortController();
@@ -47,6 +49,7 @@ export class SourceStream {
     this.identity = source.identity;
     this.#source = source;
     this.#settings = settings;
+    this.attendant = settings.attendant;
     this.#position = settings.cut?.source?.position;
     this.group = settings.cut?.group;
     this.closed = this.#run();
@@ -92,7 +95,7 @@ export class SourceStream {
   }
 
   async #run(): Promise<void> {
-    const { caller, origin, attendant } = this.#settings;
+    const { caller, origin } = this.#settings;
     const onNews = (): void => {
       this.news.notify();
       this.#settings.onNews(this);
@@ -100,7 +103,7 @@ export class SourceStream {
     try {
       for (;;) {
         while (this.#isFull && !this.#abort.signal.aborted) await this.#taken.wait();
-        const page = await caller.persist(() => this.#read(), origin, attendant);
+        const page = await caller.persist(() => this.#read(), origin, this.attendant);
         this.#isReading = false;
         if (page === 'end') break;
         if (page === 'idle') await sleep(caller.stage.clock, IDLE_WAIT, caller.stage.stopping);

@@ -10,7 +10,7 @@ import { slice, storable } from '../shelf.ts';
 import { Backlog } from './backlog.ts';
 import { type Cut, Groups } from './groups.ts';
 import { type Begun, Lookahead } from './lookahead.ts';
-import { abandon, type AnyIterator, Opener } from './opener.ts';
+import { Opener, type Rest } from './opener.ts';
 import { ParkedSplits } from './parked-splits.ts';
 import { shareStage } from './share-stage.ts';
 import { AHEAD, SourceStream } from './source-stream.ts';
@@ -45,7 +45,7 @@ export class Splitter<In, Out> {
   #loading: Promise<void> | undefined;
   #hasBacklog = false;
   /** Where the cut message goes on. After a restart the function is called again. */
-  #open: { ticket: Ticket; rest: AnyIterator | SourceStream } | undefined;
+  #open: { ticket: Ticket; rest: Rest } | undefined;
   /** What the latest chunk may take from iterators and sources, and until when. */
   #limit = FAN_OUT;
   #closesAt = 0;
@@ -179,8 +179,9 @@ export class Splitter<In, Out> {
         ? undefined
         : (this.#lookahead?.take(origin) ?? this.#begin(message, origin, inTurn.cut));
       const { ticket } = begun ?? this.#open!;
+      let parts = begun?.parts;
       try {
-        const parts: unknown = begun?.parts instanceof Promise ? await begun.parts : begun?.parts;
+        if (parts instanceof Promise) parts = await parts;
         if (Array.isArray(parts) && !inTurn.cut) {
           this.#parked.keepInLine(ticket);
           groups.emitWhole(parts, message, origin, output);
@@ -196,7 +197,7 @@ export class Splitter<In, Out> {
         }
         this.#handled++;
       } catch (error) {
-        this.#setAside(ticket, origin, error, output);
+        this.#setAside(ticket, origin, parts, error, output);
       }
       ticket.isOver = true;
       this.#open = undefined;
@@ -205,11 +206,11 @@ export class Splitter<In, Out> {
   }
 
   /** The message in turn is parked, or has failed. */
-  #setAside(ticket: Ticket, origin: Origin, error: unknown, output: StageOutput): void {
+  #setAside(ticket: Ticket, origin: Origin, parts: unknown, error: unknown, output: StageOutput): void {
     const { inTurn } = this.#groups;
     if (ticket.parked) {
-      abandon(this.#open?.rest);
-      this.#parked.add(ticket, origin, inTurn.cut, output);
+      const whole = Array.isArray(parts) && !inTurn.cut ? parts : undefined;
+      this.#parked.add(ticket, origin, inTurn.cut, this.#open?.rest ?? whole, output);
       inTurn.cut = undefined;
     } else if (isRecordError(error)) {
       this.#groups.fail(inTurn, ticket.message, origin, error, this.#handled++, output);
