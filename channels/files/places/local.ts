@@ -1,7 +1,17 @@
-import { type BigIntStats, createReadStream, renameSync, statSync } from 'node:fs';
-import { type FileHandle, mkdir, open, readdir, stat } from 'node:fs/promises';
-import { dirname } from 'node:path';
+import {
+  type BigIntStats,
+  createReadStream,
+  createWriteStream,
+  fstatSync,
+  renameSync,
+  statSync,
+  unlinkSync,
+} from 'node:fs';
+import { type FileHandle, mkdir, open, readdir, rename, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import { codeOf, FatalError, messageOf, OutageError } from 'millrace';
+import { syncFolder } from '../write/disk.ts';
 import { ChangedFileError } from './errors.ts';
 import { readPipe } from './pipe.ts';
 import type { Entry, Place } from './place.ts';
@@ -39,6 +49,11 @@ function statOf(path: string): Promise<BigIntStats> {
   return stat(path, { bigint: true });
 }
 
+/** With no trip to another thread, and so with no time for the file to change before the next step. */
+function statNow(path: string): BigIntStats | undefined {
+  return statSync(path, { bigint: true, throwIfNoEntry: false });
+}
+
 function contentOf({ ino, size, mtimeNs }: BigIntStats): string {
   return `${ino}-${size}-${mtimeNs}`;
 }
@@ -54,18 +69,37 @@ async function entryOf(path: string, name: string): Promise<Entry> {
   if (!stats) return { name, version: '' };
   if (stats.isDirectory()) return { name, isFolder: true };
   const version = versionOf(stats);
+  function isStill(): boolean {
+    const now = statNow(path);
+    return now !== undefined && versionOf(now) === version;
+  }
   return {
     name,
     version,
     modified: Number(stats.mtimeMs),
     async move(to) {
       await mkdir(dirname(to), { recursive: true });
-      const now = statSync(path, { bigint: true, throwIfNoEntry: false });
-      if (!now || versionOf(now) !== version) return false;
-      renameSync(path, to);
+      if (!isStill()) return false;
+      try {
+        renameSync(path, to);
+        return true;
+      } catch (error) {
+        if (codeOf(error) !== 'EXDEV') throw error;
+      }
+      await copyDurably(path, to);
+      if (!isStill()) return false;
+      unlinkSync(path);
       return true;
     },
   };
+}
+
+/** To another disk, which a rename can't reach. */
+async function copyDurably(path: string, to: string): Promise<void> {
+  const partial = join(dirname(to), `.${basename(to)}.partial`);
+  await pipeline(createReadStream(path), createWriteStream(partial, { flush: true }));
+  await rename(partial, to);
+  await syncFolder(dirname(to));
 }
 
 /** Two buffers take turns, one being filled while the other is used. New ones would pile up until a full collection. */
@@ -73,12 +107,14 @@ async function* readsOf(file: FileHandle, path: string, opened: BigIntStats): As
   async function readInto(buffer: Buffer): Promise<{ buffer: Buffer; bytesRead: number }> {
     const read = await file.read({ buffer }).catch((error: unknown) => Promise.reject(explain(path, error)));
     // At the end, its name must not have gone to another file either.
-    const named = read.bytesRead === 0 ? await orMissing(path, statOf(path)) : undefined;
-    if (contentOf(named ?? (await file.stat({ bigint: true }))) !== contentOf(opened)) throw new ChangedFileError(path);
+    const named = read.bytesRead === 0 ? statNow(path) : undefined;
+    if (contentOf(named ?? fstatSync(file.fd, { bigint: true })) !== contentOf(opened))
+      throw new ChangedFileError(path);
     return read;
   }
-  let spare: Buffer = Buffer.allocUnsafe(READ_SIZE);
-  let next = readInto(Buffer.allocUnsafe(READ_SIZE));
+  const size = Math.min(READ_SIZE, Number(opened.size) + 1024);
+  let spare: Buffer = Buffer.allocUnsafe(size);
+  let next = readInto(Buffer.allocUnsafe(size));
   for (let { buffer, bytesRead } = await next; bytesRead > 0; { buffer, bytesRead } = await next) {
     next = readInto(spare);
     // Its failure is met when it is awaited, unless the reader has stopped by then.

@@ -8,7 +8,7 @@ const PIECE = 64 * 1024;
 /** In these a byte of ASCII is always a whole character, so a new decoder can start after it. */
 const RESTARTABLE = /^(?:utf-8|windows-|iso-8859-)/;
 
-let library: Promise<typeof import('@exodus/bytes/encoding.js')> | undefined;
+let library: Promise<typeof import('@exodus/bytes/encoding-lite.js')> | undefined;
 
 /** A point in one version of a file, both in its bytes and in its text. */
 export interface Anchor {
@@ -52,10 +52,11 @@ export class DecodedText {
 
   /** `anchor` is where the content starts, if not at the start of the file. */
   static async open(content: Content, encoding: string, anchor: Anchor | undefined): Promise<DecodedText> {
-    const { TextDecoder, getBOMEncoding } = await (library ??= import('@exodus/bytes/encoding.js'));
-    const decoder = anchor
-      ? new TextDecoder(anchor.encoding, { fatal: true, ignoreBOM: true })
-      : new TextDecoder(getBOMEncoding(content.start) ?? encoding, { fatal: true });
+    const { getBOMEncoding } = await (library ??= import('@exodus/bytes/encoding-lite.js'));
+    const name = anchor?.encoding ?? getBOMEncoding(content.start) ?? encoding;
+    // Node's own decoder is the faster for Unicode, but strays from the standard for other encodings.
+    const { TextDecoder } = name.startsWith('utf-') ? globalThis : await import('@exodus/bytes/encoding.js');
+    const decoder = new TextDecoder(name, { fatal: true, ignoreBOM: anchor !== undefined });
     return new DecodedText(content, decoder, anchor);
   }
 

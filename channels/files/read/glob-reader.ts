@@ -79,17 +79,16 @@ export class GlobReader<T> implements Reader<T, GlobPosition> {
     if (!isLast)
       return { ...common, position: { fingerprint: this.#fingerprint, current: { name, position: page.position } } };
 
-    await this.close();
+    this.close();
     const finished = { name, version: file.version, digest: page.position.digest };
     this.#finished.set(name, finished);
     const fingerprint = (this.#fingerprint = withFile(this.#fingerprint, name, finished.digest));
     return { ...common, position: { fingerprint }, fingerprint, state: [[stateKeyOf(name), finished]] };
   }
 
-  async close(): Promise<void> {
-    const open = this.#open;
+  close(): void {
+    this.#open?.file.close();
     this.#open = undefined;
-    await open?.file.close();
   }
 
   async #openNext(): Promise<{ name: string; file: InputFile<T>; pages: FilePages<T> } | undefined> {

@@ -76,9 +76,8 @@ export class InputFile<T> {
     return text;
   }
 
-  async close(): Promise<void> {
+  close(): void {
     this.#closer.abort();
-    await this.#copy?.spool.close();
   }
 
   async #bytes({ keep, anchor }: { keep: boolean; anchor?: Anchor | undefined }): Promise<Download> {
@@ -95,7 +94,9 @@ export class InputFile<T> {
     this.version ||= bytes.version;
     if (bytes.version !== undefined && bytes.version !== this.version) throw new ChangedFileError(this.name);
     if (!keep || place === localPlace || place === standardStreams) return bytes;
-    this.#copy = { spool: new Spool(bytes.blocks), of: bytes };
+    const spool = new Spool(bytes.blocks);
+    this.#closer.signal.addEventListener('abort', () => void spool.close().catch(() => {}));
+    this.#copy = { spool, of: bytes };
     return this.#bytes({ keep });
   }
 

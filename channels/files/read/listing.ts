@@ -1,4 +1,4 @@
-import { posix } from 'node:path';
+import { isAbsolute, posix } from 'node:path';
 import { type ChannelContext, FatalError, RefusedError } from 'millrace';
 import { companionOf, companionTemplates } from '../companions.ts';
 import type { FileEntry } from '../places/place.ts';
@@ -19,7 +19,9 @@ export class MissingFolderError extends FatalError {}
 
 /** The path of a folder that was named from the site's on. */
 export function folderAt({ site }: Input, name: string): string {
-  return posix.join(posix.isAbsolute(name) ? '' : site.folder, name, '/');
+  // The paths of some places, such as S3, don't start with a slash.
+  const root = site.folder.startsWith('/') ? name : name.replace(/^\//, '');
+  return isAbsolute(name) ? posix.join(root, '/') : posix.join(site.folder, name, '/');
 }
 
 /** The files that the site's glob matches, in any case, by name. Hidden files and companions are none of them. */

@@ -14,7 +14,7 @@ export async function openFile<T>(
     await file.check(context);
     return { file, pages: await FilePages.open(input, file, context, position) };
   } catch (error) {
-    await file.close();
+    file.close();
     throw error;
   }
 }

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
 import { companionTemplates } from '../companions.ts';
 import { localPlace } from '../places/local.ts';
@@ -35,6 +36,8 @@ async function openWriter<T>(output: Output<T>, context: SinkContext<never>): Pr
   }
   if (place !== localPlace && !place.write) throw new RefusedError(`${name} can be read, but not written to`);
   checkTemplate(output);
+  if (place === localPlace && statSync(site.identity, { throwIfNoEntry: false })?.isFile() === false)
+    throw new RefusedError(`${name} is a folder, a device or a pipe, but a sink needs a file, or '-' for stdout`);
   if (context.polling && !settings.roll) {
     if (place !== localPlace) throw neverComplete(name, 'a file on another machine');
     if (settings.splitBy) throw neverComplete(name, 'files that are split by key');

@@ -5,6 +5,8 @@ import { joined, type Segments } from './segments.ts';
 /** Two numbers of six bytes: a record's two lengths, or where the piece before a piece lies. */
 const HEAD = 12;
 
+const SMALL = 256 * 1024;
+
 /** One of the files of a sink that has many. With no rows, it only holds the next number for its key. */
 export interface Part {
   key: string;
@@ -85,10 +87,15 @@ export class Journal {
   }
 
   *blocksOf(part: Part): Generator<Buffer> {
-    const pieces: [at: number, length: number][] = [];
-    for (let { at, length } = part; at > 0; [at, length] = numbersIn(this.segments.read(at, HEAD)))
-      pieces.push([at + HEAD, length]);
-    for (const [at, length] of pieces.toReversed()) yield* this.segments.blocks(at, length);
+    // The pieces are found last first. Those of a small file are read along with their heads, and held.
+    const isSmall = part.size <= SMALL;
+    const pieces: Iterable<Buffer>[] = [];
+    for (let { at, length } = part; at > 0;) {
+      const read = this.segments.read(at, isSmall ? HEAD + length : HEAD);
+      pieces.push(isSmall ? [read.subarray(HEAD)] : this.segments.blocks(at + HEAD, length));
+      [at, length] = numbersIn(read);
+    }
+    for (const blocks of pieces.toReversed()) yield* blocks;
   }
 }
 

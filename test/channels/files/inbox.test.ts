@@ -1,8 +1,10 @@
-import { appendFileSync, existsSync, readdirSync, rmSync } from 'node:fs';
+import { appendFileSync, existsSync, mkdtempSync, readdirSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { poll } from 'millrace';
 import { csv, jsonl } from 'millrace/channels';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { Register } from '../../../channels/files/read/inbox/register.ts';
 import { atEveryStep, runThroughCrashes } from '../../support/crashes.ts';
 import { lines, plant, tree } from '../../support/files.ts';
@@ -149,6 +151,15 @@ test('a file that can not be moved stays, and is not loaded again', async () => 
   rmSync(`${base}/.taken`);
   await drain();
   expect([rows, readdirSync(base)]).toEqual([[1, 2], ['.taken']]);
+});
+
+test('a file is moved to another disk too', async () => {
+  // On Linux this one is in memory.
+  const done = mkdtempSync(join(existsSync('/dev/shm') ? '/dev/shm' : tmpdir(), 'millrace-test-'));
+  onTestFinished(() => rmSync(done, { recursive: true }));
+  const { base, drain } = await inbox({ moveTo: { done } }, { a: '1\n' });
+  await drain();
+  expect([tree(base), tree(done)]).toEqual([{}, { a: '1\n' }]);
 });
 
 test('the state keeps only the latest 10,000 of the files that have gone', async () => {

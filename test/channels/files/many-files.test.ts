@@ -155,6 +155,7 @@ test.each([
   ['{time}.csv', { roll: { every: '1h', count: 5 } }, 'needs {n} in it'],
   ['{n}.csv', {}, 'needs the option roll'],
   ['*.csv', {}, 'is a glob'],
+  ['../node_modules', { overwrite: true }, 'is a folder, a device or a pipe'],
   ['{key}/../a.csv', { splitBy: 'key' }, 'has .. after'],
 ])('the name %s with %j is refused', async (name, options, error) => {
   expect((await written(rows, name, options)).error).toContain(error);

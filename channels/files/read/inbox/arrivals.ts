@@ -23,17 +23,15 @@ export class Arrivals {
   readonly #context: ChannelContext;
   readonly #register: Register;
   readonly #stillness = new Stillness();
-  readonly #stableFor: number;
   /** Files that an earlier run may have been about to move. Each is looked at once more. */
   readonly #unsure: Set<string>;
   #settlesAt = Infinity;
 
   constructor(input: Input, context: ChannelContext, register: Register) {
-    const { ready, moveTo } = input.settings;
+    const { moveTo } = input.settings;
     this.#input = input;
     this.#context = context;
     this.#register = register;
-    this.#stableFor = ready?.stableFor ?? (ready?.marker === undefined || isShared(ready.marker) ? STABLE_FOR : 0);
     const unmoved = register.present().filter(({ outcome }) => outcome === 'unfinished' || moveTo?.[outcome]);
     this.#unsure = new Set(unmoved.map(({ name }) => name));
   }
@@ -61,8 +59,8 @@ export class Arrivals {
       fresh.map((file) => [file.name, signatureOf(file)]),
       now,
     );
-    const settlesAt = ({ name }: Listed): number => this.#stillness.since(name) + this.#stableFor;
-    const isStill = (file: Listed): boolean => this.#stableFor === 0 || settlesAt(file) <= startedAt;
+    const settlesAt = (file: Listed): number => this.#stillness.since(file.name) + this.#stableFor(file);
+    const isStill = (file: Listed): boolean => this.#stableFor(file) === 0 || settlesAt(file) <= startedAt;
     this.#settlesAt = fresh.reduce(
       (first, file) => (isStill(file) ? first : Math.min(first, settlesAt(file))),
       Infinity,
@@ -83,11 +81,22 @@ export class Arrivals {
     return outcome !== 'failed' || companions.every(({ entry: now }, index) => !now || now.version === others[index]);
   }
 
+  /** Only a new marker of its own makes the wait needless. */
+  #stableFor(file: Listed): number {
+    const { marker, stableFor } = this.#input.settings.ready ?? {};
+    if (stableFor !== undefined) return stableFor;
+    return marker === undefined || isShared(marker) || this.#hasOldMarker(file) ? STABLE_FOR : 0;
+  }
+
+  #hasOldMarker(file: Listed): boolean {
+    const marker = this.#register.get(file.name)?.marker;
+    return marker !== undefined && marker === markerOf(this.#input, file);
+  }
+
   /** The marker of an earlier file with this name says nothing about this one. */
   #isAnnounced(file: Listed): boolean {
     if (file.companions.some(({ entry }) => !entry)) return false;
-    const taken = this.#register.get(file.name);
-    return taken?.marker === undefined || taken.outcome !== 'done' || taken.marker !== markerOf(this.#input, file);
+    return this.#register.get(file.name)?.outcome !== 'done' || !this.#hasOldMarker(file);
   }
 }
 

@@ -106,23 +106,23 @@ export class InboxReader<T> {
       if (!pages) return {};
       const { page, isLast } = await pages.next(max);
       loading.position = page.position;
-      if (isLast) await this.#finish(loading, 'done');
+      if (isLast) this.#finish(loading, 'done');
       return { ...keyedByFile(page, loading.id, name), bytes: page.bytes ?? 0 };
     } catch (error) {
       this.#context.signal.throwIfAborted();
       const before = this.#register.get(name);
       if (error instanceof ChangedPastError) {
-        await this.#leave(loading);
+        this.#leave(loading);
         this.#register.noteGone({ ...before!, outcome: 'failed', loaded: undefined });
         this.#ready.push(loading.listed);
         return before!.goneAt === undefined ? this.#cutShort(name, before!.loaded!, 'was replaced') : {};
       }
       if (error instanceof ChangedFileError || (error instanceof MissingFileError && loading.listed.entry.version)) {
-        await this.#leave(loading);
+        this.#leave(loading);
         return {};
       }
       if (kindOf(error) !== 'fatal' && kindOf(error) !== 'record') throw error;
-      await this.#finish(loading, 'failed');
+      this.#finish(loading, 'failed');
       return this.#deadLetter(name, loading.id, error);
     }
   }
@@ -143,7 +143,7 @@ export class InboxReader<T> {
     if (isSame && (before.outcome === 'done' || (before.outcome === 'failed' && this.#arrivals.isAsTaken(listed)))) {
       if (before.goneAt !== undefined)
         this.#context.log.warn(`${file.name} has come again with the same content, and is not loaded again`);
-      await this.#finish(loading, before.outcome);
+      this.#finish(loading, before.outcome);
       return undefined;
     }
     await rehearse(this.#input, file, this.#context);
@@ -153,9 +153,9 @@ export class InboxReader<T> {
     return pages;
   }
 
-  async #finish(loading: Loading<T>, outcome: 'done' | 'failed'): Promise<void> {
+  #finish(loading: Loading<T>, outcome: 'done' | 'failed'): void {
     const { listed, file } = loading;
-    await this.#leave(loading);
+    this.#leave(loading);
     const taken = this.#takenOf(loading, outcome);
     this.#register.set(taken);
     const folder = this.#input.settings.moveTo?.[outcome];
@@ -166,11 +166,11 @@ export class InboxReader<T> {
   }
 
   /** What has been given of it is noted, so that it goes on from there if that part stays the same. */
-  async #leave(loading: Loading<T>): Promise<void> {
+  #leave(loading: Loading<T>): void {
     const { position, file } = loading;
     this.#loading = undefined;
     if (position) this.#register.set({ ...this.#takenOf(loading, 'unfinished'), signature: undefined });
-    await file.close();
+    file.close();
   }
 
   async #move(committed: number): Promise<void> {
