@@ -7,7 +7,7 @@ import {
   statSync,
   unlinkSync,
 } from 'node:fs';
-import { type FileHandle, mkdir, open, readdir, rename, stat } from 'node:fs/promises';
+import { type FileHandle, lstat, mkdir, open, readdir, rename, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { codeOf, FatalError, messageOf, OutageError } from 'millrace';
@@ -41,7 +41,8 @@ export const localPlace: Place = {
 
   async list(folder) {
     const names = await orMissing(folder, readdir(folder));
-    return names && Promise.all(names.map((name) => entryOf(folder + name, name)));
+    const entries = names && (await Promise.all(names.map((name) => entryOf(folder + name, name))));
+    return entries?.filter((entry) => entry !== undefined);
   },
 };
 
@@ -63,10 +64,10 @@ function versionOf(stats: BigIntStats): string {
   return `${contentOf(stats)}-${stats.ctimeNs}`;
 }
 
-async function entryOf(path: string, name: string): Promise<Entry> {
-  // One that can't be looked at, such as a broken link, is listed all the same: reading it tells why.
+async function entryOf(path: string, name: string): Promise<Entry | undefined> {
   const stats = await statOf(path).catch(() => undefined);
-  if (!stats) return { name, version: '' };
+  // A broken link, or a name that is not UTF-8, is listed all the same, so that reading it fails.
+  if (!stats) return name.includes('\uFFFD') || !(await hasGone(path)) ? { name, version: '' } : undefined;
   if (stats.isDirectory()) return { name, isFolder: true };
   const version = versionOf(stats);
   function isStill(): boolean {
@@ -92,6 +93,13 @@ async function entryOf(path: string, name: string): Promise<Entry> {
       return true;
     },
   };
+}
+
+function hasGone(path: string): Promise<boolean> {
+  return lstat(path).then(
+    () => false,
+    (error: unknown) => codeOf(error) === 'ENOENT',
+  );
 }
 
 /** To another disk, which a rename can't reach. */

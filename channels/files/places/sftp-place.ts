@@ -20,7 +20,11 @@ export function sftpPlace(login: Login): Place {
 
   async function entryOf(ask: Ask, folder: string, { filename: name, attrs }: FileEntryWithStats): Promise<Entry> {
     const path = folder + name;
-    const stats = attrs.isSymbolicLink() ? await statOf(ask, path) : attrs;
+    const stats = attrs.isSymbolicLink()
+      ? await statOf(ask, path).catch((error: unknown) =>
+          error instanceof StatusError ? undefined : Promise.reject(error),
+        )
+      : attrs;
     if (!stats) return { name, version: '' };
     if (stats.isDirectory()) return { name, isFolder: true };
     const version = versionOf(stats);

@@ -94,6 +94,12 @@ test('a bad file loads nothing and blocks nothing, and a bad record spoils only 
   expect(rows).toEqual([1, 2, 3]);
 });
 
+test('a file that comes back after a bad one of its name is still known', async () => {
+  const { rows, drain } = await inbox({ moveTo });
+  for (const a of ['1\n', '{\n', '1\n']) await drain({ a });
+  expect(rows).toEqual([1]);
+});
+
 test('a file waits for its checksum, and is tried again when that is mended', async () => {
   const { rows, drain, letters } = await inbox({ checksum: '{name}.md5' }, { a: '1\n' });
   await drain();

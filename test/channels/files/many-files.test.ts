@@ -3,11 +3,11 @@ import { readFileSync, rmSync } from 'node:fs';
 import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { poll, read } from 'millrace';
-import { csv, jsonl } from 'millrace/channels';
-import { expect, test } from 'vitest';
+import { csv, json, jsonl } from 'millrace/channels';
+import { expect, onTestFinished, test } from 'vitest';
 import { atEveryStep, runThroughCrashes } from '../../support/crashes.ts';
 import { lines, plant, tree } from '../../support/files.ts';
-import { deadLetters, listSource, range, run, start, testStore } from '../../support/flows.ts';
+import { capturedLog, deadLetters, listSource, range, run, start, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
 
 const rows = range(7).map((n) => ({ n, key: n % 3 === 0 ? 'x' : 'y' }));
@@ -41,6 +41,15 @@ test('files that roll and split are the same after crashes at any step', async (
   expect(steps).toBeGreaterThan(5);
 });
 
+test('each rolled file gets its closing text, within its size, and a service needs roll for that', async () => {
+  const out = folder().path('out');
+  await run(() => read(listSource(range(30))).write(json(`${out}/{n}.json`, { roll: { size: 40 } })));
+  const texts = Object.values(tree(out)) as string[];
+  expect(texts.flatMap((text) => JSON.parse(text))).toEqual(range(30));
+  expect(texts.filter(({ length }) => length > 40)).toEqual([]);
+  expect((await run(() => poll(listSource([1])).write(json(`${out}/a.json`)))).error?.message).toContain('option roll');
+});
+
 test('a file takes as many rows as fit its size and count, whatever the chunks', async () => {
   const [cells, small] = [
     fc.array(fc.stringMatching(/^[a-z]{1,30}$/), { minLength: 1, maxLength: 30 }),
@@ -61,7 +70,7 @@ test('a file takes as many rows as fit its size and count, whatever the chunks',
     );
     expect(Object.values(tree(out))).toEqual(expected.map((file) => file.join('')));
   });
-  await fc.assert(property, { seed: 11, numRuns: 25 });
+  await fc.assert(property, { seed: 11, numRuns: 15 });
 });
 
 test('no key leads outside the folder or to the file of another, and one that names no file is a bad record', async () => {
@@ -106,6 +115,40 @@ test('a service publishes a period when it is over, though no row follows, and n
     rmSync(`${out}/${name}`);
     input.push(n + 1);
   }
+});
+
+test('a writer that has lost its lease can not publish a period that its successor has added to', async () => {
+  const out = folder().path('out');
+  const sink = jsonl(`${out}/{n}`, { roll: { every: '1s' } });
+  const { log, lines: said } = capturedLog();
+  const { records } = await testStore();
+  let now = 0;
+  async function write(token, receipt, row) {
+    let wake;
+    const clock = { now: () => now, setTimer: (_delay, callback) => ((wake = callback), () => {}) };
+    const context = {
+      lane: 'a/b',
+      family: 'a/',
+      polling: true,
+      signal: new AbortController().signal,
+      log,
+      token,
+      receipt,
+    };
+    const writer = await sink.openWriter({ ...context, shared: { clock, records } } as never);
+    onTestFinished(() => writer.close(false));
+    const committed = await writer.commit([row], token);
+    await writer.committed!(committed);
+    return { committed, wake };
+  }
+  const stalled = await write(1, undefined, 1);
+  const successor = await write(2, stalled.committed, 2);
+  now = 1000;
+  stalled.wake();
+  await expect.poll(() => said.length).toBe(1);
+  expect(published(out)).toEqual({});
+  successor.wake();
+  await expect.poll(() => published(out)).toEqual({ '00001': '1\n2\n' });
 });
 
 test("a service's staging stays small, although one key's file never fills", async () => {

@@ -85,9 +85,12 @@ test.each([false, true])('a file that has changed is compared from its start (ca
 test.each([undefined, 'W/"1"'])('with the tag %s a cut-off download is an outage, and starts again', async (etag) => {
   const file = { body: Buffer.from('1\n22222\n333\n'), most: 10, ...(etag && { etag }) };
   const { url, starts } = await fileServer(file);
-  const { rows: got, error } = await readAll(jsonl(url), { definition: { outageLimit: '300ms' } });
-  expect([got, new Set(starts)]).toEqual([[1, 22_222], new Set([0])]);
-  expect(error).toContain('outageLimit');
+  const [store, sink] = [await testStore(), listSink()];
+  const load = () => run(() => read(jsonl(url)).write(sink), { store, definition: { outageLimit: '300ms' } });
+  expect((await load()).error?.message).toContain('outageLimit');
+  file.most = Infinity;
+  await load();
+  expect([sink.rows, new Set(starts)]).toEqual([[1, 22_222, 333], new Set([0])]);
 });
 
 test('a reply that only the closing of its connection ends is read only if something proves it whole', async () => {

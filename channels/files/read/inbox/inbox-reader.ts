@@ -139,11 +139,16 @@ export class InboxReader<T> {
     const before = this.#register.get(listed.name);
     loading.digest = await file.digest();
     loading.id = loading.id.slice(0, 6) + loading.digest.slice(0, 10);
-    const isSame = before?.digest === loading.digest;
-    if (isSame && (before.outcome === 'done' || (before.outcome === 'failed' && this.#arrivals.isAsTaken(listed)))) {
-      if (before.goneAt !== undefined)
-        this.#context.log.warn(`${file.name} has come again with the same content, and is not loaded again`);
-      this.#finish(loading, before.outcome);
+    const isDone = before?.whole === loading.digest;
+    if (
+      isDone ||
+      (before?.outcome === 'failed' && before.digest === loading.digest && this.#arrivals.isAsTaken(listed))
+    ) {
+      if (!this.#arrivals.isAsTaken(listed))
+        this.#context.log.warn(
+          `${file.name} has the content that was last loaded under its name, and is not loaded again`,
+        );
+      this.#finish(loading, isDone ? 'done' : 'failed');
       return undefined;
     }
     await rehearse(this.#input, file, this.#context);
@@ -183,9 +188,17 @@ export class InboxReader<T> {
 
   #takenOf({ listed, digest, id, position }: Loading<T>, outcome: Taken['outcome']): Taken {
     const { name } = listed;
-    const part = position ? { id, position } : this.#register.get(name)?.loaded;
-    const loaded = outcome === 'done' ? undefined : part;
-    return { name, digest, signature: signatureOf(listed), marker: markerOf(this.#input, listed), outcome, loaded };
+    const before = this.#register.get(name);
+    const unfinished = position ? { loaded: { id, position } } : { loaded: before?.loaded, whole: before?.whole };
+    const progress = outcome === 'done' ? { whole: digest } : unfinished;
+    return {
+      name,
+      digest,
+      signature: signatureOf(listed),
+      marker: markerOf(this.#input, listed),
+      outcome,
+      ...progress,
+    };
   }
 
   #cutShort(name: string, { id, position }: Loaded, what: string): Given<T> {

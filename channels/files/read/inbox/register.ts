@@ -16,6 +16,8 @@ export interface Taken {
   outcome: 'done' | 'failed' | 'unfinished';
   /** Set if a part of a file with this name has been loaded. One that starts with that part goes on after it. */
   loaded?: Loaded | undefined;
+  /** The digest of the last file with this name to be loaded whole. One that fails and loads nothing leaves it. */
+  whole?: string | undefined;
   /** When it was found to have left the folder. */
   goneAt?: number | undefined;
 }
@@ -63,9 +65,9 @@ export class Register {
     if (this.#gone.size > REMEMBERED) this.#delete(this.#gone.values().next().value!);
   }
 
-  /** One that failed is forgotten, so that it is tried again if it is put back. */
+  /** Without its signature, one that failed is tried again if it is put back. */
   noteGone(file: Taken): void {
-    if (file.outcome === 'failed' && !file.loaded) this.#delete(file.name);
+    if (file.outcome === 'failed' && !file.loaded && !file.whole) this.#delete(file.name);
     else this.set({ ...file, signature: undefined, goneAt: Date.now() });
   }
 
