@@ -4,6 +4,7 @@ import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { benchApi } from './api.ts';
 import { benchExport } from './export.ts';
+import { benchFanOut, benchSharedQueue } from './fan-out.ts';
 import { benchFinding } from './finding.ts';
 import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
@@ -29,6 +30,8 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   },
   memory: benchMemory,
   queue: benchQueue,
+  'fan-out': benchFanOut,
+  'shared-queue': benchSharedQueue,
   state: benchState,
   patterns: benchPatterns,
   threads: benchThreads,

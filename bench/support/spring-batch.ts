@@ -6,7 +6,7 @@ import type { Database } from './databases.ts';
 import { type Finished, program, timeProcess } from './programs.ts';
 
 export interface SpringJob {
-  name: 'load' | 'export';
+  name: 'load' | 'export' | 'read' | 'write';
   /** The CSV file to read or write. */
   file: string;
   chunk: number;

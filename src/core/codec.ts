@@ -27,6 +27,7 @@ export function decode(text: string): unknown {
 
 /** Why a message can't be encoded, if it can't. */
 export function whyUnstorable(value: unknown): RecordError | undefined {
+  if (isSimple(value, 0)) return undefined;
   try {
     packWhole(value, 0);
     return undefined;
@@ -34,6 +35,23 @@ export function whyUnstorable(value: unknown): RecordError | undefined {
     if (error instanceof RecordError) return error;
     throw error;
   }
+}
+
+/** Whether it is made only of plain objects, arrays and their usual values, which is quicker to see than to pack. */
+function isSimple(value: unknown, depth: number): boolean {
+  if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
+  if (value === null) return true;
+  if (depth >= MAX_DEPTH) return false;
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length; index++) if (!isSimple(value[index], depth + 1)) return false;
+    return true;
+  }
+  if (Object.getPrototypeOf(value) !== Object.prototype) return false;
+  for (const key in value) {
+    const child = (value as Record<string, unknown>)[key];
+    if (typeof child !== 'string' && typeof child !== 'number' && !isSimple(child, depth + 1)) return false;
+  }
+  return true;
 }
 
 function packWhole(value: unknown, depth: number): unknown {
