@@ -1,3 +1,4 @@
+import { messageOf, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { isPolling } from '../../core/plan.ts';
 import type { Job } from '../job.ts';
@@ -5,7 +6,7 @@ import { loadJob } from '../load-job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../params.ts';
 import { jobOption, paramsOption } from '../run-job.ts';
 import { describeFlow, type FlowGraph } from './describe-flow.ts';
-import { withStandIns } from './stand-ins.ts';
+import { unsetNote, withStandIns } from './stand-ins.ts';
 
 export interface CheckedJob extends FlowGraph {
   job: string;
@@ -19,14 +20,19 @@ const checkOptions = option.object({ params: paramsOption });
 /** Builds a job's flow, or that of the module at a path, and describes it. It opens no channel and no store. */
 export async function checkJob(job: Job | string, options: { params?: GivenParams } = {}): Promise<CheckedJob> {
   const { params: given = {} } = checkOptions(options, 'checkJob()');
-  const loaded = typeof job === 'string' ? undefined : jobOption(job, 'the job to check');
-  const { result, standIns } = await withStandIns({}, async (standIn) => {
-    const checked = loaded ?? (await loadJob(job as string));
-    const missing = (await missingParams(checked, given)).map((name) => [name, standIn(name)] as const);
-    const params = await validateParams(checked, { ...given, ...Object.fromEntries(missing) });
-    subjectOf(checked, params);
-    const plan = checked.plan(params);
-    return { job: checked.name, polling: isPolling(plan), ...describeFlow(plan) };
+  // A module is evaluated once, so what it reads while it loads can't be tried again with its flow.
+  const { result: loaded, standIns: loading } = await withStandIns({}, async () =>
+    typeof job === 'string' ? loadJob(job) : jobOption(job, 'the job to check'),
+  );
+  const early = Object.keys(loading.env);
+  const { result, standIns } = await withStandIns(loading.env, async (standIn) => {
+    const missing = (await missingParams(loaded, given)).map((name) => [name, standIn(name)] as const);
+    const params = await validateParams(loaded, { ...given, ...Object.fromEntries(missing) });
+    subjectOf(loaded, params);
+    const plan = loaded.plan(params);
+    return { job: loaded.name, polling: isPolling(plan), ...describeFlow(plan) };
+  }).catch((error: unknown) => {
+    throw early.length === 0 ? error : new RefusedError(`${messageOf(error)}. ${unsetNote(early)}`);
   });
-  return { ...result, unset: { env: Object.keys(standIns.env), params: Object.keys(standIns.params) } };
+  return { ...result, unset: { env: [...early, ...Object.keys(standIns.env)], params: Object.keys(standIns.params) } };
 }

@@ -35,7 +35,7 @@ export async function withStandIns<T>(
     try {
       return { result: await attempt(standInOf('params')), standIns };
     } catch (error) {
-      if (used.size === 0) throw error;
+      if (used.size === 0 && attempts === 0) throw error;
       const complaint = [...used.values()].reduce((text, value) => text.replaceAll(value, ''), messageOf(error));
       if (failures.has(complaint)) continue;
       failures.set(complaint, { error, used });
