@@ -24,7 +24,11 @@ test('check prints the shape of a module whose variables and parameters are not 
   write        write the results 'geocoded'
 `);
   const people = await cli(['check', join(root, 'flows/people.ts'), '--json'], unset);
-  expect(JSON.parse(people.stdout)).toMatchObject({ status: 'valid', polling: false, unset: { env: ['DATABASE_URL'], params: ['file'] } });
+  expect(JSON.parse(people.stdout)).toMatchObject({
+    status: 'valid',
+    polling: false,
+    unset: { env: ['DATABASE_URL'], params: ['file'] },
+  });
   expect(readdirSync(unset.cwd).toSorted()).toEqual(['node_modules', 'package.json']);
 });
 
@@ -38,13 +42,21 @@ test('check finds stand-ins whatever the variables are called, and tells a real 
     expect([code, JSON.parse(stdout).unset.env]).toEqual([0, ['NAME', 'FROM', 'WIDTH', 'TO', 'PACE']]);
   }
   const bad = await cli(['check', write('bad.ts', moduleOf(flow('concurency'), head)), '--json']);
-  expect([bad.code, JSON.parse(bad.stdout)]).toMatchObject([2, { status: 'refused', error: { message: expect.stringContaining("has no option 'concurency'") } }]);
+  expect([bad.code, JSON.parse(bad.stdout)]).toMatchObject([
+    2,
+    { status: 'refused', error: { message: expect.stringContaining("has no option 'concurency'") } },
+  ]);
 });
 
 test("a diagram keeps users' names as text, and hides secrets", async () => {
   const table = JSON.stringify('a"] --> x["<b>`$$%%{init}\n#35;');
-  const module = folder().write('flow.ts', moduleOf(`read(sql(env('URL')).table(${table})).queue('end').write(results('out'))`));
-  const { stdout } = await cli(['check', module, '--mermaid'], { env: { URL: 'postgres://me:hunter22@localhost/shop' } });
+  const module = folder().write(
+    'flow.ts',
+    moduleOf(`read(sql(env('URL')).table(${table})).queue('end').write(results('out'))`),
+  );
+  const { stdout } = await cli(['check', module, '--mermaid'], {
+    env: { URL: 'postgres://me:hunter22@localhost/shop' },
+  });
   expect(stdout).toBe(`flowchart TD
   n1[("read table a#34;#93; --#62; x#91;#34;#60;b#62;#96;#36;#36;#37;#37;#123;init#125;#10;#35;35#59; of postgres#58;//localhost#58;5432/shop")]
   n2["end (queue)"]
@@ -58,7 +70,10 @@ test('a dry run prints what would be written, as text or as one JSON object', as
   const { path, write, store } = folder();
   write('in.jsonl', '1\n2\n3\n4\n');
   const transform = "(n) => n === 2 ? Promise.reject(new Error('no\\x1b')) : { n, key: env('API_KEY') }";
-  write('flow.js', moduleOf(`read(jsonl('in.jsonl'), { skip: { limit: 1 } }).transform(${transform}).write(jsonl('out.jsonl'))`));
+  write(
+    'flow.js',
+    moduleOf(`read(jsonl('in.jsonl'), { skip: { limit: 1 } }).transform(${transform}).write(jsonl('out.jsonl'))`),
+  );
   const here = { cwd: path(), env: { API_KEY: 'top-secret' } };
   const { code, stdout, stderr } = await cli(['run', 'flow.js', '--dry-run', '--limit', '3'], here);
   expect(stdout).toBe(`Would write to ${path('out.jsonl')}:
@@ -68,13 +83,23 @@ Would become dead letters:
   in.jsonl line 2, at transform-1: no\\x1b
   message: 2
 `);
-  expect([code, stderr]).toEqual([0, expect.stringMatching(/^The dry run of flow ended after \S+: 3 read, 2 to write, 1 dead letter. Nothing was written.\n$/)]);
-  expect(JSON.parse((await cli(['run', 'flow.js', '--dry-run', '--limit', '1', '--json'], here)).stdout)).toMatchObject({
-    status: 'completed',
-    dryRun: true,
-    events: [{ type: 'write', value: { n: 1, key: '***' } }],
+  expect([code, stderr]).toEqual([
+    0,
+    expect.stringMatching(
+      /^The dry run of flow ended after \S+: 3 read, 2 to write, 1 dead letter. Nothing was written.\n$/,
+    ),
+  ]);
+  expect(JSON.parse((await cli(['run', 'flow.js', '--dry-run', '--limit', '1', '--json'], here)).stdout)).toMatchObject(
+    {
+      status: 'completed',
+      dryRun: true,
+      events: [{ type: 'write', value: { n: 1, key: '***' } }],
+    },
+  );
+  expect(await cli(['run', 'flow.js', '--limit', '1'], here)).toMatchObject({
+    code: 2,
+    stderr: 'error: --limit is only for a dry run. Add --dry-run\n',
   });
-  expect(await cli(['run', 'flow.js', '--limit', '1'], here)).toMatchObject({ code: 2, stderr: 'error: --limit is only for a dry run. Add --dry-run\n' });
   expect([existsSync(store), existsSync(path('out.jsonl'))]).toEqual([false, false]);
 });
 
@@ -82,7 +107,10 @@ test.each(['ts', 'js'])('--watch runs a .%s module again when it, its import or 
   const { path, write } = folder();
   exec(path('in.db'), 'PRAGMA journal_mode = WAL; CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1)');
   const flow = (added) =>
-    moduleOf(`read(sql('sqlite:in.db').table('t')).transform(({ id }) => id * factor + ${added}).write(results('out'))`, `import { factor } from './factor.${ending}';`);
+    moduleOf(
+      `read(sql('sqlite:in.db').table('t')).transform(({ id }) => id * factor + ${added}).write(results('out'))`,
+      `import { factor } from './factor.${ending}';`,
+    );
   write(`factor.${ending}`, 'export const factor = ;');
   write(`flow.${ending}`, flow(0));
   const { output, child, ended } = launch(['run', `flow.${ending}`, '--dry-run', '--watch', '--json'], { cwd: path() });
@@ -99,13 +127,22 @@ test.each(['ts', 'js'])('--watch runs a .%s module again when it, its import or 
   }
   const { code, stdout } = await ended;
   const runs = jsonLines(stdout).map(({ status, events }) => [status, ...events.map(({ value }) => value)].join(' '));
-  expect([code, runs]).toEqual([130, ['refused', 'completed 10', 'completed 100', 'completed 100 200', 'completed 105 205']]);
+  expect([code, runs]).toEqual([
+    130,
+    ['refused', 'completed 10', 'completed 100', 'completed 100 200', 'completed 105 205'],
+  ]);
 });
 
 test('rewind and reset find a job by its name, say what they will do, and need --yes with no terminal', async () => {
   const { path, write } = folder();
   exec(path('shop.db'), 'CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)');
-  write('flow.js', moduleOf("poll(db().table('t', { incremental: { by: 'id' } })).write(db().table('copy', { create: true }))", "const db = () => sql(env('SHOP'));"));
+  write(
+    'flow.js',
+    moduleOf(
+      "poll(db().table('t', { incremental: { by: 'id' } })).write(db().table('copy', { create: true }))",
+      "const db = () => sql(env('SHOP'));",
+    ),
+  );
   const here = { cwd: path(), env: { SHOP: 'sqlite:shop.db' } };
   const drain = async () => {
     await cli(['run', 'flow.js', '--drain'], here);
@@ -116,20 +153,36 @@ test('rewind and reset find a job by its name, say what they will do, and need -
   expect(await cli(['rewind', 'flow', '--to', '3'], here)).toMatchObject({
     code: 2,
     stdout: '',
-    stderr: expect.stringMatching(/^This moves the cursor of flow in table t of .*\n.*from 3 on .* table copy .*\n.*\nNothing was changed.*--yes/),
+    stderr: expect.stringMatching(
+      /^This moves the cursor of flow in table t of .*\n.*from 3 on .* table copy .*\n.*\nNothing was changed.*--yes/,
+    ),
   });
-  expect(await cli(['rewind', 'flow', '--to', '3', '--yes'], here)).toMatchObject({ code: 0, stdout: 'The next run of flow reads from 3 on.\n' });
+  expect(await cli(['rewind', 'flow', '--to', '3', '--yes'], here)).toMatchObject({
+    code: 0,
+    stdout: 'The next run of flow reads from 3 on.\n',
+  });
   expect(await drain()).toBe('1233');
 
   const asked = await cli(['reset', 'flow.js', '--json'], here);
-  expect([asked.code, JSON.parse(asked.stdout)]).toMatchObject([2, { status: 'unconfirmed', instances: [{ read: 4 }] }]);
+  expect([asked.code, JSON.parse(asked.stdout)]).toMatchObject([
+    2,
+    { status: 'unconfirmed', instances: [{ read: 4 }] },
+  ]);
   const { code, stderr } = await cli(['reset', 'flow', '--yes'], { cwd: path() });
-  expect([code, stderr]).toEqual([0, expect.stringMatching(/how far it has got \(4 read, 4 written\)[^]*because the environment variable SHOP is not set/)]);
+  expect([code, stderr]).toEqual([
+    0,
+    expect.stringMatching(
+      /how far it has got \(4 read, 4 written\)[^]*because the environment variable SHOP is not set/,
+    ),
+  ]);
   expect(await drain()).toBe('1233123');
 
   const service = launch(['run', 'flow.js'], here);
   await service.said('resuming');
-  expect(await cli(['reset', 'flow', '--yes'], here)).toMatchObject({ code: 3, stderr: expect.stringContaining('flow is running') });
+  expect(await cli(['reset', 'flow', '--yes'], here)).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining('flow is running'),
+  });
 });
 
 test('check shows where branches begin and lanes meet', async () => {
@@ -137,5 +190,27 @@ test('check shows where branches begin and lanes meet', async () => {
     .route(() => 'x', { 'big orders': (orders) => orders.delay('1h').write(results('big')), otherwise: results('rest') })`;
   const { path, write } = folder();
   const { stdout } = await cli(['check', write('flow.js', moduleOf(flow))], { cwd: path() });
-  expect(stdout.replaceAll(path(), '')).toMatchInlineSnapshot();
+  expect(stdout.replaceAll(path(), '')).toMatchInlineSnapshot(`
+    "flow is valid. It ends with its input.
+
+      read                          read /a
+
+      read-2                        read /b
+
+    from read, read-2:
+      join-1                        join
+      tap-1                         tap
+      route-1                       route
+
+    from tap-1:
+      tap-1.write                   write the results 'seen'
+
+    from route-1 (big orders):
+      route-1.big%20orders.delay-1  delay
+      route-1.big%20orders.write    write the results 'big'
+
+    from route-1 (otherwise):
+      route-1.otherwise.write       write the results 'rest'
+    "
+  `);
 });

@@ -62,7 +62,7 @@ test('a reset that is killed at any step leaves the job as it was, or reset', as
     const crashing = crashingStore(store, step);
     await resetJob(crashing, service).catch(() => {});
     const execution = startJob(service, { store });
-    if (step > 0) await expect.poll(rows).toEqual([1, 1, 3]);
+    await expect.poll(rows).toEqual(step > 0 ? [1, 1, 3] : [1]);
     execution.stop();
     outcomes.add([step > 0, (await execution.finished).status, rows()].join(' '));
     await resetJob(store, service);
@@ -75,10 +75,19 @@ test('a reset that is killed at any step leaves the job as it was, or reset', as
 test('a job that runs is not reset', async () => {
   const [store, called, released] = [await testStore(), gate(), gate()];
   const wait = async (n) => (called.open(), await released.opened, n);
-  const slow = job({ name: 'slow', build: () => read(listSource([1])).transform(wait).write(results('out')) });
+  const slow = job({
+    name: 'slow',
+    build: () =>
+      read(listSource([1]))
+        .transform(wait)
+        .write(results('out')),
+  });
   const execution = startJob(slow, { store });
   await called.opened;
-  await expect(resetJob(store, 'slow')).rejects.toMatchObject({ kind: 'elsewhere', message: expect.stringContaining('slow is running') });
+  await expect(resetJob(store, 'slow')).rejects.toMatchObject({
+    kind: 'elsewhere',
+    message: expect.stringContaining('slow is running'),
+  });
   released.open();
   expect((await execution.finished).status).toBe('completed');
 });
@@ -125,8 +134,13 @@ test("a sink that can't forget its markers gets new ones", async () => {
   await runJob(load, { store });
   await resetJob(store, load);
   await runJob(load, { store });
-  const down = job({ name: 'load', build: () => read(listSource([1])).write({ ...sink, forget: () => Promise.reject(new Error('down')) }) });
-  await expect(resetJob(store, down)).rejects.toThrow('the job is reset and can run, but its markers are still in the list sink: down');
+  const down = job({
+    name: 'load',
+    build: () => read(listSource([1])).write({ ...sink, forget: () => Promise.reject(new Error('down')) }),
+  });
+  await expect(resetJob(store, down)).rejects.toThrow(
+    'the job is reset and can run, but its markers are still in the list sink: down',
+  );
   await runJob(load, { store });
   expect(sink.rows).toEqual([1, 1, 1]);
 });

@@ -69,3 +69,12 @@ test("its latency passes on the test job's clock, and can run a call into its ti
   expect([output, Math.floor(elapsed / 1000)]).toEqual([[1, 2, 3], 60]);
   await expect(testJob(lookUps(1, { baseUrl }, { timeout: '10s' }))).rejects.toThrow('longer than its timeout of 10s');
 });
+
+test.each([
+  ['declared', { rate: '10/h' }, {}],
+  ['told in headers', {}, { headers: 'ietf', counting: 'fixed window' }],
+] as const)('hours of a limit that is %s pass in virtual time', async (_, client, provider) => {
+  const fake = await started({ routes, rate: '10/h', ...provider });
+  const { output, elapsed } = await testJob(lookUps(35, { baseUrl: fake.url, ...client }));
+  expect([output, fake.refused, Math.floor(elapsed / 3_600_000)]).toEqual([range(35), 0, 3]);
+});

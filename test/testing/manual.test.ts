@@ -7,7 +7,10 @@ import { expect, test } from 'vitest';
 import { folder, root } from '../support/folder.ts';
 
 const page = readFileSync(join(root, 'docs/testing-flows.md'), 'utf8');
-const examples = [...page.matchAll(/^## (.+)\n[^]*?```ts\n([^]*?)```/gm)].map(([, title, code]) => ({ title, code: code! }));
+const examples = [...page.matchAll(/^## (.+)\n[^]*?```ts\n([^]*?)```/gm)].map(([, title, code]) => ({
+  title,
+  code: code!,
+}));
 
 test.each(examples)("the manual's example under $title passes with Node's own test runner", async ({ code }) => {
   const file = folder().write('example.js', transformSync(code, { loader: 'ts' }).code);

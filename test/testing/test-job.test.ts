@@ -87,7 +87,8 @@ test('a service goes on past a bad record, and results refuse what they could no
 
 test('each of several sources gets its input by name', async () => {
   const flow = jobOf(() => {
-    const [orders, lines] = [read(jsonl<{ id: number }>('orders')), read(jsonl<{ order: number }>('orders_lines'))];
+    const db = sql(`sqlite:${folder().path('absent.db')}`);
+    const [orders, lines] = [read(db.table('orders')), read(db.table('orders_lines'))];
     return orders.join(lines, { on: { left: 'id', right: 'order' } }).write(results('out'));
   });
   const { output } = await testJob(flow, { input: { orders: [{ id: 1 }, { id: 2 }], orders_lines: [{ order: 2 }] } });
@@ -157,4 +158,15 @@ test('wrong options are refused by name', async () => {
   await expect(testJob(people, { inputs: [] } as never)).rejects.toThrow("testJob() has no option 'inputs'");
   await expect(testJob(people, { input: [] })).rejects.toThrow("the parameter 'file' is missing");
   await expect(testJob({ default: people } as never)).rejects.toThrow('the job to test must be a job');
+});
+
+test('what each branch writes can be read by itself', async () => {
+  const flow = jobOf(() =>
+    read(jsonl<number>('in.jsonl'))
+      .tap(results('all'))
+      .route((n) => (n % 2 === 0 ? 'even' : 'odd'), { even: jsonl<number>('even.jsonl'), odd: results('all') }),
+  );
+  const { output, outputOf } = await testJob(flow, { input: [1, 2] });
+  expect([output.length, outputOf('even'), outputOf('tap-1.write'), outputOf('all').length]).toEqual([4, [2], [1, 2], 3]);
+  expect(() => outputOf('l')).toThrow("more than one sink of the flow goes by 'l'");
 });
