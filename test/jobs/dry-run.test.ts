@@ -108,7 +108,11 @@ test('calls that write are withheld, and those that only read are made', async (
       })
       .write(client.sink('/sink'));
   });
-  expect(requests.map(({ method, path }) => `${method} ${path}`)).toEqual(['POST /graphql', 'GET /get', 'POST /search']);
+  expect(requests.map(({ method, path }) => `${method} ${path}`)).toEqual([
+    'POST /graphql',
+    'GET /get',
+    'POST /search',
+  ]);
   expect(events).toMatchObject([
     ...['PUT', 'PATCH', 'DELETE'].map((method) => ({ action: expect.stringMatching(`^${method} .*/order$`) })),
     { action: expect.stringMatching('^POST .*/order$'), value: { id: 1 } },

@@ -167,6 +167,11 @@ test('what each branch writes can be read by itself', async () => {
       .route((n) => (n % 2 === 0 ? 'even' : 'odd'), { even: jsonl<number>('even.jsonl'), odd: results('all') }),
   );
   const { output, outputOf } = await testJob(flow, { input: [1, 2] });
-  expect([output.length, outputOf('even'), outputOf('tap-1.write'), outputOf('all').length]).toEqual([4, [2], [1, 2], 3]);
+  expect([output.length, outputOf('even'), outputOf('tap-1.write'), outputOf('all').length]).toEqual([
+    4,
+    [2],
+    [1, 2],
+    3,
+  ]);
   expect(() => outputOf('l')).toThrow("more than one sink of the flow goes by 'l'");
 });

@@ -59,7 +59,7 @@ export function startDryRun(job: Job, options: DryRunOptions): Execution {
   const prefixes: string[] = [];
   const plan: Job['plan'] = (params) =>
     replaceInputs(capture.replaceSinks(withoutDelays(job.plan(params), withhold)), (input) => {
-      const { keyPrefix } = input.source as { keyPrefix?: string };
+      const { keyPrefix } = input.source;
       if (keyPrefix !== undefined) prefixes.push(keyPrefix);
       return { ...forgiving(input), source: onlyLooking(input.source, limit) };
     });
@@ -101,6 +101,8 @@ function onlyLooking(source: Source<unknown>, limit: number): Source<unknown> {
   const looking: Source<unknown, Counted> = {
     identity: source.identity,
     ...(source.place && { place: (key) => source.place!(key) }),
+    ...(source.keyPrefix !== undefined && { keyPrefix: source.keyPrefix }),
+    ...(source.locate && { locate: (key) => source.locate!(key) }),
     ...(source.fingerprint && { fingerprint: (context) => source.fingerprint!(context) }),
     async openReader(context, start) {
       const reader = await source.openReader(context, start?.position);
