@@ -1,7 +1,7 @@
 import { read } from 'millrace';
 import { api } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { deadLetters, listSink, listSource, run, testStore } from '../support/flows.ts';
+import { deadLetters, gate, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { serve } from '../support/server.ts';
 
 test('a revoked tenant parks only itself, and a rerun delivers its messages in order', async () => {
@@ -25,4 +25,22 @@ test('a revoked tenant parks only itself, and a rerun delivers its messages in o
   await run(build, options);
   expect(sink.rows).toEqual(['/other/1', '/other/2', '/acme/1', '/acme/2']);
   expect(await deadLetters(store)).toEqual([]);
+});
+
+test('a tenant that is limited only in its concurrent calls does not take all consumers', async () => {
+  const served = gate();
+  const baseUrl = await serve((request, response) => {
+    if (request.url === '/other/1') served.open();
+    void served.opened.then(() => response.writeHead(200).end(JSON.stringify(request.url)));
+  });
+  const paths = range(20).map((n) => `acme/${n}`);
+  const sink = listSink<string>();
+  await run(() => {
+    const client = api({ baseUrl, rate: '1000/s', perTenant: { concurrency: 2 } });
+    return read(listSource([...paths, 'other/1']), { chunk: 50 })
+      .transform((path) => client.for(path.split('/')[0]!).get<string>(`/${path}`), { concurrency: 4 })
+      .write(sink);
+  });
+  expect(sink.rows.filter((path) => path !== '/other/1')).toEqual(paths.map((path) => `/${path}`));
+  expect(sink.rows.indexOf('/other/1')).toBeLessThanOrEqual(4);
 });
