@@ -103,7 +103,9 @@ export class CellReader {
   /** The record has no such field, or has null there. */
   readAbsent(): unknown {
     const { name, type, nullable } = this.column;
-    return nullable ? null : this.failed(new RecordError(`${name} is missing. Declare it as '${type}?' if it may be`));
+    return nullable
+      ? null
+      : this.failed(new RecordError(`${name} is null or missing. Declare it as '${type}?' if it may be`));
   }
 
   /** What follows from a bad cell. */
@@ -193,9 +195,7 @@ export class CellReader {
     const { name, type, format, scale } = this.column;
     const declared = format ? `a date as ${format.text}` : `digits with no mark, as its scale of ${scale} needs`;
     const expected = format || scale !== undefined ? declared : EXPECTED[type];
-    const isShortYear = type === 'date' && !format && /^\d\d?([-/.]?)\d\d?\1\d\d$/.test(cell);
-    const advice = isShortYear ? ". Declare its spelling with the column's format, such as 'DD/MM/YY'" : '';
-    throw new RecordError(`${name} is ${show(cell)}, which is not ${expected}${advice}`);
+    throw new RecordError(`${name} is ${show(cell)}, which is not ${expected}${adviceOn(cell, this.column)}`);
   }
 
   #convert(text: string): unknown {
@@ -224,6 +224,15 @@ export class CellReader {
     if (Number.isSafeInteger(Number(digits))) return Number(digits) + 0;
     throw new RecordError(`${name} is ${show(digits)}, which is too large for 'integer'. Declare it as 'bigint'`);
   }
+}
+
+function adviceOn(cell: string, { type, format }: Column): string {
+  if (/^(?:#?n\/?a|null|none|nan|\\N|[-*?]+)$/i.test(cell))
+    return `. If it stands for no value, declare the column as '${type}?' and list it in the option nulls`;
+  if (type !== 'date' || format) return '';
+  if (/^\d{5}$/.test(cell)) return ". It may be a spreadsheet's number of the day: format the column as dates there";
+  const hasShortYear = /^\d\d?([-/.])\d\d?\1\d\d$|^\d{6}$/.test(cell);
+  return hasShortYear ? ". Declare its spelling with the column's format, such as 'DD/MM/YY'" : '';
 }
 
 export function isPadding(code: number): boolean {

@@ -5,7 +5,7 @@ import { type Line, LineScanner, type Newline } from '../records/line-scanner.ts
 import { type LineTypes, unknownType } from '../records/line-types.ts';
 import { tagFields, titleOf } from '../records/schema.ts';
 import type { TextStream } from '../text-stream.ts';
-import { type FixedKind, type LineLayout, SURROGATE } from './fields.ts';
+import { type FixedKind, lengthOf, type LineLayout, SURROGATE } from './fields.ts';
 
 export interface FixedReading {
   kinds: FixedKind[];
@@ -61,7 +61,7 @@ export class FixedScanner extends LineScanner<Newline | number> {
       const isOnlySpace = length < maker.least ? lacksOnlyPadding(maker, length) : part(maker.most).trim() === '';
       if (!isOnlySpace || !this.#ragged) {
         const expected = maker.least === maker.most ? maker.least : `at least ${maker.least}`;
-        const advice = isOnlySpace ? '. If only spaces at its end differ, set ragged: true' : '';
+        const advice = adviceOn(raw, maker, isOnlySpace);
         throw new RecordError(
           `the line has ${length} characters, but ${titleOf(kind)} has ${expected}: ${show(raw)}${advice}`,
         );
@@ -69,6 +69,13 @@ export class FixedScanner extends LineScanner<Newline | number> {
     }
     return maker.fromCells(maker.fields.map((field) => part(field.start, field.end)));
   }
+}
+
+function adviceOn(line: string, { least }: LineLayout, isOnlySpace: boolean): string {
+  if (lengthOf(line.normalize()) === least) return '. Its accents are saved as characters of their own (NFD)';
+  if (Buffer.byteLength(line) === least)
+    return '. It seems to be padded by bytes of UTF-8, but widths count characters';
+  return isOnlySpace ? '. If only spaces at its end differ, set ragged: true' : '';
 }
 
 /** A value at the right of its field has no spaces after it, so a line that ends within one has lost part of it. */

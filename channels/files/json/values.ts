@@ -54,7 +54,8 @@ function parsed(text: string, parseText: (text: string) => unknown): unknown {
   try {
     return parseText(text);
   } catch (error) {
-    throw new RecordError(`the record is not one JSON value: ${messageOf(error)}`);
+    const advice = /[,[{]$/.test(text) ? '. If the file is one document over many lines, use json()' : '';
+    throw new RecordError(`the record is not one JSON value: ${messageOf(error).replaceAll(/\s+/g, ' ')}${advice}`);
   }
 }
 

@@ -21,8 +21,10 @@ export interface Line<Detail = undefined> extends Found {
 const CR = 13;
 
 /** Old programs end a file with Ctrl-Z. */
-// oxlint-disable-next-line no-control-regex
-const BLANK = /^[\s\x1a]*$/;
+const BLANK = /^[\s\x1a]*$/; // oxlint-disable-line no-control-regex
+
+/** What it looks like when it lacks a byte-order mark, and is taken for UTF-8. */
+const UTF_16 = /[^\0]\0[^\0]\0/; // oxlint-disable-line no-control-regex
 
 /** Finds records that start at the start of a line, and end at the end of one. */
 export abstract class LineScanner<State, Detail = undefined> implements Scanner<Line<Detail>, State> {
@@ -98,7 +100,7 @@ function wholeRecords({ buffer, isAtEnd }: TextStream, length: number): string {
 /** Finds the line break, and consumes the lines to be skipped. A line break inside `quoted` text says nothing. */
 export async function startLines(text: TextStream, skipLines: number, quoted?: RegExp): Promise<Newline> {
   const newline = await findNewline(text, quoted);
-  if (text.buffer.slice(0, 200).includes('\0')) {
+  if (UTF_16.test(text.buffer.slice(0, 200))) {
     throw new FatalError(
       `${text.name} line 1 holds NUL characters, so it is not plain text in this encoding. If it is UTF-16, set encoding: 'utf-16le'`,
     );

@@ -135,7 +135,7 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
       for (const [at, record] of found.entries()) this.#add(records, [record], rows[at], errors?.get(at));
     } else {
       records.values = rows as T[];
-      for (const record of found) records.keys.push(this.#keyOf(record) as number);
+      for (const record of found) records.keys.push(this.#keyOf(record));
     }
     scanner.consume(found.at(-1));
     return records;
@@ -158,7 +158,7 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
       bad.push({ key, index: values.length + bad.length, raw: this.#rawOf(lines), error });
     } else {
       values.push(value as T);
-      keys.push(key as number);
+      keys.push(key);
     }
   }
 

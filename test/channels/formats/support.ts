@@ -56,7 +56,7 @@ export async function readInPieces(format, content, options, { cut = Infinity, m
     const page = await reader.read(max);
     await reader.close();
     if (page === 'end' || encode(page.position) === position) return found;
-    const entry = (key, value) => [source.place(key).replace('cut ', ''), value, key];
+    const entry = (key, value) => [source.place(key).replace(/^.*?(?=line)/, ''), value, key];
     const entries = page.values.map((value, at) => entry(page.keys[at], value));
     for (const { index, key, error } of page.bad ?? []) entries.splice(index, 0, entry(key, error.message));
     found.push(...entries);

@@ -1,0 +1,106 @@
+import { read } from 'millrace';
+import { json, jsonl } from 'millrace/channels';
+import { expect, test } from 'vitest';
+import { listSink, run, testStore } from '../../support/flows.ts';
+import { folder } from '../../support/folder.ts';
+import { load, save } from './support.ts';
+
+test('an array is found at its path, also within other arrays', async () => {
+  const text = '{"rows": [0], "pages": [{"rows": [1, {"rows": [2]}]}, {"rows": null}, {"ro\\u0077s": ["]"]}]}';
+  expect((await load(json, text, { path: 'pages.*.rows' })).rows).toEqual([1, { rows: [2] }, ']']);
+  expect(await load(json, '{"rows": null}', { path: 'rows' })).toEqual({ rows: [], bad: [] });
+});
+
+test('numbers keep their digits', async () => {
+  const line = '{"id":9007199254740993,"amount":10.50,"fine":0.1234567890123456789,"small":1e-7,"code":1.10}';
+  expect((await load(json, `[${line}]`)).rows).toEqual([
+    { id: 9007199254740993n, amount: 10.5, fine: '0.1234567890123456789', small: 1e-7, code: 1.1 },
+  ]);
+  const columns = { id: 'bigint', amount: 'decimal', fine: 'decimal', small: 'decimal', code: 'text' };
+  expect((await load(jsonl, line, { columns })).rows).toEqual([
+    { id: 9007199254740993n, amount: '10.50', fine: '0.1234567890123456789', small: '0.0000001', code: '1.10' },
+  ]);
+});
+
+test('declared columns are read from any spelling, and from within', async () => {
+  const columns = { booked_on: 'date', amount: 'decimal', city: { type: 'text?', from: 'address.city' } };
+  const lines = [
+    '{"bookedOn":"3 Apr 2026","Amount":"1.234,50","address":{"city":"Ulm"},"other":1}',
+    '{"booked_on":"2026-04-04","amount":1.234}',
+    '{"booked_on":"2026-04-04"}',
+    '{"booked_on":"2026-04-04","amount":{"value":1}}',
+    '7',
+  ];
+  expect(await load(jsonl, lines.join('\n'), { columns })).toEqual({
+    rows: [
+      { booked_on: '2026-04-03', amount: '1234.50', city: 'Ulm' },
+      { booked_on: '2026-04-04', amount: '1.234', city: null },
+    ],
+    bad: [
+      "line 3: amount is null or missing. Declare it as 'decimal?' if it may be",
+      "line 4: amount is an object. Name a value within it with the column's from",
+      "line 5: the record is '7', which is not an object",
+    ],
+  });
+});
+
+test('a bad item is named by its place, and its neighbours stay intact', async () => {
+  const deep = '['.repeat(100_000) + ']'.repeat(100_000);
+  expect(await load(json, `[\n{"a":1},\n{"a":1,}, 2, nope,\n${deep}\n]`)).toEqual({
+    rows: [{ a: 1 }, 2],
+    bad: [
+      expect.stringMatching(/^line 3: the record is not one JSON value/),
+      expect.stringMatching(/^line 3, record 4: the record is not one JSON value/),
+      'line 4: the record is nested deeper than the limit of 200 levels',
+    ],
+  });
+});
+
+test.each([
+  ['', {}, 'file is empty'],
+  ['[1,\n2', {}, "file line 2: the file ends within the value '2', so it may be cut off"],
+  ['{"rows":[1]', { path: 'rows' }, 'file line 1: the file ends before its brackets close, so it may be cut off'],
+  ['[1\n2]', {}, "file line 2: ',' or ']' should stand at '2]'"],
+  ['[1,]', {}, "file line 1: a value should stand at ']'"],
+  [
+    '{"a":1}\n{"a":2}',
+    {},
+    'file line 2: text follows the end of the document. For one value on each line, use jsonl()',
+  ],
+  ['{"data":{"rows":[]}}', {}, "file is not an array. Name one of its arrays with the option path: 'data.rows'"],
+  ['{"data":[]}', { path: 'rows' }, "file has no array at 'rows'. Name one of its arrays with the option path: 'data'"],
+  ['{"rows":{}}', { path: 'rows' }, "file line 1: 'rows' is an object, not an array"],
+  ['{"a":tru,"rows":[]}', { path: 'rows' }, 'file line 1: valid JSON should stand at \'tru,"rows":[]}\''],
+  ['{"a":'.repeat(300), { path: 'rows' }, 'file line 1: it is nested deeper than the limit of 200 levels'],
+  [`["${'x'.repeat(40_000_000)}"]`, {}, 'file line 1: the record is longer than the limit of 16777216 characters'],
+])('a fault of the document fails the job (%#)', async (text, options, error) => {
+  expect((await load(json, text, options)).error).toBe(error);
+});
+
+test('a header and a trailer are written beside the array, and totals are read wherever they stand', async () => {
+  const options = {
+    path: 'data.rows',
+    columns: { amount: { type: 'decimal', from: 'price.net' } },
+    header: { columns: { day: 'date' }, values: { day: '2026-04-03' } },
+    trailer: {
+      columns: { count: { type: 'integer', from: 'data.count' }, sum: 'decimal' },
+      totals: { count: 'count', sum: { sum: 'amount' } },
+    },
+  };
+  expect((await save(json, [{ amount: '0.10' }, { amount: '0.20' }], options)).text).toBe(
+    '{"day":"2026-04-03","data":{"rows":[\n {"price":{"net":0.10}},\n {"price":{"net":0.20}}\n],"count":2},"sum":0.30}\n',
+  );
+  expect(await load(json, '{"sum":0.1,"data":{"count":2,"rows":[{"price":{"net":0.1}}]}}', options)).toEqual({
+    rows: [],
+    bad: [],
+    error: "file line 1: the totals of the trailer don't hold: count is 2, but the records come to 1",
+  });
+});
+
+test('a completed file is known again, with all that follows its last record', async () => {
+  const path = folder().write('in.json', '{"rows":[1,2], "more": true}\n\n');
+  const store = await testStore();
+  const sink = listSink();
+  const again = () => run(() => read(json(path, { path: 'rows' })).write(sink), { store });
+  expect([(await again()).error, (await again()).error, sink.rows]).toEqual([undefined, undefined, [1, 2]]);
+});
