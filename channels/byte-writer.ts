@@ -51,6 +51,16 @@ export class ByteWriter {
     this.length += this.#bytes.write(text, this.length);
   }
 
+  /** A few bytes. For so few, a loop is faster than a native call. */
+  bytes(source: Uint8Array): void {
+    const { length } = source;
+    this.#makeRoom(length);
+    const bytes = this.#bytes;
+    const start = this.length;
+    for (let index = 0; index < length; index++) bytes[start + index] = source[index]!;
+    this.length = start + length;
+  }
+
   /** A character of ASCII, several times. */
   repeat(code: number, count: number): void {
     this.#makeRoom(count);

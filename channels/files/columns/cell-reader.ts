@@ -63,9 +63,8 @@ export class CellReader {
   readonly spelling: ColumnSpelling | undefined;
   /** The fastest method that reads a span of this column. */
   readonly spanMethod: (typeof SPAN_METHODS)[keyof typeof SPAN_METHODS] | 'anyAt';
-  /** Whether some texts stand for null. */
-  readonly hasNulls: boolean;
   readonly #reading: Reading;
+  readonly #hasNulls: boolean;
   /** Dates repeat, so each spelling is read once. Its keys are copies, which don't keep the file's text in memory. */
   readonly #dates = new Map<string | number, string>();
 
@@ -74,24 +73,29 @@ export class CellReader {
     const isDeclared = format !== undefined || scale !== undefined;
     this.column = column;
     this.#reading = reading;
-    this.hasNulls = nullable && reading.nulls.size > 0;
+    this.#hasNulls = nullable && reading.nulls.size > 0;
     if (type !== 'text' && type !== 'boolean' && !isDeclared)
       this.spelling = new ColumnSpelling(name, SPELLING_KINDS[type], settled);
-    const isOrdinary = !isDeclared && !this.hasNulls && (reading.trim || type !== 'text');
+    const isOrdinary = !isDeclared && !this.#hasNulls && (reading.trim || type !== 'text');
     this.spanMethod = isOrdinary && type in SPAN_METHODS ? SPAN_METHODS[type as keyof typeof SPAN_METHODS] : 'anyAt';
   }
 
   /** A cell that the format has freed of its padding. */
   read(cell: string): unknown {
-    if (this.column.type === 'text') return cell !== '' && !this.hasNulls ? cell : this.#readText(cell);
-    return this.spanMethod === 'anyAt' ? this.#readSpelled(cell) : this[this.spanMethod](cell, 0, cell.length);
+    if (this.column.type === 'text') return cell !== '' && !this.#hasNulls ? cell : this.#readText(cell);
+    const method = this.spanMethod;
+    if (method === 'integerAt') return this.integerAt(cell, 0, cell.length);
+    if (method === 'decimalAt') return this.decimalAt(cell, 0, cell.length);
+    return method === 'dateAt' ? this.dateAt(cell, 0, cell.length) : this.#readSpelled(cell);
   }
 
   /** A number as JSON spells it, whatever the column's texts do. */
   readLiteral(literal: string): unknown {
     const { type, scale } = this.column;
     if (!isNumeric(this.column) || scale !== undefined) return this.read(literal);
-    if (this.hasNulls && this.#reading.nulls.has(literal)) return null;
+    if (this.#hasNulls && this.#reading.nulls.has(literal)) return null;
+    const natural = type === 'integer' && literal.length <= SAFE_DIGITS ? digitsAt(literal, 0, literal.length) : -1;
+    if (natural >= 0) return natural;
     try {
       const plain = type === 'number' || !EXPONENT.test(literal) ? literal : readDecimal(literal, '.', true);
       return this.#typed(plain) ?? this.#refuse(literal);
@@ -181,7 +185,7 @@ export class CellReader {
   #readSpelled(cell: string): unknown {
     const { name, type, nullable } = this.column;
     const text = cell.trim();
-    if (nullable && (text === '' || (this.hasNulls && this.#reading.nulls.has(text)))) return null;
+    if (nullable && (text === '' || (this.#hasNulls && this.#reading.nulls.has(text)))) return null;
     if (this.#reading.mode === 'observe') return this.spelling?.observe(text);
     try {
       if (text === '') throw new RecordError(`${name} is empty. Declare it as '${type}?' if it may be`);

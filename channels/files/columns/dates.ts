@@ -34,8 +34,12 @@ export function readDate(text: string, order: DateOrder): string | undefined {
 
 const ISO_DATE = /^\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])$/;
 
+const DAYS_IN_MONTH = [0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+
 export function isIsoDate(text: string): boolean {
-  // Every month has the days up to the 28th, and Date turns those that it lacks into the next month's.
+  if (!ISO_DATE.test(text)) return false;
+  const month = (text.charCodeAt(5) - 48) * 10 + text.charCodeAt(6) - 48;
   const day = (text.charCodeAt(8) - 48) * 10 + text.charCodeAt(9) - 48;
-  return ISO_DATE.test(text) && (day <= 28 || new Date(text).getUTCDate() === day);
+  // Date turns the 29th of February into the next day, except in a leap year.
+  return day <= DAYS_IN_MONTH[month]! && (month !== 2 || day < 29 || new Date(text).getUTCDate() === day);
 }

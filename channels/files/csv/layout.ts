@@ -19,6 +19,8 @@ const DELIMITERS = [',', ';', '\t', '|'];
 /** The header must be among this many rows, and the delimiter is judged by them. */
 const SAMPLE_ROWS = 50;
 
+const MAX_COLUMNS = 100_000;
+
 /** A quoted cell, or as much of one as there is. */
 const QUOTED = /(?<![^,;\t|" \r\n])"[^"]*"?/g;
 
@@ -57,6 +59,8 @@ export async function findLayout(text: TextStream, given: LayoutHints): Promise<
     const samples = (hints.delimiter ? [hints.delimiter] : DELIMITERS).map((delimiter) =>
       sampleOf(lines, text.line, { delimiter, newline }, hints),
     );
+    const tooWide = samples.flatMap(({ rows }) => rows).find(({ cells }) => cells.length > MAX_COLUMNS);
+    if (tooWide) throw new FatalError(`${text.name} line ${tooWide.line} has more than ${MAX_COLUMNS} columns`);
     const isAll =
       text.isAtEnd || text.buffer.length > MAX_RECORD || samples.some(({ rows }) => rows.length >= SAMPLE_ROWS);
     if (text.isAtEnd && lines.trim() === '') {

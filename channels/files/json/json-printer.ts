@@ -4,7 +4,7 @@ import type { OpenPrinter } from '../records/record-writer.ts';
 import { RowValues } from '../records/row-values.ts';
 import type { Schema } from '../records/schema.ts';
 import type { Row } from '../records/total.ts';
-import { recordText, template, valueText } from './record-text.ts';
+import { recordPrinter, template, writeValue } from './record-text.ts';
 import { type JsonKind, stepsOf } from './values.ts';
 
 /** The header's fields stand before the array, and the trailer's after it. Its state is whether the array has items. */
@@ -23,24 +23,33 @@ export function jsonPrinter({ plain, header, trailer }: Schema<FromColumn>, path
       );
 
     /** The values in the slots from `first` up to `last`, each with the text that follows it. */
-    function fields(kind: JsonKind | undefined, row: Row | undefined, first: number, last: number): string {
+    function writeFields(kind: JsonKind | undefined, row: Row | undefined, first: number, last: number): void {
       const values = kind ? new RowValues(kind.columns!, false).of(row) : [];
-      const texts = order.slice(first, last).map((index, at) => {
-        const own = kind === header ? index : index - before.length - 1;
-        return valueText(values[own], kind!.columns![own]!) + parts[first + at + 1]!;
-      });
-      return texts.join('');
+      for (let slot = first; slot < last; slot++) {
+        const own = kind === header ? order[slot]! : order[slot]! - before.length - 1;
+        writeValue(out, values[own], kind!.columns![own]!);
+        out.text(parts[slot + 1]!);
+      }
     }
 
-    const textOf = recordText(plain!);
+    const printRecord = recordPrinter(out, plain!);
     let hasItems = known ?? false;
     return {
-      open: (row) => out.text(`${parts[0]}${fields(header, row, 0, arrayAt)}[`),
+      open(row) {
+        out.text(parts[0]!);
+        writeFields(header, row, 0, arrayAt);
+        out.text('[');
+      },
       print(_kind, row) {
-        out.text((hasItems ? ',\n ' : '\n ') + textOf(row));
+        out.text(hasItems ? ',\n ' : '\n ');
+        printRecord(row);
         hasItems = true;
       },
-      close: (row) => out.text(`\n]${parts[arrayAt + 1]}${fields(trailer, row, arrayAt + 1, order.length)}\n`),
+      close(row) {
+        out.text(`\n]${parts[arrayAt + 1]}`);
+        writeFields(trailer, row, arrayAt + 1, order.length);
+        out.text('\n');
+      },
       get state() {
         return hasItems;
       },

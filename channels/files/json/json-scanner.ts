@@ -114,6 +114,9 @@ export class JsonScanner implements Scanner<Element, Cursor> {
     if (expects === 'nothing')
       throw this.#fault('text follows the end of the document. For one value on each line, use jsonl()');
     if (character === closing && (expects === 'comma' || expects.startsWith('first'))) {
+      // An empty list of pages has no array of records, and that is no mistake in the path.
+      if (expects !== 'comma' && this.#reading.path[path.length - 1] === '*' && this.#isOnWay(path.slice(0, -1)))
+        this.#move(this.#at, { hasFoundArray: true });
       this.#endValue(path.slice(0, -1), this.#at + 1, found);
     } else if (expects === 'comma') {
       if (character !== ',') throw this.#unexpected(`',' or '${closing}'`);
@@ -191,8 +194,12 @@ export class JsonScanner implements Scanner<Element, Cursor> {
   }
 
   #isTarget(path: Cursor['path']): boolean {
+    return path.length === this.#reading.path.length && this.#isOnWay(path);
+  }
+
+  #isOnWay(path: Cursor['path']): boolean {
     const wanted = this.#reading.path;
-    return path.length === wanted.length && wanted.every((step, at) => step === '*' || step === path[at]);
+    return path.every((key, at) => wanted[at] === '*' || wanted[at] === key);
   }
 
   /** -1 if the buffer ends first. */

@@ -25,7 +25,7 @@ import type {
 import { recordChannel } from '../records/record-channel.ts';
 import { schemaOf, schemaOptions } from '../records/schema.ts';
 import type { TextStream } from '../text-stream.ts';
-import { recordText } from './record-text.ts';
+import { recordPrinter } from './record-text.ts';
 import { type JsonKind, recordMaker } from './values.ts';
 
 export interface JsonlOptions<Row = never> extends LineOptions, Ends<Row, LineSelector, Columns> {
@@ -63,10 +63,12 @@ export function jsonl(location: Location, options?: unknown): FileChannel<unknow
     openScanner: async (text, cells, newline: Newline | undefined) =>
       new JsonlScanner(text, cells, newline ?? (await startLines(text, settings.skipLines)), { kinds, types }),
     openPrinter(out) {
-      const texts = kinds.map(recordText);
-      return linePrinter(out, schema, { types, newline: settings.newline }, ({ index }, row) =>
-        out.text((kinds[index]!.selector.prefix ?? '') + texts[index]!(row)),
-      );
+      const printers = kinds.map((kind) => recordPrinter(out, kind));
+      return linePrinter(out, schema, { types, newline: settings.newline }, ({ index }, row) => {
+        const { prefix } = kinds[index]!.selector;
+        if (prefix) out.text(prefix);
+        printers[index]!(row);
+      });
     },
     isBare: true,
   });

@@ -1,8 +1,13 @@
 import { RefusedError, show, toJson } from 'millrace';
+import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
 import { cellText } from '../columns/cell-text.ts';
-import { type FromColumn, isNumeric } from '../columns/columns.ts';
+import type { FromColumn } from '../columns/columns.ts';
 import { RowValues } from '../records/row-values.ts';
 import { type JsonKind, stepsOf } from './values.ts';
+
+const QUOTE = 34;
+
+const ESCAPED = stopsAt(`"\\${String.fromCharCode(...Array(32).keys())}`);
 
 type Tree = Map<string, Tree | number>;
 
@@ -40,22 +45,30 @@ export function template(paths: string[][]): { parts: string[]; order: number[] 
 }
 
 /** A decimal is a number with all its digits. */
-export function valueText(value: unknown, column: FromColumn): string {
-  if (column.nullable && (value === null || value === undefined)) return 'null';
+export function writeValue(out: ByteWriter, value: unknown, column: FromColumn): void {
+  if (column.nullable && (value === null || value === undefined)) return out.text('null');
+  if (column.type === 'integer' && typeof value === 'number' && out.digits(value)) return;
   const text = cellText(value, column, undefined);
-  return isNumeric(column) || column.type === 'boolean' ? text : JSON.stringify(text);
+  if (column.type !== 'text' && column.type !== 'date') return out.text(text);
+  const start = out.length;
+  out.byte(QUOTE);
+  if (out.plain(text, ESCAPED)) return out.byte(QUOTE);
+  out.length = start;
+  out.text(JSON.stringify(text));
 }
 
-/** Gives the JSON of one type's records. */
-export function recordText({ columns, isTagged }: JsonKind): (row: unknown) => string {
-  if (!columns) return toJson;
+/** Writes the JSON of one type's records. */
+export function recordPrinter(out: ByteWriter, { columns, isTagged }: JsonKind): (row: unknown) => void {
+  if (!columns) return (row) => out.text(toJson(row));
   const { parts, order } = template(columns.map(stepsOf));
+  const encoded = parts.map((part) => Buffer.from(part));
   const values = new RowValues(columns, isTagged);
   return (row) => {
     const cells = values.of(row);
-    let text = parts[0]!;
-    for (let at = 0; at < order.length; at++)
-      text += valueText(cells[order[at]!], columns[order[at]!]!) + parts[at + 1]!;
-    return text;
+    out.bytes(encoded[0]!);
+    for (let at = 0; at < order.length; at++) {
+      writeValue(out, cells[order[at]!], columns[order[at]!]!);
+      out.bytes(encoded[at + 1]!);
+    }
   };
 }

@@ -1,4 +1,4 @@
-import { messageOf, RecordError, type SourceKey } from 'millrace';
+import { FatalError, messageOf, RecordError, type SourceKey } from 'millrace';
 import { NeedsEvidence } from '../columns/column-spelling.ts';
 import type { Conventions, FileCells } from '../columns/file-cells.ts';
 import type { RecordReader, Records } from '../format.ts';
@@ -15,6 +15,8 @@ const LOOK_AHEAD = 4 * 1024 * 1024;
 
 /** The most records in one page. Small pages die young, which makes them cheap to collect. */
 const PAGE_RECORDS = 1024;
+
+const MAX_GROUP = 512 * PAGE_RECORDS;
 
 export interface Learned<State> {
   scanner: State;
@@ -71,6 +73,8 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
         if (made) return this.#take(taken, made, spans);
         await this.#lookAhead();
       } else if (isFull) {
+        if (limit >= MAX_GROUP)
+          throw new FatalError(`${text.name} line ${found[0]!.line}: the group has more than ${MAX_GROUP} lines`);
         limit *= 2;
       } else {
         const { length } = text.buffer;

@@ -6,6 +6,7 @@ export interface Name {
   readonly tag: string;
   readonly local: string;
   readonly simple: string;
+  readonly endTag: string;
   /** Whether some column looks for it within a record, and outside of one. */
   readonly isWanted: boolean;
   readonly isWantedOutside: boolean;
@@ -17,7 +18,7 @@ export interface Name {
 export class Element {
   readonly name: Name;
   readonly attributes: Record<string, string>;
-  readonly parent: Element | undefined;
+  parent: Element | undefined;
   /** The record that it is, or is part of. */
   record: Element | undefined;
   /** Set if it is a record. */
@@ -41,7 +42,8 @@ export class Element {
 
   /** Space around text is taken for layout, unless the element says otherwise. */
   content(trims: boolean): string {
-    return trims && this.attributes['xml:space'] !== 'preserve' ? this.text.trim() : this.text;
+    const trimmed = trims ? this.text.trim() : this.text;
+    return trimmed.length === this.text.length || this.attributes['xml:space'] === 'preserve' ? this.text : trimmed;
   }
 }
 

@@ -5,6 +5,8 @@ import { type Found, MAX_DEPTH, type Scanner, tooLong } from '../records/scanner
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import { Element, type Name, restore, save, type Saved } from './elements.ts';
 import { namer } from './names.ts';
+import type { RecordPattern } from './pattern.ts';
+import { Patterns } from './patterns.ts';
 import { recordMaker, type ValueSettings, type XmlKind } from './values.ts';
 
 /** The place after an end tag. A new parser is brought there by start tags for the elements that are open. */
@@ -24,8 +26,14 @@ export interface XmlReading extends ValueSettings {
 
 /** An element that has ended. */
 export interface Closed extends Found {
-  element: Element;
+  parent: Element | undefined;
+  /** Where it ends, and on which line. */
+  end: number;
   endLine: number;
+  /** What the parser has made of it, or else the pattern that it matches. */
+  element: Element | undefined;
+  pattern: RecordPattern | undefined;
+  match: RegExpExecArray | undefined;
 }
 
 /** How much text is parsed at a time, so that little is parsed beyond a page. */
@@ -48,10 +56,16 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
   #passed: Closed | undefined;
   #current: Element | undefined;
   #depth = 0;
-  /** In the parser's positions: where the buffer starts, and how far it has been given text. */
+  /** Where the buffer starts, and how far it has been read. */
   #consumed: number;
   #fed: number;
-  readonly #linesBefore: number;
+  /** The characters and lines that the parser has not seen. */
+  #matched = 0;
+  #linesBefore: number;
+  readonly #patterns: Patterns;
+  /** Where the last record that holds no others ended, and with what. */
+  #recordEnd = -1;
+  #ending = '';
   #fault: FatalError | undefined;
 
   private constructor(text: TextStream, cells: FileCells, state: XmlState, reading: XmlReading, parser: SaxesParser) {
@@ -60,6 +74,7 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     this.#parser = parser;
     this.#reading = reading;
     this.#nameOf = namer(reading.kinds);
+    this.#patterns = new Patterns(this.#nameOf);
     this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading));
     this.#others = new Set(state.others);
     this.#linesBefore = text.line - 1;
@@ -72,7 +87,7 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
       this.#current!.hasRecords = true;
     }
     parser.on('opentag', ({ name, attributes }) => this.#open(name, attributes as Record<string, string>));
-    parser.on('closetag', () => this.#close());
+    parser.on('closetag', ({ isSelfClosing }) => this.#close(isSelfClosing));
     parser.on('text', (content) => this.#addText(content));
     parser.on('cdata', (content) => this.#addText(content));
   }
@@ -93,20 +108,20 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     const { buffer } = this.#text;
     while (this.#found.length < max && !this.#fault && this.#fed < this.#consumed + buffer.length) {
       const start = this.#fed - this.#consumed;
-      const piece = buffer.slice(start, start + PIECE);
-      this.#fed += piece.length;
-      this.#feed(piece);
+      if (!this.#matchPattern(buffer, start)) this.#parsePiece(buffer, start);
     }
     if (this.#fault && this.#found.length === 0) throw this.#fault;
     return this.#found.slice(0, max);
   }
 
-  make({ kind, element }: Closed): unknown {
-    return this.#makers[kind!.index]!(element);
+  make({ kind, element, pattern, match, parent, end }: Closed): unknown {
+    return this.#makers[kind!.index]!(element ?? pattern!.fill(match!, parent, end));
   }
 
   /** The text of a record that holds others has been consumed with them. */
-  raw({ element: { name, start, end, hasRecords } }: Closed): string {
+  raw({ element, match }: Closed): string {
+    if (!element) return match![0].trimStart();
+    const { name, start, end, hasRecords } = element;
     if (hasRecords) return `<${name.tag}>…</${name.tag}>`;
     const { buffer } = this.#text;
     return buffer.slice(buffer.lastIndexOf('<', start - this.#consumed - 1), end - this.#consumed);
@@ -115,15 +130,15 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
   consume(last: Closed | undefined): void {
     const text = this.#text;
     const upTo = last ?? this.#passed;
-    if (upTo && upTo.element.end > this.#consumed) {
-      const { element, endLine } = upTo;
+    if (upTo && upTo.end > this.#consumed) {
+      const { end, endLine } = upTo;
       const taken = this.#found.splice(0, this.#found.indexOf(upTo) + 1);
       const open: Saved[] = [];
-      for (let { parent } = element; parent; { parent } = parent) open.unshift(save(parent, element.end));
+      for (let { parent } = upTo; parent; { parent } = parent) open.unshift(save(parent, end));
       const hasRecords = this.state.hasRecords || taken.some(({ kind }) => kind!.role === 'data');
       this.state = { open, isStarted: true, hasRecords, others: hasRecords ? [] : [...this.#others] };
-      text.consume(element.end - this.#consumed, endLine - text.line);
-      this.#consumed = element.end;
+      text.consume(end - this.#consumed, endLine - text.line);
+      this.#consumed = end;
     }
     if (!last && text.isAtEnd) this.#finish();
   }
@@ -153,12 +168,52 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     text.consume(text.buffer.length, line - text.line);
   }
 
+  /** The parser never sees a record that a pattern has matched. */
+  #matchPattern(buffer: string, start: number): boolean {
+    const parent = this.#current;
+    if (this.#fed !== this.#recordEnd || !parent) return false;
+    for (const pattern of this.#patterns.within(parent)) {
+      const { kind, expression, linesBefore, lines } = pattern;
+      expression.lastIndex = start;
+      const match = expression.exec(buffer);
+      if (!match || match[0].length > MAX_RECORD) continue;
+      const line = this.#line;
+      const end = (this.#recordEnd = this.#fed += match[0].length);
+      this.#matched += match[0].length;
+      this.#linesBefore += lines;
+      this.#found.push({
+        kind,
+        line: line + linesBefore,
+        parent,
+        end,
+        endLine: line + lines,
+        element: undefined,
+        pattern,
+        match,
+      });
+      return true;
+    }
+    return false;
+  }
+
+  /** It stops where the next record is likely to end, so that a pattern can take over. */
+  #parsePiece(buffer: string, start: number): void {
+    const followsRecord = this.#fed === this.#recordEnd;
+    const whole = buffer.slice(start, start + PIECE);
+    const at = this.#ending ? whole.indexOf(this.#ending) : -1;
+    const piece = at === -1 ? whole : whole.slice(0, at + this.#ending.length);
+    this.#fed += piece.length;
+    this.#feed(piece);
+    const record = this.#found.at(-1)?.element;
+    if (followsRecord && record?.end === this.#fed && !record.hasRecords) this.#patterns.learn(record, piece);
+  }
+
   #feed(piece: string | null): void {
     try {
       this.#parser.write(piece);
     } catch (error) {
       // The parser reports the end of an element before it sees that the end tag is another's.
-      if (this.#found.at(-1)?.element.end === this.#parser.position) this.#found.pop();
+      if (this.#found.at(-1)?.end === this.#position) this.#found.pop();
       this.#fault = error instanceof FatalError ? error : this.#faultAt(explain(error));
     }
   }
@@ -170,7 +225,7 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     if (parent) parent.hasChildren = true;
     this.#enter(element);
     if (element.kind) {
-      element.start = this.#parser.position;
+      element.start = this.#position;
       element.line = this.#line;
       for (let outer = parent; outer && !outer.hasRecords; outer = outer.parent) outer.hasRecords = true;
     }
@@ -192,15 +247,18 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     if (element && (!element.hasChildren || isWhole(element))) element.text += content;
   }
 
-  #close(): void {
+  #close(isSelfClosing: boolean): void {
     const element = this.#current!;
     const { name, parent, record, kind } = element;
     this.#current = parent;
     this.#depth--;
-    element.end = this.#parser.position;
+    element.end = this.#position;
     if (kind) {
       if (!element.hasRecords && element.end - element.start > MAX_RECORD) throw tooLong(this.#text, element.line);
-      this.#found.push({ kind, line: element.line, element, endLine: this.#line });
+      this.#found.push(this.#closed(element));
+      if (element.hasRecords) return;
+      this.#recordEnd = element.end;
+      this.#ending = isSelfClosing ? '/>' : name.endTag;
       return;
     }
     if (parent && (record ? name.isWanted || isWhole(element) : name.isWantedOutside)) {
@@ -209,9 +267,18 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
         throw this.#faultAt(`the columns would need more than ${MAX_KEPT} <${name.tag}> from around the records`);
     }
     if (record && !record.hasRecords) return;
-    this.#passed = { kind, line: element.line, element, endLine: this.#line };
+    this.#passed = this.#closed(element);
     if (!record && !this.state.hasRecords && this.#others.size < 20 && holdsData(element))
       for (const { name: other } of parent?.parent ? [parent, element] : [element]) this.#others.add(other.local);
+  }
+
+  #closed(element: Element): Closed {
+    const { kind, line, parent, end } = element;
+    return { kind, line, parent, end, endLine: this.#line, element, pattern: undefined, match: undefined };
+  }
+
+  get #position(): number {
+    return this.#matched + this.#parser.position;
   }
 
   get #line(): number {

@@ -126,6 +126,7 @@ test.each([
     "csv() can't read file: it is an Excel workbook (.xlsx). Save the sheet as",
   ],
   [Buffer.from('d0cf11e0a1b11ae100', 'hex'), {}, 'it is an Excel workbook (.xls'],
+  ['a,'.repeat(100_000), {}, 'file line 1 has more than 100000 columns'],
   ['', { columns }, 'file is empty: it lacks even its header'],
   ['a,b,a\n1,2,3\n', {}, "file: the header has the column 'a' more than once"],
   [Buffer.from('a,b\n1,2\n', 'utf16le'), {}, "set encoding: 'utf-16le'"],

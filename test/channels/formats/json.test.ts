@@ -8,6 +8,7 @@ import { load, save } from './support.ts';
 test('an array is found at its path, also within other arrays', async () => {
   const text = '{"rows": [0], "pages": [{"rows": [1, {"rows": [2]}]}, {"rows": null}, {"ro\\u0077s": ["]"]}]}';
   expect((await load(json, text, { path: 'pages.*.rows' })).rows).toEqual([1, { rows: [2] }, ']']);
+  expect(await load(json, '{"pages": []}', { path: 'pages.*.rows' })).toEqual({ rows: [], bad: [] });
   expect(await load(json, '{"rows": null}', { path: 'rows' })).toEqual({ rows: [], bad: [] });
 });
 

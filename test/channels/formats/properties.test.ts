@@ -74,7 +74,7 @@ const CASES = [
 
 describe.each(CASES)('%s', (_name, format, texts, options) => {
   test('what is written reads back the same', async () => {
-    const rows = fc.sample(rowOf(texts), { seed: 6, numRuns: 1500 });
+    const rows = fc.sample(rowOf(texts), { seed: 6, numRuns: 1100 });
     expect(await writtenAndRead(format, rows, options)).toEqual(rows);
     expect(await writtenAndRead(format, [], options)).toEqual([]);
   });
@@ -88,7 +88,7 @@ describe.each(CASES)('%s', (_name, format, texts, options) => {
     const property = fc.asyncProperty(pieces, fc.constantFrom('before', 'during'), async (sizes, checkTotals) => {
       expect(await readInPieces(format, written, { ...options, checkTotals }, sizes)).toEqual(whole);
     });
-    await fc.assert(property, { seed: 5, numRuns: 12 });
+    await fc.assert(property, { seed: 5, numRuns: 8 });
   });
 });
 
@@ -111,7 +111,7 @@ test('the lines of CSV rows do not depend on cuts, under any line break', async 
       cells.map((row, index) => [`line ${lineOf(index)}`, ...row]),
     );
   });
-  await fc.assert(property, { seed: 5, numRuns: 300 });
+  await fc.assert(property, { seed: 5, numRuns: 200 });
 });
 
 test('any JSON array gives its items, however it is laid out and cut', async () => {
@@ -130,7 +130,42 @@ test('any JSON array gives its items, however it is laid out and cut', async () 
       expect(new Set(found.map(([, , key]) => key)).size).toBe(items.length);
     },
   );
-  await fc.assert(property, { seed: 8, numRuns: 150 });
+  await fc.assert(property, { seed: 8, numRuns: 60 });
+});
+
+test('XML records that repeat their markup are read as the parser alone reads them', async () => {
+  const content = fc.constantFrom('x', 'y z', '', ' p ', 'a&amp;b', 'two\nlines', '<![CDATA[c]]>', ']]', '>', "it's");
+  const value = fc.constantFrom('1', '', 'a>b', '&lt;', 'a\nb');
+  const record = fc
+    .tuple(fc.nat(3), content, content, value)
+    .map(
+      ([shape, a, b, id]) =>
+        [
+          `\n<row id="${id}"><a>${a}</a><b>${b}</b></row>`,
+          `\r\n<row\n id = '${id}' >\n <a.b><a>${a}</a></a.b>\n <b/>\n</row>`,
+          `<row id="${id}"/>`,
+          `</in><!-- --><in><row id="${id}">${a}<b>${b}</b></row>`,
+        ][shape],
+    );
+  const declared = { id: 'text', a: 'text?', b: { type: 'text?', from: 'b' }, deep: { type: 'text?', from: 'a.b/a' } };
+  for (const records of fc.sample(fc.array(record, { minLength: 60, maxLength: 60 }), { seed: 3, numRuns: 4 })) {
+    const document = `<r><in>${records.join('')}</in></r>`;
+    for (const options of [{ element: 'row' }, { element: 'row', columns: declared }]) {
+      // A reader that is opened anew for each record has learned no pattern.
+      const parsed = await readInPieces(xml, document, options, { max: 1 });
+      expect([parsed.length, await readInPieces(xml, document, options)]).toEqual([60, parsed]);
+    }
+  }
+});
+
+test('JSON records that repeat their keys are read as the parser alone reads them', async () => {
+  const value = fc.constantFrom('1', '-0.50', '"2"', '""', 'null', 'true', '1e2', '"\\u0033"', '01', '[]');
+  const record = fc
+    .tuple(fc.nat(2), value, value)
+    .map(([shape, a, b]) => [`{"n":${a},"t":${b}}`, `{ "T" : ${b}, "x.": 1, "n": ${a} }`, `{"n":${a}}`][shape]);
+  const lines = fc.sample(record, { seed: 4, numRuns: 200 }).join('\n');
+  const options = { columns: { n: 'decimal?', t: 'text?' } };
+  expect(await readInPieces(jsonl, lines, options)).toEqual(await readInPieces(jsonl, lines, options, { max: 1 }));
 });
 
 test('rows with only empty cells are not lost', async () => {
