@@ -6,6 +6,7 @@ import { benchApi } from './api.ts';
 import { benchExport } from './export.ts';
 import { benchFanOut, benchSharedQueue } from './fan-out.ts';
 import { benchFinding } from './finding.ts';
+import { benchFormats } from './formats.ts';
 import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchMongo } from './mongo-load.ts';
@@ -28,6 +29,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
     await benchSmallSqlite(folder);
     await benchSmallPostgres(folder);
   },
+  formats: benchFormats,
   memory: benchMemory,
   queue: benchQueue,
   'fan-out': benchFanOut,
