@@ -17,8 +17,8 @@ export interface StageAddress {
 
 /** The `work` of a component whose function may run away from its lane. */
 export interface StageWork {
-  /** One attempt for one message. */
-  readonly run: (message: unknown, context: MessageContext) => Promise<unknown>;
+  /** One attempt for one message. It may return a promise. */
+  readonly run: (message: unknown, context: MessageContext) => unknown;
   /** The job sets it when it has built its flow. It throws the reason if the stage can't be found from elsewhere. */
   address(): StageAddress;
   /** Also set by the job: the error classes that its module exports, so that errors from elsewhere get them back. */

@@ -2,7 +2,7 @@ import { systemClock } from '../../core/clock.ts';
 import type { StageContext } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { StageWork } from '../../core/stage-work.ts';
-import type { MessageFunction } from '../caller.ts';
+import { isThenable, type MessageFunction } from '../caller.ts';
 import type { Executor } from '../executor.ts';
 import { ThreadPool } from './thread-pool.ts';
 
@@ -29,7 +29,11 @@ export function threaded<In, Result>(
   if (concurrency !== undefined)
     throw new RefusedError(`${kind}() takes threads or concurrency, not both: each thread runs one call at a time`);
   const work: StageWork = {
-    run: async (message, context) => portable(await fn(message as In, context)),
+    // Not async: a function that the compiler inlines into an async one runs about a quarter slower.
+    run(message, context) {
+      const result = fn(message as In, context);
+      return isThenable(result) ? result.then(portable) : portable(result);
+    },
     address() {
       throw new RefusedError(`${kind}() has threads, which work only in the flow that a job's build returns`);
     },
