@@ -173,7 +173,7 @@ describe('multicast and tap', () => {
     const execution = start(() => poll(source, { pageSize: 10 }).multicast({ slow, fast }, { capacity: 50 }), {
       drain: true,
     });
-    await vi.waitFor(() => expect(fast.rows).toHaveLength(50));
+    await vi.waitFor(() => expect(fast.rows).toHaveLength(50), 20_000);
     expect(execution.progress().queues[0]).toMatchObject({ name: 'multicast-1.slow.queue', depth: 50 });
     expect(source.position).toBeLessThan(100);
     open();

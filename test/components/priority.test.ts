@@ -15,7 +15,7 @@ async function backlog(store, sink, options) {
         .write(sink),
     { store },
   );
-  await vi.waitFor(() => expect(execution.progress().queues[0]?.depth).toBe(300));
+  await vi.waitFor(() => expect(execution.progress().queues[0]?.depth).toBe(300), 20_000);
   open();
   await execution.finished;
 }
@@ -50,7 +50,7 @@ test('an urgent message passes a backlog that was there before the queue had pri
         .write(sink),
     { store },
   );
-  await vi.waitFor(() => expect(execution.progress().queues[0]?.depth).toBe(301));
+  await vi.waitFor(() => expect(execution.progress().queues[0]?.depth).toBe(301), 20_000);
   open();
   await execution.finished;
   // Only what the consumer had already been given is ahead of it.

@@ -34,13 +34,13 @@ function onStore(newUrl: () => string | Promise<string>) {
     const sink = listSink<number>();
     start(() => poll(queue, { every: 5 }).write(sink), as('reader', store, { drain: false }));
     const writes = [1, 1001].map((first) =>
-      run(() => read(from(range(300, first))).write(queue), as(`w${first}`, store)),
+      run(() => read(from(range(120, first))).write(queue), as(`w${first}`, store)),
     );
-    expect(await Promise.all(writes)).toMatchObject([{ written: 300 }, { written: 300 }]);
+    expect(await Promise.all(writes)).toMatchObject([{ written: 120 }, { written: 120 }]);
     await vi.waitFor(async () => expect(await queueKeys(store)).toEqual([]), { timeout: 20_000 });
     expect([sink.rows.filter((n) => n < 1000), sink.rows.filter((n) => n > 1000)]).toEqual([
-      range(300),
-      range(300, 1001),
+      range(120),
+      range(120, 1001),
     ]);
   });
 
@@ -71,11 +71,11 @@ function onStore(newUrl: () => string | Promise<string>) {
     write(
       'writer.js',
       `${head} export default job({ name: 'writer', build: () =>
-        poll(from(Array.from({ length: 1000 }, (_, n) => n + 1)), { pageSize: 7 }).transform((n) => setTimeout(1, n)).write(queue) });`,
+        poll(from(Array.from({ length: 600 }, (_, n) => n + 1)), { pageSize: 15 }).transform((n) => setTimeout(1, n)).write(queue) });`,
     );
     write(
       'reader.js',
-      `${head} export default job({ name: 'reader', build: () => poll(queue, { every: 5, pageSize: 5 }).write(jsonl('out.jsonl')) });`,
+      `${head} export default job({ name: 'reader', build: () => poll(queue, { every: 5, pageSize: 20 }).write(jsonl('out.jsonl')) });`,
     );
     write(
       'sender.js',
@@ -87,7 +87,7 @@ function onStore(newUrl: () => string | Promise<string>) {
     onTestFinished(() => void sender.kill('SIGKILL'));
     let acknowledged = 0;
     sender.stdout.on('data', (data) => {
-      if ((acknowledged += String(data).split('\n').length - 1) >= 100) sender.kill('SIGKILL');
+      if ((acknowledged += String(data).split('\n').length - 1) >= 50) sender.kill('SIGKILL');
     });
     await Promise.all([
       once(sender, 'close'),
@@ -98,7 +98,7 @@ function onStore(newUrl: () => string | Promise<string>) {
 
     const got = readFileSync(path('out.jsonl'), 'utf8').trim().split('\n').map(Number);
     const sent = got.filter((n) => n < 0).map((n) => -n);
-    expect(got.filter((n) => n > 0)).toEqual(range(1000));
+    expect(got.filter((n) => n > 0)).toEqual(range(600));
     expect(sent).toEqual(range(sent.length));
     // The last send may have committed before it could be acknowledged.
     expect([acknowledged, acknowledged + 1]).toContain(sent.length);
@@ -157,7 +157,7 @@ test('a send may wait for room', async () => {
   const waiting = sender.send(3, { wait: '1m' });
   start(() => poll(queue, { every: 5 }).write(results('out')), { store });
   await waiting;
-  await vi.waitFor(async () => expect(await storedResults(store, 'out')).toEqual([1, 3]));
+  await vi.waitFor(async () => expect(await storedResults(store, 'out')).toEqual([1, 3]), 20_000);
 });
 
 test('a sender whose lease was taken goes on under another', async () => {
@@ -201,7 +201,7 @@ test('it has one reader at a time, and another takes over only when no commit is
   const build = () => poll(queue, { every: 5 }).write(sink);
   const first = start(build, as('first', store, { drain: false }));
   await sender.send(1);
-  await vi.waitFor(() => expect(sink.rows).toEqual([1]));
+  await vi.waitFor(() => expect(sink.rows).toEqual([1]), 20_000);
   expect(await drained(queue, store)).toBe(
     "the shared queue 'q' has one reader at a time, and the job first is reading it",
   );

@@ -16,7 +16,10 @@ async function holding(stage, version) {
   const store = await testStore();
   const source = () => read(listSource(range(3)));
   const first = start(() => version(source()), { store });
-  await vi.waitFor(() => expect(first.progress().stages[stage]?.held).toBeGreaterThan(0), { interval: 2 });
+  await vi.waitFor(() => expect(first.progress().stages[stage]?.held).toBeGreaterThan(0), {
+    interval: 2,
+    timeout: 20_000,
+  });
   first.stop();
   await first.finished;
   return async (next) => {

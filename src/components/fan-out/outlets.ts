@@ -7,7 +7,7 @@ interface Way extends Batch {
   /** By depth: whether an aggregate on this way waits for notes. */
   readonly aggregated: readonly boolean[];
   /** The way that takes the notes for it. Branches that rejoin lead to one aggregate, which must hear all just once. */
-  speaker: Way;
+  readonly speaker: number;
 }
 
 /** Sorts one chunk's entries into the ways out of a fan-out, so that each aggregate behind it can count its parts. */
@@ -23,13 +23,16 @@ export class Ways {
     const { branches, onward } = context.outlets!;
     this.#context = context;
     this.onward = branches.length;
-    this.#ways = [...branches.map(({ aggregated }) => aggregated), onward].map(
-      (aggregated) => ({ values: [], origins: [], aggregated }) as unknown as Way,
-    );
     const firstRejoining = branches.findIndex(({ rejoins }) => rejoins);
-    for (const [index, way] of this.#ways.entries())
-      way.speaker = branches[index]?.rejoins ? this.#ways[firstRejoining]! : way;
-    this.#listening = this.#ways.filter((way) => way.speaker === way && way.aggregated.includes(true));
+    this.#ways = [...branches, { aggregated: onward, rejoins: false }].map(({ aggregated, rejoins }, index) => ({
+      values: [],
+      origins: [],
+      aggregated,
+      speaker: rejoins ? firstRejoining : index,
+    }));
+    this.#listening = this.#ways.filter(
+      ({ speaker, aggregated }, index) => speaker === index && aggregated.includes(true),
+    );
   }
 
   /** Sends a message one way. To the aggregates on the others it is a filtered part. */
@@ -38,7 +41,7 @@ export class Ways {
     add(way, value, sentAs);
     if (typeof origin !== 'object') return;
     for (const other of this.#listening)
-      if (other !== way.speaker && awaits(other, origin)) add(other, null, { ...origin, note: 'filtered' });
+      if (other.speaker !== way.speaker && awaits(other, origin)) add(other, null, { ...origin, note: 'filtered' });
   }
 
   sendNote(value: unknown, origin: Origin): void {
