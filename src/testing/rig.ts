@@ -6,7 +6,7 @@ import { unlessWithheld, withholdColumns } from '../core/column-finders.ts';
 import { overrideEnv } from '../core/env.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
-import { type FlowPlan, type Input, inputsOf } from '../core/plan.ts';
+import { type FlowPlan, type Input, inputsOf, isPolling } from '../core/plan.ts';
 import { isSecretName } from '../core/secrets.ts';
 import type { Store } from '../core/store.ts';
 import type { DeadLetter } from '../engine/dead-letter.ts';
@@ -69,6 +69,7 @@ export const rigOptions = {
 /** A job between made-up sources and sinks, with a store and a clock. It may be started again, and then resumes. */
 export class Rig implements Written {
   readonly clock: Clock;
+  readonly isPolling: boolean;
   readonly sinks: Endpoint[];
   readonly output: unknown[] = [];
   readonly deadLetters: DeadLetter[] = [];
@@ -93,6 +94,7 @@ export class Rig implements Written {
   private constructor(job: Job, options: RigOptions, plan: FlowPlan, env: Record<string, string>) {
     const { input = {}, realSinks = [], clock = new VirtualClock() } = options;
     this.clock = clock;
+    this.isPolling = isPolling(plan);
     this.sinks = sinksOf(plan);
     this.#job = job;
     this.#options = options;

@@ -51,6 +51,7 @@ export class TestRun<T = unknown> implements Written<T> {
   readonly #startedAt: number;
   #execution: Execution;
   #summary: Summary | undefined;
+  #isEndless = false;
 
   constructor(rig: Rig, { mayFail = false }: TestOptions, drain: boolean) {
     this.output = rig.output as T[];
@@ -86,8 +87,12 @@ export class TestRun<T = unknown> implements Written<T> {
     return this.#end();
   }
 
-  /** Lets time pass until the job ends by itself. */
+  /** Lets time pass until the job ends. A service is restarted for that, and drains. */
   async finish(): Promise<TestResult<T>> {
+    if (this.#isEndless && !this.#summary) {
+      await this.#halt();
+      this.#execution = this.#start(true);
+    }
     await this.#rig.until(this.#execution.finished);
     return this.#end();
   }
@@ -95,6 +100,7 @@ export class TestRun<T = unknown> implements Written<T> {
   #start(drain: boolean): Execution {
     const execution = this.#rig.start({ drain });
     this.#summary = undefined;
+    this.#isEndless = this.#rig.isPolling && !drain;
     void execution.finished.then((summary) => (this.#summary = summary));
     return execution;
   }

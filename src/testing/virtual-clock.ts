@@ -55,7 +55,8 @@ export class VirtualClock implements Clock {
     for (;;) {
       await this.#settle(() => isDone);
       if (isDone) return work;
-      if (!this.#fireNext(Infinity)) await setTimeout(1);
+      // Work that nothing will ever finish must not keep the process alive.
+      if (!this.#fireNext(Infinity)) await setTimeout(1, undefined, { ref: false });
     }
   }
 

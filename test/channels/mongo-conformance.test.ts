@@ -1,10 +1,10 @@
-import { job, read, resetJob, startJob } from 'millrace';
+import { job, poll, read, resetJob, results, rewindJob, runJob, startJob } from 'millrace';
 import { sinkChecks, sourceChecks } from 'millrace/testing';
 import { ObjectId } from 'mongodb';
 import { expect, test } from 'vitest';
 import { describeChecks } from '../support/checks.ts';
 import { dryPoll, idsAfterRewinds } from '../support/cursors.ts';
-import { listSource, testStore } from '../support/flows.ts';
+import { listSource, storedResults, testStore } from '../support/flows.ts';
 import { mongoDatabase } from '../support/mongo-channel.ts';
 import { describeWith } from '../support/servers.ts';
 
@@ -64,6 +64,28 @@ describeWith('MongoDB', ['mongodb'], (server) => {
       [1, 2],
       refused,
     ]);
+  });
+
+  test('a job on a MongoDB store is rewound and reset', async () => {
+    const { channel } = await mongoDatabase(server, [{ _id: 1 }, { _id: 2 }]);
+    const store = await testStore(await server.database());
+    const source = channel.collection('items', { incremental: { by: '_id' } });
+    const service = job({
+      name: 'test',
+      build: () =>
+        poll(source)
+          .transform(({ _id }) => _id)
+          .write(results('out')),
+    });
+    for (const change of [
+      async () => {},
+      () => rewindJob(store, service, { to: '2' }),
+      () => resetJob(store, service),
+    ]) {
+      await change();
+      await runJob(service, { store, drain: true });
+    }
+    expect(await storedResults(store, 'out')).toEqual([1, 2, 2, 1, 2]);
   });
 
   test('a reset drops what an atomic load has staged', async () => {

@@ -1,8 +1,10 @@
+import fc from 'fast-check';
 import { job, poll, read, results, rewindJob, runJob, startJob } from 'millrace';
-import { sql } from 'millrace/channels';
-import { atEveryStep, crashingStore } from 'millrace/testing';
-import { expect, test } from 'vitest';
+import { api, sql } from 'millrace/channels';
+import { atEveryStep, crashingStore, fakeApi } from 'millrace/testing';
+import { expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
+import { idsAfterRewinds } from '../support/cursors.ts';
 import { listSink, listSource, testStore } from '../support/flows.ts';
 import { exec, folder } from '../support/folder.ts';
 
@@ -85,4 +87,34 @@ test('it is refused, with the way forward, where it has no clear meaning', async
   await expect(rewind(two, { source: 'third' })).rejects.toThrow("the flow has no source named 'third'");
   await rewind(two, { source: 'read-2' });
   expect((await runJob(two, { store })).written).toBe(3);
+});
+
+test('any rewinds, over a cursor with repeats, read just the rows from their value on', async () => {
+  const values = fc.array(fc.integer({ min: -5, max: 5 }), { minLength: 1, maxLength: 8 });
+  const property = fc.asyncProperty(values, values, async (cursors, targets) => {
+    const path = folder().path('data.db');
+    const rows = cursors.map((at, id) => ({ id, at })).toSorted((a, b) => a.at - b.at);
+    const inserted = rows.map(({ id, at }) => `(${id}, ${at})`).join();
+    exec(path, `CREATE TABLE t (id INTEGER PRIMARY KEY, at INTEGER NOT NULL); INSERT INTO t VALUES ${inserted}`);
+    const source = sql(`sqlite:${path}`).table('t', { incremental: { by: 'at' } });
+    expect(await idsAfterRewinds(source, targets.map(String))).toEqual(
+      targets.map((to) => rows.filter(({ at }) => at >= to).map(({ id }) => id)),
+    );
+  });
+  await fc.assert(property, { seed: 6, numRuns: 15 });
+});
+
+test('an incremental API is synced again from a time on', async () => {
+  const orders = [1, 2, 3].map((id) => ({ id, updated: `2026-01-0${id}T12:00:00Z` }));
+  const since = ({ query }) =>
+    orders.filter(({ updated }) => !query.since || new Date(updated) >= new Date(query.since));
+  const shop = await fakeApi({ routes: { 'GET /orders': since } });
+  onTestFinished(() => shop.close());
+  const incremental = { by: 'updated', param: 'since' };
+  const source = api({ baseUrl: shop.url }).pages('/orders', { items: (body) => body, paginate: 'none', incremental });
+  expect(await idsAfterRewinds(source, ['2026-01-02T12:00:00Z', '2026-01-03', 'soon'])).toEqual([
+    [2, 3],
+    [3],
+    expect.stringContaining("'soon'"),
+  ]);
 });

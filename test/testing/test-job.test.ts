@@ -175,3 +175,11 @@ test('what each branch writes can be read by itself', async () => {
   ]);
   expect(() => outputOf('l')).toThrow("more than one sink of the flow goes by 'l'");
 });
+
+test('a running service can be left to drain', async () => {
+  const run = await startTestJob(
+    jobOf(() => poll(jsonl('in.jsonl')).delay('1d').write(results('out'))),
+    { input: [1] },
+  );
+  expect(await run.finish()).toMatchObject({ output: [1], elapsed: DAY, summary: { status: 'drained' } });
+});

@@ -34,11 +34,14 @@ export async function findSubjects(
 ): Promise<Subject[]> {
   const name = nameOf(job);
   const { newest, histories } = await historyOf(store, name);
+  const modules = new Map<string | undefined, Promise<Job>>();
+  const load = (last: ExecutionRecord | undefined): Promise<Job> =>
+    modules.get(last?.module) ?? modules.set(last?.module, jobOf(job, last)).get(last?.module)!;
   const subject = (key: string, given?: GivenParams): Subject => {
     const { latest = newest, instances = new Set<string>() } = histories.get(key) ?? {};
     const shown = given ? displayParams(given) : (histories.get(key)?.latest.params ?? {});
     async function flow(): ReturnType<Subject['flow']> {
-      const loaded = await jobOf(job, latest);
+      const loaded = await load(latest);
       const validated = await validateParams(loaded, given ?? shown);
       if (subjectOf(loaded, validated) !== key)
         throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
@@ -47,7 +50,7 @@ export async function findSubjects(
     return { name: key, params: shown, instances, flow };
   };
   if (params) {
-    const loaded = await jobOf(job, newest);
+    const loaded = await load(newest);
     return [subject(subjectOf(loaded, await validateParams(loaded, params)), params)];
   }
   const subjects: Subject[] = [];
