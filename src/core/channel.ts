@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import type { RefusedRow } from './errors.ts';
 import type { FileLine, SourceKey } from './origin.ts';
 import type { Shared } from './shared.ts';
 
@@ -155,16 +154,8 @@ export interface Writer<T, Receipt = unknown> {
    * Calls never overlap, and `rows` is never empty. To refuse some rows, commit nothing and throw `RowsRefusedError`:
    * the call is repeated without them. A writer may blank the items of `rows` to free them early, if it puts equal ones
    * back before it throws that.
-   *
-   * A writer with a marker whose open transaction already holds the other rows need not do them again: it may await
-   * `leaveOut`, and then commit. It must never write those rows after that. The call writes to the store, so the
-   * transaction must not lock that, and if it rejects, the writer must roll back and throw the error.
    */
-  readonly commit: (
-    rows: T[],
-    sequence: number,
-    leaveOut?: (refused: readonly RefusedRow[]) => Promise<void>,
-  ) => Promise<Receipt>;
+  readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
   /** A later `commit` will be given this list, unless the lane ends first. Lists come in order. It must not throw. */
   expect?(rows: T[]): void;
   /** The store has committed the receipt. A crash may leave the call out. */

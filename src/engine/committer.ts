@@ -1,7 +1,7 @@
 import { type Chunk, Ledger } from '../core/chunk.ts';
 import { encode } from '../core/codec.ts';
 import { addCounts, noCounts } from '../core/counts.ts';
-import { FatalError, type RefusedRow, RowsRefusedError } from '../core/errors.ts';
+import { FatalError, RowsRefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
 import { StageOutput } from '../core/stage-output.ts';
@@ -13,16 +13,6 @@ import { BadRecordError, UnhealthyError } from './failure-policy.ts';
 import { Outbox } from './outbox.ts';
 import { placeOf } from './places.ts';
 import type { RunContext } from './run-context.ts';
-
-/** The rows that a sink is given, and what the store commits if it takes them all. */
-interface Offer {
-  rows: unknown[];
-  /** Where in the chunk they come from, once some have been refused. */
-  kept: number[] | undefined;
-  checkpoint: Checkpoint;
-  changes: Change[];
-  outbox?: Outbox;
-}
 
 /** Commits a lane's chunks, one at a time and in order. */
 export class Committer {
@@ -117,37 +107,29 @@ export class Committer {
 
   async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Outbox | undefined> {
     const { ledger } = chunk;
-    let offer = this.#offer(delivery, chunk, undefined);
-    // A record that changes no state is read by nothing in the lane but recovery, which would apply it first.
-    const mayPutOff = !ledger.ending && ledger.changes.size === 0;
+    const counts = ledger.countsOf(delivery.id);
+    /** Where in the chunk the rows come from, once some have been refused. */
+    let kept: number[] | undefined;
     for (;;) {
-      const given = offer.kept;
-      const refuse = (rows: readonly RefusedRow[]): Change[] => {
-        const errors = new Map(rows.map(({ index, error }) => [given ? given[index] : index, error]));
-        return (offer = this.#offer(delivery, chunk, this.#withoutRefused(chunk, offer, errors))).changes;
-      };
+      const rows = kept?.map((index) => chunk.values[index]) ?? chunk.values;
+      const held = delivery.hasOutbox ? rows.length : 0;
+      counts.in = chunk.values.length - held;
+      counts.out = rows.length - held;
+      const { checkpoint, changes } = this.#record(ledger, held);
+      const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
+      const outbox = held > 0 ? new Outbox(this.#run, delivery.id, { values: rows, origins }) : undefined;
+      if (outbox) changes.push(outbox.fill());
+      // A record that changes no state is read by nothing in the lane but recovery, which would apply it first.
+      const mayPutOff = !ledger.ending && ledger.changes.size === 0;
       try {
-        await delivery.commit(offer.rows, offer.changes, { mayPutOff, refuse });
-        this.#announce(ledger, offer.checkpoint);
-        return offer.outbox;
+        await delivery.commit(rows, changes, mayPutOff);
+        this.#announce(ledger, checkpoint);
+        return outbox;
       } catch (error) {
         if (!(error instanceof RowsRefusedError)) throw error;
-        refuse(error.rows);
+        kept = this.#withoutRefused(chunk, kept ?? [...rows.keys()], error);
       }
     }
-  }
-
-  #offer(delivery: Delivery, { values, origins, ledger }: Chunk, kept: number[] | undefined): Offer {
-    const rows = kept?.map((index) => values[index]) ?? values;
-    const held = delivery.hasOutbox ? rows.length : 0;
-    const counts = ledger.countsOf(delivery.id);
-    counts.in = values.length - held;
-    counts.out = rows.length - held;
-    const { checkpoint, changes } = this.#record(ledger, held);
-    if (held === 0) return { rows, kept, checkpoint, changes };
-    const messages = { values: rows, origins: kept?.map((index) => origins[index]!) ?? origins };
-    const outbox = new Outbox(this.#run, delivery.id, messages);
-    return { rows, kept, checkpoint, changes: [...changes, outbox.fill()], outbox };
   }
 
   async #deliver(delivery: Delivery, outbox: Outbox): Promise<void> {
@@ -181,12 +163,8 @@ export class Committer {
     );
   }
 
-  #withoutRefused(
-    { values, origins, ledger }: Chunk,
-    offer: Offer,
-    errors: Map<number | undefined, unknown>,
-  ): number[] {
-    const offered = offer.kept ?? [...values.keys()];
+  #withoutRefused({ values, origins, ledger }: Chunk, offered: number[], { rows }: RowsRefusedError): number[] {
+    const errors = new Map(rows.map(({ index, error }) => [offered[index], error]));
     const kept = offered.filter((index) => !errors.has(index));
     if (kept.length === offered.length)
       throw new FatalError('the sink refused rows without naming any that it was given');

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Settled, SinkContext, Writer } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
 import { WRITE } from '../core/counts.ts';
-import { RefusedError, type RefusedRow } from '../core/errors.ts';
+import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { isPolling, type Output } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
@@ -16,13 +16,6 @@ export interface Delivered {
   receipt?: unknown;
   /** Set once the sink is known to have acted on the receipt. */
   isShown?: boolean;
-}
-
-export interface CommitRules {
-  /** Whether step 3 may share a transaction with the next chunk's step 1. */
-  mayPutOff: boolean;
-  /** Gives the changes that go with the rest of the rows, when the sink leaves these out. */
-  refuse: (rows: readonly RefusedRow[]) => Change[];
 }
 
 /**
@@ -98,9 +91,11 @@ export class Delivery {
     }
   }
 
-  /** If it throws `RowsRefusedError`, nothing has taken effect, and it may be repeated with other rows and changes. */
-  async commit(rows: unknown[], offered: readonly Change[], { mayPutOff, refuse }: CommitRules): Promise<void> {
-    let changes = offered;
+  /**
+   * If the sink refuses rows, nothing has taken effect, and the call may be repeated with other rows and changes.
+   * With `mayPutOff`, step 3 shares a transaction with the next chunk's step 1.
+   */
+  async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
     const { instance } = this.#run;
     const hasMarker = this.#writer.marker !== undefined;
     const unprepare: Change[] = hasMarker ? [[keys.prepared(instance, this.id), undefined]] : [];
@@ -112,12 +107,8 @@ export class Delivery {
       encode({ sequence, receipt, ...(isShown && { isShown }) } satisfies Delivered),
     ];
     const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
-    const prepare = (): Promise<void> => this.#store([[keys.prepared(instance, this.id), encode(record())]]);
-    if (hasMarker) await prepare();
-    const receipt = await this.#writer.commit(rows, sequence, async (refused) => {
-      changes = refuse(refused);
-      if (hasMarker) await prepare();
-    });
+    if (hasMarker) await this.#store([[keys.prepared(instance, this.id), encode(record())]]);
+    const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
     if (this.hasOutbox) this.#receipt = receipt;
     this.#unapplied = [...record(receipt), ...unprepare];
