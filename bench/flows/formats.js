@@ -1,15 +1,7 @@
 import { env, job, read } from 'millrace';
 import { csv, fixedWidth, json, jsonl, xml } from 'millrace/channels';
 import { payment, Sums } from '../formats/payments.js';
-
-const columns = {
-  id: 'integer',
-  booked_on: 'date',
-  account: 'text',
-  amount: 'decimal',
-  quantity: 'integer',
-  memo: 'text',
-};
+import { columns } from './load.js';
 
 const WIDTHS = [8, 10, 8, 9, 4, 24];
 const placed = Object.fromEntries(

@@ -1,11 +1,11 @@
 import { RecordError, show } from 'millrace';
 import { isPadding } from '../columns/cell-reader.ts';
 import type { FileCells } from '../columns/file-cells.ts';
-import { type Line, LineScanner } from '../records/line-scanner.ts';
+import { endOfLine, type Line, LineScanner } from '../records/line-scanner.ts';
 import { type LineTypes, unknownType } from '../records/line-types.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import { type CsvKind, type Layout, RowMaker } from './row-maker.ts';
-import { Tokenizer } from './tokenizer.ts';
+import { isPadded, Tokenizer } from './tokenizer.ts';
 
 /** A row's cells, or where in `#bounds` it has their number, which the start and end of each follow. */
 type Cells = string[] | number | 'malformed';
@@ -18,10 +18,11 @@ export interface CsvReading {
 
 const QUOTE = 34;
 
-/** Most rows only have to be cut at their delimiters, and are read in place. The tokenizer takes all others. */
+/** Rows that keep to RFC 4180 are only cut at their delimiters, and read in place. The tokenizer takes all others. */
 export class CsvScanner extends LineScanner<Layout, Cells> {
   readonly state: Layout;
   readonly #tokenizer: Tokenizer;
+  readonly #trim: boolean;
   readonly #makers: RowMaker[];
   /** Negative if it is longer than one character. */
   readonly #delimiter: number;
@@ -35,6 +36,7 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     const { delimiter, width } = layout;
     this.state = layout;
     this.#tokenizer = new Tokenizer(layout, trim);
+    this.#trim = trim;
     this.#makers = kinds.map((kind) => new RowMaker(kind, layout, cells, text.name));
     this.#delimiter = delimiter.length === 1 ? delimiter.charCodeAt(0) : -1;
     this.#emptyRecord = `""${delimiter.repeat(Math.max(0, width - 1))}`;
@@ -51,9 +53,10 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
       throw new RecordError(`a quote is misplaced or never closed: ${show(this.raw(record))}`);
     if (!kind) throw unknownType(this.raw(record));
     const maker = this.#makers[kind.index]!;
-    if (typeof detail === 'number' && this.#bounds[detail] === maker.widthInPlace)
-      return maker.inPlace(this.lines, this.#bounds, detail + 1);
-    return maker.make(this.#cellsOf(record), this.raw(record));
+    if (typeof detail !== 'number') return maker.make(detail!, this.raw(record));
+    return maker.fits(this.#bounds, detail)
+      ? maker.inPlace(this.lines, this.#bounds, detail + 1)
+      : maker.make(this.#cellsAt(detail), this.raw(record));
   }
 
   protected override examine(record: Line<Cells>): 'record' | 'blank' | 'unfinished' {
@@ -77,28 +80,18 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     return 'record';
   }
 
-  /** Notes the bounds of the cells, unless one has a quote within it, or has space or a line break within quotes. */
+  /** Notes the bounds of the cells. It gives up at a quote that neither opens nor closes a cell, nor is doubled in one. */
   #cut(record: Line<Cells>): boolean {
     const { lines } = this;
-    const { start, end } = record;
     const delimiter = this.#delimiter;
-    const room = this.#used + 2 * (end - start) + 3;
-    if (room > this.#bounds.length) {
-      const larger = new Int32Array(room * 2);
-      larger.set(this.#bounds);
-      this.#bounds = larger;
-    }
-    const bounds = this.#bounds;
+    let { end, next, nextLine } = record;
+    let bounds = this.#bounds;
     let used = this.#used + 1;
-    for (let at = start; at <= end; at++) {
+    let isInPlace = true;
+    for (let at = record.start; at <= end; at++) {
+      if (used + 2 > bounds.length) bounds = this.#growBounds();
       const first = at;
-      if (lines.charCodeAt(at) === QUOTE) {
-        at = lines.indexOf('"', first + 1) + 1;
-        if (at === 0 || at > end || (at < end && lines.charCodeAt(at) !== delimiter)) return false;
-        if (isPadding(lines.charCodeAt(first + 1)) || isPadding(lines.charCodeAt(at - 2))) return false;
-        bounds[used++] = first + 1;
-        bounds[used++] = at - 1;
-      } else {
+      if (lines.charCodeAt(at) !== QUOTE) {
         for (; at < end; at++) {
           const code = lines.charCodeAt(at);
           if (code === delimiter) break;
@@ -106,12 +99,34 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
         }
         bounds[used++] = first;
         bounds[used++] = at;
+        continue;
       }
+      for (at = lines.indexOf('"', at + 1) + 1; at > 0 && lines.charCodeAt(at) === QUOTE; isInPlace = false)
+        at = lines.indexOf('"', at + 1) + 1;
+      if (at === 0) return false;
+      for (; at > next; nextLine++) {
+        next = lines.indexOf(this.state.newline, next) + 1;
+        end = endOfLine(lines, first, next);
+      }
+      if (at < end && lines.charCodeAt(at) !== delimiter) return false;
+      // Space within quotes is part of the value, but would be dropped from a span.
+      if (isPadding(lines.charCodeAt(first + 1)) || isPadding(lines.charCodeAt(at - 2))) isInPlace = false;
+      bounds[used++] = first + 1;
+      bounds[used++] = at - 1;
     }
     bounds[this.#used] = (used - this.#used - 1) / 2;
-    record.detail = this.#used;
+    record.detail = isInPlace ? this.#used : this.#cellsAt(this.#used);
+    record.end = end;
+    record.next = next;
+    record.nextLine = nextLine;
     this.#used = used;
     return true;
+  }
+
+  #growBounds(): Int32Array<ArrayBuffer> {
+    const larger = new Int32Array(this.#bounds.length * 2);
+    larger.set(this.#bounds);
+    return (this.#bounds = larger);
   }
 
   #isEmpty(record: Line<Cells>): boolean {
@@ -129,9 +144,15 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     return this.lines.slice(this.#bounds[detail + 1], this.#bounds[detail + 2]).trim();
   }
 
-  #cellsOf({ detail, start }: Line<Cells>): string[] {
-    return typeof detail === 'number'
-      ? (this.#tokenizer.rowAt(this.lines, start) as { cells: string[] }).cells
-      : (detail as string[]);
+  #cellsAt(index: number): string[] {
+    const { lines } = this;
+    const bounds = this.#bounds;
+    const cells: string[] = [];
+    for (let at = index + 1; cells.length < bounds[index]!; at += 2) {
+      const cell = lines.slice(bounds[at], bounds[at + 1]);
+      if (lines.charCodeAt(bounds[at + 1]!) === QUOTE) cells.push(cell.replaceAll('""', '"'));
+      else cells.push(this.#trim && isPadded(cell) ? cell.trim() : cell);
+    }
+    return cells;
   }
 }

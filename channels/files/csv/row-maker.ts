@@ -25,8 +25,6 @@ type InPlace = [text: string, bounds: Int32Array, first: number];
 
 /** Makes the records of one type: objects by their columns, or arrays if the file has neither header nor columns. */
 export class RowMaker {
-  /** How many cells a row must have for `inPlace`. Negative if none may be read so. */
-  readonly widthInPlace: number;
   /** Reads the cells whose starts and ends stand in `bounds` from `first` on. */
   readonly inPlace: (...parameters: InPlace) => unknown;
   readonly #build: (cells: string[]) => unknown;
@@ -70,7 +68,6 @@ export class RowMaker {
       );
       return objectMaker<P>([...tagFields(kind), ...code], readers, parameters);
     };
-    this.widthInPlace = this.#unnamed.length === 0 ? this.#width : -1;
     if (isList) {
       this.#build = (row) => row;
       this.inPlace = (text, bounds, first) =>
@@ -84,6 +81,13 @@ export class RowMaker {
         (at, index) => `${readers[index]!.spanMethod}(text, bounds[first + ${2 * at}], bounds[first + ${2 * at + 1}])`,
       );
     }
+  }
+
+  /** Whether `inPlace` may read the row whose number of cells stands at this index, before their bounds. */
+  fits(bounds: Int32Array, index: number): boolean {
+    if (bounds[index] !== this.#width) return false;
+    for (const at of this.#unnamed) if (bounds[index + 2 * at + 1] !== bounds[index + 2 * at + 2]) return false;
+    return true;
   }
 
   make(cells: string[], raw: string): unknown {

@@ -1,5 +1,6 @@
 import Papa from 'papaparse';
 import { isPadding } from '../columns/cell-reader.ts';
+import { escapePattern } from '../records/escape-pattern.ts';
 import { endOfLine, type Newline } from '../records/line-scanner.ts';
 
 export interface Dialect {
@@ -32,7 +33,7 @@ export class Tokenizer {
   readonly #paddedQuotes: RegExp;
 
   constructor({ delimiter, newline }: Dialect, trim: boolean) {
-    const cellStart = `(^|${escaped(delimiter)})`;
+    const cellStart = `(^|${escapePattern(delimiter)})`;
     const space = `[${' \t\u00a0'.replace(delimiter, '')}]`;
     this.#newline = newline;
     this.#trim = trim;
@@ -76,12 +77,11 @@ export class Tokenizer {
 
 /** Space inside quotes is part of the value, and so is a line break, which only quotes can hold. */
 function unpadded(cell: string, raw: string): string {
-  if (cell === '' || !(isPadding(cell.charCodeAt(0)) || isPadding(cell.charCodeAt(cell.length - 1)))) return cell;
-  return raw.includes(`"${cell.replaceAll('"', '""')}"`) ? cell : cell.trim();
+  return !isPadded(cell) || raw.includes(`"${cell.replaceAll('"', '""')}"`) ? cell : cell.trim();
 }
 
-function escaped(text: string): string {
-  return text.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
+export function isPadded(cell: string): boolean {
+  return cell !== '' && (isPadding(cell.charCodeAt(0)) || isPadding(cell.charCodeAt(cell.length - 1)));
 }
 
 export function isBlank(cells: readonly string[]): boolean {

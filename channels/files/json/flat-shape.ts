@@ -1,3 +1,5 @@
+import { escapePattern } from '../records/escape-pattern.ts';
+
 const SPACE = String.raw`[ \t\r\n]*`;
 
 /** A string with no escape, and a number with no exponent or a word. */
@@ -13,9 +15,6 @@ const MAX_KEYS = 200;
  */
 export function flatShape(keys: readonly string[]): RegExp | undefined {
   if (keys.length === 0 || keys.length > MAX_KEYS) return undefined;
-  const members = keys.map((key) => {
-    const name = JSON.stringify(key).replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
-    return `${name}${SPACE}:${SPACE}(?:${STRING}|${BARE})`;
-  });
+  const members = keys.map((key) => `${escapePattern(JSON.stringify(key))}${SPACE}:${SPACE}(?:${STRING}|${BARE})`);
   return new RegExp(`^\\{${SPACE}${members.join(`${SPACE},${SPACE}`)}${SPACE}\\}$`);
 }

@@ -1,3 +1,4 @@
+import { escapePattern } from '../records/escape-pattern.ts';
 import type { Kind } from '../records/schema.ts';
 import { Element, type Name } from './elements.ts';
 
@@ -80,7 +81,7 @@ function partsOf(text: string, nameOf: (tag: string) => Name): Parts | undefined
     } else {
       return undefined;
     }
-    source += literal(`<${slash}${tag}`);
+    source += escapePattern(`<${slash}${tag}`);
     if (!slash) {
       const element = new Element(nameOf(tag!), Object.create(null) as Record<string, string>, current);
       if (current) {
@@ -90,7 +91,7 @@ function partsOf(text: string, nameOf: (tag: string) => Name): Parts | undefined
       current = element;
     }
     for (const [, start, attribute, quote] of attributes!.matchAll(ATTRIBUTE)) {
-      source += `${literal(start!)}${quote}([${PLAIN}${quote}]*)${quote}`;
+      source += `${escapePattern(start!)}${quote}([${PLAIN}${quote}]*)${quote}`;
       slots.push({ element: current!, attribute });
     }
     source += closing;
@@ -104,10 +105,6 @@ function partsOf(text: string, nameOf: (tag: string) => Name): Parts | undefined
 
 export function pathOf(element: Element | undefined): string {
   return element ? `${pathOf(element.parent)}/${element.name.tag}` : '';
-}
-
-function literal(text: string): string {
-  return text.replaceAll('.', '\\.');
 }
 
 function countLines(text: string): number {
