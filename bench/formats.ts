@@ -6,7 +6,7 @@ import { payment, Sums } from './formats/payments.js';
 import { compete, type Contender, type Target } from './support/contest.ts';
 import { type Database, withDatabase } from './support/databases.ts';
 import { type Finished, projectFile, timeFlow, timeNode } from './support/programs.ts';
-import { type SpringJob, timeSpringBatch } from './support/spring-batch.ts';
+import { timeSpringBatch } from './support/spring-batch.ts';
 
 type Work = 'read' | 'write';
 
@@ -39,7 +39,7 @@ async function timeFormat(base: string, repository: Database, format: Format, co
     const spring = (...jvmOptions: string[]): Contender =>
       checked((file) =>
         timeSpringBatch(base, repository, {
-          name: work as SpringJob['name'],
+          name: work,
           file,
           chunk: 10_000,
           jvmOptions: [`-Dformat=${format}`, `-Dcount=${count}`, ...jvmOptions],

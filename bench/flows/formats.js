@@ -1,3 +1,4 @@
+import { writeSync } from 'node:fs';
 import { env, job, read } from 'millrace';
 import { csv, fixedWidth, json, jsonl, xml } from 'millrace/channels';
 import { payment, Sums } from '../formats/payments.js';
@@ -34,7 +35,8 @@ const summing = {
     const sums = new Sums();
     return {
       commit: async (rows) => rows.forEach((row) => sums.add(row)),
-      close: () => console.log(sums.values.join()),
+      // With --json, the console is sent to stderr.
+      close: () => void writeSync(1, `${sums.values.join()}\n`),
     };
   },
 };

@@ -1,7 +1,7 @@
 import { option, RefusedError } from 'millrace';
-import { type Columns, columnsOption, fromOption, type RowOf } from '../columns/columns.ts';
+import { type Columns, columnsOption, type FromColumn, fromOption, type RowOf } from '../columns/columns.ts';
 import type { FileChannel, Location } from '../file-channel.ts';
-import { ANY_LINE, lineOptions, lineSelector, LineTypes } from '../records/line-types.ts';
+import { ANY_LINE, lineOptions, lineSelector, LineTypes, type Selector } from '../records/line-types.ts';
 import type {
   Ends,
   Grouped,
@@ -13,11 +13,11 @@ import type {
   WrittenOf,
 } from '../records/options.ts';
 import { recordChannel } from '../records/record-channel.ts';
-import { schemaOf, schemaOptions } from '../records/schema.ts';
+import { type Schema, schemaOf, schemaOptions } from '../records/schema.ts';
 import { csvPrinter } from './csv-printer.ts';
 import { CsvScanner } from './csv-scanner.ts';
 import { findLayout } from './layout.ts';
-import type { Layout } from './row-maker.ts';
+import type { CsvKind, Layout } from './row-maker.ts';
 
 /**
  * `header` says whether a row names the columns (default true, except with `records`), or describes a header record.
@@ -25,6 +25,8 @@ import type { Layout } from './row-maker.ts';
  */
 export interface CsvOptions<Row = Record<string, string>>
   extends LineOptions, Ends<Row, LineSelector, Columns, boolean> {
+  /** Whether a row of names follows a header record. Default false. */
+  names?: boolean;
   /** By default a comma, semicolon, tab or pipe is recognised, and a comma is written. */
   delimiter?: string;
   /** The line break that is written. Default `\n`. */
@@ -37,6 +39,9 @@ export interface CsvOptions<Row = Record<string, string>>
 
 type CsvTypes = RecordTypes<LineSelector, Columns>;
 
+/** The records as they are read, or written. */
+type Side = Schema<FromColumn, Selector> & { types: LineTypes<CsvKind>; hasNames: boolean };
+
 const schemaShape = schemaOptions(columnsOption(fromOption), lineSelector);
 
 const csvOptions = option.object({
@@ -48,6 +53,7 @@ const csvOptions = option.object({
       typeof value === 'string' && /^[^"\r\n\uFEFF]+$/.test(value) ? value : undefined,
     ),
   ),
+  names: option.optional(option.boolean),
   trim: option.withDefault(option.boolean, true),
   escapeFormulas: option.withDefault(option.boolean, true),
   ...lineOptions,
@@ -75,20 +81,25 @@ export function csv(location: Location, options?: unknown): FileChannel<unknown,
   const label = 'csv()';
   const settings = csvOptions(options, label);
   const { header = !settings.records, delimiter = ',' } = settings;
-  if (header === true && settings.records)
-    throw new RefusedError(`${label}: the columns of records go by position, so header can't be true`);
-  const schema = schemaOf({ ...settings, header: typeof header === 'object' ? header : undefined }, ANY_LINE, label);
-  const shared = {
-    ...settings,
-    ...schema,
-    types: new LineTypes(schema.kinds, settings.ignore, label),
-    hasNames: header === true,
+  const record = typeof header === 'object' ? header : undefined;
+  const hasNames = settings.names ?? header === true;
+  if (settings.names !== undefined && !record) throw new RefusedError(`${label}: names only goes with a header record`);
+  if (hasNames && settings.records)
+    throw new RefusedError(`${label}: the columns of records go by position, so the file can't have a row of names`);
+  if (hasNames && record?.totals)
+    throw new RefusedError(`${label}: a header above the names is read as a title, so it can't have totals`);
+  const sideOf = (headerRecord: typeof record): Side => {
+    const schema = schemaOf({ ...settings, header: headerRecord }, ANY_LINE, label);
+    return { ...schema, types: new LineTypes(schema.kinds, settings.ignore, label), hasNames };
   };
+  const written = sideOf(record);
+  const reading = { ...settings, ...(hasNames && record ? sideOf(undefined) : written) };
   return recordChannel(location, settings, {
     label,
-    schema,
+    schema: written,
+    readSchema: reading,
     openScanner: async (text, cells, layout: Layout | undefined) =>
-      new CsvScanner(text, cells, layout?.width ? layout : await findLayout(text, shared), shared),
-    openPrinter: csvPrinter(schema, { ...shared, delimiter }),
+      new CsvScanner(text, cells, layout?.width ? layout : await findLayout(text, reading), reading),
+    openPrinter: csvPrinter(written, { ...settings, ...written, delimiter }),
   });
 }

@@ -150,6 +150,17 @@ test('a header record must stand first, and may state the totals', async () => {
   );
 });
 
+test('a header record may stand above the names', async () => {
+  const options = {
+    ...payments,
+    header: { prefix: 'H', columns: { n: 'integer', by: 'text' }, values: { n: 7, by: 'us' } },
+    names: true,
+  };
+  const rows = [{ day: '2026-01-01', amount: '1.5' }];
+  expect((await save(csv, rows, options)).text).toBe('H,7,us\nday,amount\n2026-01-01,1.5\nT,1,1.5\n');
+  expect(await writtenAndRead(csv, rows, options)).toEqual(rows);
+});
+
 const number = (width) => ({ type: 'integer', width, pad: '0' });
 const batchTotals = {
   entries: { of: 'entry' },
