@@ -157,7 +157,12 @@ export function clashOf(one: KeyTypes, other: KeyTypes): [string, string] | unde
 }
 
 export function valueOfField(field: Field, message: unknown): unknown {
-  if (typeof field === 'function') return field(message);
+  if (typeof field === 'function') {
+    const given = field(message);
+    // A promise is refused as a key, and its rejection must not end the process first.
+    if (given instanceof Promise) given.catch(() => {});
+    return given;
+  }
   const value = (message as Record<string, unknown> | null | undefined)?.[field];
   if (value !== undefined) return value;
   const found = isPlainObject(message) ? `has the fields ${show(Object.keys(message))}` : `is ${show(message)}`;
@@ -206,7 +211,7 @@ function readingOf(field: Field, columns: StoredColumns): Reading {
   const ofValue = (value: unknown): Reading =>
     Array.isArray(value) ? value.map(ofValue) : ofColumn(Object.keys(record).find((name) => record[name] === value));
   try {
-    return ofValue(field({ ...record }));
+    return ofValue(valueOfField(field, { ...record }));
   } catch {
     return 'unsure';
   }

@@ -101,7 +101,9 @@ test('a missing or unusable key is named', () => {
   expect(() => reader('id').encode({ ID: 1 })).toThrow("the key 'id' is missing: the message has the fields [ 'ID' ]");
   expect(() => reader('id').encode({ id: NaN })).toThrow("the key 'id' is NaN. A key must be");
   expect(() => reader(() => undefined).encode({})).toThrow('the key is undefined');
-  expect(() => reader(async () => 1).encode({})).toThrow('the key is a promise');
+  expect(() => reader(() => Promise.reject(new Error('late')), { a: 'decimal' }).encode({})).toThrow(
+    'the key is a promise',
+  );
   expect(() => reader({ decimal: 'id' }).encode({ id: '1,5' })).toThrow("is '1,5', which is no decimal number");
   expect(() => keyOption({ descending: 'id' }, 'key')).toThrow("key must be a field's name, a function");
 });

@@ -125,6 +125,13 @@ describe('sort', () => {
     ]);
   });
 
+  test("a key function's fatal error is no record to skip", async () => {
+    const key = () => {
+      throw new FatalError('no rates');
+    };
+    expect(await failureOf(() => list([1], { skip: { limit: 9 } }).sort(key))).toContain('at sort-1: no rates');
+  });
+
   test('an endless input, a later aggregate and a wrong key are refused', async () => {
     expect(await failureOf(() => poll(listSource([1])).sort((n) => n))).toContain('sort() needs all of its input');
     expect(await failureOf(() => list([]).join(poll(listSource([])), { on: 'a' }))).toContain('join() needs all');

@@ -6,6 +6,7 @@ import { sortable } from '../../core/keyspace.ts';
 import type { SourceKey } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import { columnsOf, type Declared, type KeyTypes } from '../key-order.ts';
+import { rethrowUnlessRecord } from '../keyed/user-code.ts';
 import type { InputLink } from './input-link.ts';
 import { type Layouts, LinePacker } from './line-format.ts';
 import { type Run, RunWriter, WAITING } from './run.ts';
@@ -79,6 +80,7 @@ export class SortedInput {
       try {
         return this.#keyOf(value);
       } catch (error) {
+        rethrowUnlessRecord(this.#context, origins[at]!, error);
         errors.set(at, error);
         return '';
       }
