@@ -15,6 +15,7 @@ import type { Job } from '../jobs/job.ts';
 import { createLogger } from '../jobs/log.ts';
 import { type GivenParams, validateParams } from '../jobs/params.ts';
 import { anything, jobOption, paramsOption, startJob } from '../jobs/run-job.ts';
+import { onlyLooking } from '../jobs/trial/only-looking.ts';
 import { Capture, type Endpoint, forgiving, replaceInputs, sinksOf } from '../jobs/trial/replace-channels.ts';
 import { withStandIns } from '../jobs/trial/stand-ins.ts';
 import { openThrowawayStore } from '../jobs/trial/throwaway-store.ts';
@@ -24,11 +25,13 @@ import { clockOption, useClock } from './test-clock.ts';
 import { VirtualClock } from './virtual-clock.ts';
 
 export interface RigOptions {
-  /** Messages in place of the flow's source, or for each of several by its name. A source that gets none is read for real. */
+  /** Messages in place of the flow's source, or for each of several by its name. A source that gets none is read as in a dry run. */
   input?: readonly unknown[] | Readonly<Record<string, readonly unknown[]>>;
   params?: GivenParams;
   /** What `env()` gives. The process's own variables are left as they are. */
   env?: Readonly<Record<string, string>>;
+  /** The names of sources that may claim, move or acknowledge what they read. */
+  realSources?: readonly string[];
   /** The names of sinks that are written for real. */
   realSinks?: readonly string[];
   /** How many records each chunk has, in place of the flow's own choice. */
@@ -60,6 +63,7 @@ export const rigOptions = {
   env: option.optional(
     option.recordOf(option.define('text', (value) => (typeof value === 'string' ? value : undefined))),
   ),
+  realSources: option.optional(option.listOf(option.text)),
   realSinks: option.optional(option.listOf(option.text)),
   chunk: option.optional(option.wholeNumber(1)),
   clock: option.optional(clockOption),
@@ -78,6 +82,7 @@ export class Rig implements Written {
   readonly #sources: Endpoint[];
   /** By the ids of the sources that are replaced. */
   readonly #inputs = new Map<string, unknown[]>();
+  readonly #realSources: Set<string>;
   readonly #realSinks: Set<string>;
   /** For each message of the output, the id of its sink. */
   readonly #writers: string[] = [];
@@ -92,7 +97,7 @@ export class Rig implements Written {
   });
 
   private constructor(job: Job, options: RigOptions, plan: FlowPlan, env: Record<string, string>) {
-    const { input = {}, realSinks = [], clock = new VirtualClock() } = options;
+    const { input = {}, realSources = [], realSinks = [], clock = new VirtualClock() } = options;
     this.clock = clock;
     this.isPolling = isPolling(plan);
     this.sinks = sinksOf(plan);
@@ -100,6 +105,7 @@ export class Rig implements Written {
     this.#options = options;
     this.#env = env;
     this.#sources = sourcesOf(plan);
+    this.#realSources = new Set(realSources.map((name) => this.#sourceId(name)));
     this.#realSinks = new Set(realSinks.flatMap((name) => pickEndpoints(this.sinks, name, 'sink')));
     const named = Array.isArray(input)
       ? [[undefined, input] as const]
@@ -148,7 +154,9 @@ export class Rig implements Written {
   add(list: readonly unknown[], source: string | undefined): void {
     const input = this.#inputs.get(this.#sourceId(source));
     if (!input)
-      throw new RefusedError('that source is read for real. To replace it, give it an input, even an empty one');
+      throw new RefusedError(
+        'that source is read from its own place. To replace it, give it an input, even an empty one',
+      );
     for (const message of list) input.push(message);
   }
 
@@ -177,6 +185,7 @@ export class Rig implements Written {
     const { polling } = input;
     return {
       ...forgiving(input),
+      ...(!this.#realSources.has(input.id) && { source: onlyLooking(input.source) }),
       ...(list && {
         source: copying(memorySource(list, this.#sources.length === 1 ? 'input' : `input of ${input.id}`)),
       }),

@@ -7,7 +7,7 @@ import { atEveryStep, runThroughCrashes } from './crashes.ts';
 import { differenceOf } from './difference.ts';
 import { Rig, type RigOptions, rigOptions, type Written } from './rig.ts';
 
-export interface CrashOptions extends Omit<RigOptions, 'realSinks'> {
+export interface CrashOptions extends Omit<RigOptions, 'realSources' | 'realSinks'> {
   /** Whether each sink must get its messages in the same order. Default true. */
   ordered?: boolean;
   /** What is compared of a message, if it holds something that differs from run to run, such as the time. */
@@ -21,7 +21,7 @@ export interface CrashResult<T = unknown> extends Written<T> {
   steps: number;
 }
 
-const { realSinks: _realSinks, ...shared } = rigOptions;
+const { realSources: _realSources, realSinks: _realSinks, ...shared } = rigOptions;
 const crashOptions = option.object({
   ...shared,
   ordered: option.optional(option.boolean),

@@ -6,7 +6,7 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import geocode from '../../flows/geocode.ts';
 import people from '../../flows/people.ts';
 import { range } from '../support/flows.ts';
-import { folder } from '../support/folder.ts';
+import { exec, folder, query } from '../support/folder.ts';
 
 const jobOf = (build) => job({ name: 'test', build });
 const DAY = 86_400_000;
@@ -37,7 +37,7 @@ test('the real store, results and sinks are not touched', async () => {
   expect([output, existsSync(path('store.db')), existsSync(path('out.jsonl'))]).toEqual([[1], false, false]);
 });
 
-test('a source with no input is read for real, and so may a sink be written', async () => {
+test('a source with no input is read from its place, and a sink may be written for real', async () => {
   const { path, write } = folder();
   const flow = jobOf(() => read(csv(write('in.csv', 'n\n1\n'))).write(jsonl(path('out.jsonl'))));
   const { outputOf } = await testJob(flow, { realSinks: ['out.jsonl'] });
@@ -182,4 +182,16 @@ test('a running service can be left to drain', async () => {
     { input: [1] },
   );
   expect(await run.finish()).toMatchObject({ output: [1], elapsed: DAY, summary: { status: 'drained' } });
+});
+
+test('a source with no input loses nothing to the test, unless it is named as real', async () => {
+  const path = folder().path('data.db');
+  exec(path, "CREATE TABLE t (id INTEGER PRIMARY KEY, status TEXT); INSERT INTO t VALUES (1, 'new')");
+  const flow = jobOf(() => poll(sql(`sqlite:${path}`).table('t', { claim: { by: 'status' } })).write(results('out')));
+  const statusAfter = async (options) => [
+    (await testJob(flow, options)).output.length,
+    query(path, 'SELECT status FROM t'),
+  ];
+  expect(await statusAfter({})).toEqual([1, [['new']]]);
+  expect(await statusAfter({ realSources: ['read'] })).toEqual([1, [['done']]]);
 });

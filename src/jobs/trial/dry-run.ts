@@ -1,7 +1,4 @@
-import type { Reader, Source } from '../../core/channel.ts';
-import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
-import { recordsIn } from '../../core/page.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { redact } from '../../core/secrets.ts';
 import type { Store } from '../../core/store.ts';
@@ -11,6 +8,7 @@ import { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
 import { pagesUnder } from '../repair/removal.ts';
 import { anything, jobOption, paramsOption, type RunOptions } from '../run-job.ts';
+import { onlyLooking } from './only-looking.ts';
 import { Capture, type Endpoint, forgiving, replaceInputs } from './replace-channels.ts';
 import { openThrowawayStore } from './throwaway-store.ts';
 
@@ -89,44 +87,4 @@ function withoutDelays(plan: FlowPlan, withhold: (action: string) => void): Flow
     return { ...lane, stages: lane.stages.filter((stage) => !delays.includes(stage)) };
   });
   return { ...plan, lanes };
-}
-
-interface Counted {
-  position: unknown;
-  records: number;
-}
-
-/** The source's first records. The count is part of the position, so that it holds across an outage. */
-function onlyLooking(source: Source<unknown>, limit: number): Source<unknown> {
-  const looking: Source<unknown, Counted> = {
-    identity: source.identity,
-    ...(source.place && { place: (key) => source.place!(key) }),
-    ...(source.keyPrefix !== undefined && { keyPrefix: source.keyPrefix }),
-    ...(source.locate && { locate: (key) => source.locate!(key) }),
-    ...(source.fingerprint && { fingerprint: (context) => source.fingerprint!(context) }),
-    async openReader(context, start) {
-      const reader = await source.openReader(context, start?.position);
-      await refuseConsuming(reader, source);
-      let records = start?.records ?? 0;
-      return {
-        async read(max) {
-          const page = records < limit ? await reader.read(Math.min(max, limit - records)) : 'end';
-          if (typeof page === 'string') return page;
-          records += recordsIn(page);
-          return { ...page, position: { position: page.position, records } };
-        },
-        close: () => reader.close(),
-      };
-    },
-  };
-  return looking;
-}
-
-/** A reader that wants to hear of commits may also lock or take what it reads. */
-async function refuseConsuming(reader: Reader<unknown>, { identity }: Source<unknown>): Promise<void> {
-  if (reader.committed === undefined && reader.committing === undefined) return;
-  await reader.close();
-  throw new RefusedError(
-    `${identity} consumes what it reads, so a dry run would change it. When context.shared.dryRun is set, a source must give a reader that only looks, with no committed() or committing()`,
-  );
 }
