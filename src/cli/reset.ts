@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { storeOption } from './store-option.ts';
+import { resultsOption, storeOption } from './store-option.ts';
 
 const HELP = `
 It says what it will do, and asks. What the job has written stays, and so does its history.
@@ -15,6 +15,7 @@ export function addResetCommand(program: Command): void {
     .argument('<job>', "the job's name, or the path of its module")
     .argument('[params...]', 'only the instance with these parameters, each as name=value')
     .addOption(storeOption('the module, or here'))
+    .addOption(resultsOption())
     .option('-y, --yes', "don't ask")
     .option('--json', 'print what it did, or would do, as one JSON object')
     .addHelpText('after', HELP)

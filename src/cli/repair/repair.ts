@@ -12,6 +12,7 @@ import { parseParams } from '../params.ts';
 
 export interface RepairFlags {
   store?: string;
+  results?: string;
   yes?: boolean;
   json?: boolean;
 }
@@ -33,7 +34,11 @@ export function repair<Plan>(target: string, pairs: string[], flags: RepairFlags
     const isModule = /[/\\]|\.[cm]?[jt]s$/.test(target);
     const job = isModule ? await loadJob(target) : target;
     const create = isModule && (steps.mayCreateStore ?? false);
-    const store = await openStore(flags.store, { near: isModule ? dirname(target) : '.', create });
+    const store = await openStore(flags.store, {
+      near: isModule ? dirname(target) : '.',
+      create,
+      results: flags.results,
+    });
     const canAsk = process.stdin.isTTY && process.stderr.isTTY;
     async function confirm(plan: Plan): Promise<boolean> {
       process.stderr.write(`${printable(steps.announce(plan))}\n`);
