@@ -13,6 +13,9 @@ const SWEEP = 2000;
 /** A few large values must not shrink chunks, as each chunk would write them all the same. Beyond that many they count. */
 const FEW = 16;
 
+/** A changed value is in memory about this many times over: as objects, as text, and in the journal's page. */
+const COPIES = 6;
+
 type Stored<V> = [value: V, due?: number, timer?: number];
 
 /** One key's state, for the length of a chunk. Change `value` and `due` as you please. */
@@ -123,7 +126,7 @@ export class KeyedState<V> {
       if (text === before) continue;
       this.#size += Number(text !== undefined) - Number(before !== undefined);
       if (text !== undefined && id < this.#floor) this.#floor = id;
-      if (changes.push([id, text ?? null]) > FEW) ledger.bytes += text?.length ?? 0;
+      if (changes.push([id, text ?? null]) > FEW) ledger.bytes += COPIES * (text?.length ?? 0);
     }
     this.#rows.write(ledger, changes, areSwept);
     this.#timers.save(ledger);
