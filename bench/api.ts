@@ -26,10 +26,10 @@ export async function benchApi(base: string): Promise<void> {
     contenders: contenders('look-ups', 500, LIMITED),
   });
   await compete(base, {
-    title: `300 pages of 100 by offset, ${limited}`,
-    count: 30_000,
+    title: `200 pages of 100 by offset, ${limited}`,
+    count: 20_000,
     rounds: 1,
-    contenders: contenders('offset', 30_000, LIMITED),
+    contenders: contenders('offset', 20_000, LIMITED),
   });
   await compete(base, {
     title: '3,000 pages of 100 by cursor, with no limit, to JSON Lines',

@@ -25,9 +25,13 @@ export async function benchLimits(base: string): Promise<void> {
   console.log(
     `\nA declared limit, replies of up to ${LONGEST_REPLY} ms (target: 97% used from second ${FROM}, none refused)`,
   );
-  await runTogether(casesOf([5, 50]), lasting(22));
-  await runTogether(casesOf([500]), lasting(17));
-  for (const each of casesOf([2000])) await runTogether([each], lasting(12));
+  const paging: Case[] = [
+    { name: '50/s, pages by offset', kind: 'sliding window', rate: 50, flow: 'pages' },
+    { name: '50/s, pages of each record', kind: 'sliding window', rate: 50, flow: 'child-pages' },
+  ];
+  await runTogether([...casesOf([5, 50]), ...paging], lasting(12));
+  await runTogether(casesOf([500]), lasting(8));
+  for (const each of casesOf([2000])) await runTogether([each], lasting(8));
   console.log('\nThe same for three processes on one store, of which one is killed after 10 of 32 s');
   await runTogether(casesOf([300], ', shared'), lasting(32, 3));
 }

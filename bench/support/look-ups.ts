@@ -16,9 +16,11 @@ export interface Case {
   name: string;
   kind: LimitKind;
   rate: number;
+  /** In bench/flows. Default `look-ups`. */
+  flow?: 'pages' | 'child-pages';
 }
 
-/** Flows that have more look-ups to make than their provider allows. Seconds count from its first request. */
+/** Flows that have more calls to make than their provider allows. Seconds count from its first request. */
 export interface Trial extends Case {
   seconds: number;
   isDeclared: boolean;
@@ -53,9 +55,9 @@ export function writeIds(path: string, count: number): void {
   writeFileSync(path, Array.from({ length: count }, (_, at) => `{"id":${at + 1}}\n`).join(''));
 }
 
-/** Runs bench/flows/look-ups.js. Returns the provider's counts, in milliseconds from its first request. */
+/** Returns the provider's counts, in milliseconds from its first request. */
 export async function runTrial(base: string, trial: Trial): Promise<Counts> {
-  const { kind, rate, seconds, isDeclared, processes = 1, events = [] } = trial;
+  const { kind, rate, seconds, isDeclared, processes = 1, events = [], flow = 'look-ups' } = trial;
   const folder = mkdtempSync(join(base, 'trial-'));
   const INPUT = join(folder, 'ids.jsonl');
   writeIds(INPUT, rate * (seconds + 10));
@@ -65,13 +67,14 @@ export async function runTrial(base: string, trial: Trial): Promise<Counts> {
     ...process.env,
     INPUT,
     CONCURRENCY,
+    WORK: 'offset',
     API_URL: provider.url,
     RATE: isDeclared ? `${rate}/s` : undefined,
   };
   let log = '';
   const flows = Array.from({ length: processes }, (_, at) => {
     const env = { ...shared, JOB: `look-ups-${at}`, OUTPUT: join(folder, `items-${at}.jsonl`) };
-    const child = spawn(process.execPath, flowArguments('bench/flows/look-ups.js', folder), {
+    const child = spawn(process.execPath, flowArguments(`bench/flows/${flow}.js`, folder), {
       env,
       stdio: ['ignore', 'ignore', 'pipe'],
     });

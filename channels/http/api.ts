@@ -9,18 +9,20 @@ import {
   type Sink,
   type Source,
 } from 'millrace';
+import type { PlacedPath } from '../files/places/location.ts';
 import { type Auth, authenticators, authOption } from './auth/auth.ts';
 import { Cache, type CacheOptions, cacheOptions } from './cache.ts';
 import { Client } from './client.ts';
+import { apiFile } from './file.ts';
 import type { PagesOptions, Paths, TenantList, Untyped } from './pages/options.ts';
 import { pagesSource } from './pages/pages.ts';
-import { Provider } from './provider.ts';
+import { type ClientHeaders, Provider } from './provider.ts';
 import { headersOption, IDEMPOTENCY_KEY } from './request.ts';
 import type { JsonReply, Method } from './requester.ts';
 import { type HttpBatchOptions, httpSink, type HttpSinkOptions, type Parcel } from './sink.ts';
 import { Tenants } from './tenants.ts';
 import { Transport } from './transport.ts';
-import { type PathValue, urlOption } from './url.ts';
+import { type PathValue, urlOption, withQuery } from './url.ts';
 
 /** `rate` and `concurrency` cover all tenants together. Every attempt counts against them. */
 export interface ApiOptions extends LimitOptions {
@@ -30,8 +32,8 @@ export interface ApiOptions extends LimitOptions {
   /** Clients with the same name share one quota through the store. Default: the base URL's origin. */
   quota?: string;
   auth?: Auth;
-  /** Sent with every request to the base URL's origin. */
-  headers?: Record<string, string>;
+  /** Sent with every request to the base URL's origin. A function is given the tenant. */
+  headers?: ClientHeaders;
   /** How long the provider may stay silent. Default `30s`. */
   timeout?: Duration;
   /** The largest reply, once it is decompressed. Default 64 MiB. */
@@ -67,7 +69,7 @@ const apiOptions = option.object({
   perTenant: option.optional(option.object(limitOptions)),
   quota: option.optional(option.text),
   auth: option.optional(authOption),
-  headers: headersOption,
+  headers: (value, label) => (typeof value === 'function' ? (value as ClientHeaders) : headersOption(value, label)),
   timeout: option.withDefault(option.positiveDuration, '30s'),
   maxBytes: option.withDefault(option.wholeNumber(1), 64 * 1024 * 1024),
   cache: option.optional(cacheOptions),
@@ -87,6 +89,13 @@ const requestOptions = option.object({
   signal: option.optional(
     option.define('an AbortSignal', (value) => (value instanceof AbortSignal ? value : undefined)),
   ),
+});
+
+const fileOptions = option.object({
+  params: values,
+  query: values,
+  headers: headersOption,
+  cost: option.optional(option.wholeNumber(0)),
 });
 
 const methodOption = option.oneOf('GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE');
@@ -146,6 +155,17 @@ export class Api {
   pages<Item = Untyped, Body = Untyped>(path: Paths, options: PagesOptions<Item, Body>): Source<Item>;
   pages(path: Paths, options: unknown): Source<unknown> {
     return pagesSource(this.#client, path, options);
+  }
+
+  /** A location for `csv()` and the like, which is streamed with the client's credentials and within its quota. */
+  file(pathOrUrl: string, options?: Pick<RequestOptions, 'params' | 'query' | 'headers' | 'cost'>): PlacedPath {
+    const { params, query, headers, cost } = fileOptions(options, 'file()');
+    if (typeof pathOrUrl !== 'string')
+      throw new RecordError(`the first argument of file() must be a path or a URL, but it is ${show(pathOrUrl)}`);
+    const url = /^https?:\/\//i.test(pathOrUrl)
+      ? withQuery(new URL(pathOrUrl), query)
+      : this.#client.urlOf(pathOrUrl, query, params);
+    return apiFile(this.#client, { method: 'GET', url, headers, cost });
   }
 
   /** Sends each message, or each batch, with an `Idempotency-Key` that stays the same across restarts. */

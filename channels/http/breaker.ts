@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import { currentCall, steadyClock } from 'millrace';
 
 /** Failed attempts in a row that open it. Any answer closes it, so chance failures can't keep it open. */
@@ -107,7 +108,9 @@ export class Breaker {
   }
 
   #planTick(): void {
-    this.#stopTicking = steadyClock().setTimer(TICK, () => this.#tick());
+    // A test's clock doesn't keep the call's scope, by which that clock is found.
+    const tick = AsyncResource.bind(() => this.#tick());
+    this.#stopTicking = steadyClock().setTimer(TICK, tick);
   }
 
   #tick(): void {

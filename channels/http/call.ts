@@ -50,7 +50,7 @@ export class Call {
         if (isFailure(outcome)) {
           await this.#throwUnlessRepeated(outcome, attempts);
         } else if (isSuccess(outcome.status)) {
-          blame.succeeded(this.#request, this.#startedAt);
+          if (!outcome.stream) blame.succeeded(this.#request, this.#startedAt);
           return outcome;
         } else if (!this.#isStillAtWork(outcome)) {
           throw await this.#errorOf(outcome);

@@ -1,5 +1,6 @@
 import { abortable, formatDuration, keepSecretInUse, OutageError, RecordError, steadyClock } from 'millrace';
 import type { Credentials } from './auth/authenticator.ts';
+import { isThrottled } from './graphql.ts';
 import type { Provider } from './provider.ts';
 import { describe, type RawReply, type Reply, startOf } from './reply.ts';
 import type { Request } from './request.ts';
@@ -67,12 +68,15 @@ export class Exchange {
         const isStale = tenant.auth?.refreshes && steadyClock().now() - grantedAt > STALE_PERMIT.after;
         if (isStale && stale++ < STALE_PERMIT.mostTimes) continue;
         if (credentials) keepSecretInUse(credentials.secret);
-        const ready = isForeign ? provider.stripped(request, credentials) : provider.signed(request, credentials);
+        const ready = isForeign
+          ? provider.stripped(request, credentials)
+          : provider.signed(request, credentials, tenant.name);
         isMade = true;
         const reply = await provider.transport.send(ready, () => permit.sent());
         // The reply may repeat it, and many others may have been used since.
         if (credentials) keepSecretInUse(credentials.secret);
-        const { status, headers } = reply;
+        const { headers } = reply;
+        const status = isThrottled(request, reply) ? 429 : reply.status;
         if (permit.report({ status, headers, body: isSuccess(status) ? undefined : startOf(reply) })) {
           this.#noteRefusal(request, reply, ++refusals);
           continue;

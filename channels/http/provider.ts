@@ -2,11 +2,13 @@ import { isSecretName, keepSecret, keepSecretInUse, type Limiter } from 'millrac
 import type { Credentials } from './auth/authenticator.ts';
 import { basicAuthOf } from './basic-auth.ts';
 import { ACCEPTED_ENCODINGS } from './decompress.ts';
-import { IDEMPOTENCY_KEY, type Request } from './request.ts';
+import { headersOption, IDEMPOTENCY_KEY, type Request } from './request.ts';
 import type { Transport } from './transport.ts';
 
 /** All that another origin is told, besides an idempotency key. */
 const PUBLIC_HEADERS = { accept: 'application/json', 'accept-encoding': ACCEPTED_ENCODINGS, 'user-agent': 'millrace' };
+
+export type ClientHeaders = Record<string, string> | ((tenant: string) => Record<string, string>);
 
 /** What all calls to one API share. */
 export class Provider {
@@ -14,22 +16,25 @@ export class Provider {
   readonly limiter: Limiter;
   readonly transport: Transport;
   readonly #headers: Record<string, string>;
+  readonly #headersOf: ((tenant: string) => Record<string, string>) | undefined;
   readonly #secretQuery: (readonly [string, string])[];
 
-  constructor(baseUrl: URL, headers: Record<string, string>, limiter: Limiter, transport: Transport) {
+  constructor(baseUrl: URL, headers: ClientHeaders, limiter: Limiter, transport: Transport) {
     this.baseUrl = baseUrl;
     this.limiter = limiter;
     this.transport = transport;
-    this.#headers = { ...PUBLIC_HEADERS, ...basicAuthOf(baseUrl), ...headers };
+    this.#headers = { ...PUBLIC_HEADERS, ...basicAuthOf(baseUrl), ...(typeof headers === 'object' && headers) };
+    this.#headersOf = typeof headers === 'function' ? headers : undefined;
     this.#secretQuery = [...baseUrl.searchParams].filter(([name]) => isSecretName(name));
     for (const secret of secretsIn([...Object.entries(this.#headers), ...this.#secretQuery])) keepSecret(secret);
   }
 
   /** The request as it goes to the base URL's origin. */
-  signed(request: Request, credentials: Credentials | undefined): Request {
-    const headers = { ...typeOf(request), ...this.#headers };
+  signed(request: Request, credentials: Credentials | undefined, tenant = ''): Request {
+    const theirs = headersOption(this.#headersOf?.(tenant), 'api(): headers');
+    const headers = { ...typeOf(request), ...this.#headers, ...theirs };
     if (credentials?.header) headers[credentials.header[0]] = credentials.header[1];
-    for (const secret of secretsIn(Object.entries(request.headers))) keepSecretInUse(secret);
+    for (const secret of secretsIn(Object.entries({ ...theirs, ...request.headers }))) keepSecretInUse(secret);
     const url = credentials?.query ? new URL(request.url) : request.url;
     if (credentials?.query) url.searchParams.set(...credentials.query);
     return { ...request, url, headers: Object.assign(headers, request.headers) };

@@ -7,6 +7,8 @@ export interface RawReply {
   status: number;
   headers: JsonReply['headers'];
   body: Buffer;
+  /** Takes the place of the body, if the request asks for that. */
+  stream?: AsyncIterable<Uint8Array>;
 }
 
 export interface Reply extends RawReply {

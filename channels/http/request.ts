@@ -12,6 +12,8 @@ export interface Request {
   body?: string | undefined;
   cost?: number | undefined;
   isSafe?: boolean | undefined;
+  /** The body of a success is then not read, but given as a stream of any length. */
+  isStreamed?: boolean | undefined;
   signal?: AbortSignal | undefined;
   /** The latest time, by the steady clock, at which an earlier run may have sent it. */
   sentBefore?: number | undefined;

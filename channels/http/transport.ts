@@ -1,9 +1,10 @@
-import { codeOf, FatalError, kindOf, messageOf, RecordError } from 'millrace';
+import { Readable } from 'node:stream';
+import { codeOf, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
 import type { Dispatcher } from 'undici';
 import { decompress } from './decompress.ts';
 import type { RawReply } from './reply.ts';
 import type { Request } from './request.ts';
-import { NoAnswerError } from './status.ts';
+import { isSuccess, NoAnswerError } from './status.ts';
 import { nameOf } from './url.ts';
 
 /** undici's codes for a connection that broke, beyond those that are an outage whoever reports them. */
@@ -51,13 +52,15 @@ export class Transport {
   }
 
   #dispatch(dispatcher: Dispatcher, request: Request, onSent: (() => void) | undefined): Promise<RawReply> {
-    const { method, url, headers, body = null, signal } = request;
+    const { method, url, body = null, signal, isStreamed } = request;
+    const headers = isStreamed ? { ...request.headers, 'accept-encoding': 'identity' } : request.headers;
     return new Promise((resolve, reject) => {
       signal?.throwIfAborted();
       let started: Dispatcher.DispatchController | undefined;
       let head: Omit<RawReply, 'body'>;
       const blocks: Buffer[] = [];
       let size = 0;
+      let stream: Readable | undefined;
       function abort(): void {
         reject(signal!.reason as Error);
         started?.abort(new Error('aborted'));
@@ -71,20 +74,26 @@ export class Transport {
             if (signal?.aborted) abort();
             else onSent?.();
           },
-          onResponseStart(_controller, status, replyHeaders) {
+          onResponseStart(controller, status, replyHeaders) {
             head = { status, headers: replyHeaders };
+            if (!isStreamed || !isSuccess(status)) return;
+            stream = streamOf(controller);
+            resolve({ ...head, body: Buffer.alloc(0), stream });
           },
           onResponseData: (controller, block) => {
+            if (stream) return void (stream.push(block) || controller.pause());
             size += block.length;
             if (size > this.#maxBytes) controller.abort(this.#tooLarge(request, head.status));
             else blocks.push(block);
           },
           onResponseEnd() {
             signal?.removeEventListener('abort', abort);
+            stream?.push(null);
             resolve({ ...head, body: Buffer.concat(blocks, size) });
           },
           onResponseError(_controller, error) {
             signal?.removeEventListener('abort', abort);
+            stream?.destroy(new OutageError(`${nameOf(request)} broke off: ${messageOf(error)}`));
             reject(classify(error, request, started !== undefined));
           },
         },
@@ -97,6 +106,17 @@ export class Transport {
       `${nameOf(request)} answered ${status} with more than ${this.#maxBytes} bytes. Ask for less, or raise maxBytes in api()`,
     );
   }
+}
+
+function streamOf(controller: Dispatcher.DispatchController): Readable {
+  return new Readable({
+    read: () => controller.resume(),
+    destroy(error, done) {
+      if (!this.readableEnded) controller.abort(error ?? new Error('aborted'));
+      done(error);
+    },
+    // Its reader meets the error, even if that comes before the first read.
+  }).on('error', () => {});
 }
 
 function classify(error: Error, request: Request, hasLeft: boolean): Error {

@@ -33,7 +33,12 @@ export function urlOf(
   }
   const below = path === '' ? base.pathname : `${base.pathname.replace(/\/$/, '')}/${path.replace(/^\//, '')}`;
   const url = new URL(base.origin + below);
-  for (const [name, given] of [...base.searchParams, ...Object.entries(query)]) {
+  for (const [name, value] of base.searchParams) url.searchParams.append(name, value);
+  return withQuery(url, query);
+}
+
+export function withQuery(url: URL, query: Record<string, unknown> = {}): URL {
+  for (const [name, given] of Object.entries(query)) {
     for (const value of [given].flat())
       if (value !== null && value !== undefined) url.searchParams.append(name, textOf(`query value ${name}`, value));
   }

@@ -7,12 +7,16 @@ export function itemOf(id: number): { id: number; name: string; amount: number; 
 
 /**
  * `/items/ID` looks one up. `/items?limit=100` gives `{ data, next, total }`, from `cursor`, which is an earlier page's
- * `next`, or from `offset`. Ids run from 1 to `total`.
+ * `next`, or from `offset`. Ids run from 1 to `total`. `/items/ID/parts` has three pages by `cursor`.
  */
 export function itemRoutes(total: number): Routes {
   return ({ pathname, searchParams }) => {
     const id = Number(/^\/items\/(\d+)$/.exec(pathname)?.[1]);
     if (id >= 1 && id <= total) return [200, itemOf(id)];
+    if (/^\/items\/\d+\/parts$/.test(pathname)) {
+      const page = Number(searchParams.get('cursor') ?? 1);
+      return [200, { data: [itemOf(page)], next: page < 3 ? page + 1 : null }];
+    }
     if (pathname !== '/items') return [404];
     const from = Number(searchParams.get('cursor')?.replace('after-', '') ?? searchParams.get('offset') ?? 0);
     const limit = Number(searchParams.get('limit') ?? 100);

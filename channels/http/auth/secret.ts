@@ -19,6 +19,7 @@ export async function reveal(secret: Secret, tenant: string, name: string): Prom
     const message = `the function for auth.${name} failed: ${messageOf(error)}`;
     throw kindOf(error) === 'outage' ? new OutageError(message) : new CredentialsError(message);
   }
-  if (typeof value === 'string') return value;
+  // A secret that is read from a file often comes with the editor's line break.
+  if (typeof value === 'string') return value.replaceAll(/^\uFEFF|[\r\n]+$/g, '');
   throw new CredentialsError(`the function for auth.${name} returned no text${tenant && ` for the tenant ${tenant}`}`);
 }

@@ -10,6 +10,7 @@ import {
   show,
   toJson,
 } from 'millrace';
+import { firstErrorOf, isRateLimit } from '../graphql.ts';
 import type { JsonReply, JsonRequest, Requester } from '../requester.ts';
 import type { Settings, Slot } from './options.ts';
 
@@ -130,11 +131,10 @@ export class Endpoint {
 
   /** Data that comes with errors may lack records, so it is not used. */
   #refuseGraphqlErrors({ body }: JsonReply): void {
-    const errors = (body as { errors?: unknown } | null)?.errors;
-    if (!Array.isArray(errors) || errors.length === 0) return;
-    const [{ message, type, extensions }] = errors as [{ message?: unknown; type?: unknown; extensions?: object }];
-    const code = show(type ?? (extensions as { code?: unknown } | undefined)?.code);
-    const Failure = /RATE_?LIMIT|THROTTLED|INTERNAL|TIMEOUT|UNAVAILABLE/i.test(code) ? OutageError : RecordError;
+    const error = firstErrorOf(body);
+    if (!error) return;
+    const { message, code } = error;
+    const Failure = isRateLimit(code) || /INTERNAL|TIMEOUT|UNAVAILABLE/i.test(code) ? OutageError : RecordError;
     throw new Failure(redact(`${this.name} answered with a GraphQL error: ${messageOf(message).slice(0, 300)}`));
   }
 }

@@ -12,6 +12,8 @@ export interface SyncedList {
   endpoint: Endpoint;
   incremental: Incremental;
   seen: SeenVersions;
+  /** An outage opens a reader again, but starts no new run. */
+  runStartedAt: number;
 }
 
 interface Sifted {

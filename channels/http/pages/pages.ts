@@ -18,6 +18,7 @@ export function pagesSource(requester: Requester, path: Paths, options: unknown)
   if (paths.length === 0 || paths.some((each) => typeof each !== 'string'))
     throw new RefusedError('the first argument of pages() must be a path, or a list of paths');
   const { tenants, incremental } = settings;
+  const runStartedAt = Date.now();
   const identity = identityOf(requester, paths, settings);
 
   async function open(
@@ -26,11 +27,12 @@ export function pagesSource(requester: Requester, path: Paths, options: unknown)
     context: SourceContext,
     { position, prefix, ...allowance }: Allowance & { position: unknown; prefix: string },
   ): Promise<Reader<unknown>> {
-    const endpoint = new Endpoint(client, client.urlOf(listPath, settings.query, settings.params), settings, context);
+    const url = client.urlOf(listPath, settings.query, paramsOf(settings, client.tenant));
+    const endpoint = new Endpoint(client, url, settings, context);
     if (!incremental) return new ListReader(endpoint, allowance, context.showsKeys, position as ListPosition);
     const seen = new SeenVersions(context.state, prefix);
     await seen.load();
-    return new SyncReader({ endpoint, incremental, seen }, allowance, context, position as SyncPosition);
+    return new SyncReader({ endpoint, incremental, seen, runStartedAt }, allowance, context, position as SyncPosition);
   }
 
   async function strandsOf(context: SourceContext): Promise<Strand[]> {
@@ -74,14 +76,15 @@ export function pagesSource(requester: Requester, path: Paths, options: unknown)
   };
 }
 
+function paramsOf({ params, tenants }: Settings, tenant: string | undefined): Settings['params'] {
+  return tenants ? { tenant, ...params } : params;
+}
+
 /** A position means something else under another query, body or rule. Tenants may come and go. */
-function identityOf(
-  requester: Requester,
-  paths: string[],
-  { query, params, body, paginate, tenants }: Settings,
-): string {
+function identityOf(requester: Requester, paths: string[], settings: Settings): string {
+  const { query, body, paginate, tenants } = settings;
   const lists = paths.map((path) => {
-    const { pathname, search } = requester.urlOf(path, query, params);
+    const { pathname, search } = requester.urlOf(path, query, paramsOf(settings, 'TENANT'));
     return redact(pathname + search);
   });
   const posted = body ? ` with the body ${digestOf(redact(toJson(body)))}` : '';

@@ -59,7 +59,7 @@ export class SyncReader implements Reader<unknown, SyncPosition> {
     this.#allowance = allowance;
     this.#context = context;
     this.#position = position ?? positionFrom(start);
-    this.#isResumed = position?.pass !== undefined;
+    this.#isResumed = (position?.pass?.startedAt ?? Infinity) < list.runStartedAt;
   }
 
   async read(max: number): Promise<Page<unknown, SyncPosition> | 'idle'> {

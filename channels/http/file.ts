@@ -1,0 +1,25 @@
+import { type ChannelContext, inChannel } from 'millrace';
+import type { PlacedPath } from '../files/places/location.ts';
+import type { Bytes } from '../files/places/place.ts';
+import type { Client } from './client.ts';
+import type { Request } from './request.ts';
+
+/** One file of an API, as a place that the file channels can read. */
+export function apiFile(client: Client, request: Request): PlacedPath {
+  const { origin, pathname, search } = request.url;
+  // A star or a last slash would make it a glob.
+  const own = pathname.replaceAll('*', '%2A').replace(/\/$/, '%2F');
+
+  async function read(path: string, context: ChannelContext): Promise<Bytes> {
+    const url = path === own ? request.url : new URL(origin + path + search);
+    const { signal } = context;
+    const { headers, stream } = await inChannel(context, () =>
+      client.call({ ...request, url, signal, isStreamed: true }),
+    );
+    const length = headers['content-length'];
+    const mayBeCut = length === undefined && !/chunked/i.test(String(headers['transfer-encoding']));
+    return { blocks: stream!, mayBeCut, size: length === undefined ? undefined : Number(length) };
+  }
+
+  return { place: { identity: origin, read }, path: own };
+}
