@@ -81,7 +81,7 @@ export class Transport {
             resolve({ ...head, body: Buffer.alloc(0), stream });
           },
           onResponseData: (controller, block) => {
-            if (stream) return void (stream.push(block) || controller.pause());
+            if (stream) return stream.push(block) ? undefined : controller.pause();
             size += block.length;
             if (size > this.#maxBytes) controller.abort(this.#tooLarge(request, head.status));
             else blocks.push(block);

@@ -95,7 +95,9 @@ test('each tenant has its own path and headers, and a token from a file loses it
     auth: { bearer: (tenant) => `\uFEFFof-${tenant}\r\n` },
   });
   const { rows } = await readAll(books.pages('/orgs/:tenant/bills', { tenants: ['a', 'b/c'], paginate: 'none' }));
-  expect(rows.map((row: any) => row.record).toSorted(([a], [b]) => a.localeCompare(b))).toEqual([
+  expect(
+    (rows as { record: string[] }[]).map(({ record }) => record).toSorted(([a], [b]) => a!.localeCompare(b!)),
+  ).toEqual([
     ['/orgs/a/bills', 'a', 'Bearer of-a'],
     ['/orgs/b%2Fc/bills', 'b/c', 'Bearer of-b/c'],
   ]);
@@ -148,5 +150,7 @@ test.each([{}, { tenants: ['a'] }])('a sync with %j is rewound to a time', async
   await runJob(sync, { store, log, drain: true });
   await rewindJob(store, sync, { to: '2020-01-02', log });
   await runJob(sync, { store, log, drain: true });
-  expect(sink.rows.map((row: any) => (row.record ?? row).id)).toEqual([1, 2, 3, 2, 3]);
+  expect(sink.rows).toEqual(
+    [...all, ...all.slice(1)].map((record) => ('tenants' in more ? { tenant: 'a', record } : record)),
+  );
 });
