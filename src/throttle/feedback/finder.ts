@@ -24,7 +24,7 @@ const PATIENCE = { pauses: 20, refusals: 150, least: 5000, most: 300_000 };
 const PROBE = { share: 0.04, doubling: 600 };
 
 /** A probe that has shown no more than this many times the limit has confirmed it. */
-const CONFIRMED = 1.101;
+const CONFIRMED = 1.135;
 
 /** One call, as the finder counts it. */
 export interface Trial {
