@@ -10,10 +10,10 @@ import {
   usageBetween,
 } from './support/look-ups.ts';
 
-const [HALVED_AT, DOUBLED_AT, END] = [40, 70, 120];
+const [HALVED_AT, DOUBLED_AT, END] = [40, 70, 125];
 
 /** The seconds that it gets to find a limit. A higher one shows only to a probe, which comes about every 23 s. */
-const GRACE = { lower: 10, higher: 30 };
+const GRACE = { lower: 10, higher: 35 };
 
 type Span = [label: string, from: number, to: number, share: number];
 

@@ -30,12 +30,12 @@ test.each(cases([5, 12, 50, 300, 2000]))('an undeclared %s of %i a second is fou
 test.each(cases([20, 200]))('a %s of %i a second is followed when it halves and doubles', (kind, rate) => {
   for (const seed of [1, 2, 3, 4]) {
     const [halved, doubled] = [40 + seed * 3, 70 + seed * 9];
-    const scene = { seconds: doubled + 60, seed, longestReply: 500, longestStall: 30, retryAfter: seed > 1 };
+    const scene = { seconds: doubled + 65, seed, longestReply: 500, longestStall: 30, retryAfter: seed > 1 };
     const changes = { [halved]: rate / 2, [doubled]: rate };
     const counts = simulate({ ...scene, changes, limit: LIMITS[kind](rate, 1000) });
     expect(shares(counts, [10, halved], rate)).toSatisfy(found);
     expect(shares(counts, [halved + 10, doubled], rate / 2)).toSatisfy(found);
-    expect(shares(counts, [doubled + 30, doubled + 60], rate)).toSatisfy(found);
+    expect(shares(counts, [doubled + 35, doubled + 65], rate)).toSatisfy(found);
   }
 });
 

@@ -13,6 +13,9 @@ const BLUR = 1;
  */
 const DISCOUNT = { share: 0.3, most: 0.035 };
 
+/** A start of a fixed window is likely if it misses by no more than the best one does, and this share of its limit. */
+const CLOSE = 0.005;
+
 /** The calls that left in one tick. */
 export interface Tally {
   readonly tick: number;
@@ -27,30 +30,46 @@ export interface Tally {
  * as a fixed window that starts at any tick, and as a bucket that holds a second's worth.
  */
 export function fittingLimits(tallies: Tally[]): number[] {
-  const fixed = Array.from({ length: SECOND }, (_, phase) =>
-    windowLimit(tallies, (tick) => tick - ((tick + phase) % SECOND)),
-  ).filter((limit) => limit > 0);
-  const [least, most] = [Math.min(...fixed), Math.max(...fixed)];
-  const discount = Math.min(most * DISCOUNT.most, (most - least) * DISCOUNT.share);
-  // It is rounded down where one call is much of the limit.
-  const likely = fixed.length > 0 ? [least, most - Math.floor(discount + Math.min(0.5, most / 100))] : [];
-  return [...likely, windowLimit(tallies, (tick) => tick - SECOND + 1, 1), bucketLimit(tallies)].filter(
-    (limit) => limit > 0,
-  );
+  const sliding = windowFit(tallies, (tick) => tick - SECOND + 1, 1);
+  return [...fixedLimits(tallies), sliding.limit, bucketLimit(tallies)].filter((limit) => limit > 0);
 }
 
-/** The most that a window held, if it may have been that full at each refusal, or else 0. `edge` is the ticks by which its start is unsure. */
-function windowLimit(tallies: Tally[], startOf: (tick: number) => number, edge = 0): number {
+/** The lowest that is possible, and the highest that is likely. */
+function fixedLimits(tallies: Tally[]): number[] {
+  const fits = Array.from({ length: SECOND }, (_, phase) =>
+    windowFit(tallies, (tick) => tick - ((tick + phase) % SECOND), 0),
+  ).filter(({ limit }) => limit > 0);
+  if (fits.length === 0) return [];
+  const best = Math.min(...fits.map(({ misfit }) => misfit));
+  const likely = fits.filter(({ misfit, limit }) => misfit <= best + limit * CLOSE).map(({ limit }) => limit);
+  const [least, most] = [Math.min(...likely), Math.max(...likely)];
+  const discount = Math.min(most * DISCOUNT.most, (most - least) * DISCOUNT.share);
+  // It is rounded down where one call is much of the limit.
+  return [Math.min(...fits.map(({ limit }) => limit)), most - Math.floor(discount + Math.min(0.5, most / 100))];
+}
+
+/**
+ * The most that a window held, if it may have been that full at each refusal, or else 0, and how much it lacked at one.
+ * `edge` is the ticks by which its start is unsure.
+ */
+function windowFit(
+  tallies: Tally[],
+  startOf: (tick: number) => number,
+  edge: number,
+): { limit: number; misfit: number } {
   const [surely, likely, perhaps] = [counter(tallies), counter(tallies), counter(tallies)];
-  let [mostSurely, most, leastRefused] = [0, 0, Infinity];
+  let [mostSurely, most, leastRefused, leastLikely] = [0, 0, Infinity, Infinity];
   for (const { tick, accepted, refused } of tallies) {
     const start = startOf(tick);
     mostSurely = Math.max(mostSurely, surely(accepted, Math.min(tick, start + BLUR)));
-    most = Math.max(most, likely(accepted, start));
-    const held = perhaps(accepted, start - BLUR - edge);
-    if (refused > 0) leastRefused = Math.min(leastRefused, held + refused - 1);
+    const [held, heldAtMost] = [likely(accepted, start), perhaps(accepted, start - BLUR - edge)];
+    most = Math.max(most, held);
+    if (refused === 0) continue;
+    leastRefused = Math.min(leastRefused, heldAtMost + refused - 1);
+    leastLikely = Math.min(leastLikely, held + refused - 1);
   }
-  return leastRefused >= mostSurely * (1 - TOLERANCE) ? Math.min(most, leastRefused) : 0;
+  const limit = leastRefused >= mostSurely * (1 - TOLERANCE) ? Math.min(most, leastRefused) : 0;
+  return { limit, misfit: Math.max(0, most - leastLikely) };
 }
 
 /** A running sum, which takes each tally's cost in turn and drops those from before a tick. */
