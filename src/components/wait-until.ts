@@ -3,6 +3,7 @@ import type { Chunk } from '../core/chunk.ts';
 import type { Component } from '../core/component.ts';
 import { type Duration, formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
+import { Caught } from '../core/fault.ts';
 import { option } from '../core/options.ts';
 import { isNote } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
@@ -68,7 +69,7 @@ export function waitUntil<T>(
           const outcomes = new Outcomes<T, unknown>(new StageOutput(context, chunk.ledger), emit);
           const { values, origins } = storable(context, chunk);
           for (const [index, origin] of origins.entries()) {
-            if (isNote(origin)) outcomes.output.push(values[index], origin);
+            if (isNote(origin) || values[index] instanceof Caught) outcomes.output.push(values[index], origin);
             else lot.add(outcomes.output, { key: undefined, message: values[index], origin, since: clock.now() });
           }
           lot.release(outcomes);

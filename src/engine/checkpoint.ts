@@ -45,9 +45,16 @@ export function sourceMarkOf(checkpoints: readonly Checkpoint[], input: string):
 
 /** Going on with another sink would leave part of the output in each. */
 export function refuseOtherDestination(checkpoints: readonly Checkpoint[], { lanes }: FlowPlan): void {
-  for (const { id, identity } of lanes.flatMap(({ destination }) => destination ?? [])) {
+  const sinks = lanes.flatMap(({ destination }) => destination ?? []);
+  for (const { id, identity } of sinks) {
     const before = checkpoints.map(({ destinations }) => destinations?.[id]).find(Boolean) ?? identity;
     if (before === identity) continue;
+    const moved = sinks.find((sink) => sink.identity === before);
+    if (moved)
+      throw new RefusedError(
+        `the job has written to ${before} as '${id}', but that sink is now '${moved.id}'. A sink is known by its branch, ` +
+          'so put it back, or give the stage that the branch starts at its earlier id as its name',
+      );
     throw new RefusedError(
       `the job has written to ${before}, but its sink is now ${identity}. Point it back, or pass --new-instance to write everything again`,
     );

@@ -220,8 +220,7 @@ function place(
 }
 
 function catchFailures(before: OpenLane['stages'][number] | undefined, { kind }: Component): void {
-  const { calls, nesting } = before?.component ?? {};
-  if (!before || !calls || nesting)
+  if (!before?.component.calls)
     throw new RefusedError(
       `${kind}() must come right after a stage that calls a function for each message, such as transform()`,
     );

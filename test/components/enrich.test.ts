@@ -59,6 +59,17 @@ test('a miss is null, or a bad record where the value is required, or what the f
   ]);
 });
 
+test('keys of different types are asked for apart, so no answer depends on the rest of a batch', async () => {
+  const stored = new Map<unknown, string>([[7, 'seven']]);
+  const strict = lookup((keys) => keys.map((key) => stored.get(key)));
+  const { rows } = await enriched(withIds(['7', 7, '7']), strict, { by: 'id' });
+  expect(rows.map(({ found }) => found)).toEqual([null, 'seven', null]);
+
+  const typed = lookup((keys) => new Map(keys.map((key) => [key, typeof key])));
+  const both = await enriched(withIds(['7', 7, 7n]), typed, { by: 'id' });
+  expect(both.rows.map(({ found }) => found)).toEqual(['string', 'number', 'bigint']);
+});
+
 test('messages that share a key share no object', async () => {
   const { rows } = await enriched(
     withIds([1, 1]),

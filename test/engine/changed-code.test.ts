@@ -215,3 +215,66 @@ test('parked messages are not handed to a stage that has taken their ordinal', a
     "'throttle-1' has parked messages, but it can't be told",
   );
 });
+
+describe('while a branch holds messages', () => {
+  const stuck = (flow) => flow.transform(broken).write(out);
+  const mended = (flow) => flow.transform(double).write(out);
+  const [main, other] = [results('main'), results('other')];
+  const decline = () => Promise.reject(new Error('declined'));
+
+  async function service(version) {
+    const store = await testStore();
+    const deploy = async (change) =>
+      (await run(() => change(poll(listSource(range(3)))).write(main), { store, drain: true })).error?.message ??
+      storedResults(store, 'out');
+    expect(await deploy(version)).toContain('broken');
+    return deploy;
+  }
+
+  test('a new tap in front does not get them, and one behind may be added', async () => {
+    const deploy = await service((flow) => flow.tap(stuck));
+    expect(await deploy((flow) => flow.tap(other).tap(mended))).toContain(
+      "'tap-1.queue' still holds messages, but 'tap-1' can't be told from the flow's other tap stages. If it is still there, give it { name: 'tap-1' }",
+    );
+    expect(await deploy((flow) => flow.tap(mended).tap(other))).toEqual([2, 4, 6]);
+  });
+
+  test('two taps may change places only by name', async () => {
+    const deploy = await service((flow) => flow.tap(stuck).tap(other));
+    expect(await deploy((flow) => flow.tap(other).tap(mended))).toContain("'tap-1' can't be told");
+    expect(await deploy((flow) => flow.tap(other).tap(mended, { name: 'tap-1' }))).toEqual([2, 4, 6]);
+  });
+
+  test('the error route of a new stage does not get them', async () => {
+    const deploy = await service((flow) => flow.transform(decline).onError(stuck));
+    const undo = (failed) => failed.transform(({ message }) => -message).write(out);
+    const change = (options) => (flow) => flow.filter(Boolean).onError(out).transform(decline).onError(undo, options);
+    expect(await deploy(change({}))).toContain("'onError-1' can't be told");
+    expect(await deploy(change({ name: 'onError-1' }))).toEqual([-1, -2, -3]);
+  });
+});
+
+test('a sink that has moved to another ordinal is told how to keep its id, and its commit in doubt', async () => {
+  const store = await testStore();
+  const items = [1, 2];
+  let isCutOff = true;
+  const audit = namedSink('audit', {
+    afterCommit() {
+      if (isCutOff) throw new FatalError('cut off');
+    },
+  });
+  const [added, main] = [namedSink('added'), namedSink('main')];
+  const deploy = async (change) =>
+    (await run(() => change(poll(listSource(items))).write(main), { store, drain: true })).error?.message;
+  expect(await deploy((flow) => flow.tap(audit))).toContain('cut off');
+  isCutOff = false;
+  expect(await deploy((flow) => flow.tap(added).tap(audit))).toContain("give it { name: 'tap-1' }");
+  expect(await deploy((flow) => flow.tap(audit))).toBeUndefined();
+
+  items.push(3);
+  expect(await deploy((flow) => flow.tap(added).tap(audit))).toContain(
+    "the job has written to audit as 'tap-1.write', but that sink is now 'tap-2.write'",
+  );
+  expect(await deploy((flow) => flow.tap(added).tap(audit, { name: 'tap-1' }))).toBeUndefined();
+  expect([audit.rows, added.rows]).toEqual([[1, 2, 3], [3]]);
+});

@@ -1,6 +1,5 @@
 import PQueue from 'p-queue';
 import { type Observable, of } from 'rxjs';
-import { BsonValue } from '../../core/bson-value.ts';
 import { encode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { FatalError, InterruptedError, messageOf, RecordError } from '../../core/errors.ts';
@@ -152,9 +151,7 @@ export class Batches implements Executor<unknown, unknown> {
   }
 }
 
-/** Equal for keys that are the same. As in a database, `7`, `7n` and `'7'` are. */
+/** Equal for keys of one type and value. Whether `7` and `'7'` find the same is for the look-up to say. */
 export function identityOf(key: unknown): string {
-  return typeof key === 'object' && !(key instanceof BsonValue)
-    ? `o${encode(key)}`
-    : `s${String(key as string | BsonValue)}`;
+  return typeof key === 'object' ? `o${encode(key)}` : `${typeof key} ${String(key as string)}`;
 }

@@ -1,3 +1,4 @@
+import { BsonValue } from '../../core/bson-value.ts';
 import { currentCall, trackCalls } from '../../core/call-scope.ts';
 import { FatalError } from '../../core/errors.ts';
 import type { Lookup } from '../../core/lookup.ts';
@@ -24,10 +25,17 @@ export function lookup<Key, Value>(
         if (Array.isArray(found)) return found as Value[];
         if (!(found instanceof Map))
           throw new FatalError(`a look-up must return a Map or an array, but it returned ${show(found)}`);
-        const values = new Map([...(found as Map<Key, Value>)].map(([key, value]) => [identityOf(key), value]));
-        return keys.map((key) => values.get(identityOf(key)));
+        return valuesIn(found as Map<Key, Value>, keys);
       },
       close() {},
     }),
   };
+}
+
+/** A driver may give an id back as another type, so `7` also finds what the Map has for `7n` or `'7'`. */
+function valuesIn<Key, Value>(found: Map<Key, Value>, keys: Key[]): (Value | undefined)[] {
+  const textOf = (key: unknown): string =>
+    typeof key === 'object' && !(key instanceof BsonValue) ? identityOf(key) : identityOf(String(key as BsonValue));
+  const byText = new Map([...found].map(([key, value]) => [textOf(key), value]));
+  return keys.map((key) => (found.has(key) ? found.get(key) : byText.get(textOf(key))));
 }

@@ -1,6 +1,7 @@
 import type { Page } from '../../core/channel.ts';
 import type { Ledger } from '../../core/chunk.ts';
 import type { StageContext } from '../../core/component.ts';
+import { Caught } from '../../core/fault.ts';
 import type { FileLine, Origin } from '../../core/origin.ts';
 import { recordsIn } from '../../core/page.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
@@ -33,18 +34,21 @@ export class Groups {
   readonly #context: StageContext;
   readonly #progress: Progress;
   readonly #isAggregated: boolean;
+  readonly #isCaught: boolean;
   /** Groups that have ended, and whose sources' state is still there. */
   readonly #spent: number[] = [];
 
-  private constructor(context: StageContext, progress: Progress) {
+  private constructor(context: StageContext, progress: Progress, isCaught: boolean) {
     this.#context = context;
+    this.#isCaught = isCaught;
     this.#progress = progress;
     this.#isAggregated = context.isAggregated(context.depth + 1);
   }
 
-  static async open(context: StageContext): Promise<Groups> {
+  /** With `isCaught`, a message that fails before its first part goes on to the next stage. */
+  static async open(context: StageContext, isCaught: boolean): Promise<Groups> {
     const [progress = { nextGroup: 0 }] = await context.state.get<Progress>([PROGRESS]);
-    return new Groups(context, progress);
+    return new Groups(context, progress, isCaught);
   }
 
   /** The message whose turn it is, as against those that are parked. */
@@ -101,7 +105,9 @@ export class Groups {
   /** Parts that were given before the failure are on their way, so their group gets one more part: a failed one. */
   fail(splitting: Splitting, message: unknown, of: Origin, error: unknown, handled: number, output: StageOutput): void {
     const { cut } = splitting;
-    if (cut && this.#isAggregated) {
+    if (!cut && this.#isCaught) {
+      output.push(new Caught(message, error, this.#context.id), of);
+    } else if (cut && this.#isAggregated) {
       output.counts.dead++;
       const fault = output.charge(message, of, error, handled);
       output.push(fault, { of, group: cut.group, index: cut.given++, note: 'failed' });

@@ -55,7 +55,8 @@ export class Splitter<In, Out> {
   #isStalled = false;
 
   constructor(stage: StageContext, caller: Caller<In, unknown>, { slots, lot }: SplitSettings) {
-    const partOf = shareStage(stage);
+    // Only `Groups` knows which failures may be caught.
+    const partOf = shareStage({ ...stage, isCaught: false });
     const context = (this.#context = partOf('backlog'));
     const opener = (this.#opener = new Opener(caller, {
       pageSize: () => Math.min(AHEAD.records, this.#limit),
@@ -120,7 +121,7 @@ export class Splitter<In, Out> {
   }
 
   async #load(): Promise<void> {
-    this.#groups = await Groups.open(this.#context);
+    this.#groups = await Groups.open(this.#context, this.#caller.stage.isCaught);
     this.#backlog = await Backlog.open(this.#context);
     let { cut } = this.#groups.inTurn;
     for await (const batch of this.#backlog.all()) {

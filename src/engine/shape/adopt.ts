@@ -19,7 +19,7 @@ export async function changeShape(
   const lease = leases.get(run.plan.lanes[0]!.name)!;
   const changes: Change[] = [[keys.shape(run.instance), encode(shape)]];
   if (stored) {
-    await settleDoubts(run, leases);
+    await settleDoubts(run, leases, stored);
     const checkpoints = await loadCheckpoints(run.store.state, run.instance);
     await new OrphanCheck(run, checkpoints, stored, shape).run();
     // A flow that is refused must leave the shape as it was, so that the earlier one can go on.
@@ -36,10 +36,12 @@ export async function changeShape(
 }
 
 /** A commit in doubt may belong to another lane now, so it is settled before any lane starts. */
-async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>): Promise<void> {
+async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>, stored: Shape): Promise<void> {
   const { plan, store, instance, signal } = run;
   for (const { name, destination, output } of plan.lanes) {
-    if (!destination) continue;
+    // Another sink under the same id knows nothing of that commit, and the change may yet be refused.
+    if (!destination || stored.nodes.find(({ id }) => id === destination.id)?.signature !== destination.identity)
+      continue;
     const key = keys.prepared(instance, destination.id);
     const [prepared] = await store.state.get([key]);
     if (prepared === undefined) continue;

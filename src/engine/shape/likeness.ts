@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Graph, type Node, SINK, SOURCE } from './shape.ts';
 
-/** Outweighs all that a stage's neighbours say. */
-const SAME_SIGNATURE = 1e6;
+/** What defines a stage outweighs what its branches have in them, and that outweighs all that its neighbours say. */
+const WEIGHT = { signature: 1e9, branches: 1e4 };
 
 /** Compares a flow with the one that has left state. Each method says what is wrong for a stage of the earlier one, if anything. */
 export class Likeness {
@@ -15,9 +15,9 @@ export class Likeness {
   }
 
   /** Whether its id still names the same stage. */
-  whyLost(old: Node): string | undefined {
+  whyLost(old: Node, it: string = 'it'): string | undefined {
     const now = this.#is.get(old.id);
-    if (now?.kind !== old.kind) return 'it is no longer in the flow';
+    if (now?.kind !== old.kind) return `${it} is no longer in the flow`;
     if (now.isNamed) return undefined;
     const [before, after] = [peersOf(old, this.#was), peersOf(old, this.#is)];
     // The id is an ordinal. It must fit better than any other, and no other earlier stage may fit it better.
@@ -27,7 +27,13 @@ export class Likeness {
       ...before.filter((other) => other !== old).map((other) => this.#fit(other, now)),
     ];
     const isClear = rivals.every((rival) => rival < fit || (rival === fit && before.length === after.length));
-    return isClear ? undefined : `it can't be told from the flow's other ${old.kind} stages`;
+    return isClear ? undefined : `${it} can't be told from the flow's other ${old.kind} stages`;
+  }
+
+  /** A stage in a branch has its id from the fan-outs around it. Returns one whose id may now name another. */
+  lostFanOut(old: Node): Node | undefined {
+    if (old.isNamed || !this.#is.get(old.id)) return undefined;
+    return this.#was.fanOutsAround(old).findLast((fanOut) => this.whyLost(fanOut));
   }
 
   /** Whether the messages that it holds can go on from where they are. */
@@ -52,7 +58,8 @@ export class Likeness {
 
   #fit(old: Node, now: Node): number {
     return (
-      (old.signature !== undefined && old.signature === now.signature ? SAME_SIGNATURE : 0) +
+      (old.signature !== undefined && old.signature === now.signature ? WEIGHT.signature : 0) +
+      inCommon(this.#was.branchesOf(old), this.#is.branchesOf(now)) * WEIGHT.branches +
       inCommon(this.#was.before(old), this.#is.before(now)) +
       inCommon(this.#was.after(old), this.#is.after(now))
     );
@@ -75,7 +82,10 @@ function countOf(node: Node, nodes: Node[]): number {
 
 /** Counts the stages that two lists share, once by their kind and once more by what defines them. */
 function inCommon(some: Node[], others: Node[]): number {
-  const traitsOf = ({ id, kind, isNamed, signature }: Node): string[] => [kind, isNamed ? id : `${kind} ${signature}`];
+  const traitsOf = ({ id, kind, isNamed, signature }: Node): string[] => [
+    kind,
+    isNamed && kind !== SINK ? id : `${kind} ${signature}`,
+  ];
   const left = others.flatMap(traitsOf);
   return some.flatMap(traitsOf).filter((trait) => {
     const index = left.indexOf(trait);

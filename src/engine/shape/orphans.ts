@@ -40,11 +40,13 @@ export class OrphanCheck {
   }
 
   async #checkStage(old: Node): Promise<void> {
-    const lost = this.#likeness.whyLost(old);
-    const rename = `If it is still there, give it { name: '${this.#ownerOf(old).id}' }`;
+    const fanOut = this.#likeness.lostFanOut(old);
+    const lost = fanOut ? this.#likeness.whyLost(fanOut, `'${fanOut.id}'`) : this.#likeness.whyLost(old);
+    const owner = fanOut ?? this.#ownerOf(old);
+    const rename = `If it is still there, give it { name: '${owner.id}' }`;
     if ((old.holds || old.parks) && (await this.#hasKeys(old, HELD))) {
       const what = `'${old.id}' ${old.parks ? 'has parked' : 'still holds'} messages`;
-      const way = this.#is.get(this.#ownerOf(old).id) && old !== this.#ownerOf(old) ? 'Put its branch back' : rename;
+      const way = !fanOut && old !== owner && this.#is.get(owner.id) ? 'Put its branch back' : rename;
       if (lost) throw new RefusedError(`${what}, but ${lost}. ${way}. Otherwise: ${FINISH}`);
       const moved = this.#likeness.whyMoved(old) ?? this.#whyOtherFirstSource();
       if (moved) throw new RefusedError(`${what}, but ${moved}. ${FINISH}`);
@@ -111,7 +113,7 @@ export class OrphanCheck {
   /** The stage whose name gives this one its id: for a branch's queue, its fan-out. */
   #ownerOf(node: Node): Node {
     if (node.isNamed || node.kind !== 'queue') return node;
-    return this.#was.before(node).find(({ id }) => node.id.startsWith(`${id}.`)) ?? node;
+    return this.#was.fanOutsAround(node)[0] ?? node;
   }
 
   #isElsewhere(sink: Node): boolean {

@@ -96,6 +96,16 @@ export class Graph {
     return reach(node, ({ after }) => after.map((id) => this.#byId.get(id)!));
   }
 
+  /** Those whose ids begin with this one's. */
+  branchesOf({ id }: Node): Node[] {
+    return this.nodes.filter((node) => node.id.startsWith(`${id}.`));
+  }
+
+  /** Those that its id begins with, nearest first. */
+  fanOutsAround(node: Node): Node[] {
+    return this.before(node).filter(({ id, kind }) => kind !== SOURCE && node.id.startsWith(`${id}.`));
+  }
+
   after(node: Node): Node[] {
     return reach(node, ({ id }) => this.nodes.filter(({ after }) => after.includes(id)));
   }
