@@ -12,7 +12,7 @@ import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite } from './call.ts';
-import { deepCopy, shallowCopy } from './copy-message.ts';
+import { deepCopy, ownShallowCopy } from './copy-message.ts';
 import { Failed, isRecordError } from './outcome.ts';
 import type { Attendant } from './parking/attendant.ts';
 
@@ -75,6 +75,7 @@ export class Caller<In, Out> implements CallSite {
   readonly #fn: MessageFunction<In, Out>;
   readonly #fallback: MessageFunction<Caught<In>, Out> | undefined;
   readonly #onlyReads: boolean;
+  readonly #shallowCopy = ownShallowCopy();
   readonly #retry: CallSettings['retry'];
   readonly #limiter: Limiter | undefined;
   /** The error that has ended the stage. Calls that haven't started would only meet it again, one after another. */
@@ -180,7 +181,7 @@ export class Caller<In, Out> implements CallSite {
    */
   get #copy(): Copy<In> | undefined {
     if (this.#onlyReads) return undefined;
-    return this.#isSynchronous && !this.#retry ? shallowCopy : deepCopy;
+    return this.#isSynchronous && !this.#retry ? this.#shallowCopy : deepCopy;
   }
 
   /** After the last attempt, what `recover` gives takes the place of `again`. */

@@ -1,3 +1,5 @@
+import { compileFunction } from 'node:vm';
+
 const MAX_DEPTH = 200;
 
 /** A copy of a message's top level. What is neither a plain object nor an array is shared. */
@@ -8,6 +10,13 @@ export function shallowCopy<T>(value: T): T {
   if (prototype === Object.prototype)
     return Object.hasOwn(value, '__proto__') ? { ...value } : Object.assign({}, value);
   return prototype === Array.prototype ? ((value as unknown[]).slice() as T) : value;
+}
+
+/** `shallowCopy` for one stage. V8 learns shapes for each piece of code, so this spread meets only that stage's, and stays fast. */
+export function ownShallowCopy(): typeof shallowCopy {
+  const isPlain = "typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype";
+  const create = compileFunction(`return (value) => (${isPlain} ? { ...value } : other(value))`, ['other']);
+  return create(shallowCopy) as typeof shallowCopy;
 }
 
 /** A copy of all plain objects and arrays in a message, which keeps its cycles. */
