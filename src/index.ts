@@ -1,15 +1,46 @@
-export * from './exports/holding.ts';
-export * from './exports/limiting.ts';
-export * from './exports/mapping.ts';
-export * from './exports/operating.ts';
-export * from './exports/ordering.ts';
-export * from './exports/routing.ts';
-
 // Writing flows
+export type { AggregateOptions, Group, ReducedGroup } from './components/aggregate.ts';
+export type { CallOptions, MessageFunction, RetryOptions } from './components/caller.ts';
+export type { Delay, DelayOptions } from './components/delay.ts';
+export type { Enriched, LookupOptions } from './components/enrich/enrich.ts';
+export { lookup } from './components/enrich/lookup.ts';
+export type { FailedMessage } from './components/fan-out/on-error.ts';
+export type { RouteKey } from './components/fan-out/route.ts';
+export { type CursorOptions, from, type FromOptions } from './components/from/from.ts';
+export type { Messages } from './components/from/stream.ts';
+export type { KeyOf } from './components/key-of.ts';
+export type { Key, KeyValue, SortKey } from './components/key-order.ts';
+export type { AggregateByOptions, KeyedGroup, Windowed, WindowOptions } from './components/keyed/aggregate-by.ts';
+export type { BatchOptions } from './components/keyed/batch.ts';
+export type { DedupeOptions } from './components/keyed/dedupe.ts';
+export type { ReleaseReason } from './components/keyed/gatherer.ts';
+export type { ReduceOptions } from './components/keyed/reducer.ts';
+export type { ResequenceOptions } from './components/keyed/resequence.ts';
+export type { TimeWindow } from './components/keyed/windows.ts';
+export type { ConcurrentOptions, MapOptions, StageOptions } from './components/map-messages.ts';
+export type { Joined, JoinOptions, JoinType } from './components/ordered/join.ts';
+export type { Match, MatchOptions } from './components/ordered/match/match.ts';
+export type { OrderedOptions } from './components/ordered/sizes.ts';
+export type { Priority } from './components/queue/priority.ts';
+export type { ConsumerOptions, QueueOptions } from './components/queue/queue.ts';
+export { results, type ResultsOptions, type StoreSink } from './components/results.ts';
+export type { Gathered, ScatterOptions } from './components/scatter-gather.ts';
+export { type SharedQueue, sharedQueue, type SharedQueueOptions } from './components/shared-queue/shared-queue.ts';
+export type { ThrottleOptions } from './components/throttle.ts';
+export { ValidationError, type ValidationIssue } from './components/validation-error.ts';
+export type { Ready, WaitOptions } from './components/wait-until.ts';
 export { type BsonType, BsonValue } from './core/bson-value.ts';
 export type { Duration } from './core/duration.ts';
 export { env } from './core/env.ts';
 export { FatalError, OutageError, RecordError } from './core/errors.ts';
+export type { Caught } from './core/fault.ts';
+export type { Headers, MessageContext } from './core/message-context.ts';
+export type { FlowPlan } from './core/plan.ts';
+export type { RouteBranch, SubFlow } from './flow/branches.ts';
+export type { FanOutOptions, RouteOptions } from './flow/fan-outs.ts';
+export type { Flow } from './flow/flow.ts';
+export { poll, type PollOptions, read, type ReadOptions } from './flow/sources.ts';
+export { type Identity, type Job, job, type JobDefinition } from './jobs/job.ts';
 
 // Running and inspecting jobs
 export type { Clock } from './core/clock.ts';
@@ -17,11 +48,28 @@ export type { Counts } from './core/counts.ts';
 export type { Store } from './core/store.ts';
 export type { DeadLetter } from './engine/dead-letter.ts';
 export type { Execution, Progress } from './jobs/execution.ts';
-export { listResults, readResults, type ReadResultsOptions, type Result } from './jobs/read-results.ts';
+export { type ExecutionStatus, listDeadLetters, listExecutions } from './jobs/inspect.ts';
+export { loadJob } from './jobs/load-job.ts';
+export { listResults, observeResults, readResults, type ReadResultsOptions, type Result } from './jobs/read-results.ts';
+export type { RepairOptions } from './jobs/repair/repair-options.ts';
+export { type Reset, type ResetInstance, resetJob } from './jobs/repair/reset.ts';
+export { type Rewind, rewindJob, type RewindOptions } from './jobs/repair/rewind.ts';
+export { JobError, runJob, type RunOptions, startJob } from './jobs/run-job.ts';
+export { openSender, QueueFullError, type Sender, type SenderOptions, type SendOptions } from './jobs/sender.ts';
 export type { Outcome, Summary, Tally } from './jobs/summary.ts';
+export { type CheckedJob, checkJob } from './jobs/trial/check.ts';
+export type { FlowEdge, FlowGraph, FlowNode } from './jobs/trial/describe-flow.ts';
+export { type DryRunEvent, type DryRunOptions, startDryRun } from './jobs/trial/dry-run.ts';
+export { toMermaid } from './jobs/trial/mermaid.ts';
 export { openResults, openStore, type ResultsPlace, type StoreOptions } from './store/open-store.ts';
 
-// Writing channels
+// Writing channels and components
+export {
+  type ChunkContext,
+  type ChunkHandler,
+  chunkOperator,
+  type OperatorState,
+} from './components/chunk-operator.ts';
 export { backoffDelay } from './core/backoff.ts';
 export { currentCall, inChannel } from './core/call-scope.ts';
 export type {
@@ -40,8 +88,10 @@ export type {
   StoredColumns,
   Writer,
 } from './core/channel.ts';
+export type { Chunk } from './core/chunk.ts';
 export { abortable, sleep, systemClock } from './core/clock.ts';
 export { decode, encode } from './core/codec.ts';
+export type { Component, StageContext } from './core/component.ts';
 export { formatDuration } from './core/duration.ts';
 export {
   codeOf,
@@ -53,10 +103,14 @@ export {
   RunningElsewhereError,
 } from './core/errors.ts';
 export { parseJson, toJson } from './core/json.ts';
+export type { Finder, Lookup } from './core/lookup.ts';
 export { option } from './core/options.ts';
-export type { SourceKey } from './core/origin.ts';
+export type { FileLine, SourceKey } from './core/origin.ts';
 export { PreciseDate } from './core/precise-date.ts';
 export { isSecretName, keepSecret, keepSecretInUse, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { type MongoAddress, mongoAddress } from './mongo/address.ts';
 export { loadMongo, type MongoDriver } from './mongo/load.ts';
+export { Limiter, type Permit } from './throttle/limiter.ts';
+export { type LimitOptions, limitOptions } from './throttle/rate.ts';
+export { steadyClock } from './throttle/steady-clock.ts';

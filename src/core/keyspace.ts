@@ -56,6 +56,8 @@ export const keys = {
   resultNames: 'results/',
   /** Followed by the keys of a shared queue. */
   queue: (name: string): string => `queue/${name}/`,
+  /** All that belongs to an instance lies under this. */
+  work: (instance: string): string => `work/${instance}/`,
   /** Followed by a lane's name. */
   checkpoints: (instance: string): string => `work/${instance}/checkpoint/`,
   /** The stages and lanes, as the flow last ran. */

@@ -40,11 +40,7 @@ export async function chooseInstance(launch: Launch, latest: Instance | undefine
   const { job, plan, subject, store, newInstance } = launch;
   const sources = inputsOf(plan).map(({ source }) => source);
   const opaque = sources.find((source) => !source.fingerprint);
-  if (job.identity === 'content' && opaque) {
-    throw new RefusedError(
-      `identity: 'content' needs a source whose content can be compared, such as a file, but ${opaque.identity} is none`,
-    );
-  }
+  refuseUnknowableContent(job, plan);
 
   if (!latest || newInstance) return createInstance(subject, store.durable && !newInstance && job.identity !== 'run');
   if (!latest.completed || job.identity === 'params') return latest;
@@ -71,6 +67,14 @@ export async function chooseInstance(launch: Launch, latest: Instance | undefine
   );
 }
 
+export function refuseUnknowableContent({ identity }: Job, plan: FlowPlan): void {
+  const opaque = inputsOf(plan).find(({ source }) => !source.fingerprint);
+  if (identity !== 'content' || !opaque) return;
+  throw new RefusedError(
+    `identity: 'content' needs a source whose content can be compared, such as a file, but ${opaque.source.identity} is none`,
+  );
+}
+
 /** A digest of all that the flow's sources have committed, if each gives one. */
 export function fingerprintOf(plan: FlowPlan, checkpoints: readonly Checkpoint[]): string | undefined {
   const each = inputsOf(plan).map(({ id }) => sourceMarkOf(checkpoints, id)?.fingerprint);
@@ -81,7 +85,7 @@ function combine(fingerprints: string[]): string {
   return fingerprints.length === 1 ? fingerprints[0]! : createHash('sha256').update(encode(fingerprints)).digest('hex');
 }
 
-function createInstance(subject: string, isFirst: boolean): Instance {
+export function createInstance(subject: string, isFirst: boolean): Instance {
   const id = randomBytes(8).toString('hex');
   return { id, subject, markerName: `${subject}/${isFirst ? 'first' : id}` };
 }

@@ -11,11 +11,10 @@ import type { DeadLetter } from '../../engine/dead-letter.ts';
 import { markerOf } from '../../engine/delivery.ts';
 import { interruptionChanges } from '../execution-record.ts';
 import { listDeadLetters } from '../inspect.ts';
-import type { Instance } from '../instance.ts';
+import { createInstance, type Instance } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
 import { tallyOf } from '../summary.ts';
-import { createInstance } from './new-instance.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
 import { removalsUnder, removeUnder } from './removal.ts';
@@ -133,7 +132,7 @@ function forget(
     ]);
 
     const instances = new Set([...subject.instances, ...(latest ? [latest.id] : [])]);
-    for (const instance of instances) await removeUnder(state, `work/${instance}/`, commit);
+    for (const instance of instances) await removeUnder(state, keys.work(instance), commit);
     if (hasLetters)
       await removeUnder(state, keys.deadLetters(job), commit, ({ value }) =>
         instances.has((decode(value) as DeadLetter).instance),

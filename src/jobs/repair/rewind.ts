@@ -14,11 +14,10 @@ import {
   sourceMarkOf,
 } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { type Instance, instanceChanges } from '../instance.ts';
+import { createInstance, type Instance, instanceChanges } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
 import { sinksOf } from '../trial/replace-channels.ts';
-import { createInstance } from './new-instance.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { removalsUnder } from './removal.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';

@@ -1,6 +1,7 @@
 import { messageOf, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { isPolling } from '../../core/plan.ts';
+import { refuseUnknowableContent } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../params.ts';
@@ -30,6 +31,7 @@ export async function checkJob(job: Job | string, options: { params?: GivenParam
     const params = await validateParams(loaded, { ...given, ...Object.fromEntries(missing) });
     subjectOf(loaded, params);
     const plan = loaded.plan(params);
+    refuseUnknowableContent(loaded, plan);
     return { job: loaded.name, polling: isPolling(plan), ...describeFlow(plan) };
   }).catch((error: unknown) => {
     throw early.length === 0 ? error : new RefusedError(`${messageOf(error)}. ${unsetNote(early)}`);
