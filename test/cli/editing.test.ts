@@ -48,6 +48,15 @@ test('check finds stand-ins whatever the variables are called, and tells a real 
   ]);
 });
 
+test('check refuses an identity that the source could not keep', async () => {
+  const text = moduleOf("read(sql('sqlite:a.db').table('t')).write(results('out'))");
+  const module = folder().write('flow.ts', text.replace('build:', "identity: 'content', build:"));
+  expect(await cli(['check', module])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("identity: 'content' needs a source whose content can be compared"),
+  });
+});
+
 test("a diagram keeps users' names as text, and hides secrets", async () => {
   const table = JSON.stringify('a"] --> x["<b>`$$%%{init}\n#35;');
   const module = folder().write(
