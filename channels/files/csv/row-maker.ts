@@ -21,13 +21,10 @@ interface Placed {
   at: number;
 }
 
-type InPlace = [text: string, bounds: Int32Array, first: number];
-
 /** Makes the records of one type: objects by their columns, or arrays if the file has neither header nor columns. */
 export class RowMaker {
-  /** Reads the cells whose starts and ends stand in `bounds` from `first` on. */
-  readonly inPlace: (...parameters: InPlace) => unknown;
-  readonly #build: (cells: string[]) => unknown;
+  /** For a row that `fits`. */
+  readonly make: (cells: string[]) => unknown;
   readonly #width: number;
   readonly #widthSource: string;
   /** A spreadsheet fills up the shorter types of row with empty cells. */
@@ -57,50 +54,33 @@ export class RowMaker {
     const positions = Array.from({ length: this.#width }, (_, at) => at);
     this.#unnamed = isList || !isPlain ? [] : positions.filter((at) => !named.has(at));
 
-    const fields = isList ? positions.map((at) => ({ column: textColumn(String(at)), at })) : placed;
-    const readers = fields.map(({ column }) => cells.readerOf(kind.name, column));
-    const compile = <P extends unknown[]>(
-      parameters: string,
-      call: (at: number, index: number) => string,
-    ): ((...given: P) => unknown) => {
-      const code = fields.map(
-        ({ column, at }, index) => [column.name, `helpers[${index}].${call(at, index)}`] as const,
-      );
-      return objectMaker<P>([...tagFields(kind), ...code], readers, parameters);
-    };
-    if (isList) {
-      this.#build = (row) => row;
-      this.inPlace = (text, bounds, first) =>
-        readers.map((reader, at) =>
-          reader[reader.spanMethod](text, bounds[first + 2 * at]!, bounds[first + 2 * at + 1]!),
-        );
-    } else {
-      this.#build = compile<[string[]]>('cells', (at) => `read(cells[${at}])`);
-      this.inPlace = compile<InPlace>(
-        'text, bounds, first',
-        (at, index) => `${readers[index]!.spanMethod}(text, bounds[first + ${2 * at}], bounds[first + ${2 * at + 1}])`,
-      );
-    }
+    const readers = placed.map(({ column }) => cells.readerOf(kind.name, column));
+    const code = placed.map(({ column, at }, index) => [column.name, `helpers[${index}].read(cells[${at}])`] as const);
+    this.make = isList ? (row) => row : objectMaker<[string[]]>([...tagFields(kind), ...code], readers);
   }
 
-  /** Whether `inPlace` may read the row whose number of cells stands at this index, before their bounds. */
-  fits(bounds: Int32Array, index: number): boolean {
-    if (bounds[index] !== this.#width) return false;
-    for (const at of this.#unnamed) if (bounds[index + 2 * at + 1] !== bounds[index + 2 * at + 2]) return false;
+  fits(cells: string[]): boolean {
+    if (!this.#hasWidth(cells)) return false;
+    for (const at of this.#unnamed) if (cells[at] !== '') return false;
     return true;
   }
 
-  make(cells: string[], raw: string): unknown {
+  misfit(cells: string[], raw: string): RecordError {
     const { length } = cells;
-    const isFilledUp = this.#mayBeFilledUp && length > this.#width && cells.slice(this.#width).join('') === '';
-    if (length !== this.#width && !isFilledUp) {
-      throw new RecordError(
+    if (!this.#hasWidth(cells)) {
+      return new RecordError(
         `the row has ${length} ${length === 1 ? 'field' : 'fields'}, but ${this.#widthSource} ${this.#width}: ${show(raw)}`,
       );
     }
-    for (const at of this.#unnamed)
-      if (cells[at] !== '') throw new RecordError(`field ${at + 1} is ${show(cells[at])}, but that column has no name`);
-    return this.#build(cells);
+    const at = this.#unnamed.find((index) => cells[index] !== '')!;
+    return new RecordError(`field ${at + 1} is ${show(cells[at])}, but that column has no name`);
+  }
+
+  #hasWidth(cells: string[]): boolean {
+    const width = this.#width;
+    return (
+      cells.length === width || (this.#mayBeFilledUp && cells.length > width && cells.slice(width).join('') === '')
+    );
   }
 }
 

@@ -16,18 +16,36 @@ export interface TokenizedRow {
   lineCount: number;
 }
 
+interface Parsed {
+  data: string[][];
+  errors: unknown[];
+  meta: { cursor: number };
+}
+
 interface Parser {
-  parse(text: string, baseIndex: number, ignoreLastRow: true): { data: string[][]; errors: unknown[] };
+  parse(text: string, baseIndex: number, ignoreLastRow: true): Parsed;
 }
 
 /** papaparse's tokenizer, which its streaming modes also call. `Papa.parse` around it takes three times as long. */
-const PapaParser = Papa.Parser as unknown as new (config: Dialect & { preview: 1; fastMode: false }) => Parser;
+const PapaParser = Papa.Parser as unknown as new (
+  config: Dialect & { fastMode: false; preview?: 1; step?: (row: Parsed) => void },
+) => Parser;
 
-/** Cuts any row into its cells, with papaparse. */
+/** How much text is parsed in one call. It bounds what is parsed beyond a page, and how far a stray quote can reach. */
+const PIECE = 4096;
+
+/** Has papaparse cut rows into their cells, and says where each row ends. */
 export class Tokenizer {
+  readonly #delimiter: string;
   readonly #newline: Newline;
   readonly #trim: boolean;
-  readonly #parser: Parser;
+  readonly #oneRow: Parser;
+  readonly #manyRows: Parser;
+  /** The rows of the last piece, undefined where malformed. Each starts at its index of `#starts`, and ends at the next. */
+  #rows: (string[] | undefined)[] = [];
+  #starts = [0];
+  #index = 0;
+  #pieceEnd = 0;
   /** Space before an opening quote would keep papaparse from seeing the quotes. */
   readonly #hasPaddedQuote: RegExp;
   readonly #paddedQuotes: RegExp;
@@ -35,11 +53,42 @@ export class Tokenizer {
   constructor({ delimiter, newline }: Dialect, trim: boolean) {
     const cellStart = `(^|${escapePattern(delimiter)})`;
     const space = `[${' \t\u00a0'.replace(delimiter, '')}]`;
+    this.#delimiter = delimiter;
     this.#newline = newline;
     this.#trim = trim;
-    this.#parser = new PapaParser({ delimiter, newline, preview: 1, fastMode: false });
+    this.#oneRow = new PapaParser({ delimiter, newline, fastMode: false, preview: 1 });
+    const step = ({ data, errors, meta }: Parsed): void => {
+      this.#rows.push(errors.length === 0 ? data[0] : undefined);
+      this.#starts.push(meta.cursor);
+    };
+    this.#manyRows = new PapaParser({ delimiter, newline, fastMode: false, step });
     this.#hasPaddedQuote = new RegExp(`${cellStart}${space}+"`);
     this.#paddedQuotes = new RegExp(`${cellStart}${space}*((?:"[^"]*"?)+)`, 'g');
+  }
+
+  /** Must be called before `lineAt` is given other lines, or goes back in them. */
+  rewind(): void {
+    this.#pieceEnd = 0;
+  }
+
+  /** The cells of a line, which is parsed along with those after it. Undefined if it takes `rowAt` to tell. */
+  lineAt(lines: string, start: number, end: number, next: number): string[] | undefined {
+    if (start >= this.#pieceEnd) this.#parsePiece(lines, start);
+    const starts = this.#starts;
+    let index = this.#index;
+    while (index < starts.length && starts[index]! < start) index++;
+    this.#index = index;
+    const cells = starts[index] === start && starts[index + 1] === next ? this.#rows[index] : undefined;
+    if (!cells) return undefined;
+    const last = cells.length - 1;
+    // The `\r` of a line break ends up in the last cell, unless that is quoted.
+    if (end < next - 1 && cells[last]!.endsWith('\r')) {
+      if (lines.slice(start, end).trimEnd().endsWith('"')) return undefined;
+      cells[last] = cells[last]!.slice(0, end + 1 - next);
+    }
+    if (!this.#trim || !hasPadding(cells)) return cells;
+    const raw = lines.slice(start, end);
+    return this.#hasPaddedQuote.test(raw) ? undefined : this.#unpad(cells, raw);
   }
 
   /** The row that starts at `start` of some whole lines. It is `open` if they end within its quotes. */
@@ -63,27 +112,46 @@ export class Tokenizer {
     return typeof cells === 'string' ? 'malformed' : { cells, end, next, lineCount };
   }
 
+  #parsePiece(lines: string, start: number): void {
+    this.#pieceEnd = lines.indexOf(this.#newline, start + PIECE) + 1 || lines.length;
+    this.#rows = [];
+    this.#starts = [start];
+    this.#index = 0;
+    this.#manyRows.parse(lines.slice(start, this.#pieceEnd), start, true);
+  }
+
   /** The first row's cells. */
   #parse(text: string): string[] | 'open' | 'malformed' {
     const raw = this.#trim && this.#hasPaddedQuote.test(text) ? text.replaceAll(this.#paddedQuotes, '$1$2') : text;
-    const { data, errors } = this.#parser.parse(raw + this.#newline, 0, true);
+    const { data, errors } = this.#oneRow.parse(raw + this.#newline, 0, true);
     const [cells] = data;
     if (errors.length > 0) return 'malformed';
     if (!cells) return 'open';
-    if (this.#trim) for (let at = 0; at < cells.length; at++) cells[at] = unpadded(cells[at]!, raw);
-    return cells;
+    return this.#trim && hasPadding(cells) ? this.#unpad(cells, raw) : cells;
+  }
+
+  /** Space inside quotes is part of the value. papaparse doesn't say which cells had them, but their lengths do. */
+  #unpad(cells: string[], raw: string): string[] {
+    const delimiter = this.#delimiter;
+    let start = 0;
+    return cells.map((cell) => {
+      const isQuoted = raw[start] === '"';
+      start = raw.indexOf(delimiter, start + (isQuoted ? cell.replaceAll('"', '""').length + 2 : 0)) + delimiter.length;
+      return isQuoted || !isPadded(cell) ? cell : cell.trim();
+    });
   }
 }
 
-/** Space inside quotes is part of the value, and so is a line break, which only quotes can hold. */
-function unpadded(cell: string, raw: string): string {
-  return !isPadded(cell) || raw.includes(`"${cell.replaceAll('"', '""')}"`) ? cell : cell.trim();
+function hasPadding(cells: readonly string[]): boolean {
+  for (const cell of cells) if (isPadded(cell)) return true;
+  return false;
 }
 
-export function isPadded(cell: string): boolean {
-  return cell !== '' && (isPadding(cell.charCodeAt(0)) || isPadding(cell.charCodeAt(cell.length - 1)));
+function isPadded(cell: string): boolean {
+  return cell.length > 0 && (isPadding(cell.charCodeAt(0)) || isPadding(cell.charCodeAt(cell.length - 1)));
 }
 
 export function isBlank(cells: readonly string[]): boolean {
-  return cells.every((cell) => cell.trim() === '');
+  for (const cell of cells) if (cell.trim() !== '') return false;
+  return true;
 }

@@ -6,7 +6,6 @@ export interface Name {
   readonly tag: string;
   readonly local: string;
   readonly simple: string;
-  readonly endTag: string;
   /** Whether some column looks for it within a record, and outside of one. */
   readonly isWanted: boolean;
   readonly isWantedOutside: boolean;
@@ -18,7 +17,7 @@ export interface Name {
 export class Element {
   readonly name: Name;
   readonly attributes: Record<string, string>;
-  parent: Element | undefined;
+  readonly parent: Element | undefined;
   /** The record that it is, or is part of. */
   record: Element | undefined;
   /** Set if it is a record. */
@@ -32,6 +31,7 @@ export class Element {
   start = 0;
   end = 0;
   line = 0;
+  endLine = 0;
 
   constructor(name: Name, attributes: Record<string, string>, parent: Element | undefined) {
     this.name = name;

@@ -27,7 +27,6 @@ export function namer(kinds: readonly XmlKind[]): (tag: string) => Name {
       tag,
       local,
       simple,
-      endTag: `</${tag}>`,
       isWanted: byName.has(simple) || named.has(local),
       isWantedOutside: outside.has(local),
       types,

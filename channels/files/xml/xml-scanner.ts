@@ -1,12 +1,10 @@
 import { FatalError, messageOf, show } from 'millrace';
 import type { SaxesParser } from 'saxes';
 import type { FileCells } from '../columns/file-cells.ts';
-import { type Found, MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';
+import { MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import { Element, type Name, restore, save, type Saved } from './elements.ts';
 import { namer } from './names.ts';
-import type { RecordPattern } from './pattern.ts';
-import { Patterns } from './patterns.ts';
 import { recordMaker, type ValueSettings, type XmlKind } from './values.ts';
 
 /** The place after an end tag. A new parser is brought there by start tags for the elements that are open. */
@@ -24,18 +22,6 @@ export interface XmlReading extends ValueSettings {
   allowEmpty: boolean;
 }
 
-/** An element that has ended. */
-export interface Closed extends Found {
-  parent: Element | undefined;
-  /** Where it ends, and on which line. */
-  end: number;
-  endLine: number;
-  /** What the parser has made of it, or else the pattern that it matches. */
-  element: Element | undefined;
-  pattern: RecordPattern | undefined;
-  match: RegExpExecArray | undefined;
-}
-
 /** How much text is parsed at a time, so that little is parsed beyond a page. */
 const PIECE = 32 * 1024;
 
@@ -43,29 +29,24 @@ const PIECE = 32 * 1024;
 const MAX_KEPT = 10_000;
 
 /** saxes checks that the text is well-formed. It never loads a DTD, and knows no entities but XML's own five. */
-export class XmlScanner implements Scanner<Closed, XmlState> {
+export class XmlScanner implements Scanner<Element, XmlState> {
   state: XmlState;
   readonly #text: TextStream;
   readonly #parser: SaxesParser;
   readonly #reading: XmlReading;
   readonly #nameOf: (tag: string) => Name;
   readonly #makers: ((record: Element) => unknown)[];
-  readonly #found: Closed[] = [];
+  readonly #found: Element[] = [];
   readonly #others: Set<string>;
   /** The last element that has ended, if it is part of no record but one that holds others. */
-  #passed: Closed | undefined;
+  #passed: Element | undefined;
   #current: Element | undefined;
   #depth = 0;
   /** Where the buffer starts, and how far it has been read. */
   #consumed: number;
   #fed: number;
-  /** The characters and lines that the parser has not seen. */
-  #matched = 0;
-  #linesBefore: number;
-  readonly #patterns: Patterns;
-  /** Where the last record that holds no others ended, and with what. */
-  #recordEnd = -1;
-  #ending = '';
+  /** The lines before the parser's first. */
+  readonly #linesBefore: number;
   #fault: FatalError | undefined;
 
   private constructor(text: TextStream, cells: FileCells, state: XmlState, reading: XmlReading, parser: SaxesParser) {
@@ -74,7 +55,6 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     this.#parser = parser;
     this.#reading = reading;
     this.#nameOf = namer(reading.kinds);
-    this.#patterns = new Patterns(this.#nameOf);
     this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading));
     this.#others = new Set(state.others);
     this.#linesBefore = text.line - 1;
@@ -87,7 +67,7 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
       this.#current!.hasRecords = true;
     }
     parser.on('opentag', ({ name, attributes }) => this.#open(name, attributes as Record<string, string>));
-    parser.on('closetag', ({ isSelfClosing }) => this.#close(isSelfClosing));
+    parser.on('closetag', () => this.#close());
     parser.on('text', (content) => this.#addText(content));
     parser.on('cdata', (content) => this.#addText(content));
   }
@@ -104,30 +84,30 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     return new XmlScanner(text, cells, state ?? start, reading, parser as SaxesParser);
   }
 
-  scan(max: number): Closed[] {
+  scan(max: number): Element[] {
     const { buffer } = this.#text;
     while (this.#found.length < max && !this.#fault && this.#fed < this.#consumed + buffer.length) {
       const start = this.#fed - this.#consumed;
-      if (!this.#matchPattern(buffer, start)) this.#parsePiece(buffer, start);
+      const piece = buffer.slice(start, start + PIECE);
+      this.#fed += piece.length;
+      this.#feed(piece);
     }
     if (this.#fault && this.#found.length === 0) throw this.#fault;
     return this.#found.slice(0, max);
   }
 
-  make({ kind, element, pattern, match, parent, end }: Closed): unknown {
-    return this.#makers[kind!.index]!(element ?? pattern!.fill(match!, parent, end));
+  make(element: Element): unknown {
+    return this.#makers[element.kind!.index]!(element);
   }
 
   /** The text of a record that holds others has been consumed with them. */
-  raw({ element, match }: Closed): string {
-    if (!element) return match![0].trimStart();
-    const { name, start, end, hasRecords } = element;
+  raw({ name, start, end, hasRecords }: Element): string {
     if (hasRecords) return `<${name.tag}>…</${name.tag}>`;
     const { buffer } = this.#text;
     return buffer.slice(buffer.lastIndexOf('<', start - this.#consumed - 1), end - this.#consumed);
   }
 
-  consume(last: Closed | undefined): void {
+  consume(last: Element | undefined): void {
     const text = this.#text;
     const upTo = last ?? this.#passed;
     if (upTo && upTo.end > this.#consumed) {
@@ -168,52 +148,12 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     text.consume(text.buffer.length, line - text.line);
   }
 
-  /** The parser never sees a record that a pattern has matched. */
-  #matchPattern(buffer: string, start: number): boolean {
-    const parent = this.#current;
-    if (this.#fed !== this.#recordEnd || !parent) return false;
-    for (const pattern of this.#patterns.within(parent)) {
-      const { kind, expression, linesBefore, lines } = pattern;
-      expression.lastIndex = start;
-      const match = expression.exec(buffer);
-      if (!match || match[0].length > MAX_RECORD) continue;
-      const line = this.#line;
-      const end = (this.#recordEnd = this.#fed += match[0].length);
-      this.#matched += match[0].length;
-      this.#linesBefore += lines;
-      this.#found.push({
-        kind,
-        line: line + linesBefore,
-        parent,
-        end,
-        endLine: line + lines,
-        element: undefined,
-        pattern,
-        match,
-      });
-      return true;
-    }
-    return false;
-  }
-
-  /** It stops where the next record is likely to end, so that a pattern can take over. */
-  #parsePiece(buffer: string, start: number): void {
-    const followsRecord = this.#fed === this.#recordEnd;
-    const whole = buffer.slice(start, start + PIECE);
-    const at = this.#ending ? whole.indexOf(this.#ending) : -1;
-    const piece = at === -1 ? whole : whole.slice(0, at + this.#ending.length);
-    this.#fed += piece.length;
-    this.#feed(piece);
-    const record = this.#found.at(-1)?.element;
-    if (followsRecord && record?.end === this.#fed && !record.hasRecords) this.#patterns.learn(record, piece);
-  }
-
   #feed(piece: string | null): void {
     try {
       this.#parser.write(piece);
     } catch (error) {
       // The parser reports the end of an element before it sees that the end tag is another's.
-      if (this.#found.at(-1)?.end === this.#position) this.#found.pop();
+      if (this.#found.at(-1)?.end === this.#parser.position) this.#found.pop();
       this.#fault = error instanceof FatalError ? error : this.#faultAt(explain(error));
     }
   }
@@ -225,7 +165,7 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     if (parent) parent.hasChildren = true;
     this.#enter(element);
     if (element.kind) {
-      element.start = this.#position;
+      element.start = this.#parser.position;
       element.line = this.#line;
       for (let outer = parent; outer && !outer.hasRecords; outer = outer.parent) outer.hasRecords = true;
     }
@@ -247,18 +187,16 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
     if (element && (!element.hasChildren || isWhole(element))) element.text += content;
   }
 
-  #close(isSelfClosing: boolean): void {
+  #close(): void {
     const element = this.#current!;
     const { name, parent, record, kind } = element;
     this.#current = parent;
     this.#depth--;
-    element.end = this.#position;
+    element.end = this.#parser.position;
     if (kind) {
       if (!element.hasRecords && element.end - element.start > MAX_RECORD) throw tooLong(this.#text, element.line);
-      this.#found.push(this.#closed(element));
-      if (element.hasRecords) return;
-      this.#recordEnd = element.end;
-      this.#ending = isSelfClosing ? '/>' : name.endTag;
+      element.endLine = this.#line;
+      this.#found.push(element);
       return;
     }
     if (parent && (record ? name.isWanted || isWhole(element) : name.isWantedOutside)) {
@@ -267,18 +205,10 @@ export class XmlScanner implements Scanner<Closed, XmlState> {
         throw this.#faultAt(`the columns would need more than ${MAX_KEPT} <${name.tag}> from around the records`);
     }
     if (record && !record.hasRecords) return;
-    this.#passed = this.#closed(element);
+    element.endLine = this.#line;
+    this.#passed = element;
     if (!record && !this.state.hasRecords && this.#others.size < 20 && holdsData(element))
       for (const { name: other } of parent?.parent ? [parent, element] : [element]) this.#others.add(other.local);
-  }
-
-  #closed(element: Element): Closed {
-    const { kind, line, parent, end } = element;
-    return { kind, line, parent, end, endLine: this.#line, element, pattern: undefined, match: undefined };
-  }
-
-  get #position(): number {
-    return this.#matched + this.#parser.position;
   }
 
   get #line(): number {

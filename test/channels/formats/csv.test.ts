@@ -217,7 +217,7 @@ test('a header and a record of two lines come once each, wherever the reader is 
   ]);
 });
 
-test('rows that are read in place are those that papaparse finds', async () => {
+test('a table of awkward cells is read whole, across the pieces in which it is parsed', async () => {
   const cell = fc.string({ unit: fc.constantFrom('a', '1', ',', '"', ' ', '\n'), maxLength: 4 });
   const table = fc.sample(fc.tuple(fc.constant('k'), cell, cell), { seed: 1, numRuns: 2000 });
   for (const quotes of [true, false]) {

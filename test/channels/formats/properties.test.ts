@@ -133,7 +133,7 @@ test('any JSON array gives its items, however it is laid out and cut', async () 
   await fc.assert(property, { seed: 8, numRuns: 60 });
 });
 
-test('XML records that repeat their markup are read as the parser alone reads them', async () => {
+test('XML records of mixed markup are the same wherever the reader is reopened', async () => {
   const content = fc.constantFrom('x', 'y z', '', ' p ', 'a&amp;b', 'two\nlines', '<![CDATA[c]]>', ']]', '>', "it's");
   const value = fc.constantFrom('1', '', 'a>b', '&lt;', 'a\nb');
   const record = fc
@@ -151,21 +151,10 @@ test('XML records that repeat their markup are read as the parser alone reads th
   for (const records of fc.sample(fc.array(record, { minLength: 60, maxLength: 60 }), { seed: 3, numRuns: 4 })) {
     const document = `<r><in>${records.join('')}</in></r>`;
     for (const options of [{ element: 'row' }, { element: 'row', columns: declared }]) {
-      // A reader that is opened anew for each record has learned no pattern.
       const parsed = await readInPieces(xml, document, options, { max: 1 });
       expect([parsed.length, await readInPieces(xml, document, options)]).toEqual([60, parsed]);
     }
   }
-});
-
-test('JSON records that repeat their keys are read as the parser alone reads them', async () => {
-  const value = fc.constantFrom('1', '-0.50', '"2"', '""', 'null', 'true', '1e2', '"\\u0033"', '01', '[]');
-  const record = fc
-    .tuple(fc.nat(2), value, value)
-    .map(([shape, a, b]) => [`{"n":${a},"t":${b}}`, `{ "T" : ${b}, "x.": 1, "n": ${a} }`, `{"n":${a}}`][shape]);
-  const lines = fc.sample(record, { seed: 4, numRuns: 200 }).join('\n');
-  const options = { columns: { n: 'decimal?', t: 'text?' } };
-  expect(await readInPieces(jsonl, lines, options)).toEqual(await readInPieces(jsonl, lines, options, { max: 1 }));
 });
 
 test('rows with only empty cells are not lost', async () => {
