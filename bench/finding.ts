@@ -50,7 +50,7 @@ export async function benchFinding(base: string): Promise<void> {
         ]),
   );
   for (const heavy of casesOf([2000]))
-    await runTogether([heavy], (each) => measure(each, [['found', GRACE.lower, 30, 1]]));
+    await runTogether([heavy], (each) => measure(each, [['found', GRACE.lower, 28, 1]]));
 }
 
 function followedAfter(counts: Counts, rate: number): number {

@@ -29,9 +29,10 @@ export async function benchLimits(base: string): Promise<void> {
     { name: '50/s, pages by offset', kind: 'sliding window', rate: 50, flow: 'pages' },
     { name: '50/s, pages of each record', kind: 'sliding window', rate: 50, flow: 'child-pages' },
   ];
-  await runTogether([...casesOf([5, 50]), ...paging], lasting(12));
-  await runTogether(casesOf([500]), lasting(8));
+  await runTogether([...casesOf([5]), ...paging], lasting(12));
+  for (const rate of [50, 500]) await runTogether(casesOf([rate]), lasting(12));
   for (const each of casesOf([2000])) await runTogether([each], lasting(8));
-  console.log('\nThe same for three processes on one store, of which one is killed after 10 of 32 s');
-  await runTogether(casesOf([300], ', shared'), lasting(32, 3));
+  console.log('\nThe same for three processes on one store, of which one is killed after 10 of 22 s');
+  // Nine flows at once would wait for the processor, and not for their quota.
+  for (const each of casesOf([300], ', shared')) await runTogether([each], lasting(22, 3));
 }

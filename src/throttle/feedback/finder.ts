@@ -26,6 +26,12 @@ const PROBE = { share: 0.04, doubling: 600 };
 /** A probe that has shown no more than this many times the limit has confirmed it. */
 const CONFIRMED = 1.135;
 
+/** A fit takes time, which would delay the first calls after the pause. So it is made this many milliseconds before them. */
+const FIT_AHEAD = 130;
+
+/** Progress is taken over only from this far ahead, or each process's chance leads would add up. */
+const LAG = 1000;
+
 /** One call, as the finder counts it. */
 export interface Trial {
   readonly at: number;
@@ -65,7 +71,7 @@ export class Finder {
   /** The latest fit, which stands until its successor is made. */
   #fit: Fit | undefined;
   #deafUntil = -Infinity;
-  /** The fit waits until the pause is over, when more refusals and the others' accounts have come in. */
+  /** The fit waits for the pause's end, when more refusals and the others' accounts have come in. */
   #needsFit = false;
   #progress = 0;
 
@@ -95,10 +101,10 @@ export class Finder {
     return Math.min(ceiling, Math.max(SLOWEST, found) * (1 + PROBE.share * (2 ** Math.min(doublings, 30) - 1)));
   }
 
-  /** Takes in the latest refusals, once their pause is over. */
+  /** Takes in the latest refusals, once their pause is nearly over. */
   refit(now: number, ceiling: number): void {
     const setback = this.#setback!;
-    if (!this.#needsFit || now < setback.pausedUntil) return;
+    if (!this.#needsFit || now < setback.pausedUntil - FIT_AHEAD) return;
     this.#needsFit = false;
     const accounts = [this.#account(setback), ...Object.values(setback.others)];
     const bounds = boundsOf(accounts) ?? this.#fit;
@@ -180,7 +186,7 @@ export class Finder {
     if (!setback.fit) setback.pausedUntil = Math.max(setback.pausedUntil, pausedUntil);
     setback.fit = betterOf(fit, setback.fit);
     this.#fit = setback.fit ?? this.#fit;
-    this.#progress = Math.max(this.#progress, progress);
+    if (progress > this.#progress + LAG) this.#progress = progress;
   }
 
   #begin(serial: number, now: number, ceiling: number): Setback {
