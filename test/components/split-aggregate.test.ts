@@ -214,3 +214,18 @@ test('each part names its message and its index, and an empty list sends nothing
   );
   expect(sink.rows).toEqual([0, 1, 2].map((index) => ({ id: `/1/${index}`, path: [index] })));
 });
+
+test("an iterator's large parts travel in small chunks from the first on", async () => {
+  const page = 'x'.repeat(1024 * 1024);
+  function* pages() {
+    for (let count = 0; count < 200; count++) yield page;
+  }
+  const sink = listSink();
+  await run(() =>
+    read(listSource([1]))
+      .split(pages)
+      .write(sink),
+  );
+  expect(sink.rows).toHaveLength(200);
+  expect(Math.max(...sink.commits)).toBe(4);
+});

@@ -232,6 +232,9 @@ export class Splitter<In, Out> {
         this.#parked.keepInLine(ticket);
         if (next.done) return true;
         groups.emit(groups.inTurn, next.value, of, output);
+        // Each time that the chunk has doubled, so that large parts close it early and small ones cost nothing.
+        const { created } = output.counts;
+        if ((created & (created - 1)) === 0) output.ledger.weigh(next.value, created);
       } else if (rest.isReady) {
         this.#parked.keepInLine(ticket);
         if (rest.hasPages) groups.emitPage(groups.inTurn, rest.take(), rest, of, output);
