@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { isPlainObject } from '../core/codec.ts';
 import type { Component, StageContext } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
@@ -86,6 +87,8 @@ function gather(context: StageContext, settings: Settings, original: unknown, ou
   const answers = new Map<string, unknown>();
   const errors = new Map<string, unknown>();
   const controller = new AbortController();
+  // Each call may listen, and so may the clients that it uses.
+  setMaxListeners(Infinity, controller.signal);
   const callOff = (): void => controller.abort(new InterruptedError('the answer is no longer waited for'));
   let cancelTimer: (() => void) | undefined;
   context.signal.addEventListener('abort', callOff);

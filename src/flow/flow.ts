@@ -89,7 +89,10 @@ export class Flow<T, Open extends unknown[] = []> {
   }
 
   /** Replaces each message with its parts: those of an array or an iterator, or the records of a source. */
-  split<U>(fn: MessageFunction<T, Parts<U>>, options?: StageOptions<T, Parts<NoInfer<U>>>): Flow<U, [T, ...Open]> {
+  split<U>(
+    fn: MessageFunction<T, Parts<U>>,
+    options?: StageOptions<T, Parts<NoInfer<U>>>,
+  ): Fallible<T, U, [T, ...Open]> {
     return new Flow(this.#draft.addConsuming((settings) => split(fn, options, settings)));
   }
 

@@ -163,3 +163,12 @@ test('a crash at each step changes nothing in a chain of validate, enrich and sc
   });
   expect(steps).toBeGreaterThan(4);
 });
+
+test('an async key is named as the cause', async () => {
+  const { errors } = await enriched(
+    withIds([1]),
+    lookup((keys) => keys),
+    { by: async ({ id }) => id },
+  );
+  expect(errors).toEqual(['its key is a promise. The function in `by` must not be async']);
+});

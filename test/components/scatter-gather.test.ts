@@ -1,7 +1,7 @@
 import { currentCall, FatalError, Limiter, OutageError, read, sleep } from 'millrace';
 import { VirtualClock } from 'millrace/testing';
-import { expect, test } from 'vitest';
-import { deadLetters, listSink, listSource, run, testStore } from '../support/flows.ts';
+import { expect, test, vi } from 'vitest';
+import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 
 /** `callsOf` is given a way to make a call that answers after some milliseconds. */
 async function gathered(callsOf, options = {}, input: unknown[] = [1]) {
@@ -87,4 +87,13 @@ test('a call parks its message, and other keys go on', async () => {
 test.each([['c'], 3, 'some'].map((need) => [need]))('need: %j is refused', async (need) => {
   const { summary } = await gathered(() => ({ a() {}, b() {} }), { need });
   expect(summary.error?.message).toMatch(/need must be 'all', a list of some of a, b, or a number from 0 to 2/);
+});
+
+test('many calls raise no warning of a leak', async () => {
+  const warn = vi.spyOn(process, 'emitWarning');
+  const { rows } = await gathered((after) => Object.fromEntries(range(20).map((n) => [n, after(5, n)])), {
+    timeout: '1s',
+  });
+  expect(Object.values(rows[0]!.answers)).toEqual(range(20));
+  expect(warn).not.toHaveBeenCalled();
 });

@@ -38,6 +38,7 @@ events
   .transform(({ id }) => id.toFixed())
   .onError((failed) => failed.transform(({ message, error }) => message.type + error.message).write(results('r')))
   .transform((text) => text.length);
+events.split(() => [1]).onError((failed) => failed.transform(({ message }) => message.type).write(results('r')));
 void openSender(queue).then((sender) => sender.send({ type: 'paid', id: 1, amount: '1' }));
 
 // @ts-expect-error: only a paid event has an amount

@@ -67,6 +67,7 @@ export class Batches implements Executor<unknown, unknown> {
   readonly fn = (message: unknown, call: MessageContext): unknown => {
     const key = this.#settings.by(message);
     if (key === null || key === undefined) return this.#miss(key);
+    if (key instanceof Promise) throw new RecordError('its key is a promise. The function in `by` must not be async');
     const identity = identityOf(key);
     const { value } = this.#wanted.get(identity) ?? this.#want(key, identity, (call as Call).origin);
     // Messages that share a key must not share what a later function may change.
