@@ -10,7 +10,8 @@ const pages = ['README.md', ...readdirSync(join(root, 'docs')).map((name) => `do
 /** A folder with each example of the manual as a module, named for its page. */
 function examples() {
   const project = folder();
-  symlinkSync(join(root, 'node_modules/zod'), project.path('node_modules/zod'), 'junction');
+  for (const name of ['zod', 'rxjs'])
+    symlinkSync(join(root, 'node_modules', name), project.path(`node_modules/${name}`), 'junction');
   for (const page of pages) {
     const blocks = [...readFileSync(join(root, page), 'utf8').matchAll(/```ts\n([^]*?)```/g)];
     for (const [index, [, code]] of blocks.entries())
