@@ -89,6 +89,16 @@ export class CellReader {
     return method === 'dateAt' ? this.dateAt(cell, 0, cell.length) : this.#readSpelled(cell);
   }
 
+  /** A number of JSON that a float holds as it was written. */
+  readNumber(number: number): unknown {
+    const { type, scale } = this.column;
+    if (scale === undefined && !this.#hasNulls) {
+      // Adding 0 turns -0 into 0.
+      if (type === 'number' || (type === 'integer' && Number.isSafeInteger(number))) return number + 0;
+    }
+    return this.readLiteral(String(number));
+  }
+
   /** A number as JSON spells it, whatever the column's texts do. */
   readLiteral(literal: string): unknown {
     const { type, scale } = this.column;

@@ -2,7 +2,7 @@ import { FatalError, show } from 'millrace';
 import type { FileCells } from '../columns/file-cells.ts';
 import { type Found, MAX_DEPTH, type Scanner } from '../records/scanner.ts';
 import type { TextStream } from '../text-stream.ts';
-import { measure } from './measure.ts';
+import { type NewTokenizer, Tokens } from './tokens.ts';
 import { type JsonKind, recordMaker, stepsOf } from './values.ts';
 
 /** A place between two tokens of the document. It is never changed, so records can share one. */
@@ -29,15 +29,14 @@ export interface JsonReading {
   path: string[];
   plain: JsonKind;
   trailer: JsonKind | undefined;
+  newTokenizer: NewTokenizer;
 }
 
 const START: Cursor = { path: [], expects: 'value', hasFoundArray: false, otherArrays: [], trailer: [] };
 
-const BARE_END = /[\s,:\]}]/g;
-
 /**
- * Walks the document token by token, except that it takes each item of the array whole, for `JSON.parse`. That is
- * several times as fast as a streaming parser, and gives the exact place from which to resume.
+ * Follows the path to the array, and takes each of its items whole, for `JSON.parse`. The library's own token parser
+ * can't be resumed within a document, or go on after a bad item.
  */
 export class JsonScanner implements Scanner<Element, Cursor> {
   state: Cursor;
@@ -49,6 +48,7 @@ export class JsonScanner implements Scanner<Element, Cursor> {
   #line = 0;
   #cursor = START;
   #nextBreak = 0;
+  #tokens!: Tokens;
 
   constructor(text: TextStream, cells: FileCells, state: Cursor | undefined, reading: JsonReading) {
     const { plain, trailer } = reading;
@@ -66,6 +66,7 @@ export class JsonScanner implements Scanner<Element, Cursor> {
     const { buffer, line } = this.#text;
     const found: Element[] = [];
     [this.#at, this.#line, this.#cursor, this.#nextBreak] = [0, line, this.state, buffer.indexOf('\n')];
+    this.#tokens = new Tokens(buffer, this.#reading.newTokenizer);
     try {
       while (found.length < max && this.#skipSpace() && this.#step(found, max));
     } catch (error) {
@@ -205,12 +206,9 @@ export class JsonScanner implements Scanner<Element, Cursor> {
   /** -1 if the buffer ends first. */
   #valueEnd(): number {
     const { buffer, isAtEnd } = this.#text;
-    const character = buffer[this.#at];
-    if (character === '{' || character === '[' || character === '"') return measure(buffer, this.#at).end;
-    BARE_END.lastIndex = this.#at;
-    const end = BARE_END.exec(buffer)?.index ?? (isAtEnd && this.#cursor.path.length === 0 ? buffer.length : -1);
-    if (end === this.#at) throw this.#unexpected('a value');
-    return end;
+    if (',:]}'.includes(buffer[this.#at]!)) throw this.#unexpected('a value');
+    const end = this.#tokens.endOfValue(this.#at);
+    return end === -1 && isAtEnd && this.#cursor.path.length === 0 ? buffer.length : end;
   }
 
   #scalar(end: number): unknown {

@@ -53,8 +53,16 @@ export function json(location: Location, options?: unknown): FileChannel<unknown
     label,
     schema,
     readSchema,
-    openScanner: async (text, cells, cursor: Cursor | undefined) =>
-      new JsonScanner(text, cells, cursor, { path, plain: readSchema.plain!, trailer: readSchema.trailer }),
+    async openScanner(text, cells, cursor: Cursor | undefined) {
+      const { Tokenizer } = await import('@streamparser/json');
+      const { plain, trailer } = readSchema;
+      return new JsonScanner(text, cells, cursor, {
+        path,
+        plain: plain!,
+        trailer,
+        newTokenizer: () => new Tokenizer(),
+      });
+    },
     openPrinter: jsonPrinter(schema, path),
   });
 }

@@ -30,7 +30,13 @@ export function recordMaker(kind: JsonKind, cells: FileCells): (text: string) =>
   const { columns } = kind;
   if (!columns) return (text) => parsed(text, parseJson);
   const fields = columns.map((column) => new Field(column, cells.readerOf(kind.name, column)));
-  const code = columns.map(({ name }, index) => [name, `helpers[${index}].read(record)`] as const);
+  const code = columns.map((column, index) => {
+    const [key, ...within] = stepsOf(column);
+    const found = `helpers[${index}].find(record)`;
+    // A key that stands in the code is read several times as fast as one in a variable.
+    const value = within.length > 0 || key! in [] ? found : `record[${JSON.stringify(key)}] ?? ${found}`;
+    return [column.name, `helpers[${index}].read(${value})`] as const;
+  });
   const build = objectMaker<[unknown]>([...tagFields(kind), ...code], fields, 'record');
   return (text) => {
     const record = parsed(text, parseExactly);
@@ -84,13 +90,17 @@ class Field {
     this.#simple = column.from === undefined ? simplify(column.name) : undefined;
   }
 
-  read(record: Record<string, unknown>): unknown {
+  find(record: Record<string, unknown>): unknown {
     const key = this.#keyIn(record);
     let value = key === undefined ? undefined : record[key];
     for (const step of this.#within) value = isContainer(value) && Object.hasOwn(value, step) ? value[step] : undefined;
+    return value;
+  }
+
+  read(value: unknown): unknown {
     const reader = this.#reader;
     if (typeof value === 'string') return value === '' && reader.column.type === 'text' ? '' : reader.read(value);
-    if (typeof value === 'number') return reader.readLiteral(String(value));
+    if (typeof value === 'number') return reader.readNumber(value);
     if (typeof value === 'boolean') return reader.read(String(value));
     if (value === null || value === undefined) return reader.readAbsent();
     if (value instanceof Literal) return reader.readLiteral(value.digits);

@@ -23,10 +23,13 @@ export interface XmlReading extends ValueSettings {
 }
 
 /** How much text is parsed at a time, so that little is parsed beyond a page. */
-const PIECE = 32 * 1024;
+const PIECE = 8 * 1024;
 
 /** How many elements around the records may be kept for columns. They are part of each checkpoint. */
 const MAX_KEPT = 10_000;
+
+/** The parser makes a table for each tag. Keeping the empty ones would double the work of collecting garbage. */
+const NO_ATTRIBUTES = Object.create(null) as Record<string, string>;
 
 /** saxes checks that the text is well-formed. It never loads a DTD, and knows no entities but XML's own five. */
 export class XmlScanner implements Scanner<Element, XmlState> {
@@ -66,7 +69,12 @@ export class XmlScanner implements Scanner<Element, XmlState> {
       this.#enter(restore(saved, this.#current, this.#nameOf));
       this.#current!.hasRecords = true;
     }
-    parser.on('opentag', ({ name, attributes }) => this.#open(name, attributes as Record<string, string>));
+    let hasAttributes = false;
+    parser.on('attribute', () => (hasAttributes = true));
+    parser.on('opentag', ({ name, attributes }) => {
+      this.#open(name, hasAttributes ? (attributes as Record<string, string>) : NO_ATTRIBUTES);
+      hasAttributes = false;
+    });
     parser.on('closetag', () => this.#close());
     parser.on('text', (content) => this.#addText(content));
     parser.on('cdata', (content) => this.#addText(content));

@@ -3,7 +3,7 @@ import { json, jsonl } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { listSink, run, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
-import { load, save } from './support.ts';
+import { load, readInPieces, save } from './support.ts';
 
 test('an array is found at its path, also within other arrays', async () => {
   const text = '{"rows": [0], "pages": [{"rows": [1, {"rows": [2]}]}, {"rows": null}, {"ro\\u0077s": ["]"]}]}';
@@ -56,6 +56,18 @@ test('a bad item is named by its place, and its neighbours stay intact', async (
     ],
   });
 });
+
+test.each(['nope', 'tru', '01', '-', '1.', '12abc', 'NaN', 'é', '"a\t]"', '"\\x\\"]"', '{a:"]"}', '[1.e,"\n}"]'])(
+  'the item %j is one bad record, wherever buffers are cut',
+  async (item) => {
+    const good = String.raw`{"é😀\ud83d\ude00\u00e9\ud83d\n":"]"}`;
+    for (const cut of [1, 2, 7, Infinity]) {
+      const found = await readInPieces(json, `[${good},${item}, ${item} ,${good},5]`, {}, { cut });
+      const bad = expect.stringMatching(/^the record is not one JSON value/);
+      expect(found.map(([, value]) => value)).toEqual([JSON.parse(good), bad, bad, JSON.parse(good), 5]);
+    }
+  },
+);
 
 test.each([
   ['', {}, 'file is empty'],
