@@ -8,8 +8,6 @@ const PIECE = 64 * 1024;
 /** In these a byte of ASCII is always a whole character, so a new decoder can start after it. */
 const RESTARTABLE = /^(?:utf-8|windows-|iso-8859-)/;
 
-let library: Promise<typeof import('@exodus/bytes/encoding-lite.js')> | undefined;
-
 /** A point in one version of a file, both in its bytes and in its text. */
 export interface Anchor {
   version: string;
@@ -52,11 +50,15 @@ export class DecodedText {
 
   /** `anchor` is where the content starts, if not at the start of the file. */
   static async open(content: Content, encoding: string, anchor: Anchor | undefined): Promise<DecodedText> {
-    const { getBOMEncoding } = await (library ??= import('@exodus/bytes/encoding-lite.js'));
-    const name = anchor?.encoding ?? getBOMEncoding(content.start) ?? encoding;
-    // Node's own decoder is the faster for Unicode, but strays from the standard for other encodings.
-    const { TextDecoder } = name.startsWith('utf-') ? globalThis : await import('@exodus/bytes/encoding.js');
-    const decoder = new TextDecoder(name, { fatal: true, ignoreBOM: anchor !== undefined });
+    // Both have the same decoder. The larger adds the East Asian tables, which take milliseconds to load.
+    const { getBOMEncoding, TextDecoder } = await (encoding.startsWith('utf-')
+      ? import('@exodus/bytes/encoding-lite.js')
+      : import('@exodus/bytes/encoding.js'));
+    // The library's own spelling of the Encoding Standard's "decode", whose single call can't stream or refuse bytes.
+    const decoder = new TextDecoder(anchor?.encoding ?? getBOMEncoding(content.start) ?? encoding, {
+      fatal: true,
+      ignoreBOM: anchor !== undefined,
+    });
     return new DecodedText(content, decoder, anchor);
   }
 
