@@ -6,7 +6,7 @@ export { type FixedColumn, fixedWidth, type FixedWidthOptions } from './files/fi
 export { json, type JsonOptions } from './files/json/json.ts';
 export { jsonl, type JsonlOptions } from './files/json/jsonl.ts';
 export type { Location, PlacedPath } from './files/places/location.ts';
-export type { Bytes, Entry, FileEntry, Place, ResumePoint } from './files/places/place.ts';
+export type { Bytes, Entry, FileEntry, Place, ResumePoint, Upload } from './files/places/place.ts';
 export { s3, type S3Options } from './files/places/s3.ts';
 export { sftp, type SftpOptions } from './files/places/sftp.ts';
 export type { RecordOf, Total } from './files/records/options.ts';

@@ -77,6 +77,7 @@ async function entryOf(path: string, name: string): Promise<Entry | undefined> {
   return {
     name,
     version,
+    size: Number(stats.size),
     modified: Number(stats.mtimeMs),
     async move(to) {
       await mkdir(dirname(to), { recursive: true });

@@ -15,7 +15,21 @@ export interface Place {
   /** What lies right in a folder, whose path is empty or ends in `/`. Undefined if there is no such folder. */
   list?(folder: string, context: ChannelContext): Promise<Entry[] | undefined>;
   /** Copies a file of this machine to a path, where it appears only when whole. False if that is taken and must stay. */
-  write?(path: string, context: ChannelContext, upload: { file: string; replace: boolean }): Promise<boolean>;
+  write?(path: string, context: ChannelContext, upload: Upload): Promise<boolean>;
+}
+
+export interface Upload {
+  /** Its path on this machine, which is the same at each try. */
+  file: string;
+  /** Whether a file that has the name may be replaced. */
+  replace: boolean;
+  /**
+   * For a place that sends to a hidden name and then renames: whether an earlier try had sent it all. If so and the
+   * hidden file is gone, it has had its name, and must not be sent again.
+   */
+  wasSent: boolean;
+  /** Durably sets what later tries get as `wasSent`. */
+  noteSent: (isSent: boolean) => Promise<void>;
 }
 
 export interface ResumePoint {
@@ -43,6 +57,8 @@ export interface FileEntry {
   isFolder?: false;
   /** The same as `read` gives. */
   version: string;
+  /** In bytes. An inbox takes an empty file only if a companion vouches for it. */
+  size?: number | undefined;
   /** In milliseconds since 1970. An inbox takes the oldest file first. */
   modified?: number | undefined;
   /** Moves it to a path of the same place, making folders as needed. False if it has changed or gone since it was listed. */

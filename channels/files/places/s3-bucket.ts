@@ -74,6 +74,8 @@ export function unless<T>(statuses: number[], reply: Promise<T>): Promise<T | un
 
 async function connect(config: S3ClientConfig): Promise<S3> {
   const sdk = await loadDriver('s3()', DRIVER, () => import('@aws-sdk/client-s3'));
+  // Its warning on Node 20 would break the log's JSON lines, and DRIVER already names a release that runs there.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
   return new sdk.S3({
     ...config,
     region: config.region ?? (process.env.AWS_REGION || 'us-east-1'),

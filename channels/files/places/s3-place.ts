@@ -2,7 +2,7 @@ import { open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import type { ChannelContext } from 'millrace';
 import { explained } from './errors.ts';
-import type { Bytes, Entry, FileEntry, Place, ResumePoint } from './place.ts';
+import type { Bytes, Entry, FileEntry, Place, ResumePoint, Upload } from './place.ts';
 import { Bucket, unless } from './s3-bucket.ts';
 
 /** An upload has at most 10,000 parts, each but the last of at least 5 MiB. One request copies at most 5 GiB. */
@@ -60,6 +60,7 @@ export class S3Place implements Place {
           entries.push({
             name: Key!.slice(folder.length),
             version: ETag!,
+            size: Size,
             modified: LastModified?.getTime(),
             move: this.#mover(Key!, ETag!, Size!),
           });
@@ -68,7 +69,7 @@ export class S3Place implements Place {
     return entries;
   }
 
-  async write(path: string, context: ChannelContext, upload: { file: string; replace: boolean }): Promise<boolean> {
+  async write(path: string, context: ChannelContext, upload: Upload): Promise<boolean> {
     const bucket = this.#bucket;
     const condition = upload.replace ? {} : { IfNoneMatch: '*' };
     // Some compatible servers ignore the condition. Who may only write is told 403, and must rely on it.

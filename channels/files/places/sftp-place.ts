@@ -31,6 +31,7 @@ export function sftpPlace(login: Login): Place {
     return {
       name,
       version,
+      size: stats.size,
       modified: stats.mtime * 1000,
       async move(to, context) {
         const askNow = await connect(context);
@@ -68,16 +69,27 @@ export function sftpPlace(login: Login): Place {
       return found && Promise.all(found.map((entry) => entryOf(ask, folder, entry)));
     },
 
-    async write(path, context, { file, replace: mayReplace }) {
+    async write(path, context, { file, replace: mayReplace, wasSent, noteSent }) {
       const ask = await connect(context);
-      if (!mayReplace && (await statOf(ask, path))) return false;
       const folder = posix.dirname(path);
       // Another try at the same upload takes over what the last one left.
       const partial = `${folder}/.millrace-${createHash('sha256').update(file).digest('hex').slice(0, 16)}.partial`;
+      if (wasSent && !(await statOf(ask, partial))) {
+        context.log.info(`${login.name}${path} was sent before the job was interrupted, and is not sent again`);
+        return true;
+      }
+      if (wasSent) await noteSent(false);
+      if (!mayReplace && (await statOf(ask, path))) return false;
       await makeFolder(ask, folder);
       await ask(path, (sftp, done) => sftp.fastPut(file, remote(partial), done));
-      // The protocol's own rename fails rather than replace a file.
-      await (mayReplace ? replace : rename)(ask, partial, path);
+      await noteSent(true);
+      try {
+        // The protocol's own rename fails rather than replace a file.
+        await (mayReplace ? replace : rename)(ask, partial, path);
+      } catch (error) {
+        if (error instanceof StatusError) await noteSent(false);
+        throw error;
+      }
       return true;
     },
   };

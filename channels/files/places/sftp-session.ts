@@ -74,9 +74,14 @@ export class SftpSession {
     });
     const closed = (): void => lose(new Error('the connection was closed'));
     client.on('error', lose).on('close', closed);
+    // Many servers take a password only as the answer to a prompt.
+    client.on('keyboard-interactive', (_name, _instructions, _language, prompts, answer) =>
+      answer(prompts.map(({ echo }) => (echo ? '' : config.password!))),
+    );
     try {
       client.connect({
         ...config,
+        tryKeyboard: config.password !== undefined,
         keepaliveInterval: 15_000,
         ...algorithmsFor(hostKeys),
         hostVerifier(key: Buffer) {

@@ -1,4 +1,4 @@
-import { createReadStream, existsSync, lstatSync, renameSync } from 'node:fs';
+import { createReadStream, existsSync, lstatSync, mkdirSync, renameSync } from 'node:fs';
 import { link, mkdir, open, readdir, rename, rm } from 'node:fs/promises';
 import { dirname, join, posix, relative, sep } from 'node:path';
 import { Readable } from 'node:stream';
@@ -6,6 +6,7 @@ import { pipeline } from 'node:stream/promises';
 import { type ChannelContext, codeOf, RefusedError } from 'millrace';
 import { companionOf, companionTemplates } from '../companions.ts';
 import { localPlace } from '../places/local.ts';
+import type { Upload } from '../places/place.ts';
 import { digestAt, digestOf } from '../read/download.ts';
 import { foreignFile, syncFolder } from './disk.ts';
 import { isGzipped, type Output } from './output.ts';
@@ -100,8 +101,9 @@ export class Publisher {
     await inParallel(files.toSorted(), async (file) => {
       const name = relative(round, file).replaceAll(sep, '/');
       const path = site.folder + name;
-      const upload = { file, replace: settings.overwrite };
-      const isWritten = isLocal ? await moveTo(path, upload) : await site.place.write!(path, this.#context, upload);
+      const isWritten = isLocal
+        ? moveTo(path, file, settings.overwrite)
+        : await site.place.write!(path, this.#context, uploadOf(file, settings.overwrite));
       // One with the same bytes is taken for an upload that was cut short before it could be noted.
       if (!isWritten && (await digestAt(site.place, path, this.#context)) !== (await digestOf(createReadStream(file))))
         throw foreignFile(site.place.identity + path);
@@ -124,8 +126,18 @@ async function inParallel<T>(items: Iterable<T>, work: (item: T) => Promise<void
   if (errors.length > 0) throw errors[0];
 }
 
-async function moveTo(path: string, { file, replace }: { file: string; replace: boolean }): Promise<boolean> {
-  await mkdir(dirname(path), { recursive: true });
+/** The note is an empty folder beside the file, and so is never taken for output. */
+function uploadOf(file: string, replace: boolean): Upload {
+  const note = `${file}%sent`;
+  async function noteSent(isSent: boolean): Promise<void> {
+    await (isSent ? mkdir(note) : rm(note, { recursive: true }));
+    await syncFolder(dirname(file));
+  }
+  return { file, replace, wasSent: existsSync(note), noteSent };
+}
+
+function moveTo(path: string, file: string, replace: boolean): boolean {
+  mkdirSync(dirname(path), { recursive: true });
   if (!replace && lstatSync(path, { throwIfNoEntry: false })) return false;
   renameSync(file, path);
   return true;

@@ -1,13 +1,15 @@
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { chmodSync, mkdirSync, readFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
+import { promisify } from 'node:util';
 import { S3 } from '@aws-sdk/client-s3';
-import { poll, read } from 'millrace';
+import { OutageError, poll, read } from 'millrace';
 import { jsonl, s3, sftp } from 'millrace/channels';
+import ssh2 from 'ssh2';
 import { beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { S3_CREDENTIALS } from '../../../scripts/servers/recipes.ts';
 import { runThroughCrashes } from '../../support/crashes.ts';
@@ -120,6 +122,56 @@ describeWith('SFTP', ['sftp'], (server) => {
 
   behavesAsAPlace(open);
 
+  test.each(['before', 'after'])('an upload that is interrupted %s its rename arrives once', async (when) => {
+    const { place, path } = (await open()).at('a');
+    const taken: string[] = [];
+    let tries = 0;
+    async function write(to, context, upload) {
+      const interrupt = (now) => (now === when && tries++ === 0 ? Promise.reject(new OutageError('lost')) : undefined);
+      const noteSent = (isSent) => upload.noteSent(isSent).then(() => interrupt('before'));
+      const isWritten = await place.write!(to, context, { ...upload, noteSent });
+      // The receiver takes each file away at once.
+      taken.push(...Object.values(tree(join(to, '..'), String) as Record<string, string>));
+      rmSync(to, { force: true });
+      await interrupt('after');
+      return isWritten;
+    }
+    const sink = jsonl({ place: { ...place, write }, path }, { staging: folder().path('staging') });
+    const store = await testStore();
+    const send = () => run(() => read(listSource([1])).write(sink), { store, definition: { identity: 'params' } });
+    await send();
+    expect([(await send()).error, taken]).toEqual([undefined, ['1\n']]);
+  });
+
+  // OpenSSH checks passwords only when root runs it, so a server in front of it does that, and relays the session.
+  test.each(['password', 'keyboard-interactive'] as const)('a password logs in by the method %s', async (method) => {
+    const { at, url } = await open();
+    await run(() => read(listSource([1])).write(jsonl(at('a'), { staging: folder().path('staging') })));
+    const { port, username } = new URL(url);
+    const password = 'p@ss: wörd';
+    const front = new ssh2.Server({ hostKeys: [keyFile('key')] }, (client) => {
+      const back = new ssh2.Client().on('error', () => {});
+      client.on('error', () => {}).on('close', () => back.destroy());
+      client.on('authentication', (login) => {
+        const check = (given) => (given === password ? login.accept() : login.reject());
+        if (login.method !== method) login.reject([method]);
+        else if (login.method === 'password') check(login.password);
+        else login.prompt([{ prompt: 'Password:', echo: false }], ([given]) => check(given));
+      });
+      client.on('session', (accept) =>
+        accept().on('subsystem', (acceptStream) => {
+          const stream = acceptStream();
+          back.on('ready', () => back.subsys('sftp', (_error, inner) => stream.pipe(inner).pipe(stream)));
+          back.connect({ host: '127.0.0.1', port: Number(port), username, privateKey: keyFile('key') });
+        }),
+      );
+    });
+    await once(front.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void front.close());
+    const through = `sftp://me@127.0.0.1:${(front.address() as AddressInfo).port}`;
+    expect(await readAll(jsonl(at('a', { url: through, privateKey: undefined, password })))).toEqual({ rows: [1] });
+  });
+
   test('a server with another host key is refused, and so is a login that it does not know', async () => {
     const { at } = await open();
     const { error } = await readAll(jsonl(at('a', { hostKey: `SHA256:${'A'.repeat(43)}` })));
@@ -162,6 +214,21 @@ describeWith('S3', ['s3'], (server) => {
     for (const ten of range(100)) await Promise.all(range(10).map((n) => put(`a-${ten}-${n}`)));
     await put('last.jsonl');
     expect((await readAll(jsonl(at('*.jsonl')))).rows).toEqual([1]);
+  });
+
+  test('the SDK prints nothing among the lines of the log', async () => {
+    const { at, put, url } = await open();
+    await put('a');
+    const program = `import { job, read, results, startJob } from 'millrace';
+      import { jsonl, s3 } from 'millrace/channels';
+      const at = s3('${at('a').place.identity}a', ${JSON.stringify({ endpoint: url, credentials: S3_CREDENTIALS })});
+      const build = () => read(jsonl(at)).write(results('out'));
+      console.log((await startJob(job({ name: 'test', build }), { store: 'memory:' }).finished).written);`;
+    const env = { AWS_EC2_METADATA_DISABLED: 'true' };
+    const { stdout, stderr } = await promisify(execFile)(process.execPath, [folder().write('main.js', program)], {
+      env,
+    });
+    expect([stdout, stderr.replaceAll(/^\{.*\n/gm, '')]).toEqual(['1\n', '']);
   });
 
   test('wrong credentials and a missing bucket are refused', async () => {
