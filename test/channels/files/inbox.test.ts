@@ -56,6 +56,26 @@ test('a file is taken only when it has stopped growing, and a drain waits for th
   await expect.poll(() => rows).toEqual(range(21));
 });
 
+test('an empty file waits for its rows, unless a marker says that it has none', async () => {
+  const { base, rows, drain } = await inbox({ moveTo }, { a: '' });
+  await drain();
+  appendFileSync(`${base}/a`, '1\n');
+  await drain();
+  expect([rows, tree(base)]).toEqual([[1], { 'done/a': '1\n' }]);
+  const vouched = await inbox({ ...marked, moveTo }, { a: '', 'a.done': '' });
+  await vouched.drain();
+  expect(Object.keys(tree(vouched.base))).toEqual(['done/a', 'done/a.done']);
+});
+
+test('a sender that goes on writing after its file has been moved makes a dead letter', async () => {
+  const { base, rows, letters, start: serve } = await inbox({ moveTo }, { a: '1\n' });
+  serve();
+  await expect.poll(() => existsSync(`${base}/done/a`)).toBe(true);
+  appendFileSync(`${base}/done/a`, '2\n');
+  await expect.poll(letters).toEqual([expect.stringMatching(/^a was still being written.*only its first 2 bytes/)]);
+  expect(rows).toEqual([1]);
+});
+
 test('a file waits for its marker, and the next of its name for a new one', async () => {
   const { rows, drain } = await inbox(marked, { a: '1\n', b: '2\n', 'b.done': '' });
   await drain();

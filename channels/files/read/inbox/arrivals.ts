@@ -96,6 +96,8 @@ export class Arrivals {
   /** The marker of an earlier file with this name says nothing about this one. */
   #isAnnounced(file: Listed): boolean {
     if (file.companions.some(({ entry }) => !entry)) return false;
+    // A program may make its output long before it has anything to put there.
+    if (file.entry.size === 0 && file.companions.length === 0) return false;
     return this.#register.get(file.name)?.outcome !== 'done' || !this.#hasOldMarker(file);
   }
 }

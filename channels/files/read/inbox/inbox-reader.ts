@@ -2,11 +2,13 @@ import { createHash } from 'node:crypto';
 import { FatalError, kindOf, type Page, type Reader, type SourceContext } from 'millrace';
 import type { Records } from '../../format.ts';
 import { ChangedFileError } from '../../places/errors.ts';
+import { localPlace } from '../../places/local.ts';
 import { ChangedPastError } from '../../text-stream.ts';
 import { FilePages, type FilePosition, keyedByFile, keyInFile } from '../file-pages.ts';
 import { type Input, InputFile, MissingFileError } from '../input-file.ts';
 import { type Listed, signatureOf } from '../listing.ts';
 import { Arrivals, markerOf } from './arrivals.ts';
+import { LateWrites, type Moved } from './late-writes.ts';
 import { checkMoves, moveAway } from './mover.ts';
 import { type Loaded, Register, type Taken } from './register.ts';
 import { rehearse } from './rehearse.ts';
@@ -36,6 +38,7 @@ export class InboxReader<T> {
   readonly #context: SourceContext;
   readonly #register: Register;
   readonly #arrivals: Arrivals;
+  readonly #lateWrites = new LateWrites();
   #serial: number;
   /** The next comes last. */
   #ready: Listed[] = [];
@@ -73,9 +76,11 @@ export class InboxReader<T> {
     if (!this.#loading && this.#ready.length + this.#gone.length === 0)
       ({ ready: this.#ready, gone: this.#gone } = await this.#arrivals.next());
     const hasWork = this.#loading !== undefined || this.#ready.length + this.#gone.length > 0;
-    if (!hasWork && !this.#register.hasChanges) return 'idle';
+    const grown = hasWork ? undefined : this.#lateWrites.take();
+    if (!hasWork && !grown && !this.#register.hasChanges) return 'idle';
     this.#serial++;
-    const given = this.#gone.length > 0 ? this.#noteGone() : hasWork ? await this.#load(max) : {};
+    const given =
+      this.#gone.length > 0 ? this.#noteGone() : hasWork ? await this.#load(max) : grown && this.#grewLate(grown);
     const loading = this.#loading;
     const current = loading?.position && this.#takenOf(loading, 'unfinished');
     return {
@@ -181,8 +186,12 @@ export class InboxReader<T> {
   async #move(committed: number): Promise<void> {
     while (this.#moves[0] && this.#moves[0].serial <= committed) {
       const { listed, taken, folder } = this.#moves.shift()!;
-      const hasGone = await moveAway(this.#input, listed, { folder, digest: taken.digest }, this.#context);
-      if (hasGone && this.#register.get(taken.name) === taken) this.#register.noteGone({ ...taken, marker: undefined });
+      const { name, digest, outcome } = taken;
+      const path = await moveAway(this.#input, listed, { folder, digest }, this.#context);
+      if (path === undefined) continue;
+      if (this.#register.get(name) === taken) this.#register.noteGone({ ...taken, marker: undefined });
+      if (outcome === 'done' && this.#input.site.place === localPlace)
+        this.#lateWrites.watch({ name, id: digest.slice(0, 16), path, size: listed.entry.size! });
     }
   }
 
@@ -203,6 +212,11 @@ export class InboxReader<T> {
 
   #cutShort(name: string, { id, position }: Loaded, what: string): Given<T> {
     const message = `${this.#input.site.show(name)} ${what} when only its records before line ${position.line} had been loaded`;
+    return this.#deadLetter(name, id, new FatalError(message));
+  }
+
+  #grewLate({ name, id, path, size }: Moved): Given<T> {
+    const message = `${this.#input.site.show(name)} was still being written when it was moved to ${path}, so only its first ${size} bytes have been loaded. If its sender may pause, raise ready.stableFor or use ready.marker`;
     return this.#deadLetter(name, id, new FatalError(message));
   }
 

@@ -11,7 +11,7 @@ export function checkMoves(input: Input): void {
 }
 
 /**
- * Moves a file and its own companions to a folder, and returns whether the file has gone. A name there that holds
+ * Moves a file and its own companions to a folder, and returns its new path if the file has gone. A name there that holds
  * another file is left to it. The marker goes first, so that no crash leaves it to vouch for the next file of that name.
  */
 export async function moveAway(
@@ -19,7 +19,7 @@ export async function moveAway(
   { name, entry, companions }: Listed,
   { folder, digest }: { folder: string; digest: string },
   context: ChannelContext,
-): Promise<boolean> {
+): Promise<string | undefined> {
   const { site, settings } = input;
   try {
     if (!entry.move) throw new Error("its place can't move it");
@@ -29,10 +29,10 @@ export async function moveAway(
     const to = isFree ? plain : `${stem}.${digest.slice(0, 12)}${plain.slice(stem.length)}`;
     for (const [index, template] of [...companionTemplates(settings).entries()].toReversed())
       if (!isShared(template)) await companions[index]!.entry?.move?.(companionOf(to, template), context);
-    return await entry.move(to, context);
+    return (await entry.move(to, context)) ? to : undefined;
   } catch (error) {
     if (kindOf(error) === 'outage' || context.signal.aborted) throw error;
     context.log.error(`${site.show(name)} stays where it is, as it can't be moved to ${folder}: ${messageOf(error)}`);
-    return false;
+    return undefined;
   }
 }
