@@ -32,9 +32,13 @@ export interface FileOptions {
   staging?: string;
 }
 
+/** The Encoding Standard reads these as windows-1252, but a file that is written in one must have only its characters. */
+const SUBSETS = { 'us-ascii': /^(?:us-)?ascii$/i, 'iso-8859-1': /^(?:l(?:atin)?1|iso[-_]?8859-?1)$/i };
+
 const encoding = option.define("an encoding such as 'utf-8', 'windows-1252' or 'utf-16le'", (value) => {
   try {
-    return new TextDecoder(value as string).encoding;
+    const [subset] = Object.entries(SUBSETS).find(([, labels]) => labels.test(value as string)) ?? [];
+    return subset ?? new TextDecoder(value as string).encoding;
   } catch {
     return undefined;
   }

@@ -3,7 +3,6 @@ import { localPlace } from '../places/local.ts';
 import { lineOfKey, placeOfKey } from '../record-key.ts';
 import { partsOfKey } from './file-pages.ts';
 import { globFingerprint, GlobReader } from './glob-reader.ts';
-import { InboxReader } from './inbox/inbox-reader.ts';
 import type { Input } from './input-file.ts';
 import { fingerprintOf, singleReader } from './single-reader.ts';
 import { waitForFiles } from './wait-for-files.ts';
@@ -34,7 +33,8 @@ export function fileSource<T>(input: Input<T>): Source<T> {
         throw new RefusedError(
           `${name} is a file, which has an end. Use read() for it, or give poll() a glob such as inbox/*.csv`,
         );
-      if (context.polling) return InboxReader.open(input, context, position as never);
+      if (context.polling)
+        return (await import('./inbox/inbox-reader.ts')).InboxReader.open(input, context, position as never);
       if (settings.moveTo)
         throw new RefusedError(
           `only poll() moves files. To take what ${name} has now and then end, run it with --drain`,

@@ -1,6 +1,7 @@
 import { isAbsolute, posix } from 'node:path';
 import { type ChannelContext, FatalError, RefusedError } from 'millrace';
 import { companionOf, companionTemplates } from '../companions.ts';
+import { refuseOwnOutput } from '../own-output.ts';
 import type { FileEntry } from '../places/place.ts';
 import type { Input } from './input-file.ts';
 
@@ -37,6 +38,10 @@ export async function listFiles(input: Input, context: ChannelContext): Promise<
   const anyDepth = segments.indexOf('**');
   const steps = segments.slice(0, anyDepth).map(matcher);
   const movedTo = Object.values(settings.moveTo ?? {}).map((name) => name && folderAt(input, name));
+  const matches = matcher(rest);
+  const isMoved = (name: string): boolean =>
+    movedTo.some((path) => path?.startsWith(folder) && (folder + name).startsWith(path));
+  refuseOwnOutput(site, (name) => matches(name) && !isMoved(name), context);
   const found = new Map<string, FileEntry>();
 
   async function walk(prefix: string, depth: number): Promise<void> {
@@ -46,7 +51,7 @@ export async function listFiles(input: Input, context: ChannelContext): Promise<
     for (const entry of entries ?? []) {
       const name = prefix + entry.name;
       if (!entry.isFolder) found.set(name, entry);
-      else if (movedTo.includes(`${folder}${name}/`)) continue;
+      else if (isMoved(`${name}/`)) continue;
       else if (steps[depth]?.(entry.name) ?? (anyDepth >= 0 && !entry.name.startsWith('.')))
         await walk(`${name}/`, depth + 1);
     }
@@ -55,7 +60,6 @@ export async function listFiles(input: Input, context: ChannelContext): Promise<
 
   const templates = companionTemplates(settings);
   const isCompanion = templates.map((template) => matcher(`**/${template.replaceAll(/\{\w+\}/g, '*')}`));
-  const matches = matcher(rest);
   return [...found.keys()]
     .filter((name) => matches(name) && !isCompanion.some((test) => test(name)))
     .toSorted()

@@ -4,6 +4,9 @@ import type { Output } from './output.ts';
 
 const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
 
+/** The library takes these names for windows-1252, which has more characters. */
+const BEYOND: Record<string, RegExp> = { 'us-ascii': /\P{ASCII}/gu, 'iso-8859-1': /[\u{100}-\u{10FFFF}]/gu };
+
 export interface Encoded {
   bytes: Buffer;
   state: unknown;
@@ -39,5 +42,9 @@ async function transcoderTo(encoding: string): Promise<(bytes: Buffer) => Buffer
   function invalidCharHandler(character: string): never {
     throw new RecordError(`${show(character)} can't be written in the encoding ${encoding}`);
   }
-  return (bytes) => encode(bytes.toString(), encoding, { invalidCharHandler })!;
+  const beyond = BEYOND[encoding];
+  return (bytes) => {
+    const text = bytes.toString();
+    return encode(beyond ? text.replace(beyond, invalidCharHandler) : text, encoding, { invalidCharHandler })!;
+  };
 }

@@ -1,12 +1,12 @@
 import { statSync } from 'node:fs';
-import { RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { messageOf, RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
 import { companionTemplates } from '../companions.ts';
+import { noteOutput } from '../own-output.ts';
 import { localPlace } from '../places/local.ts';
 import { standardStreams } from '../places/pipe.ts';
 import { openEncoder } from './encoder.ts';
 import { checkTemplate } from './file-names.ts';
 import { growingFile, neverComplete } from './growing-file.ts';
-import { ManyFiles } from './many-files.ts';
 import { isGzipped, type Output } from './output.ts';
 import { forgetStaging } from './staging.ts';
 import { standardOutput } from './standard-output.ts';
@@ -36,8 +36,8 @@ async function openWriter<T>(output: Output<T>, context: SinkContext<never>): Pr
   }
   if (place !== localPlace && !place.write) throw new RefusedError(`${name} can be read, but not written to`);
   checkTemplate(output);
-  if (place === localPlace && statSync(site.identity, { throwIfNoEntry: false })?.isFile() === false)
-    throw new RefusedError(`${name} is a folder, a device or a pipe, but a sink needs a file, or '-' for stdout`);
+  noteOutput(site, context);
+  if (place === localPlace) checkLocalPath(site.identity, name);
   if (context.polling && !settings.roll) {
     if (place !== localPlace) throw neverComplete(name, 'a file on another machine');
     if (settings.splitBy) throw neverComplete(name, 'files that are split by key');
@@ -46,6 +46,15 @@ async function openWriter<T>(output: Output<T>, context: SinkContext<never>): Pr
     return growingFile(output, encoder, context);
   }
   return settings.roll || settings.splitBy
-    ? ManyFiles.open(output, encoder, context)
+    ? (await import('./many-files.ts')).ManyFiles.open(output, encoder, context)
     : wholeFile(output, encoder, context);
+}
+
+function checkLocalPath(path: string, name: string): void {
+  try {
+    if (statSync(path, { throwIfNoEntry: false })?.isFile() !== false) return;
+  } catch (error) {
+    throw new RefusedError(`${name} can't be written: ${messageOf(error)}`);
+  }
+  throw new RefusedError(`${name} is a folder, a device or a pipe, but a sink needs a file, or '-' for stdout`);
 }

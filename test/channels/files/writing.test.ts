@@ -115,3 +115,32 @@ test('a promise in a row is a bad record, not an empty object', async () => {
   );
   expect(error?.message).toContain('it holds a promise. Is an await missing?');
 });
+
+test.each([
+  ['ascii', 'é', 'e', [0x65]],
+  ['latin1', '€', 'é', [0xe9]],
+])('a file in %s gets no character that only windows-1252 has', async (encoding, lacking, own, bytes) => {
+  const { path } = folder();
+  const write = (name) => run(() => read(listSource([[name]])).write(csv(path(name), { encoding, header: false })));
+  expect((await write(lacking)).error?.message).toContain(`'${lacking}' can't be written in the encoding`);
+  await write(own);
+  expect([...readFileSync(path(own))]).toEqual([...bytes, 10]);
+});
+
+test.each([read, poll])('a flow whose glob matches its own output is refused (%#)', async (from) => {
+  const { path, write } = folder();
+  write('a.jsonl', '1\n');
+  const ready = { stableFor: 0 };
+  const copy = (to) =>
+    run(() => from(jsonl(path('*.jsonl'), { ready })).write(jsonl(path(to), { roll: { count: 1 } })), { drain: true });
+  expect((await copy('b-{n}.jsonl')).error?.message).toContain("matches the flow's own output");
+  expect(await copy('out/b-{n}.jsonl')).toMatchObject({ written: 1 });
+});
+
+test('a path that leads through a file is refused', async () => {
+  const path = `${folder().write('a', '')}/b.jsonl`;
+  expect(await run(() => read(listSource([1])).write(jsonl(path)))).toMatchObject({
+    status: 'refused',
+    error: { message: expect.stringContaining("b.jsonl can't be written: ENOTDIR") },
+  });
+});
