@@ -1,4 +1,4 @@
-import { closeSync, openSync, readSync } from 'node:fs';
+import { appendFileSync, closeSync, openSync, readSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { FatalError } from 'millrace';
@@ -47,7 +47,8 @@ export class Segments {
       this.#file = await open(join(this.#folder, this.#own.name), 'ax');
       await syncFolder(this.#folder);
     }
-    await this.#file.appendFile(bytes);
+    // It only fills the page cache. Waiting for another thread would put off the sync until the next chunk is made.
+    appendFileSync(this.#file.fd, bytes);
     this.#own.length += bytes.length;
   }
 

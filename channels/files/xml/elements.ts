@@ -11,6 +11,8 @@ export interface Name {
   readonly isWantedOutside: boolean;
   /** The types of record that have this name, and the names that each must stand within, the nearest first. */
   readonly types: { kind: Kind; parents: string[] }[];
+  /** The name of the start tag that last followed it. */
+  next: Name | undefined;
 }
 
 /** As much of an element as a record may need. */

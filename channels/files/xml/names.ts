@@ -30,16 +30,26 @@ export function namer(kinds: readonly XmlKind[]): (tag: string) => Name {
       isWanted: byName.has(simple) || named.has(local),
       isWantedOutside: outside.has(local),
       types,
+      next: undefined,
     };
   }
 
-  return (tag) => {
+  function forget(): void {
+    for (const name of known.values()) name.next = undefined;
+    known.clear();
+  }
+
+  function lookUp(tag: string): Name {
     let name = known.get(tag);
     if (!name) {
-      if (known.size === REMEMBERED) known.clear();
+      if (known.size === REMEMBERED) forget();
       name = describe(interned(tag));
       known.set(name.tag, name);
     }
     return name;
-  };
+  }
+
+  // Names mostly come in the order they did before, and comparing one is cheaper than looking it up.
+  let last = describe('');
+  return (tag) => (last = last.next?.tag === tag ? last.next : (last.next = lookUp(tag)));
 }

@@ -96,7 +96,8 @@ export class XmlScanner implements Scanner<Element, XmlState> {
     const { buffer } = this.#text;
     while (this.#found.length < max && !this.#fault && this.#fed < this.#consumed + buffer.length) {
       const start = this.#fed - this.#consumed;
-      const piece = buffer.slice(start, start + PIECE);
+      // The parser reads a copy faster than a slice, which only points into the buffer.
+      const piece = structuredClone(buffer.slice(start, start + PIECE));
       this.#fed += piece.length;
       this.#feed(piece);
     }
