@@ -11,6 +11,8 @@ export interface Reading {
    * - `forgive`: a bad cell's value is its error.
    */
   mode: 'read' | 'observe' | 'forgive';
+  /** Whether the file itself suggests decimal commas. */
+  suspectsComma: boolean;
   readonly trim: boolean;
   readonly nulls: ReadonlySet<string>;
 }
@@ -75,7 +77,7 @@ export class CellReader {
     this.#reading = reading;
     this.#hasNulls = nullable && reading.nulls.size > 0;
     if (type !== 'text' && type !== 'boolean' && !isDeclared)
-      this.spelling = new ColumnSpelling(name, SPELLING_KINDS[type], settled);
+      this.spelling = new ColumnSpelling(name, SPELLING_KINDS[type], settled, reading.suspectsComma);
     const isOrdinary = !isDeclared && !this.#hasNulls && (reading.trim || type !== 'text');
     this.spanMethod = isOrdinary && type in SPAN_METHODS ? SPAN_METHODS[type as keyof typeof SPAN_METHODS] : 'anyAt';
   }
@@ -243,6 +245,8 @@ export class CellReader {
 function adviceOn(cell: string, { type, format }: Column): string {
   if (/^(?:#?n\/?a|null|none|nan|\\N|[-*?]+)$/i.test(cell))
     return `. If it stands for no value, declare the column as '${type}?' and list it in the option nulls`;
+  if (type !== 'date' && /^-?\d(?:[.,]\d+)?E\+\d+$/i.test(cell))
+    return '. A spreadsheet may have rounded it: format the column as text there, and enter it again';
   if (type !== 'date' || format) return '';
   if (/^\d{5}$/.test(cell)) return ". It may be a spreadsheet's number of the day: format the column as dates there";
   const hasShortYear = /^\d\d?([-/.])\d\d?\1\d\d$|^\d{6}$/.test(cell);

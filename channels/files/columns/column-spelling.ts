@@ -39,13 +39,16 @@ export class ColumnSpelling {
   readonly #name: string;
   readonly #kind: keyof typeof SPELLINGS;
   readonly #spelling: Spelling;
+  /** Whether the file itself suggests decimal commas. */
+  readonly #suspectsComma: boolean;
   #hasAsked = false;
   #hasLookedAhead = false;
   /** Cells that only the column's convention can read, and cells that depend on it. */
   #evidence = 0;
   #doubts = 0;
 
-  constructor(name: string, kind: keyof typeof SPELLINGS, settled: Settled | undefined) {
+  constructor(name: string, kind: keyof typeof SPELLINGS, settled: Settled | undefined, suspectsComma: boolean) {
+    this.#suspectsComma = suspectsComma;
     this.#name = name;
     this.#kind = kind;
     this.#spelling = SPELLINGS[kind];
@@ -114,7 +117,7 @@ export class ColumnSpelling {
     const isPlain = first === text;
     if (this.settled && (this.#evidence > this.#doubts || !isPlain)) {
       if (this.#evidence > this.#doubts) this.settled = { ...this.settled, isSure: true };
-    } else if (!this.settled && isPlain && this.#kind === 'fraction') {
+    } else if (!this.settled && isPlain && this.#kind === 'fraction' && !this.#suspectsComma) {
       // With no sign of a decimal comma anywhere, 1.234 is what it looks like.
       this.settled = { convention: '.', isSure: true };
     } else {

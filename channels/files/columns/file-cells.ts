@@ -24,13 +24,18 @@ export class FileCells {
   constructor(settings: CellSettings, known: Conventions = {}) {
     this.#settings = settings;
     this.#known = known;
-    this.#reading = { mode: 'read', trim: settings.trim ?? true, nulls: new Set(settings.nulls) };
+    this.#reading = { mode: 'read', suspectsComma: false, trim: settings.trim ?? true, nulls: new Set(settings.nulls) };
   }
 
   get conventions(): Conventions {
     const conventions: Conventions = {};
     for (const [key, { spelling }] of this.#readers) if (spelling?.settled) conventions[key] = spelling.settled;
     return conventions;
+  }
+
+  /** For the readers that are made from now on, `1.234` is ambiguous until its column settles it. */
+  suspectComma(): void {
+    this.#reading.suspectsComma = true;
   }
 
   readerOf(recordType: string, column: Column): CellReader {

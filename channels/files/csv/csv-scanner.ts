@@ -27,6 +27,8 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     const { delimiter, width } = layout;
     this.state = layout;
     this.#tokenizer = new Tokenizer(layout, trim);
+    // Spreadsheets separate by semicolons where the comma is the decimal mark.
+    if (delimiter === ';') cells.suspectComma();
     this.#makers = kinds.map((kind) => new RowMaker(kind, layout, cells, text.name));
     this.#emptyRecord = `""${delimiter.repeat(Math.max(0, width - 1))}`;
   }

@@ -31,6 +31,7 @@ export class RowMaker {
   readonly #mayBeFilledUp: boolean;
   /** Columns with no name. They must stay empty, or their cells would be lost. */
   readonly #unnamed: number[];
+  readonly #names: string[] | undefined;
 
   constructor(kind: CsvKind, layout: Layout, cells: FileCells, file: string) {
     const declared = kind.columns ?? [];
@@ -50,6 +51,7 @@ export class RowMaker {
           ? 'the columns are'
           : `${titleOf(kind)} has`;
     this.#mayBeFilledUp = !isPlain;
+    this.#names = names;
     const named = new Set(placed.map(({ at }) => at));
     const positions = Array.from({ length: this.#width }, (_, at) => at);
     this.#unnamed = isList || !isPlain ? [] : positions.filter((at) => !named.has(at));
@@ -60,7 +62,7 @@ export class RowMaker {
   }
 
   fits(cells: string[]): boolean {
-    if (!this.#hasWidth(cells)) return false;
+    if (!this.#hasWidth(cells) || this.#isHeader(cells)) return false;
     for (const at of this.#unnamed) if (cells[at] !== '') return false;
     return true;
   }
@@ -68,12 +70,25 @@ export class RowMaker {
   misfit(cells: string[], raw: string): RecordError {
     const { length } = cells;
     if (!this.#hasWidth(cells)) {
+      const advice =
+        this.#width === 1 && /^-?[\d.]+,\d+$/.test(raw)
+          ? ". If the comma is part of the number, set delimiter: ';'"
+          : '';
       return new RecordError(
-        `the row has ${length} ${length === 1 ? 'field' : 'fields'}, but ${this.#widthSource} ${this.#width}: ${show(raw)}`,
+        `the row has ${length} ${length === 1 ? 'field' : 'fields'}, but ${this.#widthSource} ${this.#width}: ${show(raw)}${advice}`,
       );
     }
+    if (this.#isHeader(cells))
+      return new RecordError(`the row repeats the header, as in files that have been joined: ${show(raw)}`);
     const at = this.#unnamed.find((index) => cells[index] !== '')!;
     return new RecordError(`field ${at + 1} is ${show(cells[at])}, but that column has no name`);
+  }
+
+  /** Its first cell may have a byte-order mark, which also hides its quotes. One name alone may well be a value. */
+  #isHeader(cells: string[]): boolean {
+    const names = this.#names;
+    if (!names || names.length < 2 || cells[1] !== names[1]) return false;
+    return cells.every((cell, at) => cell.replace(/^\uFEFF"?(.*?)"?$/, '$1') === names[at]);
   }
 
   #hasWidth(cells: string[]): boolean {

@@ -66,7 +66,11 @@ test.each([
   ['integer', '9007199254740993', "v is '9007199254740993', which is too large for 'integer'. Declare it as 'bigint'"],
   ['integer', '', "v is empty. Declare it as 'integer?' if it may be"],
   ['integer', '0x10', "v is '0x10', which is not a whole number"],
-  ['decimal', '1.2E+15', "v is '1.2E+15', which is not a decimal number"],
+  [
+    'decimal',
+    '1.2E+15',
+    "v is '1.2E+15', which is not a decimal number. A spreadsheet may have rounded it: format the column as text there, and enter it again",
+  ],
   ['decimal', '"1,234"', "v is '1,234', which may mean 1234 or 1.234. Settle it with decimalMark: '.' or ','"],
   ['number', 'Infinity', "v is 'Infinity', which is not a number"],
   [
@@ -126,6 +130,10 @@ test.each([
     "csv() can't read file: it is an Excel workbook (.xlsx). Save the sheet as",
   ],
   [Buffer.from('d0cf11e0a1b11ae100', 'hex'), {}, 'it is an Excel workbook (.xls'],
+  ['\n<!DOCTYPE html>\n<html><body>Please log in</body></html>\n', {}, 'it is a web page'],
+  ['<?xml version="1.0"?>\n<a/>', {}, 'it is XML. Read it with xml()'],
+  [Buffer.from('28b52ffd04580900', 'hex'), {}, 'it is compressed with zstd'],
+  [Buffer.from('fffe000061000000', 'hex'), {}, 'it is in UTF-32'],
   ['a,'.repeat(100_000), {}, 'file line 1 has more than 100000 columns'],
   ['', { columns }, 'file is empty: it lacks even its header'],
   ['a,b,a\n1,2,3\n', {}, "file: the header has the column 'a' more than once"],
@@ -141,13 +149,18 @@ test('a CRLF header that is longer than a buffer leaves no stray CR', async () =
 });
 
 test('a decimal comma turns 1.250 into 1250 only if it is the rule in its column', async () => {
-  const amounts = async (cells) => {
-    const { rows: found, bad } = await load(`k;n\n${cells.map((cell) => `a;${cell}\n`).join('')}`, {
-      columns: { n: 'decimal' },
-    });
+  const amounts = async (cells, delimiter = ';') => {
+    const { rows: found, bad } = await load(
+      `k;n\n${cells.map((cell) => `a;${cell}\n`).join('')}`.replaceAll(';', delimiter),
+      {
+        columns: { n: 'decimal' },
+      },
+    );
     return [found.map((row) => (row as { n: string }).n), bad.length];
   };
-  expect(await amounts(['1.250', '2.500'])).toEqual([['1.250', '2.500'], 0]);
+  expect(await amounts(['1.250', '2.500'], '|')).toEqual([['1.250', '2.500'], 0]);
+  expect(await amounts(['1.250', '2.500'])).toEqual([[], 2]);
+  expect(await amounts(['1.250', '2.50'])).toEqual([['1.250', '2.50'], 0]);
   expect(await amounts(['1.250', '3,5', '0,25'])).toEqual([['1250', '3.5', '0.25'], 0]);
   expect(await amounts(['1.250', '2.500', '3,5', '4.750'])).toEqual([['3.5'], 3]);
 });
@@ -197,6 +210,21 @@ test('a column may have another name in the file, a declared spelling, and words
 
 test('a quoted cell may be padded, and hold the delimiter', async () => {
   expect((await load('a , b\n "1, 2" , " x" \n')).rows).toEqual([{ a: '1, 2', b: ' x' }]);
+});
+
+test('space is kept in the quoted one of two cells that are alike', async () => {
+  expect((await load('a,b,c\r\n" ""x" , y," y"\r\n')).rows).toEqual([{ a: ' "x', b: 'y', c: ' y' }]);
+});
+
+test.each(['id,n', '\uFEFFid,n', '\uFEFF"id","n"'])('the header %j of a joined file is no row', async (header) => {
+  const { rows: found, bad } = await load(`id,n\n1,2\n${header}\n3,n\n`);
+  expect([found.length, bad]).toEqual([2, [expect.stringMatching(/^line 3: the row repeats the header/)]]);
+});
+
+test('a decimal comma in the only column is named as the cause', async () => {
+  expect((await load('amount\n1,5\n', { columns: { amount: 'decimal' } })).bad).toEqual([
+    "line 2: the row has 2 fields, but the header has 1: '1,5'. If the comma is part of the number, set delimiter: ';'",
+  ]);
 });
 
 test('an ambiguous cell is settled from far ahead, in each column', async () => {
