@@ -114,6 +114,14 @@ test('a bad file loads nothing and blocks nothing, and a bad record spoils only 
   expect(rows).toEqual([1, 2, 3]);
 });
 
+test('a file whose name is not UTF-8 is one dead letter, however often the job starts', async () => {
+  const { base, drain, letters } = await inbox({ moveTo });
+  appendFileSync(Buffer.concat([Buffer.from(`${base}/caf`), Buffer.from([0xe9])]), '1\n');
+  await drain();
+  await drain();
+  expect(await letters()).toEqual(['the name of caf\uFFFD is not valid UTF-8. Rename it']);
+});
+
 test('a file that comes back after a bad one of its name is still known', async () => {
   const { rows, drain } = await inbox({ moveTo });
   for (const a of ['1\n', '{\n', '1\n']) await drain({ a });

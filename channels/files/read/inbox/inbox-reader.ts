@@ -127,8 +127,10 @@ export class InboxReader<T> {
         return {};
       }
       if (kindOf(error) !== 'fatal' && kindOf(error) !== 'record') throw error;
+      // One that can't be read has no digest to be known by when its move is tried again.
+      const isKnown = before?.outcome === 'failed' && this.#arrivals.isAsTaken(loading.listed);
       this.#finish(loading, 'failed');
-      return this.#deadLetter(name, loading.id, error);
+      return isKnown ? {} : this.#deadLetter(name, loading.id, error);
     }
   }
 
