@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { option, redact, RefusedError } from 'millrace';
@@ -30,6 +31,7 @@ export interface Site {
 }
 
 const GLOB = /[*?]/;
+const SIGNING = /^x-(?:amz|goog)-/i;
 const VARYING = /[*?]|\{(?:key|n|time)\}/;
 
 const placedPath = option.define('a path, a URL, or { place, path } as sftp() and s3() return', (value) => {
@@ -52,13 +54,19 @@ export function siteOf(given: unknown, label: string): Site {
     const at = url.pathname.lastIndexOf('/') + 1;
     const site = siteIn(httpPlace(url), [url.pathname.slice(0, at), url.pathname.slice(at)]);
     const missing = (name: string): string => `${site.show(name)} answered 404 Not Found`;
-    return { ...site, missing, isGlob: false, identity: redact(site.identity + url.search) };
+    return { ...site, missing, isGlob: false, identity: site.identity + markOfQuery(url) };
   }
   const scheme = url?.protocol.slice(0, -1);
   const advice = scheme === 'sftp' || scheme === 's3' ? `. Pass it through ${scheme}(url, options)` : '';
   throw new RefusedError(
     `${label} must be a path, or an http:// or https:// URL, but it is '${redact(location)}'${advice}`,
   );
+}
+
+/** A shared link may have its secret under any name. A signed one that has been renewed still names the same file. */
+function markOfQuery({ searchParams }: URL): string {
+  const lasting = new URLSearchParams([...searchParams].filter(([name]) => !SIGNING.test(name)));
+  return lasting.size === 0 ? '' : `?${hash('sha256', redact(`?${lasting.toString()}`)).slice(0, 8)}`;
 }
 
 /** A folder stands for all its files. */
@@ -77,5 +85,8 @@ function siteIn(place: Place, [folder, rest]: [string, string]): Site {
 function localSite(path: string): Site {
   const [written, rest] = cut(path.replaceAll(sep, '/'));
   const folder = resolve(written).replaceAll(sep, '/').replace(/\/?$/, '/');
-  return { ...siteIn(localPlace, [folder, rest]), show: (name) => written + name };
+  const site = siteIn(localPlace, [folder, rest]);
+  const missing = (name: string): string =>
+    name.includes('\uFFFD') ? `the name of ${written}${name} is not valid UTF-8. Rename it` : site.missing(name);
+  return { ...site, missing, show: (name) => written + name };
 }

@@ -123,3 +123,10 @@ test('redirects are followed, credentials stay with their origin, and refusals a
   expect((await readAll(jsonl(url))).error).toBe(`${url} answered 401 Unauthorized`);
   expect((await readAll(jsonl(`${url}x`))).error).toBe(`${url}x answered 404 Not Found`);
 });
+
+test("what the store keeps of a URL has none of its query, and is the same when a link's signature is renewed", () => {
+  const identityOf = (query) => jsonl(`https://files.example/a.jsonl?${query}`).identity;
+  expect(identityOf('rlkey=hush')).toMatch(/^https:\/\/files\.example\/a\.jsonl\?[\da-f]{8}$/);
+  expect(identityOf('day=1')).not.toBe(identityOf('day=2'));
+  expect(identityOf('day=1&X-Amz-Date=1')).toBe(identityOf('day=1&X-Amz-Date=2'));
+});
