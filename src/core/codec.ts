@@ -16,6 +16,15 @@ class Unstorable extends Error {
   readonly path: (string | number)[] = [];
 }
 
+/** A value that is encoded once, to be stored under several keys. */
+export class Encoded {
+  readonly text: string;
+
+  constructor(value: unknown) {
+    this.text = encode(value);
+  }
+}
+
 export function encode(value: unknown): string {
   const packed = packWhole(value, -WRAPPING_DEPTH);
   return packed === value && value !== undefined ? JSON.stringify(value) : TAGGED + JSON.stringify(packed);

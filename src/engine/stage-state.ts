@@ -1,5 +1,5 @@
 import type { Ledger } from '../core/chunk.ts';
-import { decode, encode } from '../core/codec.ts';
+import { decode, encode, Encoded } from '../core/codec.ts';
 import type { StageState, StateEntry } from '../core/component.ts';
 import { after } from '../core/keyspace.ts';
 import type { State } from '../core/store.ts';
@@ -62,7 +62,7 @@ export class OverlaidState implements StageState {
   }
 
   set(ledger: Ledger, key: string, value: unknown): void {
-    this.#write(ledger, this.#prefix + key, encode(value));
+    this.#write(ledger, this.#prefix + key, value instanceof Encoded ? value.text : encode(value));
   }
 
   delete(ledger: Ledger, key: string): void {

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { from, poll, read, results } from 'millrace';
 import { csv, jsonl, sql } from 'millrace/channels';
+import { map } from 'rxjs';
 import { describe, expect, test, vi } from 'vitest';
 import {
   deadLetters,
@@ -274,4 +275,14 @@ test.each([
     status: 'refused',
     error: { message: expect.stringContaining(message) },
   });
+});
+
+test('each tap gets the messages as they were at its place, even if a component changes them in their chunk', async () => {
+  const [before, after, main] = ['before', 'after', 'main'].map((name) => namedSink(name));
+  const zeroing = {
+    kind: 'zeroing',
+    operator: () => map((chunk: { values: number[] }) => (chunk.values.fill(0), chunk)),
+  };
+  await run(() => numbers(3).tap(before!).pipe(zeroing).tap(after!).write(main!));
+  expect([before!.rows, after!.rows]).toEqual([range(3), [0, 0, 0]]);
 });

@@ -217,3 +217,21 @@ test.each(['array', 'source'])('what a later message had got of its %s is not fe
   expect(sink.rows).toEqual(input.flatMap(partsOf));
   expect(uses.filter((use, index) => uses.indexOf(use) < index)).toEqual(['1@0']);
 });
+
+test("a parked iterator's large parts come a few at a time", async () => {
+  new Limiter({ name: 'test', rate: [] });
+  const page = 'x'.repeat(1024 * 1024);
+  let calls = 0;
+  async function* pages() {
+    if (calls++ === 0) currentCall()!.mayPark!('key', 10, 'its credentials are rejected');
+    for (let count = 0; count < 40; count++) yield page;
+  }
+  const sink = listSink();
+  await run(() =>
+    read(listSource([1]))
+      .split(pages)
+      .write(sink),
+  );
+  expect([calls, sink.rows.length]).toEqual([2, 40]);
+  expect(Math.max(...sink.commits)).toBeLessThanOrEqual(4);
+});

@@ -1,6 +1,7 @@
 import { map } from 'rxjs';
 import type { Component } from '../../core/component.ts';
 import { countMessages } from '../../core/origin.ts';
+import { slice } from '../shelf.ts';
 import { setAside, withNotesFor } from './outlets.ts';
 
 /** Gives each branch every message. A tap also passes them on. Each branch's queue stores them, and so makes its own copies. */
@@ -14,7 +15,9 @@ export function copy(kind: 'multicast' | 'tap', name: string | undefined): Compo
       map((chunk) => {
         const { ledger } = chunk;
         const { branches, onward } = context.outlets!;
-        for (const { id, aggregated } of branches) setAside(context, ledger, id, withNotesFor(aggregated, chunk));
+        // A list that no later stage has, so that queues which get the same one may take it to be unchanged.
+        const given = slice(chunk, 0);
+        for (const { id, aggregated } of branches) setAside(context, ledger, id, withNotesFor(aggregated, given));
         const copies = kind === 'tap' ? branches.length : branches.length - 1;
         ledger.countsOf(context.id).created += copies * countMessages(chunk.origins);
         const { values = [], origins = [] } = kind === 'tap' ? withNotesFor(onward, chunk) : {};

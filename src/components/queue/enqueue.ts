@@ -1,6 +1,7 @@
 import { finalize, firstValueFrom, pipe } from 'rxjs';
 import type { Batch, Chunk, Ledger } from '../../core/chunk.ts';
 import { abortable } from '../../core/clock.ts';
+import { Encoded } from '../../core/codec.ts';
 import type { Component, StageContext } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { countMessages } from '../../core/origin.ts';
@@ -9,6 +10,9 @@ import { byPriority, type Priority } from './priority.ts';
 import { type QueueLink, TAIL, type Tail, type Track } from './queue-link.ts';
 
 const BATCH_SIZE = 1000;
+
+/** What each chunk has stored last. The branches of a multicast get the same list in turn, and so share its texts. */
+const lastStored = new WeakMap<Ledger, { values: unknown[]; batches: Encoded[] }>();
 
 export interface Feeding {
   /** Tells the lane from the others that feed the queue. It becomes part of keys. */
@@ -82,11 +86,21 @@ class Adder {
   #add(ledger: Ledger, track: Track, entries: Batch): void {
     const { state } = this.#context;
     const tail = { ...(this.#tails.get(track) ?? track.tail) };
-    for (let start = 0; start < entries.values.length; start += BATCH_SIZE)
-      state.set(ledger, track.keyOf(tail.batch++), slice(entries, start, start + BATCH_SIZE));
+    for (const batch of batchesOf(entries, ledger)) state.set(ledger, track.keyOf(tail.batch++), batch);
     tail.count += countMessages(entries.origins);
     state.set(ledger, TAIL + track.name, tail);
     this.#tails.set(track, tail);
     ledger.onCommit.push(() => (track.tail = tail));
   }
+}
+
+function batchesOf(entries: Batch, ledger: Ledger): Encoded[] {
+  const { values } = entries;
+  const last = lastStored.get(ledger);
+  if (last?.values === values) return last.batches;
+  const batches: Encoded[] = [];
+  for (let start = 0; start < values.length; start += BATCH_SIZE)
+    batches.push(new Encoded(slice(entries, start, start + BATCH_SIZE)));
+  lastStored.set(ledger, { values, batches });
+  return batches;
 }

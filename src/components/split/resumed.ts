@@ -1,3 +1,4 @@
+import { approximateSize } from '../../core/approximate-size.ts';
 import { endsByItself, RATE_LIMIT } from '../../core/call-scope.ts';
 import type { Origin } from '../../core/origin.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
@@ -132,11 +133,14 @@ export class Resumed<In> implements Attendant {
     const { caller } = this.#tools;
     const { clock } = caller.stage;
     const closesAt = clock.now() + LINGER;
+    let bytes = 0;
+    const isFull = (): boolean => this.#parts.length >= AHEAD.records || bytes >= AHEAD.bytes;
     do {
       if (this.parked) throw this.parked;
       const next = await caller.step(iterator, this.#origin, this);
       if (next.done) this.#outcome = 'end';
       else this.#parts.push(next.value);
-    } while (!this.#outcome && this.#parts.length < AHEAD.records && !(recall.isFirst && clock.now() >= closesAt));
+      bytes += approximateSize(next.value);
+    } while (!this.#outcome && !isFull() && !(recall.isFirst && clock.now() >= closesAt));
   }
 }
