@@ -1,4 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout } from 'node:timers/promises';
+import Database from 'better-sqlite3';
 import { openStore } from 'millrace';
 import { describe, expect, test } from 'vitest';
 import { cli } from '../support/cli.ts';
@@ -46,4 +48,13 @@ test('what is no store is refused by name, with no password', async () => {
   await expect(openStore(notes)).rejects.toThrow(`the store ${notes} can't be opened: file is not a database`);
   await expect(openStore('memory:', { results: 'results.db' })).rejects.toThrow('results must be at a mongodb://');
   await expect(openStore('redis://me:hunter2@localhost')).rejects.toThrow("but it is 'redis://me:***@localhost'");
+});
+
+test('a transaction in this process, as of a sink in the same file, can end while the store waits for it', async () => {
+  const { store: path } = folder();
+  const store = await testStore(path);
+  const other = new Database(path).exec('BEGIN IMMEDIATE');
+  const ended = setTimeout(20).then(() => other.exec('COMMIT').close());
+  expect(await store.lanes.acquire('lane', 'holder', 1000)).toBeDefined();
+  await ended;
 });

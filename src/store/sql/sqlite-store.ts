@@ -1,5 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import {
   codeOf,
@@ -21,8 +22,11 @@ import { ResultTable } from './result-table.ts';
 import { prepareSchema } from './schema.ts';
 import { StateTable } from './state-table.ts';
 
-/** The wait for another process's transaction blocks the event loop, so it stays well below a lease. */
+/** How long another's transaction is waited for. It stays well below a lease. */
 const BUSY_TIMEOUT = 3000;
+
+/** SQLite's own wait blocks the event loop, and so a sink in the same file that has the lock. It is repeated after as long a pause. */
+const BLOCKING_WAIT = 5;
 
 export const IN_MEMORY = ':memory:';
 
@@ -35,6 +39,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const records = new RecordTable(db);
   const compareAndSet = db.transaction(records.compareAndSet.bind(records));
   const results = new ResultTable(db);
+  db.pragma(`busy_timeout = ${BLOCKING_WAIT}`);
 
   const commit = db.transaction((fence: Fence, { changes, results: appends = [] }: Commit) => {
     if (!lanes.isHeld(fence)) throw takenOver();
@@ -46,10 +51,13 @@ export function openSqliteStore(path: string, create: boolean): Store {
     operation: (...args: Args) => Result | Promise<Result>,
   ): (...args: Args) => Promise<Result> {
     return async (...args) => {
-      try {
-        return await operation(...args);
-      } catch (error) {
-        throw classify(error, location);
+      for (let giveUpAt: number | undefined; ; await setTimeout(BLOCKING_WAIT)) {
+        try {
+          return await operation(...args);
+        } catch (error) {
+          giveUpAt ??= performance.now() + BUSY_TIMEOUT;
+          if (!isBusy(error) || performance.now() >= giveUpAt) throw classify(error, location);
+        }
       }
     };
   }
