@@ -1,4 +1,4 @@
-import { currentCall, keepSecretInUse, messageOf, option, OutageError, steadyClock } from 'millrace';
+import { currentCall, keepSecretInUse, messageOf, option, OutageError, RefusedError, steadyClock } from 'millrace';
 import { CredentialsError } from '../status.ts';
 import type { Transport } from '../transport.ts';
 import { urlOption } from '../url.ts';
@@ -40,6 +40,19 @@ const EARLY = { share: 0.1, most: 60_000 };
 /** For this long, calls that were already waiting get the same rejection without asking again. */
 const REJECTION_STANDS = 1000;
 
+/** By execution, the refreshes that are under way. */
+const underWay = new WeakMap<object, Set<Promise<unknown>>>();
+
+/** The execution ends only after the refresh, as its process may then exit, with a rotated token not yet saved. */
+function beforeTheEnd<T>(refresh: Promise<T>): Promise<T> {
+  const shared = currentCall()?.shared;
+  if (!shared) return refresh;
+  const refreshes = underWay.get(shared) ?? new Set();
+  if (!underWay.has(shared)) shared.atEnd(() => Promise.allSettled(refreshes).then(() => {}));
+  underWay.set(shared, refreshes.add(refresh));
+  return refresh.finally(() => refreshes.delete(refresh));
+}
+
 /** The tokens of one grant. */
 export class OAuth2 implements Authenticator {
   readonly refreshes = true;
@@ -68,7 +81,7 @@ export class OAuth2 implements Authenticator {
     const now = steadyClock().now();
     if (this.#current && now < this.#current.staleAt) return this.#current.credentials;
     if (this.#rejection && now < this.#rejection.until) throw this.#rejection.error;
-    return (this.#refresh ??= this.#renew().finally(() => (this.#refresh = undefined)));
+    return (this.#refresh ??= beforeTheEnd(this.#renew()).finally(() => (this.#refresh = undefined)));
   }
 
   rejected(used: Credentials): 'replaced' | 'renewable' {
@@ -90,6 +103,10 @@ export class OAuth2 implements Authenticator {
 
   async #request(): Promise<Token> {
     const { refreshToken, onRefreshToken } = this.#settings;
+    if (refreshToken && !onRefreshToken && currentCall()?.shared.dryRun)
+      throw new RefusedError(
+        'a dry run would spend the refresh token, and lose the new one if the provider rotates it. Save it with oauth2.onRefreshToken, or give that as () => {} if the provider never does',
+      );
     const given = refreshToken && (await reveal(refreshToken, this.#tenant, 'oauth2.refreshToken'));
     // A setting that has changed is newer: another process has rotated the token, or the user has signed in again.
     const spent = this.#rotated && this.#rotated.given === given ? this.#rotated.token : given;

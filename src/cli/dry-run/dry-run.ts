@@ -16,11 +16,23 @@ export interface DryRunning {
 export function openDryRun({ json, isWatched }: { json: boolean; isWatched: boolean }): DryRunning {
   const report = json ? jsonReport() : textReport();
   const files = isWatched ? new WatchedFiles() : undefined;
+  let execution: Execution | undefined;
+  if (isWatched) onDismissal(() => execution);
   return {
-    start: (job, options) => startDryRun(files?.following(job) ?? job, { ...options, onEvent: report.add }),
+    start: (job, options) =>
+      (execution = startDryRun(files?.following(job) ?? job, { ...options, onEvent: report.add })),
     async finish(summary) {
       await files?.finish(summary);
       return report.end(summary);
     },
   };
+}
+
+/** The parent disconnects from a run that it no longer wants. That ends without a word, once its channels have closed. */
+function onDismissal(running: () => Execution | undefined): void {
+  process.on('disconnect', () => {
+    running()?.fail(new Error('the watched run was dismissed'));
+    void Promise.resolve(running()?.finished).then(() => process.kill(process.pid, 'SIGKILL'));
+  });
+  process.channel?.unref();
 }

@@ -27,8 +27,6 @@ export class WatchedFiles {
     this.#inspector.on('Debugger.scriptParsed', ({ params }) => this.#scripts.add(params.url));
     this.#inspector.on('Debugger.scriptFailedToParse', ({ params }) => this.#scripts.add(params.url));
     this.#inspector.post('Debugger.enable');
-    process.on('disconnect', () => process.exit());
-    process.channel?.unref();
   }
 
   /** The job, which has just been loaded, and now also tells of its local input. */
