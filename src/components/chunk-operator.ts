@@ -29,7 +29,7 @@ export interface ChunkContext extends Pick<StageContext, 'log' | 'signal' | 'clo
 /** Returns an outcome for each message, in order: what takes its place, `undefined` to filter it, or an `Error` to fail it. */
 export type ChunkHandler<In, Outcome> = (messages: In[], context: ChunkContext) => Outcome[] | Promise<Outcome[]>;
 
-const WHOLE_KEY = keyOption((key: unknown) => key, 'the key');
+const WHOLE_KEY = keyOption({ text: (key: unknown) => key }, 'the key');
 
 /** A component of your own, for `pipe`. It handles one chunk at a time, and its state is kept under its name. */
 export function chunkOperator<In, Outcome>(
@@ -109,7 +109,7 @@ function settle<Out>(context: StageContext, { values, origins, ledger }: Chunk, 
 }
 
 function stateOf({ id, state }: StageContext, turn: { ledger?: Ledger }): OperatorState {
-  const keys = new KeyReader(WHOLE_KEY, undefined);
+  const keys = new KeyReader(WHOLE_KEY, 'groups', undefined);
   const keyOf = (key: KeyValue): string => storeKeyOf(keys.encode(key));
   const ledger = (): Ledger => {
     if (turn.ledger) return turn.ledger;

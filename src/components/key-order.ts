@@ -47,8 +47,14 @@ interface Part {
   readonly descending?: true;
 }
 
-/** How text is compared. `unsure`: as text, unless it looks as if it came from a decimal column. */
-type Reading = 'decimal' | 'text' | 'unsure' | readonly Reading[];
+/**
+ * How text is compared. Nothing says what `unsure` text is, so a fraction in it may be a decimal. `suspect` text may be a
+ * decimal column under another name, so there a whole number may be one too.
+ */
+type Reading = 'decimal' | 'text' | 'unsure' | 'suspect' | readonly Reading[];
+
+/** What keys are for. Groups need no order, and pairs need it only among themselves. */
+export type KeyUse = 'groups' | 'pairs' | 'order';
 
 /** The letter that starts a value's encoding. Null sorts last, in both directions. */
 const TYPE_NAMES = { b: 'true or false', d: 'a date', n: 'a number', t: 'text', x: 'bytes', '[': 'a list' };
@@ -58,9 +64,16 @@ const NULL = '}';
 export type KeyTypes = (keyof typeof TYPE_NAMES | null)[];
 
 /** What a flow's source says of its columns. */
-export type Declared = Pick<Source<unknown>, 'columns' | 'findColumns'>;
+export interface Declared extends Pick<Source<unknown>, 'columns' | 'findColumns'> {
+  /** Whether a stage may have changed the messages since. */
+  readonly isReshaped?: boolean;
+}
+
+/** Column types as a stage finds them. `formerly text` may since have been given a decimal. */
+export type KeyColumns = Readonly<Record<string, StoredColumns[string] | 'formerly text'>>;
 
 const FRACTION = /^-?\d+\.\d+$/;
+const WHOLE_NUMBER = /^-?\d+$/;
 const DEEPEST = 8;
 
 function parsePart(given: unknown, wrappers: readonly string[]): Part | undefined {
@@ -85,23 +98,34 @@ export const keyOption = ruleOption('decimal', 'text');
 export const sortKeyOption = ruleOption('decimal', 'text', 'descending');
 
 export async function columnsOf(
-  { columns, findColumns }: Declared,
+  { columns, findColumns, isReshaped }: Declared,
   { log, signal, shared }: Pick<StageContext, 'log' | 'signal' | 'shared'>,
-): Promise<StoredColumns | undefined> {
-  return columns ?? unlessWithheld(findColumns)?.({ polling: false, log, signal, shared });
+): Promise<KeyColumns | undefined> {
+  const found = columns ?? (await unlessWithheld(findColumns)?.({ polling: false, log, signal, shared }));
+  if (!found || !isReshaped) return found;
+  return Object.fromEntries(
+    Object.entries(found).map(([name, type]) => [name, type === 'text' ? 'formerly text' : type]),
+  );
 }
 
 /** Gives each message's key as printable ASCII, which is equal and sorts (with `<`) as the key does. */
 export class KeyReader {
   /** Whether the last key that was encoded has a null in it. */
   hadNull = false;
+  /**
+   * For groups, text that may be a decimal is encoded without the zeros that end it, and this tells what they were. Keys
+   * that differ only in it are equal as decimals, but not as text.
+   */
+  spelling = '';
   readonly #rule: KeyRule;
+  readonly #use: KeyUse;
   readonly #readings: Reading[];
   readonly #types: KeyTypes | undefined;
   #position = 0;
 
   /** With `types`, which it fills in, a key whose type differs from that of earlier ones is a bad record. */
-  constructor(rule: KeyRule, columns: StoredColumns | undefined, types?: KeyTypes) {
+  constructor(rule: KeyRule, use: KeyUse, columns: KeyColumns | undefined, types?: KeyTypes) {
+    this.#use = use;
     this.#rule = rule;
     this.#readings = rule.parts.map((part) => part.as ?? readingOf(part.field, columns ?? {}));
     this.#types = types;
@@ -117,6 +141,7 @@ export class KeyReader {
   encode(message: unknown): string {
     const { parts } = this.#rule;
     this.hadNull = false;
+    this.spelling = '';
     this.#position = 0;
     if (parts.length === 1)
       return this.#encode(valueOfField(parts[0]!.field, message), parts[0]!, this.#readings[0]!, 0);
@@ -134,7 +159,11 @@ export class KeyReader {
       return NULL;
     }
     const isList = Array.isArray(value) && depth < DEEPEST;
-    const encoded = isList ? '[' : encodeSingle(value, part, reading);
+    const encoded = isList
+      ? '['
+      : typeof value === 'string'
+        ? this.#encodeString(value, part, reading)
+        : encodeOther(value, part);
     const type = encoded[0] as keyof typeof TYPE_NAMES;
     const expected = this.#types && (this.#types[position] ??= type);
     if (expected && expected !== type)
@@ -147,6 +176,30 @@ export class KeyReader {
       this.#encode(item, part, typeof reading === 'string' ? reading : (reading[index] ?? 'unsure'), depth + 1),
     );
     return `[${items.join('')}${part.descending ? '~' : ' '}`;
+  }
+
+  #encodeString(text: string, part: Part, reading: Reading): string {
+    if (reading === 'decimal') return encodeDecimalText(text, part);
+    const mayBeDecimal =
+      reading !== 'text' &&
+      (FRACTION.test(text) || (reading === 'suspect' && this.#use === 'order' && WHOLE_NUMBER.test(text)));
+    if (!mayBeDecimal) return `t${encodeText(text)}`;
+    if (this.#use !== 'groups')
+      throw new RecordError(`${nameOf(part)} is ${show(text)}, which may be a decimal or text. ${adviceFor(part)}`);
+    let end = text.length;
+    while (text[end - 1] === '0') end--;
+    if (text[end - 1] === '.') end--;
+    if (end < text.length) this.spelling += `${this.#position}:${text.length - end} `;
+    return `t${encodeText(text.slice(0, end))}`;
+  }
+
+  /** For a message whose key differs from an earlier one only in its `spelling`. */
+  ambiguityOf(message: unknown): RecordError {
+    const { parts } = this.#rule;
+    return new RecordError(
+      `the key ${show(this.valueOf(message))} equals an earlier one as a decimal, but not as text. ` +
+        adviceFor(parts.length === 1 ? parts[0] : undefined),
+    );
   }
 }
 
@@ -169,13 +222,13 @@ export function valueOfField(field: Field, message: unknown): unknown {
   throw new RecordError(`the key '${field}' is missing: the message ${found}. A key may be null, but not undefined`);
 }
 
-function encodeSingle(value: unknown, part: Part, reading: Reading): string {
-  if (typeof value === 'string') return encodeString(value, part, reading);
+function encodeOther(value: unknown, part: Part): string {
   if (typeof value === 'number' && !Number.isNaN(value)) return `n${encodeNumber(value)}`;
-  if (typeof value === 'bigint') return encodeString(String(value), part, 'decimal');
+  if (typeof value === 'bigint') return encodeDecimalText(String(value), part);
   if (typeof value === 'boolean') return value ? 'b1' : 'b0';
   if (value instanceof Date && !Number.isNaN(value.getTime())) return `d${encodeDate(value)}`;
-  if (value instanceof BsonValue) return encodeString(value.text, part, value.type === 'decimal' ? 'decimal' : 'text');
+  if (value instanceof BsonValue)
+    return value.type === 'decimal' ? encodeDecimalText(value.text, part) : `t${encodeText(value.text)}`;
   if (value instanceof Uint8Array) return `x${Buffer.from(value).toString('hex')} `;
   throw new RecordError(
     `${nameOf(part)} is ${value instanceof Promise ? 'a promise' : show(value)}. ` +
@@ -183,28 +236,22 @@ function encodeSingle(value: unknown, part: Part, reading: Reading): string {
   );
 }
 
-function encodeString(text: string, part: Part, reading: Reading): string {
-  if (reading === 'decimal') {
-    const encoded = encodeDecimal(text);
-    if (encoded !== undefined) return `n${encoded}`;
-    throw new RecordError(
-      `${nameOf(part)} is ${show(text)}, which is no decimal number. To compare it as text, use { text: ${spellingOf(part)} }`,
-    );
-  }
-  if (reading !== 'text' && FRACTION.test(text))
-    throw new RecordError(
-      `${nameOf(part)} is ${show(text)}, which may be a decimal or text. ` +
-        `Use { decimal: ${spellingOf(part)} } to compare it by value, or { text: ${spellingOf(part)} }`,
-    );
-  return `t${encodeText(text)}`;
+function encodeDecimalText(text: string, part: Part): string {
+  const encoded = encodeDecimal(text);
+  if (encoded !== undefined) return `n${encoded}`;
+  throw new RecordError(
+    `${nameOf(part)} is ${show(text)}, which is no decimal number. To compare it as text, use { text: ${codeOf(part)} }`,
+  );
 }
 
 /** A function is tried on a record whose cells are all distinct, to see which columns it passes on as they are. */
-function readingOf(field: Field, columns: StoredColumns): Reading {
-  if (!Object.values(columns).includes('decimal')) return 'text';
+function readingOf(field: Field, columns: KeyColumns): Reading {
+  const types = Object.values(columns);
+  if (types.length === 0) return 'unsure';
   const ofColumn = (name: string | undefined): Reading => {
-    if (name === undefined || !Object.hasOwn(columns, name)) return 'unsure';
-    return columns[name] === 'decimal' ? 'decimal' : 'text';
+    if (name === undefined || !Object.hasOwn(columns, name)) return types.includes('decimal') ? 'suspect' : 'unsure';
+    const type = columns[name];
+    return type === 'decimal' || type === 'text' ? type : 'unsure';
   };
   if (typeof field === 'string') return ofColumn(field);
   const record = Object.fromEntries(Object.keys(columns).map((name, index) => [name, `${index + 1}.0625`]));
@@ -213,7 +260,7 @@ function readingOf(field: Field, columns: StoredColumns): Reading {
   try {
     return ofValue(valueOfField(field, { ...record }));
   } catch {
-    return 'unsure';
+    return ofColumn(undefined);
   }
 }
 
@@ -221,6 +268,11 @@ function nameOf({ field }: Part): string {
   return typeof field === 'string' ? `the key '${field}'` : 'the key';
 }
 
-function spellingOf({ field }: Part): string {
+function adviceFor(part: Part | undefined): string {
+  const code = part ? codeOf(part) : '…';
+  return `Use { decimal: ${code} } to compare it by value, or { text: ${code} }`;
+}
+
+function codeOf({ field }: Part): string {
   return typeof field === 'string' ? `'${field}'` : 'fn';
 }

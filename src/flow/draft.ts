@@ -82,8 +82,8 @@ export class Draft {
   }
 
   /** The columns of the first source that its messages descend from, whatever has become of them since. */
-  get declared(): Declared {
-    return this.#facts.declared;
+  get declared(): Declared & { isReshaped: boolean } {
+    return { ...this.#facts.declared, isReshaped: !this.#facts.keepsShape };
   }
 
   /** Whether any source before it has no end. */

@@ -5,7 +5,7 @@ import { KeyReader, keyOption, sortKeyOption } from '../../src/components/key-or
 import { BsonValue } from '../../src/core/bson-value.ts';
 import { PreciseDate } from '../../src/core/precise-date.ts';
 
-const reader = (key, columns?, types?) => new KeyReader(sortKeyOption(key, 'by'), columns, types);
+const reader = (key, columns?, types?) => new KeyReader(sortKeyOption(key, 'by'), 'order', columns, types);
 const order = (a, b) => (a < b ? -1 : a > b ? 1 : 0);
 const itself = (value) => value;
 
@@ -85,7 +85,7 @@ test('text that may have come from a decimal column must be told how to compare'
   expect(() => reader('total', columns).encode({ total: '1.50' })).toThrow(
     "the key 'total' is '1.50', which may be a decimal or text. Use { decimal: 'total' } to compare it by value, or { text: 'total' }",
   );
-  expect(reader({ text: 'total' }, columns).encode({ total: '1.50' })).toBe(reader(itself).encode('1.50'));
+  expect(reader({ text: 'total' }, columns).encode({ total: '1.50' })).toBe(reader({ text: itself }).encode('1.50'));
 });
 
 test("MongoDB's values and microseconds keep their meaning", () => {

@@ -4,11 +4,11 @@ import { RecordError, RefusedError } from '../../core/errors.ts';
 import { toJson } from '../../core/json.ts';
 import { option } from '../../core/options.ts';
 import type { Origin } from '../../core/origin.ts';
-import { type Key, keyOption } from '../key-order.ts';
+import { type Key, keyOption, type KeyReader } from '../key-order.ts';
 import type { Upstream } from './aggregate-by.ts';
 import { keyedOperator, type Pattern, type Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
-import { type Keys, openKeys } from './keys.ts';
+import { openKeys } from './keys.ts';
 import { bytesOf, type Pile, pushMerged, spill, takePiles } from './pile.ts';
 import { checkStorable } from './user-code.ts';
 
@@ -63,7 +63,7 @@ export function batch(options: unknown, { declared, isPolling }: Upstream): Comp
   };
 }
 
-function batcher({ state }: StageContext, keys: Keys | undefined, limits: Limits): Pattern<unknown, Batch, Batch> {
+function batcher({ state }: StageContext, keys: KeyReader | undefined, limits: Limits): Pattern<unknown, Batch, Batch> {
   const { size, bytes: maxBytes = Infinity, wait } = limits;
 
   function release(slot: Slot<Batch>, turn: Turn<Batch>): void {
@@ -81,7 +81,7 @@ function batcher({ state }: StageContext, keys: Keys | undefined, limits: Limits
   return {
     form: 'batches',
     closesOnDrain: true,
-    idOf: (message) => keys?.idOf(message) ?? '',
+    keys,
     receive(slot, message, origin, turn) {
       checkStorable(message);
       const bytes = maxBytes === Infinity ? 0 : weigh(message);

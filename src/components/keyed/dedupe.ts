@@ -2,10 +2,10 @@ import type { Component } from '../../core/component.ts';
 import type { Duration } from '../../core/duration.ts';
 import { RecordError, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
-import { keyOption } from '../key-order.ts';
+import { keyOption, type KeyReader } from '../key-order.ts';
 import type { Upstream } from './aggregate-by.ts';
 import { keyedOperator, type Pattern } from './keyed-stage.ts';
-import { type Keys, openKeys } from './keys.ts';
+import { openKeys } from './keys.ts';
 
 export interface DedupeOptions {
   name?: string;
@@ -36,10 +36,10 @@ export function dedupe(key: unknown, options: unknown, { declared, isPolling }: 
   };
 }
 
-function receiver(keys: Keys, within: number | undefined): Pattern<unknown, typeof SEEN> {
+function receiver(keys: KeyReader, within: number | undefined): Pattern<unknown, typeof SEEN> {
   return {
     form: 'seen keys',
-    idOf: (message) => keys.idOf(message),
+    keys,
     receive(slot, message, origin, { output, now }) {
       if (slot.value === SEEN) return output.filter(origin);
       const key = keys.valueOf(message);

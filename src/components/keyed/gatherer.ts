@@ -5,9 +5,9 @@ import { RecordError } from '../../core/errors.ts';
 import type { Origin } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
+import type { KeyReader } from '../key-order.ts';
 import type { Pattern, Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
-import type { Keys } from './keys.ts';
 import { bytesOf, type Pile, pushMerged, spill, takePiles } from './pile.ts';
 import { checkRoom, include, includes, type Ranges, sequenceNumber } from './ranges.ts';
 import { checkReduced, type Reduced, type Reducer } from './reducer.ts';
@@ -52,26 +52,25 @@ export class Gatherer implements Pattern<unknown, State, Group> {
   readonly form: string;
   /** The latest time that a message has stated. */
   mark: number | undefined;
+  readonly keys: KeyReader;
   readonly #context: StageContext;
-  readonly #keys: Keys;
   readonly #rules: GroupRules;
   readonly #reducer: Reducer | undefined;
 
-  constructor(context: StageContext, keys: Keys, rules: GroupRules, reducer: Reducer | undefined) {
+  constructor(context: StageContext, keys: KeyReader, rules: GroupRules, reducer: Reducer | undefined) {
     const { window } = rules;
     const windows = window && ` in windows of ${formatDuration(window.length)} by ${window.own ? 'time' : 'arrival'}`;
     this.form = `${reducer ? 'reduced' : 'collected'} groups${windows ?? ''}`;
     this.#context = context;
-    this.#keys = keys;
+    this.keys = keys;
     this.#rules = rules;
     this.#reducer = reducer;
   }
 
   /** A key is in one window of arrival at a time, so those need no prefix. */
-  idOf(message: unknown): string {
+  prefixOf(message: unknown): string {
     const { window } = this.#rules;
-    const id = this.#keys.idOf(message);
-    return window?.own ? prefixOf(startOf(window, timeOf(window.own.time, message))) + id : id;
+    return window?.own ? prefixOf(startOf(window, timeOf(window.own.time, message))) : '';
   }
 
   receive(slot: Slot<State>, message: unknown, origin: Origin, turn: Turn<Group>): void {
@@ -150,7 +149,7 @@ export class Gatherer implements Pattern<unknown, State, Group> {
 
   #open(message: unknown, origin: Origin, start: number | undefined, now: number): Group {
     const { sequence, deadline } = this.#rules;
-    const group: Group = { key: this.#keys.valueOf(message), origin, count: 0 };
+    const group: Group = { key: this.keys.valueOf(message), origin, count: 0 };
     if (this.#reducer) group.value = this.#reducer.initial();
     else group.pile = sequence ? { values: [], numbers: [] } : { values: [] };
     if (start !== undefined) group.start = start;

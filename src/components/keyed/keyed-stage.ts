@@ -5,6 +5,8 @@ import { RefusedError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { isNote, type Origin } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
+import { storeKeyOf } from '../key-encoding.ts';
+import type { KeyReader } from '../key-order.ts';
 import { Failed } from '../outcome.ts';
 import { ALL_KEYS, KeyedState, type Slot } from './keyed-state.ts';
 import { Timetable } from './timetable.ts';
@@ -18,8 +20,10 @@ export interface Pattern<In, V, R = never> {
   readonly closesOnDrain?: boolean;
   /** A number that is kept with the state until the input has ended. */
   mark?: number | undefined;
-  /** The message's key, as `storeKeyOf` gives it. If it throws, the message is a bad record. */
-  idOf(message: In): string;
+  /** Without it, all messages have one key. */
+  readonly keys: KeyReader | undefined;
+  /** Goes before the message's key. If it throws, the message is a bad record. */
+  prefixOf?(message: In): string;
   /** If it throws, the message is a bad record, and it must have changed nothing. */
   receive(slot: Slot<V>, message: In, origin: Origin, turn: Turn<R>): void;
   /** The key's due time has come. It must move that on, or clear it. */
@@ -149,9 +153,14 @@ class KeyedStage<In, V, R> {
 
   async #receive({ values, origins }: Chunk<In>, turn: Turn<R>): Promise<void> {
     const pattern = this.#pattern;
+    const { keys } = pattern;
+    const spellings = new Map<number, string>();
     const ids = values.map((message, index) => {
+      if (isNote(origins[index]!)) return undefined;
       try {
-        return isNote(origins[index]!) ? undefined : pattern.idOf(message);
+        const id = keys ? storeKeyOf(keys.encode(message)) : '';
+        if (keys?.spelling) spellings.set(index, keys.spelling);
+        return (pattern.prefixOf?.(message) ?? '') + id;
       } catch (error) {
         return new Failed(error);
       }
@@ -171,7 +180,10 @@ class KeyedStage<In, V, R> {
         const slot = slots.get(id)!;
         // Its timer may still wait behind others.
         this.#expireIfDue(slot, turn);
+        const spelling = spellings.get(index);
+        if (slot.value !== undefined && slot.spelling !== spelling) throw keys!.ambiguityOf(message);
         pattern.receive(slot, message, origin, turn);
+        slot.spelling = spelling;
       } catch (error) {
         failMessage(this.#context, turn.output, { message, origin, handled }, error);
       }

@@ -16,7 +16,7 @@ const FEW = 16;
 /** A changed value is in memory about this many times over: as objects, as text, and in the journal's page. */
 const COPIES = 6;
 
-type Stored<V> = [value: V, due?: number, timer?: number];
+type Stored<V> = [value: V, due?: number | null, timer?: number | null, spelling?: string];
 
 /** One key's state, for the length of a chunk. Change `value` and `due` as you please. */
 export class Slot<V> {
@@ -27,6 +27,8 @@ export class Slot<V> {
   due: number | undefined;
   /** The time of the key's timer. A later `due` doesn't move it: it is set again when it fires. */
   timer: number | undefined;
+  /** That of the key which gave it its value. */
+  spelling: string | undefined;
   readonly text: string | undefined;
 
   constructor(id: string, text: string | undefined) {
@@ -34,8 +36,9 @@ export class Slot<V> {
     this.id = id;
     this.text = text;
     this.value = stored?.[0];
-    this.due = stored?.[1];
+    this.due = stored?.[1] ?? undefined;
     this.timer = stored?.[2] ?? this.due;
+    this.spelling = stored?.[3];
   }
 
   clear(): void {
@@ -132,11 +135,11 @@ export class KeyedState<V> {
     this.#timers.save(ledger);
   }
 
-  #arm({ id, due, timer }: Slot<V>, value: V): Stored<V> {
-    if (due === undefined) return [value];
-    if (timer !== undefined && timer < due) return [value, due, timer];
-    if (timer !== due) this.#timers.add(due, id, id.length);
-    return [value, due];
+  #arm({ id, due, timer, spelling }: Slot<V>, value: V): Stored<V> {
+    const earlier = due !== undefined && timer !== undefined && timer < due ? timer : null;
+    if (due !== undefined && earlier === null && timer !== due) this.#timers.add(due, id, id.length);
+    if (spelling !== undefined) return [value, due ?? null, earlier, spelling];
+    return due === undefined ? [value] : earlier === null ? [value, due] : [value, due, earlier];
   }
 }
 

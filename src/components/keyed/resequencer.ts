@@ -4,9 +4,9 @@ import { RecordError } from '../../core/errors.ts';
 import type { Origin } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
+import type { KeyReader } from '../key-order.ts';
 import type { Pattern, Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
-import type { Keys } from './keys.ts';
 import { checkRoom, include, includes, type Ranges, sequenceNumber } from './ranges.ts';
 import { answerOf, checkStorable } from './user-code.ts';
 
@@ -44,20 +44,16 @@ const ROW_BYTES = 400;
 /** The pattern behind `resequence`. */
 export class Resequencer implements Pattern<unknown, Sequence, Released> {
   readonly form = 'sequences';
+  readonly keys: KeyReader;
   readonly #context: StageContext;
-  readonly #keys: Keys;
   readonly #rules: SequenceRules;
   /** By row, the messages that have begun to wait in this chunk. Most leave before they would be stored. */
   readonly #fresh = new Map<string, Entry>();
 
-  constructor(context: StageContext, keys: Keys, rules: SequenceRules) {
+  constructor(context: StageContext, keys: KeyReader, rules: SequenceRules) {
     this.#context = context;
-    this.#keys = keys;
+    this.keys = keys;
     this.#rules = rules;
-  }
-
-  idOf(message: unknown): string {
-    return this.#keys.idOf(message);
   }
 
   receive(slot: Slot<Sequence>, message: unknown, origin: Origin, turn: Turn<Released>): void {
@@ -157,7 +153,7 @@ export class Resequencer implements Pattern<unknown, Sequence, Released> {
       number < first
         ? `is below the first, which is ${first}. Set first`
         : `${number < next ? `is late or a repeat: the next is ${next}` : 'is a repeat'}. To allow that, set late to 'pass' or 'filter'`;
-    return new RecordError(`number ${number} of the key ${show(this.#keys.valueOf(message))} ${why}`);
+    return new RecordError(`number ${number} of the key ${show(this.keys.valueOf(message))} ${why}`);
   }
 }
 

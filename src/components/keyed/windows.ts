@@ -3,6 +3,7 @@ import { RecordError, RefusedError } from '../../core/errors.ts';
 import { sortable } from '../../core/keyspace.ts';
 import { type Option, option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
+import { parseIsoTime } from '../iso-time.ts';
 import { answerOf } from './user-code.ts';
 
 /** Windows by the time that each message states. */
@@ -38,13 +39,11 @@ export const windowOption: Option<WindowRule> = (value, label) => {
 /** Some 30,000 years. Times lie within this of 1970. */
 const FARTHEST = 1e15;
 
-/** Without a zone, a time would depend on the machine. */
-const ISO_TIME = /^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d))?$/;
-
 export function timeOf(time: (message: unknown) => unknown, message: unknown): number {
   const given = answerOf("the window's time", time(message));
-  const isText = typeof given === 'string' && ISO_TIME.test(given);
-  const found = isText ? Date.parse(given) : given instanceof Date ? given.getTime() : given;
+  const iso = typeof given === 'string' ? parseIsoTime(given) : undefined;
+  const parsed = iso && iso.whole + Number(iso.fraction.slice(0, 3).padEnd(3, '0'));
+  const found = parsed ?? (given instanceof Date ? given.getTime() : given);
   if (typeof found === 'number' && Math.abs(found) < FARTHEST) return found;
   throw new RecordError(
     `the window's time is ${show(given)}. Return a valid Date, milliseconds since 1970, or text such as '2030-01-31' or '2030-01-31T12:00:00Z'`,

@@ -46,7 +46,7 @@ interface Progress {
 export function join(options: unknown): OrderedPattern {
   const { on, type, ...common } = joinOptions(options, 'join()');
   const keys = SIDES.map((side): OpenKey => (columns, types) => {
-    const reader = new KeyReader(on[side], columns, types);
+    const reader = new KeyReader(on[side], 'pairs', columns, types);
     return (message) => reader.encode(message) + markOf(side, reader.hadNull);
   });
   return {

@@ -22,7 +22,7 @@ export function merge(inputs: number, by: unknown, options: OrderedOptions | und
 function inKeyOrder(kind: string, by: unknown, options: OrderedOptions | undefined, endings: string[]): OrderedPattern {
   const rule = sortKeyOption(by, `the key of ${kind}()`);
   const keys = endings.map((ending): OpenKey => (columns, types) => {
-    const reader = new KeyReader(rule, columns, types);
+    const reader = new KeyReader(rule, 'order', columns, types);
     return (message) => reader.encode(message) + ending;
   });
   return { kind, ...sortOptions(options, `${kind}()`), key: rule, keys, combine: () => ({ fill: passOn }) };

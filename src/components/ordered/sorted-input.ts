@@ -1,11 +1,10 @@
-import type { StoredColumns } from '../../core/channel.ts';
 import type { Chunk } from '../../core/chunk.ts';
 import type { StageContext } from '../../core/component.ts';
 import { RecordError, RefusedError } from '../../core/errors.ts';
 import { sortable } from '../../core/keyspace.ts';
 import type { SourceKey } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
-import { columnsOf, type Declared, type KeyTypes } from '../key-order.ts';
+import { columnsOf, type Declared, type KeyColumns, type KeyTypes } from '../key-order.ts';
 import { rethrowUnlessRecord } from '../keyed/user-code.ts';
 import type { InputLink } from './input-link.ts';
 import { type Layouts, LinePacker } from './line-format.ts';
@@ -14,7 +13,7 @@ import type { Sizes } from './sizes.ts';
 import { MERGES } from './sorted-scan.ts';
 
 /** Makes the function that gives the encoded key of each of one input's messages. */
-export type OpenKey = (columns: StoredColumns | undefined, types: KeyTypes) => (message: unknown) => string;
+export type OpenKey = (columns: KeyColumns | undefined, types: KeyTypes) => (message: unknown) => string;
 
 export interface InputSettings {
   readonly index: number;

@@ -182,8 +182,15 @@ describe('windows', () => {
     ]);
   });
 
-  test('a time may be a date or ISO text, but no text whose zone is unknown', async () => {
-    const times = ['2030-01-31', new Date('2030-01-31T23:59Z'), '2030-02-01T00:30:00+01:00', '2030-01-31T12:00', null];
+  test('a time may be a date or ISO text, but no text whose zone is unknown, and no day that the month lacks', async () => {
+    const times = [
+      '2030-01-31',
+      new Date('2030-01-31T23:59Z'),
+      '2030-02-01T00:30:00+01:00',
+      '2030-01-31T12:00',
+      '2030-02-31',
+      null,
+    ];
     const { rows, store } = await through(
       times,
       (flow) => flow.aggregateBy(() => 0, { window: { length: '1d', time: (time) => time!, grace: 0 } }),

@@ -37,7 +37,7 @@ export function match(options: unknown): OrderedPattern {
   const openKey =
     (side: Side): OpenKey =>
     (columns, types) => {
-      const reader = new KeyReader(on[side], columns, types);
+      const reader = new KeyReader(on[side], 'pairs', columns, types);
       return (message) => {
         const key = reader.encode(message);
         const measured = encodeMeasures(measures, side, message);

@@ -5,6 +5,7 @@ import { RecordError } from '../../../core/errors.ts';
 import { option, type Option } from '../../../core/options.ts';
 import { PreciseDate } from '../../../core/precise-date.ts';
 import { show } from '../../../core/show.ts';
+import { parseIsoTime } from '../../iso-time.ts';
 import { decodeNumber, encodeDecimal } from '../../key-encoding.ts';
 import { type Field, type KeyField, valueOfField } from '../../key-order.ts';
 import type { Side } from '../entry.ts';
@@ -24,8 +25,6 @@ export interface Measure {
   readonly right: Field;
   readonly tolerance: { readonly amount: Exact; readonly isTime: boolean };
 }
-
-const ISO_TIME = /^(\d{4}-\d\d-(\d\d))(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d{1,9}))?(Z|[+-]\d\d:\d\d))?$/;
 
 /** Records mostly share a few days, and reading one takes longer than all else in a key. */
 const recentTimes = new Map<string, string | undefined>();
@@ -112,15 +111,9 @@ function encodeTime(value: unknown): string | undefined {
   return recentTimes.get(value);
 }
 
-/** A day stands for its midnight in UTC. */
 function encodeIsoTime(text: string): string | undefined {
-  const found = ISO_TIME.exec(text);
-  if (!found) return undefined;
-  const [, date, day, time, fraction, zone] = found;
-  const whole = Date.parse(time === undefined ? date! : `${date}T${time}${zone}`);
-  // Date would turn the 31st of February into a day in March.
-  if (Number.isNaN(whole) || (Number(day) > 28 && new Date(date!).getUTCDate() !== Number(day))) return undefined;
-  return fraction === undefined ? encodeAmount(whole) : withNanoseconds(whole, Number(fraction.padEnd(9, '0')));
+  const time = parseIsoTime(text);
+  return time && withNanoseconds(time.whole, Number(time.fraction.slice(0, 9).padEnd(9, '0')));
 }
 
 function withNanoseconds(milliseconds: number, nanoseconds: number): string | undefined {
