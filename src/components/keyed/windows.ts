@@ -39,8 +39,15 @@ export const windowOption: Option<WindowRule> = (value, label) => {
 /** Some 30,000 years. Times lie within this of 1970. */
 const FARTHEST = 1e15;
 
+/** As milliseconds, these are some weeks of 1970. As seconds, they are the years from 2001 to 2286. */
+const LOOKS_LIKE_SECONDS = { from: 1e9, to: 1e10 };
+
 export function timeOf(time: (message: unknown) => unknown, message: unknown): number {
   const given = answerOf("the window's time", time(message));
+  if (typeof given === 'number' && given >= LOOKS_LIKE_SECONDS.from && given < LOOKS_LIKE_SECONDS.to)
+    throw new RecordError(
+      `the window's time is ${given}, which looks like seconds since 1970. Multiply it by 1000, or return a Date`,
+    );
   const iso = typeof given === 'string' ? parseIsoTime(given) : undefined;
   const parsed = iso && iso.whole + Number(iso.fraction.slice(0, 3).padEnd(3, '0'));
   const found = parsed ?? (given instanceof Date ? given.getTime() : given);

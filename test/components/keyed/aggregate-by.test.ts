@@ -199,6 +199,16 @@ describe('windows', () => {
     expect(rows).toMatchObject([{ count: 3, window: window('2030-01-31', '2030-02-01') }]);
     expect((await deadLetters(store)).map(({ message }) => message)).toEqual(times.slice(3));
   });
+
+  test('a time in seconds is a bad record, and a zone may be whole hours', async () => {
+    const { rows, store } = await through(
+      [1_700_000_000, 1_700_000_000_000, '2023-11-15 00:30:00.5+01'],
+      (flow) => flow.aggregateBy(() => 0, { window: { length: '1d', time: (time) => time, grace: 0 } }),
+      skip,
+    );
+    expect(rows).toMatchObject([{ count: 2, window: window('2023-11-14', '2023-11-15') }]);
+    expect(await deadLetters(store)).toMatchObject([{ error: { message: expect.stringContaining('like seconds') } }]);
+  });
 });
 
 describe('keys and origins', () => {
