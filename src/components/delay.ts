@@ -38,21 +38,25 @@ export function delay<T>(wait: Delay<T>, options?: DelayOptions): Component<T, T
       let waiting: Waiting | undefined;
       return inOrder(context, async (chunk) => {
         waiting ??= await Timetable.open(context, HELD);
-        hold(context, waiting, chunk, rule);
-        return release(context, waiting, chunk);
+        return release(context, waiting, hold(context, waiting, chunk, rule));
       });
     },
   };
 }
 
-/** The due time is stored, so a restart or a new setting doesn't move it. */
+/**
+ * The due time is stored, so a restart or a new setting doesn't move it. Returns the messages that are due already, and
+ * need no storing because no stored one comes before them.
+ */
 function hold<T>(
   context: StageContext,
   waiting: Waiting,
   { values, origins, ledger }: Chunk<T>,
   rule: number | ((message: T) => Date | Duration),
-): void {
+): StageOutput<T> {
   const now = context.clock.now();
+  const mayPass = waiting.nextDue > Math.ceil(now);
+  const passing: [due: number, index: number][] = [];
   const kept = new StageOutput(context, ledger);
   let added = 0;
   let handled = 0;
@@ -68,16 +72,20 @@ function hold<T>(
     }
     for (; added < kept.values.length; added++) {
       const value = kept.values[added];
-      waiting.add(Math.max(0, Math.ceil(due)), [value, kept.origins[added]!], approximateSize(value));
+      if (mayPass && due <= now) passing.push([due, added]);
+      else waiting.add(Math.max(0, Math.ceil(due)), [value, kept.origins[added]!], approximateSize(value));
     }
     if (!isNote(origin)) handled++;
   }
   kept.counts.held += countMessages(kept.origins);
   waiting.save(ledger);
+  const output = new StageOutput<T>(context, ledger);
+  for (const [, at] of passing.sort(([a], [b]) => a - b)) output.push(kept.values[at] as T, kept.origins[at]!);
+  return output;
 }
 
-async function release<T>(context: StageContext, waiting: Waiting, { ledger }: Chunk<T>): Promise<Chunk<T>> {
-  const output = new StageOutput<T>(context, ledger);
+async function release<T>(context: StageContext, waiting: Waiting, output: StageOutput<T>): Promise<Chunk<T>> {
+  const { ledger } = output;
   for (const [, entry] of await waiting.take(ledger, Math.floor(context.clock.now()))) output.push(entry[0], entry[1]);
   output.counts.held -= countMessages(output.origins);
   const isEmpty = waiting.nextDue === Infinity;

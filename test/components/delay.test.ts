@@ -2,6 +2,7 @@ import { poll, read } from 'millrace';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { heldKeys, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
+import { through } from '../support/timeline.ts';
 
 const HOUR = 3_600_000;
 
@@ -50,6 +51,37 @@ test('a stored due time outlives a restart and a new setting', async () => {
   });
   expect(sink.rows).toEqual(range(3000).map((n) => [n, 5 * HOUR]));
   expect(await heldKeys(store)).toEqual([]);
+});
+
+test('a message that fell due while the job was down leaves at once, and before one that is due on arrival', async () => {
+  const clock = new VirtualClock(new Date(0));
+  const store = await testStore();
+  const sink = listSink();
+  const waits = [2000];
+  const flow = () =>
+    poll(listSource(waits))
+      .delay((wait) => wait)
+      .transform((wait) => [wait, clock.now()])
+      .write(sink);
+  const first = start(flow, { clock, store });
+  await clock.advance(100);
+  first.stop();
+  expect(await clock.runUntil(first.finished)).toMatchObject({ stages: { 'delay-1': { held: 1 } } });
+  await clock.advance(HOUR - clock.now());
+  waits.push(0);
+  await clock.runUntil(run(flow, { clock, store, drain: true }));
+  expect(sink.rows).toEqual([
+    [2000, HOUR],
+    [0, HOUR],
+  ]);
+  expect(await heldKeys(store)).toEqual([]);
+});
+
+test('messages that are due on arrival pass in the order of their times, past those that wait', async () => {
+  const { rows, stages } = await through([2e12, 30, 10, 20], (flow) => flow.delay((time) => new Date(time)), {
+    chunk: 4,
+  });
+  expect([rows, stages['delay-1']]).toMatchObject([[10, 20, 30, 2e12], { in: 4, out: 4, held: 0 }]);
 });
 
 test.each([new Date(NaN), 'tomorrow', undefined, Date.parse('2030-01-01')])('%s is no due time', async (due) => {

@@ -229,3 +229,23 @@ test("an iterator's large parts travel in small chunks from the first on", async
   expect(sink.rows).toHaveLength(200);
   expect(Math.max(...sink.commits)).toBe(4);
 });
+
+test('each aggregate gives back the headers of the message that was split', async () => {
+  const paths: string[] = [];
+  const note = (message, { headers }) => (
+    paths.push(`${headers.id.replace(/^[^/]+/, '')} [${headers.path.join()}]`),
+    message
+  );
+  await run(() =>
+    read(listSource([[['foo', 'bar'], ['spam']]]))
+      .split((rows) => rows)
+      .split((row) => row)
+      .transform(note)
+      .aggregate()
+      .transform(note)
+      .aggregate()
+      .transform(note)
+      .write(listSink()),
+  );
+  expect(paths.toSorted()).toEqual(['/1 []', '/1/0 [0]', '/1/0/0 [0,0]', '/1/0/1 [0,1]', '/1/1 [1]', '/1/1/0 [1,0]']);
+});

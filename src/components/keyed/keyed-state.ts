@@ -2,6 +2,7 @@ import type { Ledger } from '../../core/chunk.ts';
 import { decode, encode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { after, withPrefix } from '../../core/keyspace.ts';
+import { BloomFilter } from './bloom-filter.ts';
 import { type Change, Rows } from './rows.ts';
 import { Timetable } from './timetable.ts';
 
@@ -54,12 +55,15 @@ export class KeyedState<V> {
   #size: number;
   /** No key below it has a value. */
   #floor = '';
+  /** Has every key with a value, so that a new one needs no look-up. There is none if keys were stored before this opening. */
+  readonly #known: BloomFilter | undefined;
 
   private constructor(context: StageContext, rows: Rows, timers: Timetable<string>, size: number) {
     this.#rows = rows;
     this.#context = context;
     this.#timers = timers;
     this.#size = size;
+    if (size === 0) this.#known = new BloomFilter();
   }
 
   /** `size` is as the last commit left it. */
@@ -79,10 +83,15 @@ export class KeyedState<V> {
   }
 
   async load(ids: Iterable<string>): Promise<Map<string, Slot<V>>> {
-    const unique = [...new Set(ids)];
-    const found = this.#size === 0 ? [] : await this.#rows.get(unique);
     const slots = new Map<string, Slot<V>>();
-    for (const [index, id] of unique.entries()) slots.set(id, new Slot(id, found[index]));
+    const wanted: string[] = [];
+    for (const id of ids) {
+      if (slots.has(id)) continue;
+      slots.set(id, new Slot(id, undefined));
+      if (this.#size > 0 && (this.#known?.mayHave(id) ?? true)) wanted.push(id);
+    }
+    for (const [index, text] of (await this.#rows.get(wanted)).entries())
+      if (text !== undefined) slots.set(wanted[index]!, new Slot(wanted[index]!, text));
     return slots;
   }
 
@@ -128,6 +137,7 @@ export class KeyedState<V> {
       const text = value === undefined ? undefined : encode(this.#arm(slot, value));
       if (text === before) continue;
       this.#size += Number(text !== undefined) - Number(before !== undefined);
+      if (before === undefined) this.#known?.add(id);
       if (text !== undefined && id < this.#floor) this.#floor = id;
       if (changes.push([id, text ?? null]) > FEW) ledger.bytes += COPIES * (text?.length ?? 0);
     }
