@@ -1,9 +1,10 @@
 import { ok, strictEqual } from 'node:assert';
-import { readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import PQueue from 'p-queue';
 import { type Format, LAYOUTS, writeExpected } from './formats/layouts.ts';
 import { payment, Sums } from './formats/payments.js';
-import { compete, type Contender, type Target } from './support/contest.ts';
+import { compete, type Contender, isChosen, type Target } from './support/contest.ts';
 import { type Database, withDatabase } from './support/databases.ts';
 import { type Finished, projectFile, timeFlow, timeNode } from './support/programs.ts';
 import { timeSpringBatch } from './support/spring-batch.ts';
@@ -57,20 +58,23 @@ async function timeFormat(base: string, repository: Database, format: Format, co
   }
 }
 
-/** What is written is checked by reading it. */
+/** What is written is checked by reading it. Only memory is measured, so two formats run at a time, the slowest first. */
 async function measureMemory(base: string, count: number): Promise<void> {
-  const file = join(base, 'large');
+  if (!isChosen('Millrace')) return;
+  console.log(`\npeak memory at ${count.toLocaleString('en')} rows`);
   const sums = sumsOf(count);
-  for (const format of FORMATS) {
-    const contenders = {
-      'Millrace, writing': (folder: string) => {
-        rmSync(file, { force: true });
-        return millrace(format, 'write', count)(file, folder);
-      },
-      'Millrace, reading': reading(millrace(format, 'read', count), file, sums),
-    };
-    await compete(base, { title: `${format}: ${count.toLocaleString('en')} rows`, count, rounds: 1, contenders });
-  }
+  const measure = async (format: Format): Promise<void> => {
+    const folder = join(base, format);
+    const file = join(folder, 'large');
+    for (const work of ['write', 'read']) mkdirSync(join(folder, work), { recursive: true });
+    const written = await millrace(format, 'write', count)(file, join(folder, 'write'));
+    const read = await reading(millrace(format, 'read', count), file, sums)(join(folder, 'read'));
+    rmSync(folder, { recursive: true });
+    console.log(
+      `  ${format.padEnd(12)}writing ${Math.round(written.megabytes)} MB, reading ${Math.round(read.megabytes)} MB`,
+    );
+  };
+  await new PQueue({ concurrency: 2 }).addAll(FORMATS.toReversed().map((format) => () => measure(format)));
 }
 
 function millrace(FORMAT: Format, WORK: Work, count: number): Program {
