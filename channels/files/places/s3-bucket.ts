@@ -16,7 +16,7 @@ const PASSING = /^(?:TimeoutError|RequestTimeout|ConditionalRequestConflict|Expi
 
 const clients = new PerExecution<{ client: Promise<S3>; close(): Promise<void> }>();
 
-export class S3Error extends FatalError {
+class S3Error extends FatalError {
   readonly status: number | undefined;
 
   constructor(message: string, status: number | undefined) {

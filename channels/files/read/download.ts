@@ -42,7 +42,7 @@ export async function download(
 }
 
 /** Gives `use` a context whose signal also fires once that has ended, so that what it has opened is freed. */
-export async function briefly<Context extends ChannelContext, T>(
+async function briefly<Context extends ChannelContext, T>(
   context: Context,
   use: (context: Context) => Promise<T>,
 ): Promise<T> {
