@@ -9,7 +9,7 @@ export type { Location, PlacedPath } from './files/places/location.ts';
 export type { Bytes, Entry, FileEntry, Place, ResumePoint, Upload } from './files/places/place.ts';
 export { s3, type S3Options } from './files/places/s3.ts';
 export { sftp, type SftpOptions } from './files/places/sftp.ts';
-export type { RecordOf, Total } from './files/records/options.ts';
+export type { RecordOf, Total, WrittenOf } from './files/records/options.ts';
 export type { XmlObject } from './files/xml/values.ts';
 export { xml, type XmlOptions } from './files/xml/xml.ts';
 export { type Api, api, type ApiOptions, type RequestOptions } from './http/api.ts';

@@ -7,7 +7,16 @@ export function typeErrors({ path, write }) {
   const typeRoots = [join(root, 'node_modules/@types')];
   write(
     'tsconfig.json',
-    JSON.stringify({ compilerOptions: { strict: true, noEmit: true, module: 'nodenext', types: ['node'], typeRoots } }),
+    JSON.stringify({
+      compilerOptions: {
+        strict: true,
+        declaration: true,
+        noEmit: true,
+        module: 'nodenext',
+        types: ['node'],
+        typeRoots,
+      },
+    }),
   );
   const { stdout, stderr } = spawnSync(process.execPath, [join(root, 'node_modules/typescript/bin/tsc')], {
     cwd: path(),
