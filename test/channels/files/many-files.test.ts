@@ -187,7 +187,11 @@ test('a sink writes the checksum and the marker that a source waits for', async 
 test.each([
   [{ encoding: 'utf-16le' }, Buffer.from('\uFEFFa\n€\n日\n', 'utf16le'), []],
   [{ bom: true }, Buffer.from('\uFEFFa\n€\n日\n'), []],
-  [{ encoding: 'latin1' }, Buffer.from([0x61, 10, 0x80, 10]), ["'日' can't be written in the encoding windows-1252"]],
+  [
+    { encoding: 'windows-1252' },
+    Buffer.from([0x61, 10, 0x80, 10]),
+    ["'日' can't be written in the encoding windows-1252"],
+  ],
 ])('%j is written exactly, or the row is a bad record', async (options, bytes, errors) => {
   const { out, letters } = await written([{ a: '€' }, { a: '日' }], 'a.csv', options, { skip: { limit: 1 } });
   expect([readFileSync(`${out}/a.csv`), letters.map(({ error }) => error.message)]).toEqual([bytes, errors]);
