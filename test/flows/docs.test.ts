@@ -1,5 +1,5 @@
-import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli } from '../support/cli.ts';
 import { folder, query, root } from '../support/folder.ts';
@@ -19,6 +19,49 @@ function examples() {
   }
   return project;
 }
+
+/** A page without its blocks of code. */
+function proseOf(page) {
+  return readFileSync(join(root, page), 'utf8').replace(/^```[^]*?^```$/gm, '');
+}
+
+/** The anchors that GitHub gives a page's headings. */
+function anchorsOf(page) {
+  const names = [...proseOf(page).matchAll(/^#+ (.+)$/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-'),
+  );
+  return names.map((name, index) => {
+    const earlier = names.slice(0, index).filter((other) => other === name).length;
+    return earlier === 0 ? name : `${name}-${earlier}`;
+  });
+}
+
+/** A page's relative links, with their paths counted from the root. */
+function linksOf(page) {
+  return [...proseOf(page).matchAll(/\]\((?!\w+:)([^)#]*)(?:#([^)]*))?\)/g)].map(([, path, anchor]) => ({
+    page,
+    target: path ? join(dirname(page), path) : page,
+    anchor,
+  }));
+}
+
+test("the manual's links lead to a file, and to a heading in it", () => {
+  const links = pages.flatMap(linksOf);
+  expect(links).toContainEqual({ page: 'docs/flows.md', target: 'docs/guarantees.md', anchor: 'secrets' });
+  expect(
+    links.filter(
+      ({ target, anchor }) => !existsSync(join(root, target)) || (anchor && !anchorsOf(target).includes(anchor)),
+    ),
+  ).toEqual([]);
+});
+
+test('the README links to every page', () => {
+  const targets = linksOf('README.md').map(({ target }) => target);
+  expect(pages.filter((page) => page !== 'README.md' && !targets.includes(page))).toEqual([]);
+});
 
 test("the manual's examples compile", () => {
   const project = examples();
