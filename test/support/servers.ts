@@ -37,7 +37,7 @@ export function describeWith(
 function serverFor(kind: ServerKind, given: string | undefined): TestServer {
   let process: Server | undefined;
   beforeAll(async () => void (process = given ? undefined : await Server.start(kind)), START_WITHIN);
-  afterAll(() => process?.remove());
+  afterAll(() => process?.remove(), START_WITHIN);
   return {
     kind,
     get process() {
