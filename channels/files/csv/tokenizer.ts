@@ -18,7 +18,7 @@ export interface TokenizedRow {
 
 interface Parsed {
   data: string[][];
-  errors: unknown[];
+  errors: { row: number }[];
   meta: { cursor: number };
 }
 
@@ -27,9 +27,7 @@ interface Parser {
 }
 
 /** papaparse's tokenizer, which its streaming modes also call. `Papa.parse` around it takes three times as long. */
-const PapaParser = Papa.Parser as unknown as new (
-  config: Dialect & { fastMode: false; preview?: 1; step?: (row: Parsed) => void },
-) => Parser;
+const PapaParser = Papa.Parser as unknown as new (config: Dialect & { fastMode: false; preview?: 1 }) => Parser;
 
 /** How much text is parsed in one call. It bounds what is parsed beyond a page, and how far a stray quote can reach. */
 const PIECE = 4096;
@@ -41,8 +39,8 @@ export class Tokenizer {
   readonly #trim: boolean;
   readonly #oneRow: Parser;
   readonly #manyRows: Parser;
-  /** The rows of the last piece, undefined where malformed. Each starts at its index of `#starts`, and ends at the next. */
-  #rows: (string[] | undefined)[] = [];
+  /** The rows of the last piece, up to a malformed one. Each starts at its index of `#starts`, and ends at the next. */
+  #rows: string[][] = [];
   #starts = [0];
   #index = 0;
   #pieceEnd = 0;
@@ -57,11 +55,7 @@ export class Tokenizer {
     this.#newline = newline;
     this.#trim = trim;
     this.#oneRow = new PapaParser({ delimiter, newline, fastMode: false, preview: 1 });
-    const step = ({ data, errors, meta }: Parsed): void => {
-      this.#rows.push(errors.length === 0 ? data[0] : undefined);
-      this.#starts.push(meta.cursor);
-    };
-    this.#manyRows = new PapaParser({ delimiter, newline, fastMode: false, step });
+    this.#manyRows = new PapaParser({ delimiter, newline, fastMode: false });
     this.#hasPaddedQuote = new RegExp(`${cellStart}${space}+"`);
     this.#paddedQuotes = new RegExp(`${cellStart}${space}*((?:"[^"]*"?)+)`, 'g');
   }
@@ -105,7 +99,7 @@ export class Tokenizer {
       reach = lines.indexOf(newline, 2 * reach - start) + 1 || lines.length;
     }
     if (cells === 'malformed') return cells;
-    const lineCount = cells.join('').split(newline).length;
+    const lineCount = this.#linesIn(cells);
     for (let line = 1; line < lineCount; line++) next = lines.indexOf(newline, next) + 1;
     end = endOfLine(lines, start, next);
     cells = this.#parse(lines.slice(start, end));
@@ -113,11 +107,29 @@ export class Tokenizer {
   }
 
   #parsePiece(lines: string, start: number): void {
-    this.#pieceEnd = lines.indexOf(this.#newline, start + PIECE) + 1 || lines.length;
-    this.#rows = [];
-    this.#starts = [start];
+    const newline = this.#newline;
+    const end = lines.indexOf(newline, start + PIECE) + 1 || lines.length;
+    const { data, errors, meta } = this.#manyRows.parse(lines.slice(start, end), start, true);
+    const rows = (this.#rows = errors[0] ? data.slice(0, errors[0].row) : data);
+    const startsIf = (isMultiline: boolean): number[] => {
+      const starts = [start];
+      for (let index = 0, next = start; index < rows.length; index++) {
+        for (let left = isMultiline ? this.#linesIn(rows[index]!) : 1; left > 0; left--)
+          next = lines.indexOf(newline, next) + 1;
+        starts.push(next);
+      }
+      return starts;
+    };
+    // Having papaparse report each row's end would make twice the garbage.
+    const starts = startsIf(errors.length > 0);
+    this.#starts = errors.length > 0 || starts.at(-1) === meta.cursor ? starts : startsIf(true);
+    // What follows a malformed row is parsed anew.
+    this.#pieceEnd = errors.length > 0 ? starts.at(-1)! + 1 : end;
     this.#index = 0;
-    this.#manyRows.parse(lines.slice(start, this.#pieceEnd), start, true);
+  }
+
+  #linesIn(cells: readonly string[]): number {
+    return cells.join('').split(this.#newline).length;
   }
 
   /** The first row's cells. */
