@@ -13,9 +13,9 @@ export interface SpillState {
 
 /** Kept as one text, because so many entries would take several times its memory. */
 interface Page {
-text: string;
-/** Where each line starts, and where one more would. */
-starts: Uint32Array;
+  text: string;
+  /** Where each line starts, and where one more would. */
+  starts: Uint32Array;
 }
 
 /** A list of entries that may outgrow memory, such as those of one key. A short one never touches the store. */
@@ -66,9 +66,9 @@ export class Spill {
   at(index: number): Entry | undefined {
     if (index >= this.#paged) return this.#tail[index - this.#paged];
     const page = this.#pageOf(index);
-const cached = this.#cache.get(page);
-const line = index - (this.#ends[page - 1] ?? 0);
-return cached && new Entry(cached.text.slice(cached.starts[line], cached.starts[line + 1]! - 1));
+    const cached = this.#cache.get(page);
+    const line = index - (this.#ends[page - 1] ?? 0);
+    return cached && new Entry(cached.text.slice(cached.starts[line], cached.starts[line + 1]! - 1));
   }
 
   async load(index: number): Promise<Entry> {
@@ -79,9 +79,10 @@ return cached && new Entry(cached.text.slice(cached.starts[line], cached.starts[
       this.#cache.delete(oldest);
       this.#cacheLength -= cached.text.length;
     }
-const starts = new Uint32Array(this.#ends[page]! - (this.#ends[page - 1] ?? 0) + 1);
-for (let line = 1; line < starts.length; line++) starts[line] = text.indexOf('\n', starts[line - 1]) + 1 || text.length + 1;
-this.#cache.set(page, { text, starts });
+    const starts = new Uint32Array(this.#ends[page]! - (this.#ends[page - 1] ?? 0) + 1);
+    for (let line = 1; line < starts.length; line++)
+      starts[line] = text.indexOf('\n', starts[line - 1]) + 1 || text.length + 1;
+    this.#cache.set(page, { text, starts });
     this.#cacheLength += text.length;
     return this.at(index)!;
   }
