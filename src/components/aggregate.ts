@@ -10,7 +10,7 @@ import { StageOutput } from '../core/stage-output.ts';
 import { countMerged, partsOf, type Pile, pushMerged, spill, takePiles } from './keyed/pile.ts';
 import { checkReduced, type Reduced, reduceOptions, Reducer } from './keyed/reducer.ts';
 import { rethrowUnlessRecord } from './keyed/user-code.ts';
-import { storable } from './shelf.ts';
+import { storable } from './storable.ts';
 
 export interface Group<Original, T> {
   /** The message that was split. */

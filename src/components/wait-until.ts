@@ -11,7 +11,7 @@ import { Caller, type MessageFunction } from './caller.ts';
 import { concurrentOptions, type ConcurrentOptions, lotLimitOption, type QueueSettings } from './map-messages.ts';
 import { type Emit, Outcomes } from './outcome.ts';
 import { Lot } from './parking/lot.ts';
-import { storable } from './shelf.ts';
+import { storable } from './storable.ts';
 
 export interface WaitOptions extends ConcurrentOptions {
   /** The wait between two checks of a message. Default `5s`. */

@@ -17,6 +17,10 @@ export interface Batch<T = unknown> {
   readonly origins: Origin[];
 }
 
+export function slice({ values, origins }: Batch, start: number, end?: number): Batch {
+  return { values: values.slice(start, end), origins: origins.slice(start, end) };
+}
+
 /** The messages that travel and commit together. Each stage emits one chunk for each that it gets, with the same ledger. */
 export interface Chunk<T = unknown> extends Batch<T> {
   readonly ledger: Ledger;

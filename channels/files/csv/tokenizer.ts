@@ -100,22 +100,20 @@ export class Tokenizer {
     }
     if (cells === 'malformed') return cells;
     const lineCount = this.#linesIn(cells);
-    for (let line = 1; line < lineCount; line++) next = lines.indexOf(newline, next) + 1;
+    next = this.#afterLines(lines, start, lineCount);
     end = endOfLine(lines, start, next);
     cells = this.#parse(lines.slice(start, end));
     return typeof cells === 'string' ? 'malformed' : { cells, end, next, lineCount };
   }
 
   #parsePiece(lines: string, start: number): void {
-    const newline = this.#newline;
-    const end = lines.indexOf(newline, start + PIECE) + 1 || lines.length;
+    const end = lines.indexOf(this.#newline, start + PIECE) + 1 || lines.length;
     const { data, errors, meta } = this.#manyRows.parse(lines.slice(start, end), start, true);
     const rows = (this.#rows = errors[0] ? data.slice(0, errors[0].row) : data);
     const startsIf = (isMultiline: boolean): number[] => {
       const starts = [start];
       for (let index = 0, next = start; index < rows.length; index++) {
-        for (let left = isMultiline ? this.#linesIn(rows[index]!) : 1; left > 0; left--)
-          next = lines.indexOf(newline, next) + 1;
+        next = this.#afterLines(lines, next, isMultiline ? this.#linesIn(rows[index]!) : 1);
         starts.push(next);
       }
       return starts;
@@ -126,6 +124,12 @@ export class Tokenizer {
     // What follows a malformed row is parsed anew.
     this.#pieceEnd = errors.length > 0 ? starts.at(-1)! + 1 : end;
     this.#index = 0;
+  }
+
+  #afterLines(lines: string, start: number, count: number): number {
+    let next = start;
+    for (let left = count; left > 0; left--) next = lines.indexOf(this.#newline, next) + 1;
+    return next;
   }
 
   #linesIn(cells: readonly string[]): number {

@@ -5,7 +5,7 @@ import type { Column } from '../table.ts';
 import { parseTimestamp } from '../timestamps.ts';
 import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
 
-/** Everything goes to the server as text, which its column's type reads. A number stands for its digits. */
+/** Everything is bound as the text that its column's type reads, which a COPY may then send in binary. A number stands for its digits. */
 export function bind(value: unknown, column: Column): unknown {
   if (value === null) return null;
   if (column.kind === 'json') return jsonOf(value);

@@ -1,7 +1,7 @@
+import { slice } from '../../core/chunk.ts';
 import { map } from 'rxjs';
 import type { Component } from '../../core/component.ts';
 import { countMessages } from '../../core/origin.ts';
-import { slice } from '../shelf.ts';
 import { setAside, withNotesFor } from './outlets.ts';
 
 /** Gives each branch every message. A tap also passes them on. Each branch's queue stores them, and so makes its own copies. */

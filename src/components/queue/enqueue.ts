@@ -1,11 +1,11 @@
 import { finalize, firstValueFrom, pipe } from 'rxjs';
-import type { Batch, Chunk, Ledger } from '../../core/chunk.ts';
+import { type Batch, type Chunk, type Ledger, slice } from '../../core/chunk.ts';
 import { abortable } from '../../core/clock.ts';
 import { Encoded } from '../../core/codec.ts';
 import type { Component, StageContext } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { countMessages } from '../../core/origin.ts';
-import { slice, storable } from '../shelf.ts';
+import { storable } from '../storable.ts';
 import { byPriority, type Priority } from './priority.ts';
 import { type QueueLink, TAIL, type Tail, type Track } from './queue-link.ts';
 

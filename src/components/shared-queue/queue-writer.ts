@@ -4,7 +4,7 @@ import type { Component, StageContext } from '../../core/component.ts';
 import { OutageError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { QueueInlet, type SharedQueueSettings } from '../../core/queue-inlet.ts';
-import { storable } from '../shelf.ts';
+import { storable } from '../storable.ts';
 
 /** For this long a full queue is ordinary backpressure. After that it is reported, and counts as an outage. */
 const PATIENCE = 5000;

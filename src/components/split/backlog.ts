@@ -1,8 +1,7 @@
-import type { Batch, Ledger } from '../../core/chunk.ts';
+import { type Batch, type Ledger, slice } from '../../core/chunk.ts';
 import { HELD, type StageContext, type StageState } from '../../core/component.ts';
 import { after, entriesIn, sortable, withPrefix } from '../../core/keyspace.ts';
 import { countMessages } from '../../core/origin.ts';
-import { slice } from '../shelf.ts';
 
 /** A batch that is taken in parts is written again each time, so batches stay small. */
 const BATCH_SIZE = 256;

@@ -1,4 +1,4 @@
-import { type Batch, type Chunk, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES } from '../../core/chunk.ts';
+import { type Batch, type Chunk, MAX_CHUNK_BYTES, MAX_CHUNK_MESSAGES, slice } from '../../core/chunk.ts';
 import { whyUnstorable } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { isNote, type Origin } from '../../core/origin.ts';
@@ -6,7 +6,7 @@ import { StageOutput } from '../../core/stage-output.ts';
 import { type Caller, isRecordError } from '../caller.ts';
 import type { LotLimits } from '../parking/lot.ts';
 import type { Ticket } from '../parking/parking.ts';
-import { slice, storable } from '../shelf.ts';
+import { storable } from '../storable.ts';
 import { Backlog } from './backlog.ts';
 import { type Cut, Groups } from './groups.ts';
 import { type Begun, Lookahead } from './lookahead.ts';

@@ -4,10 +4,6 @@ import type { StageContext } from '../core/component.ts';
 import { isNote } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
 
-export function slice({ values, origins }: Batch, start: number, end?: number): Batch {
-  return { values: values.slice(start, end), origins: origins.slice(start, end) };
-}
-
 /** The chunk's entries that can be stored. The others fail as bad records. */
 export function storable(context: StageContext, { values, origins, ledger }: Chunk): Batch {
   if (values.every((value) => !whyUnstorable(value))) return { values, origins };
