@@ -1,5 +1,5 @@
 import { backoffDelay } from '../core/backoff.ts';
-import { callInScope } from '../core/call-scope.ts';
+import { callInScope, tracksCalls } from '../core/call-scope.ts';
 import { sleep } from '../core/clock.ts';
 import type { StageContext } from '../core/component.ts';
 import type { Duration } from '../core/duration.ts';
@@ -12,7 +12,8 @@ import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite } from './call.ts';
-import { deepCopy, ownShallowCopy } from './copy-message.ts';
+import { deepCopy, onShallowCopy } from './copy-message.ts';
+import { ignoresContext } from './ignores-context.ts';
 import { Failed, isRecordError } from './outcome.ts';
 import type { Attendant } from './parking/attendant.ts';
 
@@ -72,10 +73,10 @@ export class Caller<In, Out> implements CallSite {
   readonly stage: StageContext;
   readonly timeout: number | undefined;
   readonly consumers: Consumers | undefined;
-  readonly #fn: MessageFunction<In, Out>;
   readonly #fallback: MessageFunction<Caught<In>, Out> | undefined;
-  readonly #onlyReads: boolean;
-  readonly #shallowCopy = ownShallowCopy();
+  readonly #onShallowCopy: MessageFunction<In, Out>;
+  readonly #onDeepCopy: MessageFunction<In, Out>;
+  readonly #ignoresContext: boolean;
   readonly #retry: CallSettings['retry'];
   readonly #limiter: Limiter | undefined;
   /** The error that has ended the stage. Calls that haven't started would only meet it again, one after another. */
@@ -86,13 +87,19 @@ export class Caller<In, Out> implements CallSite {
   constructor(stage: StageContext, fn: MessageFunction<In, Out>, settings: CallSettings) {
     const { timeout, retry, fallback, onlyReads = false, consumers, rate } = settings;
     this.#fallback = fallback as MessageFunction<Caught<In>, Out> | undefined;
-    this.#onlyReads = onlyReads;
+    this.#onShallowCopy = onlyReads ? fn : onShallowCopy(fn);
+    this.#onDeepCopy = onlyReads ? fn : (message, context) => fn(deepCopy(message), context);
+    this.#ignoresContext = ignoresContext(fn);
     this.stage = stage;
     this.timeout = timeout;
     this.consumers = consumers;
-    this.#fn = fn;
     this.#retry = retry;
     this.#limiter = rate && new Limiter({ name: stage.fullName, rate });
+  }
+
+  /** Whether nothing can ask for the next call's context, so that it needs neither that nor an attendant. */
+  get isPlain(): boolean {
+    return this.#isSynchronous === true && this.#ignoresContext && !this.#retry && !this.#limiter && !tracksCalls();
   }
 
   /** Makes no promise if the function returns a plain value at once. It never throws: a failure is a rejected promise. */
@@ -104,7 +111,7 @@ export class Caller<In, Out> implements CallSite {
   /** The same, but a message that is a bad record at once makes no promise either, so that a plain loop can go on. */
   outcome(message: In, origin: Origin, attendant?: Attendant): Out | Failed | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
-    const first = this.#attempt(message, origin, 1, attendant);
+    const first = this.isPlain ? this.#attemptPlainly(message, origin) : this.#attempt(message, origin, 1, attendant);
     if (first instanceof Failed || isThenable(first) || attendant?.parked)
       return this.#goOn(first, message, origin, attendant);
     return first;
@@ -168,20 +175,26 @@ export class Caller<In, Out> implements CallSite {
     });
   }
 
-  #invoke(message: In, call: Call): Attempted<Out> {
-    const result = invoke(this.#fn, message, call, this.#copy);
-    if (isThenable(result)) this.#isSynchronous = false;
-    else if (this.#isSynchronous === undefined && !(result instanceof Failed)) this.#isSynchronous = true;
-    return result;
+  #attemptPlainly(message: In, origin: Origin): Attempted<Out> {
+    try {
+      const result = this.#onShallowCopy(message, undefined as never);
+      if (!isThenable(result)) return result;
+      this.#isSynchronous = false;
+      return new Call(this, origin, 1).within(result);
+    } catch (error) {
+      return new Failed(error);
+    }
   }
 
   /**
    * A function that changes its input must not change what a further attempt, a dead letter or a group gets. One that
    * answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
    */
-  get #copy(): Copy<In> | undefined {
-    if (this.#onlyReads) return undefined;
-    return this.#isSynchronous && !this.#retry ? this.#shallowCopy : deepCopy;
+  #invoke(message: In, call: Call): Attempted<Out> {
+    const result = invoke(this.#isSynchronous && !this.#retry ? this.#onShallowCopy : this.#onDeepCopy, message, call);
+    if (isThenable(result)) this.#isSynchronous = false;
+    else if (this.#isSynchronous === undefined && !(result instanceof Failed)) this.#isSynchronous = true;
+    return result;
   }
 
   /** After the last attempt, what `recover` gives takes the place of `again`. */
@@ -240,11 +253,9 @@ export class Caller<In, Out> implements CallSite {
   }
 }
 
-type Copy<T> = (message: T) => T;
-
-function invoke<In, Out>(fn: MessageFunction<In, Out>, message: In, call: Call, copy?: Copy<In>): Attempted<Out> {
+function invoke<In, Out>(fn: MessageFunction<In, Out>, message: In, call: Call): Attempted<Out> {
   try {
-    const result = callInScope(fn, copy ? copy(message) : message, call);
+    const result = callInScope(fn, message, call);
     return isThenable(result) ? call.within(result) : result;
   } catch (error) {
     return new Failed(error);
@@ -256,5 +267,5 @@ function nextOf<T>(iterator: Iterator<T> | AsyncIterator<T>): IteratorResult<T> 
 }
 
 export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
-  return typeof (value as Partial<PromiseLike<T>> | null | undefined)?.then === 'function';
+  return typeof value === 'object' && typeof (value as Partial<PromiseLike<T>> | null)?.then === 'function';
 }

@@ -58,14 +58,15 @@ export class ChunkCalls<In, Result> {
     for (let index = 0; index < values.length; index++) {
       const origin = origins[index]!;
       if (isNote(origin)) continue;
-      const ticket = new Ticket(parking, values[index]);
+      const ticket = caller.isPlain ? undefined : new Ticket(parking, values[index]);
       const result = caller.outcome(values[index]!, origin, ticket);
       if (result instanceof Promise) {
-        this.#pooled.push(pool.add(() => this.#finish(index, ticket, result as Promise<Result>)));
+        const pending = ticket ?? new Ticket(parking, values[index]);
+        this.#pooled.push(pool.add(() => this.#finish(index, pending, result as Promise<Result>)));
         return index + 1;
       }
       results[index] = result;
-      this.#end(index, ticket);
+      if (ticket) this.#end(index, ticket);
     }
     return values.length;
   }

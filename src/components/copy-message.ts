@@ -12,11 +12,15 @@ export function shallowCopy<T>(value: T): T {
   return prototype === Array.prototype ? ((value as unknown[]).slice() as T) : value;
 }
 
-/** `shallowCopy` for one stage. V8 learns shapes for each piece of code, so this spread meets only that stage's, and stays fast. */
-export function ownShallowCopy(): typeof shallowCopy {
-  const isPlain = "typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype";
-  const create = compileFunction(`return (value) => (${isPlain} ? { ...value } : other(value))`, ['other']);
-  return create(shallowCopy) as typeof shallowCopy;
+/**
+ * Gives the function a shallow copy of its first argument. V8 learns shapes for each piece of code, so code of its own
+ * meets only this function's, and stays fast. Once `constructor` has shown the shape, the prototype needs no look-up.
+ */
+export function onShallowCopy<Fn extends (value: never, context: never) => unknown>(fn: Fn): Fn {
+  const isPlain =
+    "typeof value === 'object' && value?.constructor === Object && Object.getPrototypeOf(value) === Object.prototype";
+  const code = `return (value, context) => fn(${isPlain} ? { ...value } : other(value), context)`;
+  return compileFunction(code, ['fn', 'other'])(fn, shallowCopy) as Fn;
 }
 
 /** A copy of all plain objects and arrays in a message, which keeps its cycles. */

@@ -34,6 +34,10 @@ export function trackCalls(): void {
   storage ??= new AsyncLocalStorage();
 }
 
+export function tracksCalls(): boolean {
+  return storage !== undefined;
+}
+
 export function currentCall(): CallScope | undefined {
   return storage?.getStore();
 }
