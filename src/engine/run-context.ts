@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../core/clock.ts';
+import type { FlowName } from '../core/flow-view.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
@@ -15,6 +16,8 @@ export interface RunSettings {
   readonly store: Store;
   readonly shared: Shared;
   readonly job: string;
+  /** Names the flow in the live view, metrics and spans. */
+  readonly shownAs?: Omit<FlowName, 'job'>;
   /** Names the job with its parameters. Leases go by it, so that a new instance fences the one before. */
   readonly subject: string;
   readonly instance: string;
