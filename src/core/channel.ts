@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { FileLine, SourceKey } from './origin.ts';
+import type { Part, Partition, PartitionContext } from './partition.ts';
 import type { Shared } from './shared.ts';
 
 export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
@@ -14,6 +15,10 @@ export interface ChannelContext {
   /** Fires when the lane gives up what it has in flight. */
   readonly signal: AbortSignal;
   readonly shared: Shared;
+  /** Set if the flow runs in partitions, for each one's readers and writers. */
+  readonly partition?: Partition | undefined;
+  /** The `data` of one of the source's parts. It must then keep to that part's records. */
+  readonly part?: unknown;
 }
 
 export interface SourceContext extends ChannelContext {
@@ -66,6 +71,10 @@ export interface Source<T, Position = unknown> {
   ): Promise<Pick<Page<T, Position>, 'position' | 'state'>>;
   /** A digest of the whole input, equal to the last page's if nothing has changed. Without it, nobody can tell. */
   fingerprint?(context: ChannelContext): Promise<string>;
+  /** Cuts its records into parts of about one size, at most `count`, so that each record is in one. */
+  partition?(count: number | undefined, context: PartitionContext): Promise<Part[]>;
+  /** The fingerprint of the whole input, given that of each part. */
+  fingerprintOfParts?(parts: readonly Part[], fingerprints: readonly string[]): string;
 }
 
 export interface Reader<T, Position = unknown> {
@@ -127,6 +136,13 @@ export interface SinkContext<Receipt = unknown> extends ChannelContext {
 /** A place that messages go to. It does no I/O until it is opened. */
 export interface Sink<T, Receipt = unknown> {
   readonly identity: string;
+  /**
+   * Whether partitions may write to it side by side, each in a lane of its own. Otherwise their rows wait in the store,
+   * and one writer gets them all at the end.
+   */
+  readonly inParallel?: boolean;
+  /** Whether whoever reads it later sees the order in which rows were written. */
+  readonly keepsOrder?: boolean;
   /** A sink that keeps markers raises the lane's token, durably, before it reports the marker's sequence. */
   readonly openWriter: (context: SinkContext<Receipt>) => Promise<Writer<T, Receipt>>;
   /** The sequence in a lane's marker, or 0. It changes nothing. */

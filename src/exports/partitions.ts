@@ -1,1 +1,2 @@
-export type {};
+export type { Part, Partition, PartitionContext } from '../core/partition.ts';
+export type { Partitions } from '../flow/partitions-option.ts';
