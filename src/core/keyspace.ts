@@ -50,6 +50,18 @@ export const keys = {
   completed: (subject: string, fingerprint: string): string => `completed/${subject}/${fingerprint}`,
   /** Followed by an execution's id, which sorts newest first. */
   executions: 'execution/',
+  /** Followed by the ids of the executions, of one job or of all, that have what `term` names. */
+  executionIndex: (job: string | undefined, term: string): string => `index/${term}/${job ?? '*'}/`,
+  /** All else that history has of an execution lies under this. */
+  history: (execution: string): string => `history/${execution}/`,
+  /** Followed by a step's name, and a partition's id. */
+  steps: (execution: string): string => `history/${execution}/step/`,
+  /** Followed by a line's number. */
+  logs: (execution: string): string => `history/${execution}/log/`,
+  /** Among the records: the executions that are asked to stop, how long history is kept, and when it was last pruned. */
+  stopRequests: 'history/stops',
+  retention: 'history/retention',
+  prunedAt: 'history/pruned',
   /** Followed by a letter's id, which sorts oldest first. */
   deadLetters: (job?: string): string => (job === undefined ? 'dead/' : `dead/${job}/`),
   /** Followed by the name of a results collection. */

@@ -56,6 +56,9 @@ export interface State {
   scan(range: KeyRange, limit: number): Promise<Entry[]>;
 }
 
+/** The expiry of a record that must stay. */
+export const NEVER = Date.UTC(9999, 0);
+
 /** Small values that any process may change, with no lease. Keys are ASCII. */
 export interface Records {
   get(key: string): Promise<string | undefined>;

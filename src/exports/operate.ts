@@ -1,1 +1,17 @@
-export type {};
+export type { StepStatus } from '../jobs/execution-record.ts';
+export { abandonExecution } from '../jobs/history/abandon.ts';
+export {
+  type ExecutionDetail,
+  type ExecutionFilter,
+  type ExecutionPage,
+  findExecutions,
+  getExecution,
+  interruptedExecutions,
+  latestExecutions,
+} from '../jobs/history/executions.ts';
+export type { LogLine } from '../jobs/history/log-book.ts';
+export { type Pruned, pruneHistory } from '../jobs/history/prune.ts';
+export { followLogs, type LogPage, type LogQuery, readLogs } from '../jobs/history/read-logs.ts';
+export { resumeExecution } from '../jobs/history/resume.ts';
+export { getRetention, setRetention } from '../jobs/history/retention.ts';
+export { stopExecution } from '../jobs/history/stop.ts';

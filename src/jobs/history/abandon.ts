@@ -1,0 +1,33 @@
+import type { Logger } from 'pino';
+import { encode } from '../../core/codec.ts';
+import { keys } from '../../core/keyspace.ts';
+import type { Store } from '../../core/store.ts';
+import { closingChanges } from '../execution-record.ts';
+import { createLogger } from '../log.ts';
+import { asOwner } from '../repair/ownership.ts';
+import { type ExecutionStatus, requireExecution, requireRecord } from './executions.ts';
+import { refuseWhileRunning, unfinishedInstance } from './unfinished.ts';
+
+/**
+ * Closes the unfinished instance that an execution worked on, so that nothing resumes it. What it has written stays.
+ * Resolves with the instance's last execution.
+ */
+export async function abandonExecution(
+  store: Store,
+  id: string,
+  { log = createLogger() }: { log?: Logger } = {},
+): Promise<ExecutionStatus> {
+  const record = await requireRecord(store, id);
+  await unfinishedInstance(store, record);
+  await refuseWhileRunning(store, record);
+  const abandoned = await asOwner(store, record.subject, log, async ({ commit }) => {
+    const instance = await unfinishedInstance(store, record);
+    const last = await requireRecord(store, instance.lastExecution ?? id);
+    await commit([
+      ...(await closingChanges(store.state, last, 'abandoned')),
+      [keys.instance(record.subject), encode({ ...instance, abandoned: { at: new Date() } })],
+    ]);
+    return last.id;
+  });
+  return requireExecution(store, abandoned);
+}

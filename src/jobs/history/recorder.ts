@@ -1,0 +1,144 @@
+import type { Logger } from 'pino';
+import type { Fence, Store } from '../../core/store.ts';
+import type { Change } from '../../engine/delivery.ts';
+import { executionChanges, type ExecutionRecord, newExecutionId } from '../execution-record.ts';
+import type { GivenParams } from '../params.ts';
+import { LogBook } from './log-book.ts';
+import { tapped } from './log-tap.ts';
+import { isPruningDue } from './retention.ts';
+import { listenForStop } from './stop-requests.ts';
+import { storedParams } from './stored-params.ts';
+
+export interface Opening extends Pick<ExecutionRecord, 'subject' | 'instance' | 'module'> {
+  store: Store;
+  /** As they were given, before the job's schema saw them. */
+  params: GivenParams;
+  scheduledAt?: Date | undefined;
+  drain?: boolean | undefined;
+  startedAt?: Date;
+}
+
+export interface Closing extends Pick<ExecutionRecord, 'status'> {
+  endedAt: Date;
+  totals: NonNullable<ExecutionRecord['totals']>;
+  error?: ExecutionRecord['error'] | undefined;
+}
+
+/** How long a line waits for others to share its commit. A kill can take the lines of this last moment. */
+const SAVE_AFTER = 250;
+
+/** How long an execution that has ended spends on pruning, when that is due. */
+const PRUNE_FOR = 2000;
+
+/** Writes one execution's history, and hears of a request to stop it. */
+export class Recorder {
+  readonly id: string;
+  /** Its lines are stored, by their `step` and `partition`. */
+  readonly log: Logger;
+  readonly #startedAt = new Date();
+  readonly #job: string;
+  readonly #book: LogBook;
+  #record: ExecutionRecord | undefined;
+  #store: Store | undefined;
+  /** Set while lines may be committed. */
+  #owner: Fence | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #saving: Promise<void> | undefined;
+  #stopListening: (() => void) | undefined;
+  #isAskedToStop = false;
+
+  constructor(log: Logger, job: string) {
+    this.id = newExecutionId(this.#startedAt.getTime());
+    this.#job = job;
+    this.#book = new LogBook(this.id);
+    this.log = tapped(log, job, (line) => {
+      this.#book.add(line);
+      this.#saveSoon();
+    });
+  }
+
+  /** The changes that record it as running. */
+  opening({ store, subject, instance, module, params, scheduledAt, drain }: Opening): Change[] {
+    this.#record = {
+      id: this.id,
+      job: this.#job,
+      subject,
+      instance,
+      ...storedParams(params),
+      ...(module !== undefined && { module }),
+      folder: process.cwd(),
+      ...(store.results.location !== store.location && { results: store.results.location }),
+      ...(scheduledAt && { scheduledAt }),
+      ...(drain && { drain }),
+      status: 'running',
+      startedAt: this.#startedAt,
+    };
+    return executionChanges(this.#record);
+  }
+
+  /** Call it once the opening has committed. From then on lines are stored, and a request to stop is heard. */
+  attend(store: Store, owner: Fence, onStop: () => void): void {
+    this.#store = store;
+    this.#owner = owner;
+    this.#stopListening = listenForStop(store.records, this.id, () => {
+      if (this.#isAskedToStop) return;
+      this.#isAskedToStop = true;
+      this.log.info('an operator has asked the job to stop');
+      onStop();
+    });
+    this.#saveSoon();
+  }
+
+  /** The changes that record its end, and its last lines. */
+  async closing({ error, ...ending }: Closing): Promise<Change[]> {
+    await this.#fallSilent();
+    const { read, written, deadLetters } = ending.totals;
+    this.#book.add({
+      time: Date.now(),
+      level: error ? 'error' : 'info',
+      message: error?.message ?? ending.status,
+      fields: error?.stack === undefined ? { read, written, deadLetters } : { stack: error.stack },
+    });
+    const record = this.#record!;
+    const ended = {
+      ...record,
+      ...ending,
+      ...(error && { error }),
+      ...(this.#isAskedToStop && { stopRequested: true }),
+    };
+    return [...executionChanges(ended as ExecutionRecord, record), ...this.#book.unsaved().changes];
+  }
+
+  /** Call it whatever happened, while the store is open. It prunes for a moment, so that history needs no service. */
+  async leave(): Promise<void> {
+    if (this.#owner) await this.#save(this.#owner);
+    await this.#fallSilent();
+    if (!this.#store || !(await isPruningDue(this.#store))) return;
+    const { pruneWhenDue } = await import('./prune.ts');
+    await pruneWhenDue(this.#store, { log: this.log, signal: AbortSignal.timeout(PRUNE_FOR) });
+  }
+
+  async #fallSilent(): Promise<void> {
+    this.#owner = undefined;
+    clearTimeout(this.#timer);
+    this.#stopListening?.();
+    await this.#saving;
+  }
+
+  #saveSoon(): void {
+    const owner = this.#owner;
+    if (!owner || this.#timer || !this.#book.hasUnsaved) return;
+    this.#timer = setTimeout(() => {
+      this.#saving = this.#save(owner).then(() => {
+        this.#timer = undefined;
+        this.#saveSoon();
+      });
+    }, SAVE_AFTER).unref();
+  }
+
+  /** A store that is down, or a takeover, is reported by the commits of the work. The lines wait for the next try. */
+  async #save(owner: Fence): Promise<void> {
+    const { changes, saved } = this.#book.unsaved();
+    if (changes.length > 0) await this.#store!.lanes.commit(owner, { changes }).then(saved, () => {});
+  }
+}
