@@ -112,7 +112,7 @@ export class Caller<In, Out> implements CallSite {
   outcome(message: In, origin: Origin, attendant?: Attendant): Out | Failed | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.isPlain ? this.#attemptPlainly(message, origin) : this.#attempt(message, origin, 1, attendant);
-    if (first instanceof Failed || isThenable(first) || attendant?.parked)
+    if ((typeof first === 'object' && (first instanceof Failed || isThenable(first))) || attendant?.parked)
       return this.#goOn(first, message, origin, attendant);
     return first;
   }

@@ -18,11 +18,15 @@ export class ChunkCalls<In, Result> {
   readonly chunk: Chunk<In>;
   readonly ended: Promise<unknown>;
   readonly #tools: CallTools<In, Result>;
+  /** By index. The plain loop puts notes' values among them. */
   readonly #results: (Result | Failed | undefined)[];
   /** By index, for the messages that used a key or have an order. */
   readonly #tickets = new Map<number, Ticket>();
   readonly #pooled: Promise<void>[] = [];
   #finished = 0;
+  /** How many calls the plain loop has made, and whether that was all of them, with no failure and no key. */
+  #called = 0;
+  #isPlain = false;
 
   constructor(chunk: Chunk<In>, tools: CallTools<In, Result>) {
     const { values, origins } = (this.chunk = chunk);
@@ -36,6 +40,7 @@ export class ChunkCalls<In, Result> {
 
   /** Once the calls have ended. */
   collect(outcomes: Outcomes<In, Result>): void {
+    if (this.#isPlain && outcomes.replaces) return outcomes.addAll(this.#results, this.chunk.origins, this.#called);
     const { values, origins } = this.chunk;
     const { output } = outcomes;
     const { parking } = this.#tools;
@@ -55,19 +60,28 @@ export class ChunkCalls<In, Result> {
     const { values, origins } = this.chunk;
     const { caller, parking, pool } = this.#tools;
     const results = this.#results;
+    let hasFailed = false;
     for (let index = 0; index < values.length; index++) {
       const origin = origins[index]!;
-      if (isNote(origin)) continue;
+      if (isNote(origin)) {
+        results[index] = values[index] as Result;
+        continue;
+      }
       const ticket = caller.isPlain ? undefined : new Ticket(parking, values[index]);
       const result = caller.outcome(values[index]!, origin, ticket);
-      if (result instanceof Promise) {
+      // Most results are no objects, and `instanceof` would take as long as the call.
+      const isObject = typeof result === 'object';
+      if (isObject && result instanceof Promise) {
         const pending = ticket ?? new Ticket(parking, values[index]);
         this.#pooled.push(pool.add(() => this.#finish(index, pending, result as Promise<Result>)));
         return index + 1;
       }
       results[index] = result;
+      hasFailed ||= isObject && result instanceof Failed;
+      this.#called++;
       if (ticket) this.#end(index, ticket);
     }
+    this.#isPlain = !hasFailed && this.#tickets.size === 0;
     return values.length;
   }
 

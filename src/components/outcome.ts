@@ -39,8 +39,21 @@ export class Outcomes<In, Result> {
     this.#emit = emit;
   }
 
+  /** Whether each result just takes the place of its message. */
+  get replaces(): boolean {
+    return this.#emit === replace;
+  }
+
+  /** Takes over a whole chunk's results and notes, as its first outcomes. */
+  addAll(values: unknown[], origins: readonly Origin[], count: number): void {
+    this.output.values = values;
+    this.output.origins = origins.slice();
+    this.count = count;
+  }
+
   add(result: Result | Failed, message: In, origin: Origin): void {
-    if (!(result instanceof Failed)) this.#emit(this.output, result, message, origin, this.count);
+    if (typeof result !== 'object' || !(result instanceof Failed))
+      this.#emit(this.output, result, message, origin, this.count);
     else if (isRecordError(result.error)) this.output.fail(message, origin, result.error, this.count);
     else throw result.error;
     this.count++;

@@ -42,7 +42,7 @@ export function pathOf(origin: Origin): number[] {
 
 export function countMessages(origins: readonly Origin[]): number {
   let count = 0;
-  for (const origin of origins) if (!isNote(origin)) count++;
+  for (let index = 0; index < origins.length; index++) if (!isNote(origins[index]!)) count++;
   return count;
 }
 

@@ -9,8 +9,8 @@ type Context = Pick<StageContext, 'id' | 'isAggregated' | 'placeOf'> & Partial<P
 
 /** The chunk that a stage is making. Messages that it drops go through here, so that counts and groups stay right. */
 export class StageOutput<T = unknown> implements Chunk<T> {
-  readonly values: T[] = [];
-  readonly origins: Origin[] = [];
+  values: T[] = [];
+  origins: Origin[] = [];
   readonly ledger: Ledger;
   readonly counts: Counts;
   readonly #context: Context;

@@ -27,11 +27,29 @@ export async function wholeFile<T>(
   const isEnding = staging.isPublished || publisher.hasBegun(BATCH);
   const segments = staging.segments(receipt?.segments);
   const early = new WeakMap<T[], Encoded & { before: unknown }>();
+  const expected: T[][] = [];
   let state = receipt?.state;
   /** The state after all rows that are expected, while nothing has kept those from being encoded. */
   let ahead: { state: unknown } | undefined = { state };
 
+  /** Rows that have been encoded can be let go of. */
+  function encodeAhead(): void {
+    for (const rows of expected.splice(0)) {
+      if (!ahead) return;
+      try {
+        const encoded = encoder.rows(rows, ahead.state);
+        early.set(rows, { ...encoded, before: ahead.state });
+        ahead = { state: encoded.state };
+        rows.fill(undefined as T);
+      } catch {
+        // `commit` meets the same error.
+        ahead = undefined;
+      }
+    }
+  }
+
   function encode(rows: T[]): Encoded {
+    if (!early.has(rows)) encodeAhead();
     const encoded = early.get(rows);
     if (encoded && encoded.before !== state)
       throw new FatalError('the sink was given other rows than it was to expect');
@@ -47,18 +65,10 @@ export async function wholeFile<T>(
   }
 
   return {
-    // Rows are encoded while the chunk before them is synced, and can then be let go of.
+    // A turn later the store is syncing the chunk before them, and there is nothing else to do.
     expect(rows) {
-      if (!ahead) return;
-      try {
-        const encoded = encoder.rows(rows, ahead.state);
-        early.set(rows, { ...encoded, before: ahead.state });
-        ahead = { state: encoded.state };
-        rows.fill(undefined as T);
-      } catch {
-        // `commit` meets the same error.
-        ahead = undefined;
-      }
+      expected.push(rows);
+      setImmediate(encodeAhead);
     },
     async commit(rows) {
       if (isEnding) throw lostOutput(site.identity);
@@ -70,6 +80,7 @@ export async function wholeFile<T>(
     },
     committed: () => staging.committed(),
     async close(complete) {
+      expected.length = 0;
       try {
         if (complete && !staging.isPublished) await publish();
       } finally {
