@@ -35,9 +35,11 @@ export interface Lanes {
    * Tokens follow the clock, so those of a new store outrank the ones that a lost store left in sinks.
    */
   acquire(name: string, holder: string, ttl: number, replacing?: number): Promise<number | undefined>;
-  /** False if another has taken the lease. Expiry alone doesn't end it. */
-  renew(fence: Fence, ttl: number): Promise<boolean>;
+  /** Renews those that are still held, and is false if another has taken one. Expiry alone doesn't end a lease. */
+  renew(fences: readonly Fence[], ttl: number): Promise<boolean>;
   release(fence: Fence): Promise<void>;
+  /** Removes all trace of the released leases whose tokens are below a time, which the store's clock has passed. */
+  sweep(before: number): Promise<void>;
   /** Applies all durably, in one transaction. Throws `RunningElsewhereError` if another has taken the lease. */
   commit(fence: Fence, commit: Commit): Promise<void>;
 }

@@ -11,17 +11,21 @@ export interface Holder {
   started?: string | undefined;
 }
 
+let self: Holder | undefined;
+
 export function thisProcess(): Holder {
+  if (self) return self;
   const space = readProc(
     () => `${readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()} ${readlinkSync('/proc/self/ns/pid')}`,
   );
-  return { host: hostname(), pid: process.pid, space, started: statOf(process.pid)?.started };
+  return (self = { host: hostname(), pid: process.pid, space, started: statOf(process.pid)?.started });
 }
 
 /** Undefined if this process can't tell. A wrong answer costs only time, because commits are fenced. */
 export function isAlive(holder: Holder): boolean | undefined {
-  const { host, space } = thisProcess();
+  const { host, space, pid, started } = thisProcess();
   if (holder.host !== host || holder.space !== space) return undefined;
+  if (holder.pid === pid) return holder.started === started;
   const stat = statOf(holder.pid);
   // A killed process keeps its pid until its parent has noticed, and a pid may have been given to another.
   if (stat) return stat.state !== 'Z' && stat.started === holder.started;

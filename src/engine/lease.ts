@@ -3,6 +3,7 @@ import { sleep, systemClock } from '../core/clock.ts';
 import { RunningElsewhereError, takenOver } from '../core/errors.ts';
 import type { Fence, Holding, Lanes } from '../core/store.ts';
 import { type Holder, isAlive, thisProcess } from './holder.ts';
+import { Rounds } from './rounds.ts';
 
 export const LEASE_TIME = 15_000;
 const RENEW_EVERY = 3000;
@@ -16,12 +17,17 @@ const unreleased = new Map<string, string>();
  * After an outage each way of taking it may be called again.
  */
 export class Lease implements Fence {
+  /** One query renews all on a store. A store that is down is reported by the commits that need it. */
+  static readonly #renewals = new Rounds<Lanes, Lease>(RENEW_EVERY, async (lanes, leases) => {
+    const fences = leases.map(({ name, token }) => ({ name, token }));
+    if (!(await lanes.renew(fences, LEASE_TIME))) await Promise.all(leases.map((lease) => lease.#reportIfLost()));
+  });
+
   readonly name: string;
   readonly #lanes: Lanes;
   readonly #onLost: (error: RunningElsewhereError) => void;
   /** Unique, so that a token whose reply was lost is still known to be this lease's. */
   readonly #holder = JSON.stringify({ ...thisProcess(), lease: randomUUID() });
-  #timer: NodeJS.Timeout | undefined;
   #token: number | undefined;
   #wasTakenOver = false;
   #isReleased = false;
@@ -77,7 +83,7 @@ export class Lease implements Fence {
 
   async release(): Promise<void> {
     this.#isReleased = true;
-    clearInterval(this.#timer);
+    Lease.#renewals.leave(this.#lanes, this);
     if (this.#token === undefined) return;
     // A lease that can't be released expires.
     await this.#lanes.release(this).catch(() => unreleased.set(this.name, this.#holder));
@@ -88,8 +94,7 @@ export class Lease implements Fence {
     if (token === undefined) return false;
     this.#token = token;
     unreleased.delete(this.name);
-    // A lease must not keep alive a process whose flow can never go on.
-    this.#timer ??= setInterval(() => void this.#renew(), RENEW_EVERY).unref();
+    Lease.#renewals.join(this.#lanes, this);
     return true;
   }
 
@@ -99,13 +104,11 @@ export class Lease implements Fence {
     return holding;
   }
 
-  async #renew(): Promise<void> {
+  async #reportIfLost(): Promise<void> {
     try {
-      if (await this.#lanes.renew({ name: this.name, token: this.token }, LEASE_TIME)) return;
-      // The newer token may be this lease's own.
+      // A newer token may be this lease's own.
       await this.#ownHolding();
     } catch (error) {
-      // A store that is down is reported by the commits that need it.
       if (error instanceof RunningElsewhereError && !this.#isReleased) this.#onLost(error);
     }
   }

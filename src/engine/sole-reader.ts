@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
 import { keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
+import { NEVER } from '../core/store.ts';
 import { Lease } from './lease.ts';
 import type { RunContext } from './run-context.ts';
 
@@ -15,8 +16,6 @@ interface Claim {
   /** Each start changes the record, so of two that race one loses. */
   nonce: string;
 }
-
-const NEVER = Date.UTC(9999, 0);
 
 /** Makes the lane, whose lease is held, the only one that can commit changes to its source's state. */
 export async function becomeSoleReader(run: RunContext, { input, destination }: LanePlan, lease: Lease): Promise<void> {

@@ -155,7 +155,7 @@ test('a holder on another host is waited for until its lease ends, and refused i
   const looks = names.length;
   const second = launch();
   await expect.poll(() => names.length).toBeGreaterThan(looks + 1);
-  await store.lanes.renew(fence, 15_000);
+  await store.lanes.renew([fence], 15_000);
   expect(await second).toMatchObject({
     status: 'running-elsewhere',
     error: { message: 'it is already running, in process 1 on far' },

@@ -78,7 +78,7 @@ async function survive(storeServer: TestServer | undefined, open, sinkServer?: T
     const [{ value }] = await store.state.scan({ from: 'execution/', to: 'execution0' }, 1);
     const { subject: name } = decode(value) as { subject: string };
     const { token } = (await store.lanes.holding(name))!;
-    const hasExpired = await store.lanes.renew({ name, token }, 0).catch(() => false);
+    const hasExpired = await store.lanes.renew([{ name, token }], 0).catch(() => false);
     const newcomer = hasExpired ? await cli(args, upTo(ROWS)) : undefined;
     expect([0, 3, undefined]).toContain(newcomer?.code);
     isTaken = newcomer !== undefined;

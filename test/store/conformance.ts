@@ -33,16 +33,40 @@ function leaseConformance(open: Open) {
 
   test("an expired lease stays its owner's until another takes it", async () => {
     const { store, fence } = await owned(open);
-    await store.lanes.renew(fence, 0);
+    await store.lanes.renew([fence], 0);
     await setTimeout(5);
     await store.lanes.commit(fence, { changes: [['a', '1']] });
-    expect(await store.lanes.renew(fence, 0)).toBe(true);
+    expect(await store.lanes.renew([fence], 0)).toBe(true);
     await setTimeout(5);
     expect(await store.lanes.acquire('lane', 'other', 1000)).toBeGreaterThan(fence.token);
-    expect(await store.lanes.renew(fence, 1000)).toBe(false);
+    expect(await store.lanes.renew([fence], 1000)).toBe(false);
     await expect(store.lanes.commit(fence, { changes: [['a', '2']] })).rejects.toMatchObject({
       kind: 'elsewhere',
     });
+    expect(await store.state.get(['a'])).toEqual(['1']);
+  });
+
+  test('one call renews all leases that are still held, and says whether they all were', async () => {
+    const { store, fence } = await owned(open);
+    const second = { name: 'second', token: (await store.lanes.acquire('second', 'me', 0))! };
+    expect(await store.lanes.renew([fence, second], 0)).toBe(true);
+    await store.lanes.acquire('lane', 'other', 0, fence.token);
+    expect(await store.lanes.renew([fence, second], 60_000)).toBe(false);
+    await setTimeout(5);
+    expect(await store.lanes.holding('second')).toMatchObject({ expired: false });
+    expect(await store.lanes.holding('lane')).toMatchObject({ expired: true });
+  });
+
+  test('a sweep leaves held leases alone, and lets no earlier owner back in', async () => {
+    const { store, fence } = await owned(open);
+    const expired = { name: 'expired', token: (await store.lanes.acquire('expired', 'me', 0))! };
+    const later = (await store.lanes.acquire('lane', 'other', 60_000, fence.token))!;
+    await store.lanes.release({ name: 'lane', token: later });
+    await setTimeout(20);
+    await store.lanes.sweep(later + 10);
+    await store.lanes.commit(expired, { changes: [['a', '1']] });
+    await expect(store.lanes.commit(fence, { changes: [['a', '2']] })).rejects.toMatchObject({ kind: 'elsewhere' });
+    expect(await store.lanes.acquire('lane', 'third', 1000)).toBeGreaterThan(later);
     expect(await store.state.get(['a'])).toEqual(['1']);
   });
 

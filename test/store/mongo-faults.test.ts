@@ -135,7 +135,7 @@ describeWith(
       let block = await slowly(2000);
       const committed = owner.lanes.commit(fence, { changes: [['key', 'kept']] });
       await block.reached();
-      expect(await Promise.race([committed, owner.lanes.renew(fence, 60_000)])).toBe(true);
+      expect(await Promise.race([committed, owner.lanes.renew([fence], 60_000)])).toBe(true);
       await committed;
 
       block = await slowly(20_000);

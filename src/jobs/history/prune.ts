@@ -39,6 +39,8 @@ export interface Pruned {
 
 /** No job's name has an `@`. */
 const LEASE = '@prune';
+/** At most. A released lease keeps tokens rising although the store's clock is set back. */
+const LEASES_STAY = 86_400_000;
 const PAGE = 100;
 const COMMIT_SIZE = 2000;
 
@@ -66,7 +68,9 @@ export async function pruneHistory(store: Store, options: PruneOptions = {}): Pr
       .catch((error: unknown) => {
         throw kindOf(error) === 'elsewhere' ? new RunningElsewhereError(`pruning: ${messageOf(error)}`) : error;
       });
-    return await new Pruning(store, before, (changes) => store.lanes.commit(lease, { changes })).run(signal);
+    const pruned = await new Pruning(store, before, (changes) => store.lanes.commit(lease, { changes })).run(signal);
+    if (!signal.aborted) await store.lanes.sweep(Math.max(before, store.records.now() - LEASES_STAY));
+    return pruned;
   } finally {
     await lease.release();
   }

@@ -69,6 +69,12 @@ export class Fences {
     if (this.#raised.get(name)?.token === token) this.#end(name);
   }
 
+  /** A commit that finds no fence fails, as one that finds it raised. */
+  async sweep(names: readonly string[], before: number): Promise<void> {
+    const filter = { _id: { $in: names.map((fence) => ({ fence })) }, token: { $lt: before } };
+    await this.#sessions.run((session) => this.#fences.deleteMany(filter, { session }));
+  }
+
   #end(name: string): void {
     const raised = this.#raised.get(name);
     this.#raised.delete(name);

@@ -6,12 +6,14 @@ import type { CausalSessions } from './causal-sessions.ts';
 interface LeaseDocument {
   _id: string;
   token: number;
-  /** Absent after a release. The document stays, so that tokens keep rising. */
+  /** Absent after a release. The document stays, so that tokens keep rising, until it is swept. */
   holder?: string;
   expiresAt: Date;
   /** Names the call that made the token. */
   request: string;
 }
+
+const SWEEP_AT_ONCE = 2000;
 
 const IS_EXPIRED = { $lte: ['$expiresAt', '$$NOW'] };
 
@@ -57,20 +59,35 @@ export class Leases {
     return lease?.request === request ? lease.token : undefined;
   }
 
-  async renew({ name, token }: Fence, ttl: number): Promise<boolean> {
+  async renew(fences: readonly Fence[], ttl: number): Promise<boolean> {
+    if (fences.length === 0) return true;
     const { matchedCount } = await this.#sessions.run((session) =>
-      this.#leases.updateOne(
-        { _id: name, token, holder: { $exists: true } },
+      this.#leases.updateMany(
+        { $or: fences.map(({ name, token }) => ({ _id: name, token })), holder: { $exists: true } },
         [{ $set: { expiresAt: { $add: ['$$NOW', ttl] } } }],
         { session },
       ),
     );
-    return matchedCount > 0;
+    return matchedCount === fences.length;
   }
 
   async release({ name, token }: Fence): Promise<void> {
     await this.#sessions.run((session) =>
       this.#leases.updateOne({ _id: name, token }, { $unset: { holder: true } }, { session }),
     );
+  }
+
+  /** `forget` gets their names first, so a sweep that is cut off leaves nothing that the next won't find. */
+  async sweep(before: number, forget: (names: string[]) => Promise<void>): Promise<void> {
+    const released = { holder: { $exists: false }, token: { $lt: before } };
+    const options = { projection: { _id: 1 }, sort: { _id: 1 }, limit: SWEEP_AT_ONCE } as const;
+    for (let last: string | undefined = ''; last !== undefined;) {
+      const rest = { ...released, _id: { $gt: last } };
+      const found = await this.#sessions.run((session) => this.#leases.find(rest, { ...options, session }).toArray());
+      const names: string[] = found.map(({ _id }) => _id);
+      await forget(names);
+      await this.#sessions.run((session) => this.#leases.deleteMany({ ...released, _id: { $in: names } }, { session }));
+      last = names[SWEEP_AT_ONCE - 1];
+    }
   }
 }

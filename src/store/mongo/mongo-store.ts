@@ -32,10 +32,14 @@ export async function openMongoStore(address: MongoAddress, create: boolean): Pr
     lanes: {
       holding: (name) => leases.holding(name),
       async acquire(name, holder, ttl, replacing) {
+        const askedAt = Date.now();
         const token = await leases.acquire(name, holder, ttl, replacing);
-        return token !== undefined && (await fences.raise({ name, token })) ? token : undefined;
+        if (token === undefined || !(await fences.raise({ name, token }))) return undefined;
+        // After a stall, the fence of a later owner may have come and been swept.
+        return Date.now() - askedAt < ttl || (await leases.holding(name))?.token === token ? token : undefined;
       },
-      renew: (fence, ttl) => leases.renew(fence, ttl),
+      renew: (held, ttl) => leases.renew(held, ttl),
+      sweep: (before) => leases.sweep(before, (names) => fences.sweep(names, before)),
       release: (fence) => leases.release(fence).finally(() => fences.forget(fence)),
       commit: (fence, { changes }) =>
         fences.inTurn(fence, (session) => commitChanges(documents, fence, changes, session)),

@@ -1,12 +1,15 @@
 import type { Database, Statement } from 'better-sqlite3';
 import type { Fence, Holding } from '../../core/store.ts';
 
-/** Leases. A row stays after its release, so that tokens keep rising. */
+const SWEEP_AT_ONCE = 2000;
+
+/** Leases. A row stays after its release, so that tokens keep rising, until the clock has left its token behind. */
 export class LaneTable {
   readonly #holding: Statement<[string], Omit<Holding, 'expired'>>;
   readonly #acquire: Statement<[object], number>;
   readonly #renew: Statement<[number, string, number]>;
   readonly #release: Statement<[string, number]>;
+  readonly #sweep: Statement<[string, number], string>;
 
   constructor(db: Database) {
     this.#holding = db.prepare(
@@ -24,6 +27,13 @@ export class LaneTable {
       'UPDATE millrace_lanes SET expires_at = ? WHERE name = ? AND token = ? AND holder NOT NULL',
     );
     this.#release = db.prepare('UPDATE millrace_lanes SET holder = NULL WHERE name = ? AND token = ?');
+    this.#sweep = db
+      .prepare<[string, number], string>(
+        `DELETE FROM millrace_lanes WHERE name IN (
+           SELECT name FROM millrace_lanes WHERE name >= ? AND holder IS NULL AND token < ? ORDER BY name LIMIT ${SWEEP_AT_ONCE}
+         ) RETURNING name`,
+      )
+      .pluck();
   }
 
   holding(name: string): Holding | undefined {
@@ -40,8 +50,16 @@ export class LaneTable {
     return this.#acquire.all({ name, holder, ttl, replacing: replacing ?? null, now: Date.now() })[0];
   }
 
-  renew({ name, token }: Fence, ttl: number): boolean {
-    return this.#renew.run(Date.now() + ttl, name, token).changes > 0;
+  /** Call it in a transaction. */
+  renew(fences: readonly Fence[], ttl: number): boolean {
+    const expiresAt = Date.now() + ttl;
+    return fences.filter(({ name, token }) => this.#renew.run(expiresAt, name, token).changes === 0).length === 0;
+  }
+
+  /** Sweeps some names from `from` on. Returns where to go on, unless that was all. */
+  sweep(from: string, before: number): string | undefined {
+    const names = this.#sweep.all(from, before);
+    return names.length < SWEEP_AT_ONCE ? undefined : names.toSorted().at(-1);
   }
 
   release({ name, token }: Fence): void {

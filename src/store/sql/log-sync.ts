@@ -8,44 +8,39 @@ const sync = promisify(fdatasync);
 export const DURABLE = 'synchronous = FULL';
 
 /**
- * Makes a transaction durable without blocking the event loop. All that FULL adds to NORMAL is a sync of the write-ahead
+ * Makes transactions durable without blocking the event loop. All that FULL adds to NORMAL is a sync of the write-ahead
  * log after each commit (https://www.sqlite.org/pragma.html#pragma_synchronous), so that sync is made on another thread.
+ * Until then a transaction outlives its process, but a power cut may take it back.
  */
 export class LogSync {
-  readonly #db: Database;
   /** SQLite locks the database and its index, but not the log, so closing this releases none of its locks. */
   readonly #log: number | undefined;
-  #last: Promise<unknown> = Promise.resolve();
+  #running: Promise<unknown> = Promise.resolve();
+  /** The sync that starts when the running one ends. All who ask until then share it. */
+  #next: Promise<void> | undefined;
 
   constructor(db: Database) {
     const [{ file }] = db.pragma('database_list') as [{ file: string }];
-    this.#db = db;
-    this.#log = db.pragma('journal_mode', { simple: true }) === 'wal' ? openSync(`${file}-wal`, 'r+') : undefined;
+    if (db.pragma('journal_mode', { simple: true }) !== 'wal') return;
+    this.#log = openSync(`${file}-wal`, 'r+');
+    db.pragma('synchronous = NORMAL');
   }
 
-  /** The transaction outlives the process, but a power cut before the next sync may take it back. */
-  unsynced<T>(transaction: () => T): T {
-    if (this.#log === undefined) return transaction();
-    this.#db.exec('PRAGMA synchronous = NORMAL');
-    try {
-      return transaction();
-    } finally {
-      this.#db.exec(`PRAGMA ${DURABLE}`);
-    }
-  }
-
-  /** Runs the transaction at once, and resolves when it is on disk. */
-  async durably<T>(transaction: () => T): Promise<T> {
-    const result = this.unsynced(transaction);
-    if (this.#log === undefined) return result;
-    const synced = sync(this.#log);
-    this.#last = Promise.allSettled([this.#last, synced]).then(() => {});
-    await synced;
-    return result;
+  /** Resolves when all transactions so far are on disk. */
+  synced(): Promise<void> {
+    const log = this.#log;
+    if (log === undefined) return Promise.resolve();
+    if (this.#next) return this.#next;
+    const next = this.#running.then(() => {
+      this.#next = undefined;
+      return sync(log);
+    });
+    this.#running = next.catch(() => {});
+    return (this.#next = next);
   }
 
   async close(): Promise<void> {
-    await this.#last;
+    await this.#running;
     if (this.#log !== undefined) closeSync(this.#log);
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import {
   codeOf,
@@ -35,6 +35,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const db = connect(path, create);
   const log = new LogSync(db);
   const lanes = new LaneTable(db);
+  const renew = db.transaction(lanes.renew.bind(lanes));
   const state = new StateTable(db);
   const records = new RecordTable(db);
   const compareAndSet = db.transaction(records.compareAndSet.bind(records));
@@ -70,20 +71,30 @@ export function openSqliteStore(path: string, create: boolean): Store {
     location,
     durable: path !== IN_MEMORY,
     lanes: {
+      // Leases don't wait for the disk: a power cut ends their holders too, and the next token follows the clock.
       holding: guarded((name) => lanes.holding(name)),
       acquire: guarded((name, holder, ttl, replacing) => lanes.acquire(name, holder, ttl, replacing)),
-      renew: guarded((fence, ttl) => lanes.renew(fence, ttl)),
+      renew: guarded((fences, ttl) => renew.immediate(fences, ttl)),
       release: guarded((fence) => lanes.release(fence)),
+      sweep: guarded(async (before) => {
+        for (let from: string | undefined = ''; from !== undefined; await setImmediate())
+          from = lanes.sweep(from, before);
+      }),
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
-      commit: guarded((fence, changes) => log.durably(() => commit.immediate(fence, changes))),
+      commit: guarded((fence, changes) => {
+        commit.immediate(fence, changes);
+        return log.synced();
+      }),
     },
     state: keyspace,
     records: {
       get: guarded((key) => records.get(key)),
       now: () => Date.now(),
-      compareAndSet: guarded((key, expected, value, expiresAt, isFleeting) =>
-        log[isFleeting ? 'unsynced' : 'durably'](() => compareAndSet.immediate(key, expected, value, expiresAt)),
-      ),
+      compareAndSet: guarded(async (key, expected, value, expiresAt, isFleeting) => {
+        const isSet = compareAndSet.immediate(key, expected, value, expiresAt);
+        if (!isFleeting) await log.synced();
+        return isSet;
+      }),
     },
     results: {
       location,
