@@ -15,7 +15,16 @@ export interface FileFormat<T, Learned, State> {
   readonly verify?: ((text: TextStream, context: SourceContext) => Promise<void>) | undefined;
   /** Given a file's first bytes before they are decoded, it throws a `FatalError` if they are of another format. */
   readonly checkStart?: ((start: Uint8Array, name: string) => void) | undefined;
+  /** Goes through a file to find where it can be cut. It checks all that `verify` does. */
+  readonly survey?: ((text: TextStream) => Promise<RecordSkipper<Learned>>) | undefined;
   readonly write: RecordWriter<T, State>;
+}
+
+export interface RecordSkipper<Learned> {
+  /** Passes over about that many characters, up to the start of a record. False at the end of the text. */
+  skip(length: number): Promise<boolean>;
+  /** What a reader must be given to start here. */
+  readonly learned: Learned;
 }
 
 export type OpenRecords<T, Learned> = (

@@ -1,4 +1,5 @@
 import { FatalError, RefusedError } from 'millrace';
+import { ChangedFileError } from './places/errors.ts';
 import { type Anchor, type DecodedText, InvalidTextError } from './read/decoded-text.ts';
 import { LINK, TextDigest } from './text-digest.ts';
 
@@ -16,6 +17,8 @@ export interface TextMark {
   isAtEnd: boolean;
   /** Where the file can be taken up again while it is the same version, and the digest's chain at the link after that. */
   shortcut: { anchor: Anchor; chain: string } | undefined;
+  /** Set if the text is a stretch of a file: the line on which that began. It moves if lines before it are deleted. */
+  firstLine?: number;
 }
 
 export class ChangedPastError extends RefusedError {
@@ -39,21 +42,36 @@ export class TextStream {
   #digest = new TextDigest();
   /** The buffer as it was when the digest last caught up. Doing so for each record would cost more than reading it. */
   #undigested = '';
+  /** Set once it has been narrowed. `unread` is how much of the stretch has yet to come into the buffer. */
+  #stretch: { firstLine: number; length: number; unread: number; isLast: boolean } | undefined;
 
   constructor(name: string, text: DecodedText) {
     this.name = name;
     this.#text = text;
   }
 
+  /** Whether it is only a stretch of the file. */
+  get isNarrowed(): boolean {
+    return this.#stretch !== undefined;
+  }
+
+  /** Whether its end is the file's. */
+  get reachesEnd(): boolean {
+    return this.#stretch?.isLast ?? true;
+  }
+
   get mark(): TextMark {
     const { length: offset, value: digest, chain } = this.#caughtUp();
     const anchor = this.#text.anchorBefore(offset - (offset % LINK));
     const isAtEnd = this.isAtEnd && this.buffer === '';
+    if (this.#stretch)
+      return { offset, line: this.line, digest, isAtEnd, shortcut: undefined, firstLine: this.#stretch.firstLine };
     return { offset, line: this.line, digest, isAtEnd, shortcut: anchor && { anchor, chain } };
   }
 
   get fraction(): number | undefined {
     const { length } = this.#caughtUp();
+    if (this.#stretch) return length / (this.#stretch.length || 1);
     const read = this.#text.fraction;
     return read && Math.min(1, (read * length) / (length + this.buffer.length || 1));
   }
@@ -63,7 +81,7 @@ export class TextStream {
     this.#caughtUp();
     try {
       while (this.buffer.length < length && !this.isAtEnd) {
-        const text = await this.#text.next();
+        const text = await this.#next();
         this.#undigested = this.buffer += text ?? '';
         this.isAtEnd = text === undefined;
       }
@@ -106,9 +124,17 @@ export class TextStream {
     return last;
   }
 
+  /** From now on the text is its next `length` characters alone. Of what lies before them, marks know only `head`. */
+  narrow({ length, isLast, head }: { length: number; isLast: boolean; head: string }): void {
+    this.#digest = new TextDigest(0, head);
+    this.#undigested = this.buffer = this.buffer.slice(0, length);
+    this.#stretch = { firstLine: this.line, length, unread: length - this.buffer.length, isLast };
+  }
+
   /** Goes to where an earlier run stopped, provided that the text before it is the same. */
   async resume(mark: TextMark): Promise<void> {
-    if (this.#text.start > 0) {
+    const line = mark.line + (this.#stretch ? this.#stretch.firstLine - mark.firstLine! : 0);
+    if (this.#text.start > 0 && !this.#stretch) {
       const link = mark.offset - (mark.offset % LINK);
       this.#digest = new TextDigest(this.#text.start);
       await this.skipTo(link);
@@ -118,8 +144,18 @@ export class TextStream {
     // The last record of a file may lack its line break, and then it must not have grown.
     const isOpen = mark.isAtEnd && /[^\r\n]/.test(last) && this.buffer !== '';
     if (this.#caughtUp().value !== mark.digest || (isOpen && !/^[\r\n]/.test(this.buffer)))
-      throw new ChangedPastError(this.name, `before line ${mark.line}`);
-    this.line = isOpen ? mark.line - 1 : mark.line;
+      throw new ChangedPastError(this.name, `before line ${line}`);
+    this.line = isOpen ? line - 1 : line;
+  }
+
+  async #next(): Promise<string | undefined> {
+    const stretch = this.#stretch;
+    if (!stretch) return this.#text.next();
+    if (stretch.unread === 0) return undefined;
+    const text = (await this.#text.next())?.slice(0, stretch.unread);
+    if (text === undefined) throw new ChangedFileError(this.name);
+    stretch.unread -= text.length;
+    return text;
   }
 
   #caughtUp(): TextDigest {

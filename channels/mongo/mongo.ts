@@ -54,6 +54,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
 
   const markedSink = (name: string): Omit<Sink<never>, 'openWriter'> => ({
     identity: labelOf(name),
+    inParallel: true,
     readMarker: (lane) => open(name, ({ readMarker }, place) => readMarker(place, lane).finally(() => place.close())),
     forget: (context) =>
       open(name, ({ forgetFamily }, place) => forgetFamily(place, context).finally(() => place.close())),
@@ -64,12 +65,18 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
       ? { seek: (_context, to) => open(name, (it, place) => it.seekDocuments(place, pipeline, order, to)) }
       : {};
 
+  const cutting = (name: string, pipeline: Fields[], key: string[]): Pick<Source<never>, 'partition'> => ({
+    partition: (count, context) => open(name, (it, place) => it.cutDocuments(place, pipeline, key, count, context)),
+  });
+
   return {
     collection(name, given) {
       const settings = collectionOptions(given, callOf('collection', name));
       return {
         ...markedSink(name),
         ...seeking(name, [{ $match: settings.filter }], { key: ['_id'], incremental: settings.incremental }),
+        ...(!settings.claim && cutting(name, [{ $match: settings.filter }], ['_id'])),
+        inParallel: !settings.atomic,
         place: (key) => `${name} document ${key}`,
         openReader: (context, position) =>
           open(name, (it, place) => it.openCollectionReader(place, settings, context, position)),
@@ -87,6 +94,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
       return {
         identity: `query ${settings.name ?? digestOf(pipeline)} on ${labelOf(name)}`,
         ...seeking(name, pipeline, settings),
+        ...cutting(name, pipeline, settings.key),
         place: (key) => `${settings.name ?? `query on ${name}`} result ${key}`,
         openReader: (context, position) =>
           open(name, (it, place) => it.openQueryReader(place, pipeline, settings, context, position)),

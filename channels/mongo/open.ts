@@ -2,6 +2,7 @@
 export { Place } from './place.ts';
 export { openChangeReader } from './read/change-reader.ts';
 export { openFinder } from './read/document-finder.ts';
+export { cutDocuments } from './read/document-ranges.ts';
 export { openCollectionReader, openQueryReader, type Order, seekDocuments } from './read/open-reader.ts';
 export { forgetFamily } from './write/forget.ts';
 export { readMarker } from './write/marker.ts';

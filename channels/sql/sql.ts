@@ -21,10 +21,11 @@ import {
   tableOptions,
   type TableSettings,
 } from './options.ts';
-import { queryFrom, queryRows, storedColumnsOf, tableRows } from './read/relation.ts';
+import { queryFrom, type Readable, readableQuery, readableTable, storedColumnsOf } from './read/relation.ts';
 import { KEYS_AT_ONCE, RowFinder } from './read/row-finder.ts';
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
+import { cutRelation, rowsIn } from './read/table-ranges.ts';
 import type { Statement } from './statement.ts';
 import { refuseUnwritable } from './table.ts';
 import { asRow } from './values.ts';
@@ -63,9 +64,7 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
   const ordering = { by: incremental?.by, key: writing.key };
   const source = claim
     ? claimSource<T>(settings, name, claim)
-    : keysetSource(settings, name, incremental, (database, polling) =>
-        tableRows<T>(database, name, { ...ordering, polling }),
-      );
+    : keysetSource<T>(settings, name, incremental, (database) => readableTable(database, name, ordering));
   const sink = sqlSink<T>(settings, {
     identity: claim ? `the ready rows of ${identity}` : identity,
     table: name,
@@ -75,6 +74,7 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
   return {
     ...source,
     ...sink,
+    inParallel: !writing.atomic,
     ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),
     lookup(column) {
@@ -96,11 +96,11 @@ function query<T>(settings: DatabaseSettings, text: string, options: unknown): S
   const { key, params, incremental, name: given } = queryOptions(options, 'query()');
   const digest = createHash('sha256').update(toJson([text.trim().split(/\s+/), params]));
   const name = given ?? 'the query';
-  const rowsOf = (database: Database, polling: boolean): Promise<OrderedRows<T>> =>
-    queryRows(database, { name, text, params }, { by: incremental?.by, key, polling });
+  const describe = (database: Database): Promise<Readable> =>
+    readableQuery(database, { name, text, params }, { by: incremental?.by, key });
   return {
     identity: `query ${given ?? digest.digest('hex').slice(0, 12)} on ${settings.address.location}`,
-    ...keysetSource(settings, name, incremental, rowsOf),
+    ...keysetSource<T>(settings, name, incremental, describe),
     ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => queryFrom(database, text, params)),
   };
@@ -125,9 +125,17 @@ function keysetSource<T>(
   settings: DatabaseSettings,
   name: string,
   incremental: TableSettings['incremental'],
-  rowsOf: (database: Database, polling: boolean) => Promise<OrderedRows<T>>,
+  describe: (database: Database) => Promise<Readable>,
 ): Omit<Source<T>, 'identity'> {
+  const rowsOf = async (database: Database, polling: boolean, part?: unknown): Promise<OrderedRows<T>> =>
+    rowsIn(database, await describe(database), polling, part);
   return {
+    partition: (count, context) =>
+      Database.open(settings, context, async (database) =>
+        cutRelation(database, await describe(database), count ?? context.threads, context).finally(() =>
+          database.close(),
+        ),
+      ),
     place: (key) => placeOfRow(name, key),
     ...(incremental && {
       seek: (context, to) =>
@@ -141,7 +149,12 @@ function keysetSource<T>(
       }
       const limits = incremental?.lookBack ?? lookBackOptions({}, 'lookBack');
       return Database.open(settings, context, async (database) =>
-        openKeysetReader(await rowsOf(database, context.polling), limits, context, cursor as Cursor | undefined),
+        openKeysetReader(
+          await rowsOf(database, context.polling, context.part),
+          limits,
+          context,
+          cursor as Cursor | undefined,
+        ),
       );
     },
   };

@@ -73,8 +73,8 @@ export interface Source<T, Position = unknown> {
   fingerprint?(context: ChannelContext): Promise<string>;
   /** Cuts its records into parts of about one size, at most `count`, so that each record is in one. */
   partition?(count: number | undefined, context: PartitionContext): Promise<Part[]>;
-  /** The fingerprint of the whole input, given that of each part. */
-  fingerprintOfParts?(parts: readonly Part[], fingerprints: readonly string[]): string;
+  /** The fingerprint of the whole input, given that of each part that has given a page. */
+  fingerprintOfParts?(parts: readonly Part[], fingerprints: readonly (string | undefined)[]): string | undefined;
 }
 
 export interface Reader<T, Position = unknown> {

@@ -48,6 +48,10 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     return maker.make(detail!);
   }
 
+  protected override maySpanLines(lines: string): boolean {
+    return lines.includes('"');
+  }
+
   protected override examine(record: Line<Cells>): 'record' | 'blank' | 'unfinished' {
     const { lines, text } = this;
     let cells = this.#tokenizer.lineAt(lines, record.start, record.end, record.next);

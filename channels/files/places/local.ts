@@ -26,7 +26,7 @@ const PASSING = /^E(?:[MN]FILE|NOMEM|STALE|BUSY|AGAIN)$/;
 export const localPlace: Place = {
   identity: '',
 
-  async read(path, context) {
+  async read(path, context, from) {
     const stats = await orMissing(path, statOf(path));
     if (!stats) return undefined;
     if (stats.isDirectory()) throw new FatalError(`${path} is a folder. To read its files, add /* or /*.csv to it`);
@@ -36,7 +36,9 @@ export const localPlace: Place = {
     const close = (): void => void file.close().catch(() => {});
     if (context.signal.aborted) close();
     else context.signal.addEventListener('abort', close);
-    return { blocks: readsOf(file, path, stats), size: Number(stats.size), version: versionOf(stats) };
+    const version = versionOf(stats);
+    const offset = from?.version === version ? from.offset : 0;
+    return { blocks: readsOf(file, path, stats, offset), size: Number(stats.size), version, offset };
   },
 
   async list(folder) {
@@ -112,9 +114,16 @@ async function copyDurably(path: string, to: string): Promise<void> {
 }
 
 /** Two buffers take turns, one being filled while the other is used. New ones would pile up until a full collection. */
-async function* readsOf(file: FileHandle, path: string, opened: BigIntStats): AsyncGenerator<Uint8Array> {
+async function* readsOf(
+  file: FileHandle,
+  path: string,
+  opened: BigIntStats,
+  offset: number,
+): AsyncGenerator<Uint8Array> {
+  let position = offset;
   async function readInto(buffer: Buffer): Promise<{ buffer: Buffer; bytesRead: number }> {
-    const read = await file.read({ buffer }).catch((error: unknown) => Promise.reject(explain(path, error)));
+    const read = await file.read({ buffer, position }).catch((error: unknown) => Promise.reject(explain(path, error)));
+    position += read.bytesRead;
     // At the end, its name must not have gone to another file either.
     const named = read.bytesRead === 0 ? statNow(path) : undefined;
     if (contentOf(named ?? fstatSync(file.fd, { bigint: true })) !== contentOf(opened))

@@ -32,7 +32,7 @@ export interface Site {
 
 const GLOB = /[*?]/;
 const SIGNING = /^x-(?:amz|goog)-/i;
-const VARYING = /[*?]|\{(?:key|n|time)\}/;
+const VARYING = /[*?]|\{(?:key|n|time|partition)\}/;
 
 const placedPath = option.define('a path, a URL, or { place, path } as sftp() and s3() return', (value) => {
   const { place, path } = (value ?? {}) as Partial<PlacedPath>;

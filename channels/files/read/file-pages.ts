@@ -26,13 +26,13 @@ export class FilePages<T> {
   }
 
   static async open<T>(
-    { format }: Input<T>,
+    { format, stretch }: Input<T>,
     file: InputFile<T>,
     context: SourceContext,
     position: FilePosition | undefined,
   ): Promise<FilePages<T>> {
     const text = await file.text(position);
-    return new FilePages(text, await format.read(text, position?.learned, context));
+    return new FilePages(text, await format.read(text, (position ?? stretch?.start)?.learned, context));
   }
 
   /** The last page has no records, and its position has the digest of the whole text. */

@@ -22,7 +22,12 @@ interface Finished {
 /** Adds a file to a fingerprint, which is the same whatever their order. */
 function withFile(fingerprint: string, name: string, digest: string): string {
   const own = createHash('sha256').update(`${digest} ${name}`).digest('hex');
-  return (BigInt(`0x${fingerprint}`) ^ BigInt(`0x${own}`)).toString(16);
+  return joinFingerprints(fingerprint, own);
+}
+
+/** That of two sets of files together. */
+export function joinFingerprints(one: string, other: string): string {
+  return (BigInt(`0x${one}`) ^ BigInt(`0x${other}`)).toString(16);
 }
 
 export async function globFingerprint(input: Input, context: ChannelContext): Promise<string> {
@@ -62,7 +67,8 @@ export class GlobReader<T> implements Reader<T, GlobPosition> {
       throw new RefusedError(
         `${site.show(current.name)} is gone, and only a part of it has been read. Put it back to resume, or pass --new-instance to start over`,
       );
-    if (unread.length + reader.#finished.size === 0) throw new FatalError(`no file matches ${site.identity}`);
+    if (unread.length + reader.#finished.size === 0 && !input.only)
+      throw new FatalError(`no file matches ${site.identity}`);
     if (current)
       reader.#open = { name: current.name, ...(await openFile(input, current.name, context, current.position)) };
     return reader;

@@ -18,6 +18,20 @@ export interface Input<T = unknown> {
   readonly site: Site;
   readonly settings: FileSettings;
   readonly format: Omit<FileFormat<T, unknown, unknown>, 'write'>;
+  /** For a partition: its stretch of the one file, or the names of its files among those of the glob. */
+  readonly stretch?: Stretch;
+  readonly only?: ReadonlySet<string>;
+}
+
+/** Whole records of one version of a file, which has passed its checks. */
+export interface Stretch {
+  version: string | undefined;
+  /** A digest of what stands before the file's first record, such as the names of its columns. */
+  head: string;
+  start: TextMark & { learned: unknown };
+  /** In characters. */
+  length: number;
+  isLast: boolean;
 }
 
 export class MissingFileError extends FatalError {}
@@ -39,7 +53,7 @@ export class InputFile<T> {
   /** With a `version`, any other counts as a change. */
   constructor(input: Input<T>, name: string, context: ChannelContext, version?: string) {
     this.name = input.site.show(name);
-    this.version = version;
+    this.version = version ?? input.stretch?.version;
     this.#input = input;
     this.#nameInSite = name;
     this.#closer = closerOf(context.signal);
@@ -61,23 +75,33 @@ export class InputFile<T> {
 
   /** Throws if its checksum or its control totals are wrong. */
   async check(context: SourceContext): Promise<void> {
-    const { settings, format } = this.#input;
+    const { settings, format, stretch } = this.#input;
     this.#isChecked = settings.checksum !== undefined || format.verify !== undefined;
+    if (stretch) return;
     if (settings.checksum !== undefined) await this.#checkSum(settings.checksum);
     if (format.verify) await format.verify(await this.#textOf(await this.#bytes({ keep: true })), context);
   }
 
   /** From its start, or from a mark, provided that the text before that is the same. */
   async text(mark?: TextMark): Promise<TextStream> {
-    const anchor = mark?.shortcut?.anchor;
-    const bytes = await this.#bytes({ keep: false, anchor });
-    const text = await this.#textOf(bytes, bytes.offset > 0 ? anchor : undefined);
+    const { stretch } = this.#input;
+    if (!stretch) return this.#textFrom(mark);
+    const text = await this.#textFrom(stretch.start);
+    text.narrow(stretch);
     if (mark) await text.resume(mark);
     return text;
   }
 
   close(): void {
     this.#closer.abort();
+  }
+
+  async #textFrom(mark: TextMark | undefined): Promise<TextStream> {
+    const anchor = mark?.shortcut?.anchor;
+    const bytes = await this.#bytes({ keep: false, anchor });
+    const text = await this.#textOf(bytes, bytes.offset > 0 ? anchor : undefined);
+    if (mark) await text.resume(mark);
+    return text;
   }
 
   async #bytes({ keep, anchor }: { keep: boolean; anchor?: Anchor | undefined }): Promise<Download> {

@@ -61,7 +61,7 @@ export async function listFiles(input: Input, context: ChannelContext): Promise<
   const templates = companionTemplates(settings);
   const isCompanion = templates.map((template) => matcher(`**/${template.replaceAll(/\{\w+\}/g, '*')}`));
   return [...found.keys()]
-    .filter((name) => matches(name) && !isCompanion.some((test) => test(name)))
+    .filter((name) => (input.only?.has(name) ?? true) && matches(name) && !isCompanion.some((test) => test(name)))
     .toSorted()
     .map((name) => ({
       name,

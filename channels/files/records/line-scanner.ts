@@ -79,6 +79,23 @@ export abstract class LineScanner<State, Detail = undefined> implements Scanner<
     this.text.consume(last?.next ?? this.#scanned, (last?.nextLine ?? this.#scannedLine) - this.text.line);
   }
 
+  skipLines(length: number): boolean {
+    const newline = this.#newline;
+    if (typeof newline === 'number') return false;
+    const { buffer } = this.text;
+    const end = buffer.indexOf(newline, length - 1) + 1 || buffer.lastIndexOf(newline) + 1;
+    if (end === 0 || this.maySpanLines(buffer.slice(0, end))) return false;
+    let count = 0;
+    for (let at = 0; at < end; at = buffer.indexOf(newline, at) + 1) count++;
+    this.text.consume(end, count);
+    return true;
+  }
+
+  /** False if each of these lines is sure to be a record of its own, or none. */
+  protected maySpanLines(_lines: string): boolean {
+    return false;
+  }
+
   /** Finds the type of a line. It may extend the record over the lines that follow. */
   protected examine(record: Line<Detail>): 'record' | 'blank' | 'unfinished' {
     record.kind ??= this.types.of(this.raw(record));

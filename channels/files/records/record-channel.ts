@@ -1,3 +1,4 @@
+import { RefusedError } from 'millrace';
 import { FileCells } from '../columns/file-cells.ts';
 import { type FileChannel, fileChannel, type Location } from '../file-channel.ts';
 import type { TextStream } from '../text-stream.ts';
@@ -48,12 +49,24 @@ export function recordChannel<T, F extends Found, Scanned, Printed>(
     while (await reader.next(Infinity));
   }
 
+  async function survey(text: TextStream): Promise<ScanningReader<T, F, Scanned>> {
+    const checksTotals = checkTotals !== 'never';
+    const reader = await open(text, undefined, { showsKeys: false, checksTotals });
+    if (!reader.canSkip)
+      throw new RefusedError(
+        `${text.name} can't be cut into ranges, as the records of ${label} don't go by lines. Use partitions: { hash }, or several files`,
+      );
+    await reader.learn();
+    return reader;
+  }
+
   const write = recordWriter<T, Printed>(schema, format.openPrinter);
   const columns = schema.plain?.columns;
   return {
     ...fileChannel<T, Learned<Scanned>, Written<Printed>>(location, label, settings, {
       read: (text, learned, { showsKeys }) =>
-        open(text, learned, { showsKeys, checksTotals: checkTotals === 'during' }),
+        open(text, learned, { showsKeys, checksTotals: checkTotals === 'during' && !text.isNarrowed }),
+      survey,
       verify: canVerify && checkTotals === 'before' ? verify : undefined,
       checkStart: (start, name) => refuseOtherFormats(start, name, label),
       write: format.isBare && !schema.header && !schema.trailer ? { rows: write.rows } : write,

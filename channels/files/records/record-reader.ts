@@ -16,6 +16,9 @@ const LOOK_AHEAD = 4 * 1024 * 1024;
 /** The most records in one page. Small pages die young, which makes them cheap to collect. */
 const PAGE_RECORDS = 1024;
 
+/** In characters. */
+const USUAL_RECORD = 64;
+
 const MAX_GROUP = 512 * PAGE_RECORDS;
 
 export interface Learned<State> {
@@ -51,7 +54,12 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
   constructor(parts: ReaderParts<F, State>, learned: Learned<State> | undefined) {
     this.#parts = parts;
     this.#count = learned?.count ?? 0;
-    this.#line = learned?.line ?? 0;
+    // A stretch has one record on a line at most, and its lines may have moved up.
+    this.#line = parts.text.isNarrowed ? 0 : (learned?.line ?? 0);
+  }
+
+  get canSkip(): boolean {
+    return this.#parts.scanner.skipLines !== undefined;
   }
 
   get learned(): Learned<State> {
@@ -80,7 +88,7 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
         const { length } = text.buffer;
         if (found.length === 0) scanner.consume(undefined);
         const hasMoved = text.buffer.length < length;
-        if (text.isAtEnd) {
+        if (text.isAtEnd && text.reachesEnd) {
           scanner.end?.();
           audit?.end();
         }
@@ -90,6 +98,25 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
         await text.more();
       }
     }
+  }
+
+  /** Settles how cells are spelt, as reading the next page would. It consumes nothing. */
+  async learn(): Promise<void> {
+    const { text, scanner } = this.#parts;
+    await text.fill(1);
+    if (!this.#make(scanner.scan(PAGE_RECORDS))) await this.#lookAhead();
+  }
+
+  /** Cells are read only where groups or totals depend on them. */
+  async skip(length: number): Promise<boolean> {
+    const { text, schema, scanner, audit } = this.#parts;
+    const max = Math.ceil(length / USUAL_RECORD);
+    if (audit || schema.group) return (await this.next(max)) !== undefined;
+    await text.fill(length);
+    if (scanner.skipLines!(length)) return true;
+    const last = scanner.scan(max).at(-1);
+    if (last) scanner.consume(last);
+    return last !== undefined || (await this.next(1)) !== undefined;
   }
 
   /** Undefined if a cell can't be read without looking ahead. */

@@ -22,6 +22,11 @@ export interface Scanner<F extends Found, State> {
   raw(found: F): string;
   /** Consumes up to the end of `last`. Without one, which follows a scan that found none, all that holds no record. */
   consume(last: F | undefined): void;
+  /**
+   * Consumes the lines that hold the next `length` characters, if it is plain without scanning them that a record starts
+   * after them. Only a format that has this can be cut into stretches.
+   */
+  skipLines?(length: number): boolean;
   /** No record is left. Throws a `FatalError` unless the file is whole. */
   end?(): void;
   /** What a scanner needs to go on after the consumed text. It is plain data. */

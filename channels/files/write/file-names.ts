@@ -1,4 +1,4 @@
-import { RecordError, RefusedError, show } from 'millrace';
+import { type ChannelContext, RecordError, RefusedError, show } from 'millrace';
 import { companionTemplates, isShared } from '../companions.ts';
 import type { Output } from './output.ts';
 
@@ -7,6 +7,8 @@ const LONGEST_KEY = 160;
 
 /** All that could mean something to a disk, a shell or a glob; a dot or a space at an end; and Windows' device names. */
 const UNSAFE = /[^\p{L}\p{M}\p{N} _.,@+=-]|^[. ]|[. ]$|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))./giu;
+
+const SHARED_COMPANIONS = 'names several files, so the names of their checksums and markers need {name} or {stem}';
 
 /** A key as a part of a name. No two keys give the same, and none leads to another folder. */
 export function keyInName(key: unknown): string {
@@ -20,6 +22,18 @@ export function keyInName(key: unknown): string {
   if (Buffer.byteLength(safe) > LONGEST_KEY)
     throw new RecordError(`the key ${show(key)} takes more than the limit of ${LONGEST_KEY} bytes in a file's name`);
   return safe;
+}
+
+export const PARTITION = '{partition}';
+
+/** The output with a partition's id in its name. Its identity stays, so that `reset` finds what all of them have staged. */
+export function outputOf<T>(output: Output<T>, { partition }: ChannelContext): Output<T> {
+  const { site, settings } = output;
+  const name = site.show(site.rest);
+  if (!site.rest.includes(PARTITION)) return output;
+  if (!partition) throw new RefusedError(`${name} has ${PARTITION} in it, which needs the option partitions in read()`);
+  if (companionTemplates(settings).some(isShared)) throw new RefusedError(`${name} ${SHARED_COMPANIONS}`);
+  return { ...output, site: { ...site, rest: site.rest.replaceAll(PARTITION, keyInName(partition.id)) } };
 }
 
 export function fileName(template: string, key: string, number: number, periodStart: number): string {
@@ -45,10 +59,7 @@ export function checkTemplate({ site, settings }: Pick<Output, 'site' | 'setting
     [!roll && has('n'), 'has {n} in it, which needs the option roll'],
     [!roll?.every && has('time'), 'has {time} in it, which needs the option roll: { every }'],
     [/(?:^|\/)\.\.(?:\/|$)/.test(site.rest), 'has .. after a part that varies'],
-    [
-      (roll ?? splitBy) && companionTemplates(settings).some(isShared),
-      'names several files, so the names of their checksums and markers need {name} or {stem}',
-    ],
+    [(roll ?? splitBy) && companionTemplates(settings).some(isShared), SHARED_COMPANIONS],
   ];
   const [, fault] = faults.find(([isFault]) => isFault) ?? [];
   if (fault) throw new RefusedError(`${site.show(site.rest)} ${fault}`);

@@ -5,7 +5,7 @@ import { noteOutput } from '../own-output.ts';
 import { localPlace } from '../places/local.ts';
 import { standardStreams } from '../places/pipe.ts';
 import { openEncoder } from './encoder.ts';
-import { checkTemplate } from './file-names.ts';
+import { checkTemplate, outputOf, PARTITION } from './file-names.ts';
 import { growingFile, neverComplete } from './growing-file.ts';
 import { isGzipped, type Output } from './output.ts';
 import { forgetStaging } from './staging.ts';
@@ -16,7 +16,8 @@ import { wholeFile } from './whole-file.ts';
 export function fileSink<T>(output: Output<T>): Sink<T> {
   return {
     identity: output.site.identity,
-    openWriter: (context) => openWriter(output, context as SinkContext<never>) as Promise<Writer<T>>,
+    ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),
+    openWriter: (context) => openWriter(outputOf(output, context), context as SinkContext<never>) as Promise<Writer<T>>,
     forget: ({ family }) => forgetStaging(output, family),
   };
 }

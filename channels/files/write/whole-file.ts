@@ -93,7 +93,7 @@ export async function wholeFile<T>(
 
 /** Before any work is done. A file with no rows may be from a run that was killed just as it had named it. */
 async function refuseForeignFile<T>(output: Output<T>, encoder: Encoder<T>, context: SinkContext): Promise<void> {
-  const { place, folder, rest, identity } = output.site;
+  const { place, folder, rest } = output.site;
   if (output.settings.overwrite) return;
   // Who may only write to a place learns it when the file is sent.
   const isThere = await versionAt(place, folder + rest, context).catch((error: unknown) =>
@@ -102,5 +102,5 @@ async function refuseForeignFile<T>(output: Output<T>, encoder: Encoder<T>, cont
   if (isThere === undefined) return;
   const empty = encoder.end(undefined);
   const own = await digestOf([isGzipped(output) ? await gzipped(empty) : empty]);
-  if ((await digestAt(place, folder + rest, context)) !== own) throw foreignFile(identity);
+  if ((await digestAt(place, folder + rest, context)) !== own) throw foreignFile(place.identity + folder + rest);
 }

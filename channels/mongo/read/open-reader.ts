@@ -1,5 +1,6 @@
 import { FatalError, type Reader, RefusedError, type SourceContext } from 'millrace';
 import { type ClaimId, openClaimReader } from '../../database/claim-reader.ts';
+import type { KeyRange } from '../../database/key-ranges.ts';
 import { type Cursor, openKeysetReader, openPeekReader } from '../../database/keyset-reader.ts';
 import { lookBackOptions } from '../../database/look-back.ts';
 import { seekRows } from '../../database/seek.ts';
@@ -7,6 +8,7 @@ import { warnUnlessIndexed } from '../indexes.ts';
 import type { CollectionSettings, Fields, QuerySettings } from '../options.ts';
 import type { Place } from '../place.ts';
 import { DocumentClaims } from './document-claims.ts';
+import { stagesOf } from './document-ranges.ts';
 import { type DocumentSet, OrderedDocuments } from './ordered-documents.ts';
 import { queryOf } from './selection.ts';
 import { splitPipeline } from './split-pipeline.ts';
@@ -41,7 +43,7 @@ export async function openCollectionReader<T>(
     const claims = new DocumentClaims<T>(place, { ...claim, instance: context.instance, filter, projection });
     return openClaimReader(claims, claim, context, position as ClaimId | undefined);
   }
-  const isWhole = isStored && !context.polling && Object.keys(filter).length === 0;
+  const isWhole = isStored && !context.polling && !context.part && Object.keys(filter).length === 0;
   const total = isWhole ? await place.collection.estimatedDocumentCount() : undefined;
   const set = { stages: [{ $match: filter }], projection, total };
   return openOrdered(place, set, { key: ['_id'], incremental }, context, position);
@@ -92,7 +94,8 @@ function openOrdered<T>(
     );
   const { lookBack = lookBackOptions(undefined, 'lookBack') } = incremental ?? {};
   const cursor = position as Cursor | undefined;
-  return openKeysetReader(documentsOf<T>(place, set, { key, incremental }, cursor), lookBack, context, cursor);
+  const documents = documentsOf<T>(place, set, { key, incremental }, cursor, context.part as KeyRange | undefined);
+  return openKeysetReader(documents, lookBack, context, cursor);
 }
 
 function documentsOf<T>(
@@ -100,12 +103,16 @@ function documentsOf<T>(
   set: Documents,
   { key, incremental }: Order,
   cursor: Cursor | undefined,
+  range?: KeyRange,
 ): OrderedDocuments<T> {
   const by = incremental?.by;
   const order = [...new Set([...(by ? [by] : []), ...key])];
+  const { stages, shaping } = splitPipeline(set.stages, [...order, ...(range?.columns ?? [])]);
   return new OrderedDocuments<T>(place, {
     ...set,
-    ...splitPipeline(set.stages, order),
+    stages: range ? [...stages, ...stagesOf(range.columns, range)] : stages,
+    shaping,
+    total: range?.rows ?? set.total,
     order,
     by,
     saved: cursor?.values,

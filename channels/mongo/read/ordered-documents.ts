@@ -131,7 +131,7 @@ export function keyOf(mark: unknown[]): SourceKey {
 }
 
 /** A mark shares nothing with its message, which the flow may change. */
-function plain(value: unknown): unknown {
+export function plain(value: unknown): unknown {
   if (value instanceof Date) return new Date(value);
   if (typeOf(value) !== 'object') return fromBson(value ?? null);
   return fromBson(copyOf(value as Document));

@@ -22,7 +22,7 @@ export function rangeFilters(ordering: Ordering, after?: unknown[], upTo?: unkno
   ];
 }
 
-function beyond({ order, by }: Ordering, mark: unknown[], strict: Comparison, last: Comparison): Document {
+export function beyond({ order, by }: Ordering, mark: unknown[], strict: Comparison, last: Comparison): Document {
   const alternatives = order.map((field, index) => {
     const comparison = index === order.length - 1 ? last : strict;
     const equal = order.slice(0, index).map((earlier, at) => ({ [earlier]: { $eq: mark[at] } }));

@@ -1,12 +1,13 @@
 import { FatalError } from 'millrace';
+import type { CountedRows } from '../../database/key-ranges.ts';
 import type { Mark, Marked, MarkedRows, MarkRange, OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
-import { equal, list, namesOf, NOTHING, q, raw, type Statement } from '../statement.ts';
+import { equal, list, namesOf, q, raw, type Statement } from '../statement.ts';
 import type { Relation } from './relation.ts';
 import { keyOf, PAGE_BYTES, placeOfRow, Selection } from './selection.ts';
 
 /** A relation in keyset pages. Each is one statement, so no transaction stays open. */
-export class KeysetRows<T> implements OrderedRows<T> {
+export class KeysetRows<T> implements OrderedRows<T>, CountedRows {
   readonly name: string;
   readonly order: string[];
   readonly total: number | undefined;
@@ -17,6 +18,7 @@ export class KeysetRows<T> implements OrderedRows<T> {
   readonly #conditions: Statement[];
   /** How many rows fit a page, as far as is known. The server sends those past its size for nothing. */
   #fitting = 1024;
+  #bounds: MarkRange = { after: undefined };
 
   /** `only` is a condition that the rows must meet. */
   constructor(database: Database, relation: Relation, polling: boolean, only?: Statement) {
@@ -28,6 +30,12 @@ export class KeysetRows<T> implements OrderedRows<T> {
     this.#relation = relation;
     this.#conditions = [...relation.nullable.map(({ sql }) => q`${sql} IS NOT NULL`), ...(only ? [only] : [])];
     this.#selection = new Selection(database.dialect, relation, !polling);
+  }
+
+  /** Keeps it to a range. A database that is given two lower bounds may start its scan at the wrong one. */
+  within(bounds: MarkRange): this {
+    this.#bounds = bounds;
+    return this;
   }
 
   async rows(range: MarkRange, limit: number): Promise<MarkedRows<T>> {
@@ -43,6 +51,27 @@ export class KeysetRows<T> implements OrderedRows<T> {
   async marks(range: MarkRange, limit: number): Promise<Marked> {
     const { rows: marks } = await this.#database.read(this.#query(this.#selection.marks, range, limit));
     return { marks, keys: marks.map(keyOf) };
+  }
+
+  async count(range: MarkRange, before?: Mark): Promise<number> {
+    const where = list([this.conditionOf(range), ...(before ? [this.#compare(before, '<')] : [])], ' AND ');
+    const { rows } = await this.#database.read(q`SELECT COUNT(*) FROM ${this.#relation.from} WHERE ${where}`);
+    return Number(rows[0]![0]);
+  }
+
+  async markAt(after: Mark | undefined, skipped: number): Promise<Mark | undefined> {
+    const query = this.#query(this.#selection.marks, { after }, 1);
+    return (await this.#database.read(q`${query} OFFSET ${raw(String(skipped))}`)).rows[0];
+  }
+
+  /** Holds for the rows in the range. */
+  conditionOf({ after = this.#bounds.after, upTo = this.#bounds.upTo }: MarkRange): Statement {
+    const conditions = [
+      ...(after ? [this.#compare(after, '>')] : []),
+      ...(upTo ? [this.#compare(upTo, '<=')] : []),
+      ...this.#conditions,
+    ];
+    return conditions.length > 0 ? list(conditions, ' AND ') : raw('1 = 1');
   }
 
   readonly lastBefore = async (value: unknown): Promise<Mark | undefined> => {
@@ -65,17 +94,11 @@ export class KeysetRows<T> implements OrderedRows<T> {
     return this.#database.close();
   }
 
-  #query(select: Statement, { after, upTo }: MarkRange, limit: number): Statement {
-    const conditions = [
-      ...(after ? [this.#compare(after, '>')] : []),
-      ...(upTo ? [this.#compare(upTo, '<=')] : []),
-      ...this.#conditions,
-    ];
-    const where = conditions.length > 0 ? q`WHERE ${list(conditions, ' AND ')}` : NOTHING;
-    return q`${select} ${where} ${this.#selection.orderBy} LIMIT ${raw(String(limit))}`;
+  #query(select: Statement, range: MarkRange, limit: number): Statement {
+    return q`${select} WHERE ${this.conditionOf(range)} ${this.#selection.orderBy} LIMIT ${raw(String(limit))}`;
   }
 
-  #compare(mark: Mark, operator: '>' | '<='): Statement {
+  #compare(mark: Mark, operator: '>' | '<' | '<='): Statement {
     const { order } = this.#relation;
     const values = this.#selection.bind(mark);
     if (this.#database.dialect.comparesRows) return q`(${namesOf(order)}) ${raw(operator)} (${list(values)})`;

@@ -5,12 +5,10 @@ import type { ResultColumn } from '../dialect.ts';
 import { NamedStatement } from '../named-statement.ts';
 import { q, type Statement } from '../statement.ts';
 import { type Column, Columns, isUnique, rowKeyOf, type Table } from '../table.ts';
-import { KeysetRows } from './keyset-rows.ts';
 
 export interface Ordering {
   by: string | undefined;
   key: string[];
-  polling: boolean;
 }
 
 /** Rows that can be selected, and the order in which to do so. */
@@ -26,10 +24,18 @@ export interface Relation {
   total?: number | undefined;
 }
 
-export async function tableRows<T>(database: Database, name: string, ordering: Ordering): Promise<OrderedRows<T>> {
+/** A relation, and what a dialect puts around its rows. */
+export interface Readable {
+  relation: Relation;
+  guard: <T>(rows: OrderedRows<T>) => OrderedRows<T>;
+}
+
+export async function readableTable(database: Database, name: string, ordering: Ordering): Promise<Readable> {
   const table = await database.table(name);
-  const rows = new KeysetRows<T>(database, await tableRelation(database, table, ordering), ordering.polling);
-  return database.dialect.guardRowKey?.(rows, table, database) ?? rows;
+  return {
+    relation: await tableRelation(database, table, ordering),
+    guard: (rows) => database.dialect.guardRowKey?.(rows, table, database) ?? rows,
+  };
 }
 
 export async function tableRelation(database: Database, table: Table, { by, key }: Ordering): Promise<Relation> {
@@ -56,22 +62,21 @@ export async function tableRelation(database: Database, table: Table, { by, key 
   };
 }
 
-export async function queryRows<T>(
+export async function readableQuery(
   database: Database,
   { name, text, params }: { name: string; text: string; params: Record<string, unknown> },
-  { by, key, polling }: Ordering,
-): Promise<OrderedRows<T>> {
+  { by, key }: Ordering,
+): Promise<Readable> {
   const from = queryFrom(database, text, params);
   const columns = new Columns(name, await columnsOf(database, from));
   const twice = columns.all.find((column) => columns.find(column.name) !== column);
   if (twice) throw new FatalError(`${name} has two columns named ${twice.name}. Rename one with AS`);
   const cursor = by === undefined ? [] : [columns.get(by, 'the cursor')];
   const order = [...new Set([...cursor, ...key.map((each) => columns.get(each, 'the key'))])];
-  return new KeysetRows<T>(
-    database,
-    { name, from, columns: columns.all, order, nullable: order, isUnique: false },
-    polling,
-  );
+  return {
+    relation: { name, from, columns: columns.all, order, nullable: order, isUnique: false },
+    guard: (rows) => rows,
+  };
 }
 
 function bound(statement: NamedStatement, params: Record<string, unknown>): Statement {

@@ -59,7 +59,7 @@ export class TableClaims<T> implements Claims<T> {
     const table = await database.table(name);
     if (!rowKeyOf(table)) throw new RefusedError(`${table.label} needs a primary key for its rows to be claimed`);
     refuseUnwritable(table);
-    const relation = await tableRelation(database, table, { by: undefined, key: [], polling: true });
+    const relation = await tableRelation(database, table, { by: undefined, key: [] });
     return new TableClaims<T>(database, table, relation, settings, owner);
   }
 

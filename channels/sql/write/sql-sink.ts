@@ -21,6 +21,7 @@ export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, 
   const { identity, table, create = false } = spec;
   return {
     identity,
+    inParallel: true,
     openWriter: (context) =>
       Database.open(settings, { signal: context.signal, create }, (database) =>
         spec.open(database, context).catch((error: unknown) => {
