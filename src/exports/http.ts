@@ -1,1 +1,1 @@
-export type {};
+export type { Inbound, InboundRequest, InboundSource, Received } from '../core/inbound.ts';

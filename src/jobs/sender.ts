@@ -82,15 +82,24 @@ export class Sender<T> {
   /** As `send`, for messages that must be stored all or not at all. A queue with any room admits them. */
   sendAll(messages: readonly T[], options?: SendOptions): Promise<void> {
     return new Promise((resolve, reject) => {
-      if (this.#closed) throw new RefusedError(`the sender to the shared queue '${this.#queue.name}' is closed`);
+      this.#refuseClosed();
       const deadline = options === undefined ? 0 : performance.now() + sendOptions(options, 'send()').wait;
       const given = listOption(messages, 'the first argument of sendAll()');
       for (const error of given.map(whyUnstorable)) if (error) throw error;
       if (given.length === 0) return resolve();
       // The caller may change its messages while they wait.
       const text = encode(given);
-      this.#waiting.push({ messages: decode(text) as unknown[], bytes: text.length, deadline, resolve, reject });
-      this.#working ??= this.#work();
+      this.#enqueue({ messages: decode(text) as unknown[], bytes: text.length, deadline, resolve, reject });
+    });
+  }
+
+  /** As `send`, but quicker, for a message of about this size that the caller will never touch again. */
+  hand(message: T, bytes: number): Promise<void> {
+    return new Promise((resolve, reject) => {
+      this.#refuseClosed();
+      const error = whyUnstorable(message);
+      if (error) throw error;
+      this.#enqueue({ messages: [message], bytes, deadline: 0, resolve, reject });
     });
   }
 
@@ -101,6 +110,15 @@ export class Sender<T> {
       await this.#giveUpSlot();
       await this.#store.close();
     })());
+  }
+
+  #refuseClosed(): void {
+    if (this.#closed) throw new RefusedError(`the sender to the shared queue '${this.#queue.name}' is closed`);
+  }
+
+  #enqueue(sending: Sending): void {
+    this.#waiting.push(sending);
+    this.#working ??= this.#work();
   }
 
   async #work(): Promise<void> {
