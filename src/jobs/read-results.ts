@@ -1,7 +1,7 @@
 import { from, Observable } from 'rxjs';
 import { sleep, systemClock } from '../core/clock.ts';
 import { option } from '../core/options.ts';
-import type { Store } from '../core/store.ts';
+import type { Results, Store, StoredResult } from '../core/store.ts';
 import { Outages } from '../engine/outages.ts';
 
 export interface Result<T = unknown> {
@@ -45,10 +45,8 @@ export async function* readResults<T = unknown>(
       if (signal?.aborted) return [];
       throw error;
     });
-    for (const { sequence, value } of page) {
-      yield { sequence, value: value as T, missed: last === undefined ? 0 : sequence - last - 1 };
-      last = sequence;
-    }
+    yield* resultsOf<T>(page, last);
+    last = page.at(-1)?.sequence ?? last;
     if (page.length > 0) continue;
     if (!follow) return;
     last ??= 0;
@@ -68,6 +66,40 @@ export function observeResults<T = unknown>(
     subscriber.add(() => unsubscribed.abort());
     from(readResults<T>(store, name, { ...options, signal })).subscribe(subscriber);
   });
+}
+
+/**
+ * At most `limit` results and a few megabytes, oldest first: those after a number, or else the newest. `next` is the
+ * `after` of the page that follows.
+ */
+export async function pageResults<T = unknown>(
+  { results }: Pick<Store, 'results'>,
+  name: string,
+  { after, limit }: { after?: number | undefined; limit: number },
+): Promise<{ items: Result<T>[]; next: number }> {
+  option.name(name, 'the name of the results');
+  const from = after ?? Math.max(0, (await newestSequence(results, name)) - limit);
+  const page = await results.read(name, from, limit);
+  return { items: resultsOf(page, after), next: page.at(-1)?.sequence ?? from };
+}
+
+function resultsOf<T>(page: StoredResult[], last: number | undefined): Result<T>[] {
+  return page.map(({ sequence, value }, index) => ({
+    sequence,
+    value: value as T,
+    missed: sequence - (page[index - 1]?.sequence ?? last ?? sequence - 1) - 1,
+  }));
+}
+
+/** Results can only be read forwards, so it takes ever longer steps until it is past the end, and then shorter ones. */
+async function newestSequence(results: Results, name: string): Promise<number> {
+  let newest = 0;
+  for (let step = 1, isPastEnd = false; step >= 1; step = isPastEnd ? step / 2 : step * 8) {
+    const [found] = await results.read(name, newest + step - 1, 1);
+    if (found) newest = found.sequence;
+    else isPastEnd = true;
+  }
+  return newest;
 }
 
 /** Does `work` once, or with `follow` until no outage fails it. */

@@ -77,3 +77,10 @@ export const value = named(
   'Value',
   z.unknown().describe('A message as JSON. What JSON has no form for is tagged, such as `{ "$": ["bigint", "12"] }`.'),
 );
+
+export const position = z.coerce.number<number>().int().min(0).optional();
+
+export const day = z
+  .union([z.iso.datetime({ offset: true }), z.iso.date()], { error: 'must be like 2026-01-31 or 2026-01-31T08:00:00Z' })
+  .transform((given) => new Date(given))
+  .optional();

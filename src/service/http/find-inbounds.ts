@@ -1,0 +1,26 @@
+import { type Inbound, inboundOf } from '../../core/inbound.ts';
+import { inputsOf } from '../../core/plan.ts';
+import type { Job } from '../../jobs/job.ts';
+import { validateParams } from '../../jobs/params.ts';
+import type { Service } from '../service.ts';
+
+/** The webhooks that a job reads when it is given no parameters. One that can't be built so has none. */
+export async function inboundsOf(job: Job): Promise<Inbound[]> {
+  try {
+    const flows = [job.plan(await validateParams(job, {}))];
+    return flows.flatMap(inputsOf).flatMap(({ source }) => inboundOf(source) ?? []);
+  } catch {
+    return [];
+  }
+}
+
+export async function findInbounds({ definitions, log }: Service): Promise<Inbound[]> {
+  const inbounds = new Map<string, Inbound>();
+  for (const job of definitions.values()) {
+    for (const inbound of await inboundsOf(job)) {
+      if (!inbounds.has(inbound.name)) inbounds.set(inbound.name, inbound);
+      else log.warn({ job: job.name }, `the webhook '${inbound.name}' is declared twice, and has the first's options`);
+    }
+  }
+  return [...inbounds.values()];
+}
