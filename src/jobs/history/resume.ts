@@ -1,4 +1,3 @@
-import { RefusedError } from '../../core/errors.ts';
 import type { Store } from '../../core/store.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
@@ -20,10 +19,8 @@ export async function resumption(
   await refuseWhileRunning(store, named);
   const record = await requireRecord(store, instance.lastExecution ?? id);
   const { job, params } = await launchOf(record, { job: givenJob, params: givenParams });
-  const { drain = false, results } = record;
-  if (results !== undefined && settings.results === undefined && results !== store.results.location)
-    throw new RefusedError(`its results go to ${results}. Give that server's URL again, with --results`);
-  return { job, options: { ...settings, store, params, drain } };
+  const results = settings.results ?? (record.results === store.results.location ? undefined : record.results);
+  return { job, options: { ...settings, store, params, results, drain: record.drain ?? false } };
 }
 
 /** Starts a new execution of the unfinished instance that an execution worked on, as it was last launched. */
