@@ -1,12 +1,14 @@
-import { workerData } from 'node:worker_threads';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import type { Duration } from '../core/duration.ts';
-import { messageOf, MillraceError, RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { schemaOption } from '../core/schema-option.ts';
-import { show } from '../core/show.ts';
-import { addressStages, MOVE_THE_JOB, moduleCalling } from './stage-address.ts';
+import type { Plan, StepSettings } from './plan/plan.ts';
+import { lockOption, type StepDefaults, stepDefaultsOption } from './plan/step-options.ts';
+import type { Trial } from './plan/step-work.ts';
+import { type NoticeHook, type Notify, notifyOption, type NotifyOptions } from './schedule/notify.ts';
+import { type Schedule, scheduleOption, type ScheduleOptions } from './schedule/schedule.ts';
+import { type Home, moduleCalling } from './stage-address.ts';
 
 /**
  * What a launch does when the instance has completed before.
@@ -18,6 +20,14 @@ import { addressStages, MOVE_THE_JOB, moduleCalling } from './stage-address.ts';
  */
 export type Identity = 'params' | 'content' | 'run';
 
+export interface BuildContext<Params> {
+  params: Params;
+  /** The time for which a schedule or a backfill has launched it. */
+  scheduledAt: Date | undefined;
+}
+
+type LockNames = string | readonly string[];
+
 export interface JobDefinition<Params> {
   name: string;
   /** Any Standard Schema. Parameters arrive as text. */
@@ -25,10 +35,20 @@ export interface JobDefinition<Params> {
   /** Parameters that may differ between executions of one instance. */
   nonIdentifying?: NoInfer<keyof Params & string>[];
   identity?: Identity;
+  /** With false, an instance that has failed, stopped or crashed is refused. */
+  restartable?: boolean;
+  /** Names what no other job or step may have while this job runs. */
+  lock?: LockNames | ((context: BuildContext<NoInfer<Params>>) => LockNames);
+  /** How long it or a step waits for a lock before it fails. Default `1h`. */
+  lockWait?: Duration;
+  /** For each step that doesn't set them itself. A job that is one flow is one step. */
+  stepDefaults?: StepDefaults;
   /** How long a run that should end waits out one outage before it fails. Default `2m`. */
   outageLimit?: Duration;
+  schedule?: string | ScheduleOptions;
+  notify?: string | NoticeHook | NotifyOptions;
   /** Runs afresh for each execution. It must be deterministic, and do no I/O. */
-  build: (context: { params: Params }) => FlowPlan;
+  build: (context: BuildContext<Params>) => FlowPlan | Plan;
 }
 
 /** Survives a second copy of the package, which `instanceof` would not. */
@@ -40,11 +60,21 @@ export interface Job {
   readonly params: StandardSchemaV1 | undefined;
   readonly nonIdentifying: readonly string[];
   readonly identity: Identity | undefined;
+  readonly restartable: boolean;
+  readonly lock: LockNames | ((context: BuildContext<unknown>) => LockNames);
+  readonly lockWait: number;
+  readonly stepDefaults: StepSettings;
   readonly outageLimit: number;
+  readonly schedule: Schedule | undefined;
+  readonly notify: Notify | undefined;
   /** The absolute path of the module that exports it, if it was loaded by `loadJob`. */
   readonly module?: string | undefined;
-  /** Builds the flow from validated parameters. Whatever goes wrong in it is a refusal. */
-  plan(params: unknown): FlowPlan;
+  /** Where threads find it. */
+  readonly home: Home | undefined;
+  /** Set while it is only being tried out. */
+  readonly trial?: Trial | undefined;
+  /** As the user wrote it. `JobPlan` calls it. */
+  readonly build: JobDefinition<unknown>['build'];
 }
 
 const definitionOption = option.object({
@@ -52,59 +82,25 @@ const definitionOption = option.object({
   params: option.optional(schemaOption),
   nonIdentifying: option.withDefault(option.listOf(option.text), []),
   identity: option.optional(option.oneOf('params', 'content', 'run')),
+  restartable: option.withDefault(option.boolean, true),
+  lock: option.withDefault(
+    (value, label) => (typeof value === 'function' ? value : lockOption(value, label)) as Job['lock'],
+    [],
+  ),
+  lockWait: option.withDefault(option.duration, '1h'),
+  stepDefaults: stepDefaultsOption,
   outageLimit: option.withDefault(option.duration, '2m'),
+  schedule: option.optional(scheduleOption),
+  notify: option.optional(notifyOption),
   build: option.function,
 });
 
 /** Defines a job: the default export of a flow module. */
 export function job<Params = Record<string, never>>(definition: JobDefinition<Params>): Job {
-  const { build: _build, ...settings } = definitionOption(definition, 'job()');
-  const home = moduleCalling(job);
-  const plan: Job['plan'] = (params) =>
-    addressStages(buildPlan(definition, params as Params), settings.name, home, params);
-  return { [BRAND]: true, ...settings, plan };
-}
-
-/** A module that runs its job when it is imported would do so again on each of a stage's threads, and on each of theirs. */
-let mayBuild = !(workerData as { stageAddress?: unknown } | null | undefined)?.stageAddress;
-
-/** The one way to build a flow on a stage's thread. */
-export function planOnThread(found: Job, params: unknown): FlowPlan {
-  mayBuild = true;
-  try {
-    return found.plan(params);
-  } finally {
-    mayBuild = false;
-  }
+  const { build, ...settings } = definitionOption(definition, 'job()');
+  return { [BRAND]: true, ...settings, home: moduleCalling(job), build: build as Job['build'] };
 }
 
 export function isJob(value: unknown): value is Job {
   return typeof value === 'object' && value !== null && BRAND in value;
-}
-
-function buildPlan<Params>({ build }: JobDefinition<Params>, params: Params): FlowPlan {
-  if (!mayBuild) throw new RefusedError(`the module runs a job when it is imported. ${MOVE_THE_JOB}`);
-  let plan: Partial<FlowPlan> | undefined;
-  try {
-    plan = build({ params });
-  } catch (error) {
-    throw new RefusedError(
-      error instanceof MillraceError ? error.message : `build() failed: ${messageOf(error)}${thrownAt(error)}`,
-    );
-  }
-  if (plan?.kind === 'flow') return plan as FlowPlan;
-  // Nobody will await it, so its failure must not bring the process down.
-  if (plan instanceof Promise) plan.catch(() => {});
-  throw new RefusedError(`build() must return a flow that ends with .write(sink), but it returned ${describe(plan)}`);
-}
-
-function describe(returned: unknown): string {
-  if (returned instanceof Promise) return 'a promise: it must not be async';
-  if (typeof returned === 'object' && returned !== null && 'write' in returned) return 'one with no sink';
-  return show(returned);
-}
-
-function thrownAt(error: unknown): string {
-  const place = error instanceof Error ? /^\s+at .*?([^\s(]+:\d+):\d+\)?$/m.exec(error.stack ?? '')?.[1] : undefined;
-  return place ? ` (at ${place})` : '';
 }

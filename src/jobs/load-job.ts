@@ -4,7 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { messageOf, MillraceError, RefusedError } from '../core/errors.ts';
 import { show } from '../core/show.ts';
 import { isJob, type Job } from './job.ts';
-import { addressStages, homeAt } from './stage-address.ts';
+import { homeAt } from './stage-address.ts';
 
 /** Imports a flow module, in TypeScript or JavaScript, and returns its job. */
 export async function loadJob(path: string): Promise<Job> {
@@ -16,8 +16,7 @@ export async function loadJob(path: string): Promise<Job> {
   const home = homeAt(file, async () => exported);
   const exported = await importModule(file, path);
   const job = exported.default;
-  if (isJob(job))
-    return { ...job, module: file, plan: (params) => addressStages(job.plan(params), job.name, home, params) };
+  if (isJob(job)) return { ...job, module: file, home };
   throw new RefusedError(
     `the default export of ${path} must be job({ name, build }), but it is ${job === undefined ? 'missing' : show(job)}`,
   );

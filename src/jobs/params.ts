@@ -8,6 +8,11 @@ import type { Job } from './job.ts';
 
 export type GivenParams = Readonly<Record<string, unknown>>;
 
+/** The given parameters, and for the others those that the job's schedule supplies. */
+export function withScheduled({ schedule }: Job, given: GivenParams = {}, scheduledAt?: Date): GivenParams {
+  return schedule ? { ...schedule.paramsAt(scheduledAt?.getTime() ?? Date.now()), ...given } : given;
+}
+
 /** Returns what the job's schema makes of the parameters, or refuses them. */
 export async function validateParams({ params: schema }: Job, given: GivenParams): Promise<unknown> {
   for (const [name, value] of Object.entries(given))
@@ -51,14 +56,15 @@ function describeIssue(issue: StandardSchemaV1.Issue, given: GivenParams): strin
   return `the parameter '${name}' can't be ${show(given[name])}: ${message}`;
 }
 
-/** Names a job with its identifying parameters, whatever their order or spelling was. */
-export function subjectOf({ name, nonIdentifying }: Job, params: unknown): string {
+/** Names a job with its identifying parameters, whatever their order or spelling was, and the time that it is scheduled for. */
+export function subjectOf({ name, nonIdentifying }: Job, params: unknown, scheduledAt?: Date): string {
   const identifying = isPlainObject(params)
     ? Object.fromEntries(Object.entries(params).filter(([key]) => !nonIdentifying.includes(key)))
     : params;
   try {
     return `${name}/${createHash('sha256')
       .update(encode(canonical(identifying)))
+      .update(scheduledAt ? `@${scheduledAt.toISOString()}` : '')
       .digest('hex')
       .slice(0, 32)}`;
   } catch (error) {

@@ -5,7 +5,7 @@ import { Execution, type ExecutionOptions } from './execution.ts';
 import { isJob, type Job } from './job.ts';
 import type { Summary } from './summary.ts';
 
-export interface RunOptions extends ExecutionOptions {
+export interface RunOptions extends Omit<ExecutionOptions, 'parent' | 'dryRun'> {
   /** An open store, which stays open, or the URL of one. Default: see `openStore`. */
   store?: Store | string | undefined;
   /** The URL of a MongoDB server for results. Default: where the store keeps them; see `openStore`. */
@@ -43,6 +43,11 @@ const runOptions = option.object({
   grace: anything,
   log: anything,
   clock: anything,
+  scheduledAt: option.optional(
+    option.define('a Date', (value) => (value instanceof Date && !Number.isNaN(+value) ? value : undefined)),
+  ),
+  sameInstance: option.optional(option.function),
+  resumes: option.optional(option.text),
 });
 
 /** Launches a job, and returns a handle with which to watch it, stop it and await its summary. */

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { InterruptedError } from '../core/errors.ts';
 
 /** A stop in two steps: reading ends at once, and what is in flight is given up when the grace period is over. */
@@ -6,6 +7,14 @@ export class Stopper {
   readonly #abort = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #isOver = false;
+  readonly #unfollow: (() => void)[] = [];
+
+  /** One with a parent also follows that. */
+  constructor(parent?: Pick<Stopper, 'stopping' | 'signal'>) {
+    if (!parent) return;
+    this.#follow(parent.stopping, this.#stop);
+    this.#follow(parent.signal, this.#abort);
+  }
 
   get stopping(): AbortSignal {
     return this.#stop.signal;
@@ -27,5 +36,15 @@ export class Stopper {
   dispose(): void {
     this.#isOver = true;
     clearTimeout(this.#timer);
+    for (const unfollow of this.#unfollow) unfollow();
+  }
+
+  #follow(signal: AbortSignal, follower: AbortController): void {
+    const abort = (): void => follower.abort(signal.reason);
+    if (signal.aborted) return abort();
+    // Any number of steps may run side by side.
+    setMaxListeners(Infinity, signal);
+    signal.addEventListener('abort', abort);
+    this.#unfollow.push(() => signal.removeEventListener('abort', abort));
   }
 }

@@ -30,7 +30,42 @@ export interface Summary extends Tally {
   /** True if an earlier execution had done the work, so that nothing was run. */
   completedBefore: boolean;
   durationMs: number;
+  /** For a plan: the steps that this execution has reached, in that order. */
+  steps?: StepSummary[];
+  /** The name of the `pause()` at which it has stopped. */
+  pausedAt?: string;
   error?: ErrorReport;
+}
+
+/** The counts are those of this execution. */
+export interface StepSummary extends Tally {
+  name: string;
+  /** `flow`, `function`, `statement`, `command`, `job` or `branch`, among others. */
+  kind: string;
+  status: 'running' | 'completed' | 'stopped' | 'failed';
+  /** True if an earlier execution had ended it, so that this one passed over it. */
+  passedOver: boolean;
+  /** Set if it has failed, and the plan goes on with its `onFailure`. */
+  handled?: true;
+  /** For a branch: the target that it has taken. */
+  choice?: string;
+  durationMs: number;
+  error?: ErrorReport;
+}
+
+export function noTally(): Tally {
+  return { read: 0, written: 0, filtered: 0, deadLetters: 0, stages: {} };
+}
+
+/** The sum of several tallies. The stages of one with a name are listed as `NAME/STAGE`. */
+export function sumTallies(tallies: Iterable<readonly [name: string, tally: Tally]>): Tally {
+  const sum = noTally();
+  for (const [name, { stages, ...counts }] of tallies) {
+    for (const field of ['read', 'written', 'filtered', 'deadLetters'] as const) sum[field] += counts[field];
+    if (name === '') sum.stages = addCounts(sum.stages, stages);
+    else for (const [id, each] of Object.entries(stages)) sum.stages[`${name}/${id}`] = each;
+  }
+  return sum;
 }
 
 /** What the checkpoints count, less what `earlier` ones did. */

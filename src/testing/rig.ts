@@ -14,6 +14,7 @@ import type { Execution } from '../jobs/execution.ts';
 import type { Job } from '../jobs/job.ts';
 import { createLogger } from '../jobs/log.ts';
 import { type GivenParams, validateParams } from '../jobs/params.ts';
+import { JobPlan } from '../jobs/plan/job-plan.ts';
 import { anything, jobOption, paramsOption, startJob } from '../jobs/run-job.ts';
 import { onlyLooking } from '../jobs/trial/only-looking.ts';
 import { Capture, type Endpoint, forgiving, replaceInputs, sinksOf } from '../jobs/trial/replace-channels.ts';
@@ -116,7 +117,10 @@ export class Rig implements Written {
   /** The options must have been checked. */
   static async open(job: Job, options: RigOptions): Promise<Rig> {
     const params = await validateParams(jobOption(job, 'the job to test'), options.params ?? {});
-    const { result: plan, standIns } = await withStandIns(options.env ?? {}, async () => job.plan(params));
+    const { result: plan, standIns } = await withStandIns(
+      options.env ?? {},
+      async () => new JobPlan(job, params).onlyFlow!,
+    );
     refuseNeededVariables(standIns.env, plan);
     const rig = new Rig(job, options, plan, { ...standIns.env, ...options.env });
     rig.#store = await openThrowawayStore((letter) => rig.deadLetters.push(letter));
@@ -130,8 +134,7 @@ export class Rig implements Written {
   start({ store = this.#store, drain }: { store?: Store; drain: boolean }): Execution {
     const { params = {}, log = silentLog() } = this.#options;
     const restores = [overrideEnv({ given: this.#env }), useClock(this.clock)];
-    const plan: Job['plan'] = (validated) => {
-      const built = this.#job.plan(validated);
+    const rewrite = (built: FlowPlan): FlowPlan => {
       for (const { id, source } of inputsOf(built)) if (this.#inputs.has(id)) restores.push(withholdColumns(source));
       const lanes = built.lanes.map(({ output, ...lane }) => ({
         ...lane,
@@ -141,7 +144,7 @@ export class Rig implements Written {
       return replaceInputs(captured, (input) => this.#replace(input));
     };
     const settings = { params, store, drain, log, clock: this.clock, grace: 0 };
-    const execution = startJob({ ...this.#job, identity: 'params', plan }, settings);
+    const execution = startJob({ ...this.#job, identity: 'params', trial: { rewrite } }, settings);
     void execution.finished.then(() => restores.forEach((restore) => restore()));
     return execution;
   }

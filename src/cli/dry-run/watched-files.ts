@@ -2,8 +2,9 @@ import { Session } from 'node:inspector';
 import Module from 'node:module';
 import { dirname, isAbsolute, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { inputsOf } from '../../core/plan.ts';
+import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import type { Job } from '../../jobs/job.ts';
+import { pathsOf } from '../../jobs/plan/watch-files.ts';
 import type { Summary } from '../../jobs/summary.ts';
 
 /** What a watched run tells its parent. */
@@ -33,12 +34,11 @@ export class WatchedFiles {
   following(job: Job): Job {
     this.#isLoaded = true;
     void this.#tellScripts();
-    const plan: Job['plan'] = (params) => {
-      const flow = job.plan(params);
-      void tell({ paths: inputsOf(flow).flatMap(({ source }) => (source as { paths?: string[] }).paths ?? []) });
+    const rewrite = (flow: FlowPlan): FlowPlan => {
+      void tell({ paths: inputsOf(flow).flatMap(({ source }) => pathsOf(source)) });
       return flow;
     };
-    return { ...job, plan };
+    return { ...job, trial: { rewrite } };
   }
 
   async finish({ error }: Summary): Promise<void> {

@@ -9,6 +9,7 @@ import type { Instance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
 import { displayParams, type GivenParams, subjectOf, validateParams } from '../params.ts';
+import { JobPlan } from '../plan/job-plan.ts';
 import { routeResults } from '../route-results.ts';
 
 /** A job with one set of identifying parameters. */
@@ -45,7 +46,7 @@ export async function findSubjects(
       const validated = await validateParams(loaded, given ?? shown);
       if (subjectOf(loaded, validated) !== key)
         throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
-      return { job: loaded, plan: routeResults(loaded.plan(validated), store.results) };
+      return { job: loaded, plan: routeResults(new JobPlan(loaded, validated).onlyFlow!, store.results) };
     }
     return { name: key, params: shown, instances, flow };
   };

@@ -1,10 +1,11 @@
 import { messageOf, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { isPolling } from '../../core/plan.ts';
-import { refuseUnknowableContent } from '../instance.ts';
+import { refuseUnknowableContent } from '../choose-instance.ts';
 import type { Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../params.ts';
+import { JobPlan } from '../plan/job-plan.ts';
 import { jobOption, paramsOption } from '../run-job.ts';
 import { describeFlow, type FlowGraph } from './describe-flow.ts';
 import { unsetNote, withStandIns } from './stand-ins.ts';
@@ -30,8 +31,9 @@ export async function checkJob(job: Job | string, options: { params?: GivenParam
     const missing = (await missingParams(loaded, given)).map((name) => [name, standIn(name)] as const);
     const params = await validateParams(loaded, { ...given, ...Object.fromEntries(missing) });
     subjectOf(loaded, params);
-    const plan = loaded.plan(params);
-    refuseUnknowableContent(loaded, plan);
+    const built = new JobPlan(loaded, params);
+    refuseUnknowableContent(built);
+    const plan = built.onlyFlow!;
     return { job: loaded.name, polling: isPolling(plan), ...describeFlow(plan) };
   }).catch((error: unknown) => {
     throw early.length === 0 ? error : new RefusedError(`${messageOf(error)}. ${unsetNote(early)}`);

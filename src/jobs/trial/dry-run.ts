@@ -1,11 +1,12 @@
 import { option } from '../../core/options.ts';
-import type { FlowPlan } from '../../core/plan.ts';
+import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import { redact } from '../../core/secrets.ts';
 import type { Store } from '../../core/store.ts';
 import type { DeadLetter } from '../../engine/dead-letter.ts';
 import { openStore } from '../../store/open-store.ts';
 import { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
+import type { Trial } from '../plan/step-work.ts';
 import { pagesUnder } from '../repair/removal.ts';
 import { anything, jobOption, paramsOption, type RunOptions } from '../run-job.ts';
 import { onlyLooking } from './only-looking.ts';
@@ -53,19 +54,23 @@ export function startDryRun(job: Job, options: DryRunOptions): Execution {
     (sink, rows) => rows.forEach((value) => report({ type: 'write', sink, value })),
     () => handled,
   );
-  /** Of the sources that lie in the store. */
-  const prefixes: string[] = [];
-  const plan: Job['plan'] = (params) =>
-    replaceInputs(capture.replaceSinks(withoutDelays(job.plan(params), withhold)), (input) => {
-      const { keyPrefix } = input.source;
-      if (keyPrefix !== undefined) prefixes.push(keyPrefix);
-      return { ...forgiving(input), source: onlyLooking(input.source, limit) };
-    });
-  return new Execution({ ...job, plan }, { ...settings, drain: true, dryRun: { withhold } }, async () => {
-    const store = await openThrowawayStore((letter) => report({ type: 'dead-letter', letter }));
-    if (prefixes.length > 0) await copyInto(store, prefixes, real, near);
-    return store;
-  });
+  const rewrite = (flow: FlowPlan, path: string): FlowPlan =>
+    replaceInputs(capture.replaceSinks(withoutDelays(job.trial?.rewrite(flow, path) ?? flow, withhold)), (input) => ({
+      ...forgiving(input),
+      source: onlyLooking(input.source, limit),
+    }));
+  const run: Trial['run'] = async ({ work }, context) => {
+    const prefixes = work.flow ? inputsOf(work.flow(context)).flatMap(({ source }) => source.keyPrefix ?? []) : [];
+    if (prefixes.length > 0) await copyInto(context.host.store, prefixes, real, near);
+    return work.run(context);
+  };
+  return new Execution(
+    { ...job, trial: { rewrite, run } },
+    { ...settings, drain: true, dryRun: { withhold } },
+    async () => {
+      return openThrowawayStore((letter) => report({ type: 'dead-letter', letter }));
+    },
+  );
 }
 
 async function copyInto(store: Store, prefixes: string[], given: RunOptions['store'], near: string): Promise<void> {

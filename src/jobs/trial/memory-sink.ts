@@ -15,6 +15,7 @@ export function memorySink<T>(identity: string, hooks: MemorySinkHooks<T>): Sink
   const markers = new Map<string, { token: number; sequence: number }>();
   return {
     identity,
+    inParallel: true,
     async openWriter({ lane, token }) {
       const found = markers.get(lane) ?? { token, sequence: 0 };
       if (found.token > token) throw takenOver();

@@ -2,12 +2,13 @@ import { type Inbound, inboundOf } from '../../core/inbound.ts';
 import { inputsOf } from '../../core/plan.ts';
 import type { Job } from '../../jobs/job.ts';
 import { validateParams } from '../../jobs/params.ts';
+import { JobPlan } from '../../jobs/plan/job-plan.ts';
 import type { Service } from '../service.ts';
 
 /** The webhooks that a job reads when it is given no parameters. One that can't be built so has none. */
 export async function inboundsOf(job: Job): Promise<Inbound[]> {
   try {
-    const flows = [job.plan(await validateParams(job, {}))];
+    const flows = [...new JobPlan(job, await validateParams(job, {})).previews.values()];
     return flows.flatMap(inputsOf).flatMap(({ source }) => inboundOf(source) ?? []);
   } catch {
     return [];

@@ -1,0 +1,41 @@
+import { messageOf, RefusedError } from '../../core/errors.ts';
+import { validateParams, withScheduled } from '../params.ts';
+import { building, JobPlan, withNoOutcomes } from './job-plan.ts';
+
+/** Far more than a real plan has. A job that runs itself would have no end. */
+export const DEEPEST = 16;
+
+/** A job's plan, and those of the jobs that it runs as steps, by their steps. */
+export interface PlanTree {
+  plan: JobPlan;
+  /** Without those whose parameters depend on an outcome. */
+  children: Map<string, PlanTree>;
+}
+
+/** Builds the jobs that a plan runs as steps, so that what is wrong with them is refused before anything runs. */
+export async function treeOf(plan: JobPlan, depth: number = 0): Promise<PlanTree> {
+  if (depth > DEEPEST) throw new RefusedError(`jobs run each other as steps more than ${DEEPEST} deep`);
+  const children = new Map<string, PlanTree>();
+  for (const {
+    name,
+    work: { child },
+  } of plan.steps) {
+    if (!child) continue;
+    const label = `step('${name}')`;
+    const given = withNoOutcomes((outcomes) => building(label, () => child.params(plan.earlierThan(name, outcomes))));
+    if (!given) continue;
+    try {
+      const params = await validateParams(child.job, withScheduled(child.job, given, plan.scheduledAt));
+      const inner = new JobPlan(child.job, params, plan.scheduledAt);
+      refusePolling(inner);
+      children.set(name, await treeOf(inner, depth + 1));
+    } catch (error) {
+      throw depth > 0 ? error : new RefusedError(`${label}: ${messageOf(error)}`);
+    }
+  }
+  return { plan, children };
+}
+
+export function refusePolling({ isPolling, job }: JobPlan): void {
+  if (isPolling) throw new RefusedError(`${job.name} polls, and so would never end. It can't be a step`);
+}

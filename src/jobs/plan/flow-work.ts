@@ -1,0 +1,28 @@
+import { RefusedError } from '../../core/errors.ts';
+import type { FlowPlan } from '../../core/plan.ts';
+import { show } from '../../core/show.ts';
+import type { Earlier } from './plan.ts';
+import type { StepWork } from './step-work.ts';
+
+/** The work of a step that is one flow. */
+export function flowWork(flow: (earlier: Earlier) => FlowPlan, kind: string = 'flow'): StepWork<undefined> {
+  return {
+    kind,
+    flow,
+    run: async (context) => ({ value: undefined, ...(await context.runFlow(context.unit, context.flow())) }),
+  };
+}
+
+/** The refusal reads "`who` a flow that ends with .write(sink), but it `did` …". */
+export function refuseUnlessFlow(value: unknown, who: string, did: string): FlowPlan {
+  if ((value as Partial<FlowPlan> | null | undefined)?.kind === 'flow') return value as FlowPlan;
+  // Nobody will await it, so its failure must not bring the process down.
+  if (value instanceof Promise) value.catch(() => {});
+  throw new RefusedError(`${who} a flow that ends with .write(sink), but it ${did} ${describe(value)}`);
+}
+
+function describe(returned: unknown): string {
+  if (returned instanceof Promise) return 'a promise: it must not be async';
+  if (typeof returned === 'object' && returned !== null && 'write' in returned) return 'one with no sink';
+  return show(returned);
+}

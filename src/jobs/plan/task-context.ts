@@ -1,0 +1,17 @@
+import { idempotencyKeyOf } from '../../core/message-context.ts';
+import { outcomeOf, type PartState, unitOfStep } from './part-state.ts';
+import type { PlanContext } from './plan-context.ts';
+import type { TaskContext } from './plan.ts';
+import type { Host } from './run-flow.ts';
+
+export function createTaskContext({ plan, states, instance }: PlanContext, state: PartState, host: Host): TaskContext {
+  return {
+    ...plan.earlierThan(state.name, (name) => outcomeOf(states.get(name))),
+    step: state.name,
+    log: host.log,
+    signal: host.stopping,
+    idempotencyKey: idempotencyKeyOf('', unitOfStep(instance, state).instance),
+    attempt: state.starts,
+    dryRun: host.shared.dryRun !== undefined,
+  };
+}
