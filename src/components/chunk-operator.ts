@@ -8,7 +8,7 @@ import { show } from '../core/show.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import { isRecordError } from './caller.ts';
 import { deepCopy } from './copy-message.ts';
-import { storeKeyOf } from './key-encoding.ts';
+import { storeKeyOf } from '../core/key-encoding.ts';
 import { keyOption, KeyReader, type KeyValue } from './key-order.ts';
 import { failMessage } from './keyed/user-code.ts';
 

@@ -6,7 +6,7 @@ import type { StageContext } from '../core/component.ts';
 import { RecordError } from '../core/errors.ts';
 import { option, type Option } from '../core/options.ts';
 import { show } from '../core/show.ts';
-import { encodeDate, encodeDecimal, encodeNumber, encodeText, reverseOrder } from './key-encoding.ts';
+import { encodeDate, encodeDecimal, encodeNumber, encodeText, reverseOrder } from '../core/key-encoding.ts';
 
 export type KeyValue = string | number | bigint | boolean | Date | BsonValue | Uint8Array | null | readonly KeyValue[];
 

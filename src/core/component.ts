@@ -3,6 +3,7 @@ import type { OperatorFunction } from 'rxjs';
 import type { Chunk, Ledger } from './chunk.ts';
 import type { Clock } from './clock.ts';
 import type { FileLine, Origin } from './origin.ts';
+import type { StageKey } from './partition.ts';
 import type { Outlets } from './plan.ts';
 import type { Shared } from './shared.ts';
 import type { ResultsCollection } from './store.ts';
@@ -32,11 +33,20 @@ export interface Component<In = unknown, Out = unknown> {
   readonly copies?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
+  /** Set if it must see all messages that have equal values of this key, which partitions must not part. */
+  readonly key?: StageKey | undefined;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
   readonly results?: ResultsCollection;
   /** Called for each attempt at the lane, so all that the operator remembers starts afresh from committed state. */
   operator(context: StageContext): OperatorFunction<Chunk<In>, Chunk<Out>>;
   gauge?(): Omit<QueueGauge, 'name'>;
+}
+
+/** Stages that pass messages on as they are, beside those that say so. */
+const KEEP_SHAPE = new Set(['filter', 'throttle']);
+
+export function keepsShape(component: Component): boolean {
+  return component.keepsShape ?? KEEP_SHAPE.has(component.kind);
 }
 
 export const HELD = 'held/';

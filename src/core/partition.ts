@@ -1,6 +1,6 @@
 import type { ChannelContext } from './channel.ts';
 
-export const MAX_PARTITIONS = 10_000;
+export const MAX_PARTITIONS = 1000;
 
 /** Which of a flow's partitions is reading or writing. */
 export interface Partition {

@@ -1,5 +1,6 @@
 import type { ColumnType, Sink, Source } from './channel.ts';
 import type { Component } from './component.ts';
+import type { Partitioning } from './partition.ts';
 
 /** A finished flow, as the engine runs it. */
 export interface FlowPlan {
@@ -33,6 +34,7 @@ export interface Input {
   /** How many of its records a finite run may pass over as bad. */
   readonly skipLimit: number;
   readonly polling?: Polling;
+  readonly partitions?: Partitioning | undefined;
 }
 
 export interface Polling {
@@ -90,6 +92,10 @@ export interface Outlet {
 
 export function inputsOf({ lanes }: FlowPlan): Input[] {
   return lanes.flatMap(({ input }) => input ?? []);
+}
+
+export function isPartitioned({ lanes }: FlowPlan): boolean {
+  return lanes.some(({ input }) => input?.partitions);
 }
 
 /** Whether the flow has no end. */

@@ -3,7 +3,7 @@ import type { Queue } from '../components/queue/queue.ts';
 import { isSink, type StoreSink } from '../components/results.ts';
 import { pace } from '../components/throttle.ts';
 import type { Sink } from '../core/channel.ts';
-import type { Component } from '../core/component.ts';
+import { type Component, keepsShape } from '../core/component.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
@@ -18,9 +18,6 @@ import {
   type Outline,
 } from './outline.ts';
 import { planLanes } from './plan-lanes.ts';
-
-/** Stages that pass messages on as they are, beside those that say so. */
-const KEEP_SHAPE = new Set(['filter', 'throttle']);
 
 interface Facts {
   readonly outline: Outline;
@@ -204,8 +201,4 @@ export class Draft {
   #with(facts: Partial<Facts>): Draft {
     return new Draft({ ...this.#facts, ...facts });
   }
-}
-
-function keepsShape(component: Component): boolean {
-  return component.keepsShape ?? KEEP_SHAPE.has(component.kind);
 }

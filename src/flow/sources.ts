@@ -4,14 +4,17 @@ import { option } from '../core/options.ts';
 import { isSource } from '../core/page.ts';
 import { Draft } from './draft.ts';
 import { Flow } from './flow.ts';
+import { type Partitions, partitionsOption } from './partitions-option.ts';
 
-export interface ReadOptions {
+export interface ReadOptions<T = unknown> {
   /** The source's id in counts and state. Default `read`, and in a flow with several `read-2` and so on. */
   name?: string;
   /** A fixed number of records for each commit. By default slow flows commit often, and bulk loads commit big. */
   chunk?: number;
   /** How many bad records may become dead letters, over all executions. Without it, the first fails the job. */
   skip?: { limit: number };
+  /** Runs the flow in several parts at once, on threads. */
+  partitions?: Partitions<T>;
 }
 
 export interface PollOptions extends Pick<ReadOptions, 'name'> {
@@ -29,7 +32,12 @@ const skip = option.withDefault(option.object({ limit: option.wholeNumber(0) }),
 
 const name = option.optional(option.name);
 
-const readOptions = option.object({ chunk: option.optional(option.wholeNumber(1)), skip, name });
+const readOptions = option.object({
+  chunk: option.optional(option.wholeNumber(1)),
+  skip,
+  name,
+  partitions: partitionsOption,
+});
 
 const pollOptions = option.object({
   every: option.withDefault(option.positiveDuration, '1s'),
@@ -44,7 +52,7 @@ const sourceOption = option.define('a source, such as csv(path) or sql(url).tabl
 );
 
 /** Starts a flow that reads its source once, to the end. */
-export function read<T, Position>(source: Source<T, Position>, options?: ReadOptions): Flow<T> {
+export function read<T, Position>(source: Source<T, Position>, options?: ReadOptions<NoInfer<T>>): Flow<T> {
   const { skip: skipping, ...settings } = readOptions(options, 'read()');
   return new Flow(
     Draft.reading({

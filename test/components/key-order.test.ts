@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { decodeNumber, encodeDecimal, storeKeyOf } from '../../src/components/key-encoding.ts';
+import { decodeNumber, encodeDecimal, storeKeyOf } from '../../src/core/key-encoding.ts';
 import { KeyReader, keyOption, sortKeyOption } from '../../src/components/key-order.ts';
 import { BsonValue } from '../../src/core/bson-value.ts';
 import { PreciseDate } from '../../src/core/precise-date.ts';

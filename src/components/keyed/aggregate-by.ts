@@ -77,6 +77,7 @@ export function aggregateBy(key: unknown, options: unknown, { declared, isPollin
     kind: 'aggregateBy',
     name,
     definedBy: key,
+    key: rule,
     holds: true,
     remembers: remember !== undefined || window?.own !== undefined,
     endsSplits: true,

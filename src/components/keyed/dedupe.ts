@@ -29,6 +29,7 @@ export function dedupe(key: unknown, options: unknown, { declared, isPolling }: 
     kind: 'dedupe',
     name,
     definedBy: key,
+    key: rule,
     remembers: true,
     keepsShape: true,
     operator: (context) =>

@@ -5,7 +5,7 @@ import { RefusedError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { isNote, type Origin } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
-import { storeKeyOf } from '../key-encoding.ts';
+import { storeKeyOf } from '../../core/key-encoding.ts';
 import type { KeyReader } from '../key-order.ts';
 import { Failed } from '../outcome.ts';
 import { ALL_KEYS, KeyedState, type Slot } from './keyed-state.ts';

@@ -41,6 +41,7 @@ export function resequence(key: unknown, options: unknown, { declared }: Upstrea
     kind: 'resequence',
     name,
     definedBy: key,
+    key: rule,
     holds: true,
     remembers: true,
     keepsShape: true,

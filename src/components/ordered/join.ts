@@ -53,6 +53,7 @@ export function join(options: unknown): OrderedPattern {
     kind: 'join',
     ...common,
     key: on.left,
+    otherKey: on.right,
     keys,
     rule: type,
     combine: async (state, sizes) => new Joiner(state, sizes, type, (await state.get<Progress>([PROGRESS]))[0]),

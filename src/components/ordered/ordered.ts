@@ -21,6 +21,8 @@ export interface OrderedPattern {
   readonly name: string | undefined;
   /** The first input's, by which a changed flow tells the stage from others of its kind. */
   readonly key: KeyRule;
+  /** The second input's, if that has its own. */
+  readonly otherKey?: KeyRule;
   readonly memory: number;
   /** One for each input. */
   readonly keys: readonly OpenKey[];
@@ -44,6 +46,7 @@ export function ordered(pattern: OrderedPattern, feeds: readonly Feed[]): { ends
     kind,
     name,
     holds: true,
+    key: (index > 0 && pattern.otherKey) || pattern.key,
     operator(context) {
       let input: SortedInput | undefined;
       return inOrder(context, async (chunk) => {

@@ -1,5 +1,5 @@
 import { option } from '../../core/options.ts';
-import { encodeNumber } from '../key-encoding.ts';
+import { encodeNumber } from '../../core/key-encoding.ts';
 import { KeyReader, sortKeyOption } from '../key-order.ts';
 import type { Merger } from './merger.ts';
 import type { OrderedPattern } from './ordered.ts';

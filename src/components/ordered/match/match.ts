@@ -49,6 +49,7 @@ export function match(options: unknown): OrderedPattern {
     kind: 'match',
     ...common,
     key: on.left,
+    otherKey: on.right,
     keys: SIDES.map(openKey),
     rule: [duplicates, ...tolerances.map(({ units, scale }) => `${units}/${scale}`)].join(' '),
     combine: (state, sizes) => Matcher.open(state, sizes, { tolerances, pairsDuplicates: duplicates === 'pair' }),

@@ -2,7 +2,7 @@ import { setImmediate } from 'node:timers/promises';
 import { HELD, type StageState } from '../../../core/component.ts';
 import { FatalError } from '../../../core/errors.ts';
 import { show } from '../../../core/show.ts';
-import { decodeNumber } from '../../key-encoding.ts';
+import { decodeNumber } from '../../../core/key-encoding.ts';
 import { Entry } from '../entry.ts';
 import type { Merger } from '../merger.ts';
 import type { Sizes } from '../sizes.ts';

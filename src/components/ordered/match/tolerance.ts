@@ -6,7 +6,7 @@ import { option, type Option } from '../../../core/options.ts';
 import { PreciseDate } from '../../../core/precise-date.ts';
 import { show } from '../../../core/show.ts';
 import { parseIsoTime } from '../../iso-time.ts';
-import { decodeNumber, encodeDecimal } from '../../key-encoding.ts';
+import { decodeNumber, encodeDecimal } from '../../../core/key-encoding.ts';
 import { type Field, type KeyField, valueOfField } from '../../key-order.ts';
 import type { Side } from '../entry.ts';
 import type { Exact } from './exact.ts';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { PreciseDate } from '../core/precise-date.ts';
+import { PreciseDate } from './precise-date.ts';
 
 /*
  * Values as printable ASCII that sorts as they do. No encoding is the start of another, so encodings can be joined
