@@ -1,7 +1,7 @@
 // Builds dist/: declarations by tsc, and a few bundles by esbuild. Loading a few files instead of hundreds halves the
 // time that a small job takes.
 import { execFileSync } from 'node:child_process';
-import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
@@ -30,7 +30,7 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--project', 
   stdio: 'inherit',
 });
 
-const { metafile } = await build({
+const library = await build({
   metafile: true,
   entryPoints: {
     index: 'src/index.ts',
@@ -57,9 +57,22 @@ const { metafile } = await build({
   },
 });
 
-const folders = new Set(
-  Object.keys(metafile.inputs).flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []),
-);
+const dashboard = await build({
+  metafile: true,
+  entryPoints: { app: 'src/service/dashboard/main.tsx' },
+  outdir: 'dist/dashboard',
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  target: ['chrome123', 'firefox120', 'safari17.5'],
+  banner: { js: '/*! The licences of preact, uPlot and dagre are in THIRD-PARTY-LICENCES.txt of this package. */' },
+});
+cpSync('src/service/dashboard/public', 'dist/dashboard', { recursive: true });
+
+const inputs = [library, dashboard].flatMap(({ metafile }) => Object.keys(metafile.inputs));
+const folders = new Set(inputs.flatMap((path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? []));
+// dagre comes with graphlib already inside it.
+folders.add('node_modules/@dagrejs/graphlib');
 const licences = [...folders].map((folder) => {
   const file = readdirSync(folder).find((name) => /^licen[cs]e/i.test(name));
   return `${folder.replace(/^.*node_modules\//, '')}\n\n${readFileSync(join(folder, file), 'utf8')}`;

@@ -1,0 +1,45 @@
+import type { VNode } from 'preact';
+import type { FlowView, LiveView } from '../../http/api-types.ts';
+import { addressOf, linkTo, route } from '../data/route.ts';
+import { useSignal } from '../data/signal.ts';
+import { useLive } from '../data/use-live.ts';
+import { isTrouble } from '../text/waits.ts';
+import { Card } from '../ui/card.tsx';
+import { ChoiceFilter } from '../ui/filters.tsx';
+import { Loaded } from '../ui/loaded.tsx';
+import { LiveFlow } from './live-flow.tsx';
+
+const nameOf = ({ step, partition }: FlowView): string =>
+  [step, partition].filter((part) => part !== undefined).join(' / ');
+
+/** One of an execution's running flows: the one that the address names, else one in trouble, else the first. */
+export function LiveFlows({ execution, hasLink }: { execution: string; hasLink?: boolean }): VNode | null {
+  const live = useLive<LiveView>(addressOf(['executions', execution, 'live']), 1000);
+  const { flow: chosen } = useSignal(route).query;
+  if (!live.data) {
+    return (
+      <Card title="Flow">
+        <Loaded live={live}>{() => null}</Loaded>
+      </Card>
+    );
+  }
+  const { flows } = live.data;
+  const flow =
+    flows.find((each) => nameOf(each) === chosen) ?? flows.find(({ waitingFor }) => isTrouble(waitingFor)) ?? flows[0];
+  if (!flow) return null;
+  const name = nameOf(flow);
+  const tools = (
+    <>
+      {flows.length > 1 && (
+        <ChoiceFilter
+          name="flow"
+          label="Flow to show"
+          all={`Any of ${flows.length} running flows`}
+          options={flows.map(nameOf)}
+        />
+      )}
+      {hasLink && <a href={linkTo(['executions', execution])}>Counts and logs</a>}
+    </>
+  );
+  return <LiveFlow key={name} title={name ? `Flow of ${name}` : 'Flow'} flow={flow} tools={tools} />;
+}
