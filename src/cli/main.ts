@@ -2,6 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { codeOf } from '../core/errors.ts';
+import { addBackfillCommand } from './backfill.ts';
 import { addCheckCommand } from './check.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
 import { EXIT, reportFailure } from './exit-codes.ts';
@@ -9,6 +10,7 @@ import { addResetCommand } from './reset.ts';
 import { addResultsCommand } from './results.ts';
 import { addRewindCommand } from './rewind.ts';
 import { addRunCommand } from './run.ts';
+import { addServeCommand } from './serve.ts';
 import { addStatusCommand } from './status.ts';
 
 const program = new Command('millrace')
@@ -18,6 +20,8 @@ const program = new Command('millrace')
   .exitOverride();
 
 addRunCommand(program);
+addServeCommand(program);
+addBackfillCommand(program);
 addCheckCommand(program);
 addStatusCommand(program);
 addResultsCommand(program);

@@ -31,7 +31,7 @@ export interface Service {
   /** Throws a `RefusedError` for wrong parameters or a paused job, and a `RunningElsewhereError` if it is running. */
   launch(job: string, options?: LaunchOptions): Promise<Launch>;
   /** Launches the instance of a stopped, failed or interrupted execution again. */
-  resumeExecution(id: string): Promise<Launch>;
+  resumeExecution(id: string, options?: Pick<LaunchOptions, 'params'>): Promise<Launch>;
   /** Queues a run for each of the schedule's times from one day or time to another, both included, and returns those. */
   backfill(job: string, range: { from: string | Date; to: string | Date }): Promise<Date[]>;
   /** Stops the job's executions cleanly, on all replicas, and starts none until it is resumed. */

@@ -6,8 +6,12 @@ import { show } from '../../core/show.ts';
 import type { DayTest } from './calendar.ts';
 import { changeBetween, DAY, firstInstant, offsetAt, startOfDay, wallTime } from './wall-time.ts';
 
-/** Gives the first of its times that is later than `after`, if there is one. */
-export type Recurrence = (after: number) => number | undefined;
+export interface Recurrence {
+  /** Gives the first of its times that is later than `after`, if there is one. */
+  (after: number): number | undefined;
+  /** Set if it moves times out of a gap: the wall times that it has them from. */
+  walls?: Recurrence;
+}
 
 /** A rule that picks no day in this long never will. */
 const HORIZON = 3660 * DAY;
@@ -49,13 +53,20 @@ export function intervalTimes(every: number, anchor: number, zone: string): Recu
 
 /** Each wall time comes once: a repeated one at its first turn, and one in a gap when the gap ends. */
 export function onceEach(walls: Recurrence, zone: string): Recurrence {
-  return (after) => {
+  const times: Recurrence = (after) => {
     for (let wall = walls(wallTime(after, zone)); wall !== undefined; wall = walls(wall)) {
       const time = firstInstant(wall, zone);
       if (time > after) return time;
     }
     return undefined;
   };
+  return Object.assign(times, { walls });
+}
+
+/** The day that one of its times belongs to. That is the day before, if it was moved out of a gap that ends at midnight. */
+export function dayOf({ walls }: Recurrence, time: number, zone: string): number {
+  const [before, wall] = [wallTime(time - 1, zone), wallTime(time, zone)];
+  return startOfDay(wall - before > 1 ? Math.min(wall, walls?.(before) ?? wall) : wall);
 }
 
 /** Each wall time comes whenever the clocks show it: twice in a repeated hour, and never in a gap. */
@@ -78,7 +89,7 @@ function eachTurn(walls: Recurrence, zone: string): Recurrence {
 export function onDays(times: Recurrence, isOn: DayTest, zone: string): Recurrence {
   return (after) => {
     for (let time = times(after); time !== undefined && time < after + HORIZON;) {
-      const day = startOfDay(wallTime(time, zone));
+      const day = dayOf(times, time, zone);
       if (isOn(day)) return time;
       time = times(Math.max(time, firstInstant(day + DAY, zone) - 1));
     }

@@ -4,8 +4,8 @@ import { messageOf, MillraceError, RefusedError } from '../../core/errors.ts';
 import { type Option, option } from '../../core/options.ts';
 import type { GivenParams } from '../params.ts';
 import { type CalendarOptions, calendarOption, type Days, daysOption, dayTest, describeDays } from './calendar.ts';
-import { cronOption, cronTimes, intervalTimes, onDays, type Recurrence, timesBetween } from './recurrence.ts';
-import { DAY, dateOf, firstInstant, isTimeZone, parseWallTime, wallTime } from './wall-time.ts';
+import { cronOption, cronTimes, dayOf, intervalTimes, onDays, type Recurrence, timesBetween } from './recurrence.ts';
+import { DAY, dateOf, firstInstant, isTimeZone, parseWallTime } from './wall-time.ts';
 import { type Window, windowOf, type WindowOptions } from './window.ts';
 
 export interface ScheduleOptions {
@@ -117,7 +117,7 @@ export function scheduleOption(value: unknown, label: string): Schedule {
     window: hours,
     paramsAt(time) {
       if (typeof params !== 'function') return params;
-      const run = { scheduledAt: new Date(time), date: dateOf(wallTime(time, zone)) };
+      const run = { scheduledAt: new Date(time), date: dateOf(dayOf(all as Recurrence, time, zone)) };
       try {
         return paramsOption(params(run), 'what schedule.params() returns');
       } catch (error) {

@@ -1,0 +1,105 @@
+// What a replica looks after now and then, beside its rounds.
+import type { Logger } from 'pino';
+import { kindOf, messageOf } from '../core/errors.ts';
+import { after, keys, withPrefix } from '../core/keyspace.ts';
+import type { Store } from '../core/store.ts';
+import { type ExecutionStatus, interruptedExecutions } from '../jobs/history/executions.ts';
+import { resumption } from '../jobs/history/resume.ts';
+import { agendaOf, type Agendas, type Run } from './agenda.ts';
+import type { Board } from './board.ts';
+import { addRuns } from './due.ts';
+import type { Entry } from './entry.ts';
+import type { Launcher } from './launcher.ts';
+import { post } from './notices.ts';
+
+/** More are left for the next look, so that a look stays short. */
+const MOST_PAGES = 50;
+const PAGE = 200;
+
+export interface ChoreSettings {
+  store: Store;
+  board: Board;
+  launcher: Launcher;
+  entries: ReadonlyMap<string, Entry>;
+  log: Logger;
+  now(): number;
+}
+
+export class Chores {
+  readonly #settings: ChoreSettings;
+  /** The interrupted executions that have been dealt with. One whose resume is refused stays interrupted. */
+  #seen = new Set<string>();
+
+  constructor(settings: ChoreSettings) {
+    this.#settings = settings;
+  }
+
+  /** Takes up the executions of served jobs that no replica had started, such as that of a `millrace run` which was killed. */
+  async resumeInterrupted(): Promise<void> {
+    const { store, board, entries, log } = this.#settings;
+    // A run may end and leave the board while its last execution still looks interrupted here.
+    const before = await board.change((agendas) => agendas);
+    const interrupted = await interruptedExecutions(store);
+    for (const record of interrupted.toReversed()) {
+      const entry = entries.get(record.job);
+      if (!entry || entry.error || record.stopRequested || this.#seen.has(record.id)) continue;
+      try {
+        await this.#resume(entry, record, before);
+      } catch (error) {
+        if (kindOf(error) === 'outage') throw error;
+        if (kindOf(error) !== 'elsewhere')
+          log.warn({ job: record.job, execution: record.id }, `it is left interrupted: ${messageOf(error)}`);
+      }
+    }
+    this.#seen = new Set(interrupted.filter(({ job }) => !entries.get(job)?.error).map(({ id }) => id));
+  }
+
+  /** Moves each job's mark past its new dead letters, in the write that reports them. */
+  async reportDeadLetters(): Promise<void> {
+    const { store, board, entries } = this.#settings;
+    for (const [job, { notify }] of entries) {
+      if (!notify?.on.includes('dead-letters')) continue;
+      const mark = board.current.get(job)?.lastDeadLetter;
+      const { from, to } = withPrefix(keys.deadLetters(job));
+      let last = mark;
+      let count = 0;
+      for (let pages = 0; pages < MOST_PAGES; pages++) {
+        const found = await store.state.scan({ from: last === undefined ? from : after(last), to }, PAGE);
+        if (found.length === 0) break;
+        count += found.length;
+        last = found.at(-1)!.key;
+      }
+      if (count === 0) continue;
+      await board.change((agendas) => {
+        const agenda = agendaOf(agendas, job);
+        if (agenda.lastDeadLetter !== mark) return;
+        agenda.lastDeadLetter = last!;
+        post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
+      });
+    }
+  }
+
+  async #resume(entry: Entry, record: ExecutionStatus, before: Agendas): Promise<void> {
+    const { store, board, launcher } = this.#settings;
+    const { runs = [] } = before.get(record.job) ?? {};
+    if (runs.some((run) => isRunOf(run, record))) return;
+    const { options } = await resumption(store, record.id, { job: entry.job });
+    const run = await launcher.prepare(entry, 'resume', options);
+    // The job's own runs go on from the cursor of its polling instance.
+    const isCovered =
+      run.cause === 'polling' || run.id === entry.pollingSubject || runs.some(({ id }) => id === run.id);
+    if (isCovered) return;
+    if (record.folder !== undefined && record.folder !== process.cwd())
+      throw new Error(
+        `it ran in ${record.folder}, where relative paths mean other files. Run millrace resume ${record.id}`,
+      );
+    await board.change((agendas) => addRuns(agendaOf(agendas, record.job), [run]));
+  }
+}
+
+/** Whether the execution may be the run's, as far as that shows without building it. */
+function isRunOf({ scheduledAt, request }: Run, record: ExecutionStatus): boolean {
+  return record.scheduledAt
+    ? scheduledAt === record.scheduledAt.getTime()
+    : Boolean(record.withheld && request?.keeper);
+}

@@ -1,0 +1,187 @@
+import { randomBytes } from 'node:crypto';
+import type { Execution } from '../jobs/execution.ts';
+import type { Summary } from '../jobs/summary.ts';
+import { type Agenda, agendaOf, type Agendas, type Claim, type Run } from './agenda.ts';
+import type { Entry } from './entry.ts';
+import { post } from './notices.ts';
+import type { ServedExecution } from './service.ts';
+import { inTurn, reviewClaim, settle, whyHalted, whyWaiting } from './turns.ts';
+import { guarded } from './wanted.ts';
+
+export interface DispatcherSettings {
+  replica: string;
+  entries: ReadonlyMap<string, Entry>;
+  /** How many runs that have an end may go on at once. Polling flows would hold their places for ever, so they take none. */
+  concurrency: number;
+  now(): number;
+  start(entry: Entry, run: Run): Execution;
+  onStart(started: ServedExecution): void;
+  onEnd(ended: ServedExecution, summary: Summary): void;
+}
+
+/** A run in this process, until the board has its end. */
+export interface Underway extends ServedExecution {
+  run: string;
+  claim: Claim;
+  wasHalted: boolean;
+  summary?: Summary;
+}
+
+const LOST_SECRET = {
+  name: 'Error',
+  message: 'its process has ended, and the store keeps no secret parameters. Launch it again',
+};
+
+/**
+ * Who takes what: this replica claims runs on the board, and runs exactly those that the board says it has. A claim only
+ * spreads the work. That an instance runs in one place, and once, rests on its own lease.
+ */
+export class Dispatcher {
+  readonly #settings: DispatcherSettings;
+  /** By claim. */
+  readonly #underway = new Map<string, Underway>();
+  #isDraining = false;
+
+  constructor(settings: DispatcherSettings) {
+    this.#settings = settings;
+  }
+
+  get isIdle(): boolean {
+    return this.#underway.size === 0;
+  }
+
+  running(): Underway[] {
+    return [...this.#underway.values()].filter(({ summary }) => !summary);
+  }
+
+  underway({ claim }: Run): Underway | undefined {
+    return claim && this.#underway.get(claim.id);
+  }
+
+  /** An edit of the board: settles what has ended here, frees what the `gone` had, and claims what may start. */
+  plan(agendas: Agendas, gone: ReadonlySet<string>): void {
+    const { entries, replica, concurrency } = this.#settings;
+    const now = this.#settings.now();
+    // A replica that has stalled may find its claim freed, and not yet taken.
+    for (const { job, run: id, claim } of this.#underway.values()) {
+      const run = agendas.get(job)?.runs.find((other) => other.id === id);
+      if (run && !run.claim && !run.isStopped && run.crashes) run.claim = claim;
+    }
+    const candidates: { run: Run; place: number }[] = [];
+    let free = concurrency;
+    for (const [name, entry] of entries) {
+      const agenda = agendaOf(agendas, name);
+      for (const run of agenda.runs) this.#review(agenda, entry, run, gone, now);
+      const finite = inTurn(agenda.runs.filter(({ isEndless }) => !isEndless));
+      free -= finite.filter(({ claim }) => claim?.replica === replica).length;
+      if (this.#isDraining || this.#whyHalted(agenda, entry, now)) continue;
+      const mayStart = (run: Run): boolean =>
+        !run.claim && !this.#whyNotHere(entry, run) && !whyWaiting(run, finite[0], entry.schedule, now);
+      for (const run of agenda.runs) if (run.isEndless && mayStart(run)) this.#claim(run, now);
+      for (const [place, run] of finite.entries()) if (mayStart(run)) candidates.push({ run, place });
+    }
+    // Each job's first run goes before any job's second, and then the one that has waited longest.
+    const isBackfill = ({ cause }: Run): number => Number(cause === 'backfill');
+    candidates.sort(
+      (a, b) => isBackfill(a.run) - isBackfill(b.run) || a.place - b.place || waitsSince(a.run) - waitsSince(b.run),
+    );
+    for (const { run } of candidates.slice(0, Math.max(0, free))) this.#claim(run, now);
+  }
+
+  /** Starts and stops executions, to match the board. */
+  follow(agendas: Agendas): void {
+    const { entries, replica } = this.#settings;
+    const now = this.#settings.now();
+    const claims = new Set<string>();
+    const halted = new Set<string>();
+    for (const [name, entry] of entries) {
+      const agenda = agendaOf(agendas, name);
+      if (this.#isDraining || this.#whyHalted(agenda, entry, now)) halted.add(name);
+      for (const run of agenda.runs) {
+        if (run.claim?.replica !== replica) continue;
+        claims.add(run.claim.id);
+        if (!this.#underway.has(run.claim.id) && !halted.has(name)) this.#start(entry, run, run.claim);
+      }
+    }
+    for (const [id, underway] of this.#underway) {
+      if (underway.summary && !claims.has(id)) this.#underway.delete(id);
+      else if (halted.has(underway.job)) halt(underway);
+    }
+  }
+
+  drain(): void {
+    this.#isDraining = true;
+    for (const underway of this.#underway.values()) halt(underway);
+  }
+
+  /** Why a run that nobody has claimed hasn't started. */
+  whyWaiting(agenda: Agenda, entry: Entry, run: Run): string {
+    const { concurrency } = this.#settings;
+    const now = this.#settings.now();
+    const first = inTurn(agenda.runs).find(({ isEndless }) => !isEndless);
+    return (
+      this.#whyHalted(agenda, entry, now) ??
+      whyWaiting(run, first, entry.schedule, now) ??
+      this.#whyNotHere(entry, run) ??
+      (this.#isDraining ? 'the service is stopping' : `the service runs at most ${concurrency} at once`)
+    );
+  }
+
+  #review(agenda: Agenda, entry: Entry, run: Run, gone: ReadonlySet<string>, now: number): void {
+    const { summary, wasHalted = false } = this.underway(run) ?? {};
+    const ending =
+      summary ?? (gone.has(run.request?.keeper ?? '') && { status: 'refused' as const, error: LOST_SECRET });
+    if (ending) {
+      if (!settle(agenda, run, { ...ending, wasHalted }, entry.schedule, now)) return;
+      const failure = { job: entry.job.name, scheduledAt: run.scheduledAt, execution: summary?.execution };
+      post(agenda, entry.notify, { event: 'failure', ...failure, error: ending.error }, now);
+    } else if (run.claim?.replica === this.#settings.replica && !this.underway(run)) {
+      // It was halted before it started, or the store's reply to the claim was lost.
+      run.claim = undefined;
+    } else reviewClaim(run, gone, now);
+  }
+
+  #whyHalted(agenda: Agenda, entry: Entry, now: number): string | undefined {
+    return guarded(entry, () => whyHalted(agenda, entry.schedule, now));
+  }
+
+  #whyNotHere({ error, kind }: Entry, { request, cause }: Run): string | undefined {
+    if (request)
+      return request.keeper && request.keeper !== this.#settings.replica ? 'another replica has it' : undefined;
+    const isKnown = kind === (cause === 'polling' ? 'polling' : 'scheduled');
+    return error?.message ?? (isKnown ? undefined : 'another version of the job has asked for it');
+  }
+
+  #claim(run: Run, now: number): void {
+    run.claim = { id: randomBytes(6).toString('hex'), replica: this.#settings.replica, at: now };
+    run.hasBegun = true;
+    run.notBefore = run.isElsewhere = undefined;
+  }
+
+  #start(entry: Entry, run: Run, claim: Claim): void {
+    const { cause, scheduledAt } = run;
+    const underway: Underway = {
+      job: entry.job.name,
+      cause,
+      scheduledAt: scheduledAt === undefined ? undefined : new Date(scheduledAt),
+      startedAt: new Date(),
+      execution: this.#settings.start(entry, run),
+      run: run.id,
+      claim,
+      wasHalted: false,
+    };
+    this.#underway.set(claim.id, underway);
+    void underway.execution.finished.then((summary) => this.#settings.onEnd(underway, (underway.summary = summary)));
+    this.#settings.onStart(underway);
+  }
+}
+
+function halt(underway: Underway): void {
+  if (underway.summary || underway.wasHalted) return;
+  underway.wasHalted = true;
+  underway.execution.stop();
+}
+
+function waitsSince({ request, scheduledAt }: Run): number {
+  return request?.at ?? scheduledAt ?? 0;
+}

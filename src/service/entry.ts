@@ -1,0 +1,62 @@
+import { type ErrorReport, reportOf } from '../core/fault.ts';
+import type { Job } from '../jobs/job.ts';
+import { type GivenParams, missingParams, subjectOf, validateParams } from '../jobs/params.ts';
+import { JobPlan } from '../jobs/plan/job-plan.ts';
+import type { Notify } from '../jobs/schedule/notify.ts';
+import type { Recurrence } from '../jobs/schedule/recurrence.ts';
+import type { Schedule } from '../jobs/schedule/schedule.ts';
+import type { ServedJob } from './service.ts';
+
+/** A job, and what this replica has found out by building it. */
+export class Entry {
+  readonly job: Job;
+  readonly schedule: Schedule | undefined;
+  readonly notify: Notify | undefined;
+  /** Why it can't run here by itself. */
+  error: ErrorReport | undefined;
+  /** The parameters without which it can't be built, and which only a launch can give. */
+  needs: string[] = [];
+  /** If it polls: the subject of the instance that the service keeps going. */
+  pollingSubject: string | undefined;
+
+  constructor(job: Job, notify: Notify | undefined) {
+    const { schedule } = job;
+    this.job = job;
+    this.schedule = schedule?.times ? { ...schedule, times: remembering(schedule.times) } : schedule;
+    this.notify = job.notify ?? notify;
+  }
+
+  get kind(): ServedJob['kind'] {
+    return this.schedule?.times ? 'scheduled' : this.pollingSubject === undefined ? 'manual' : 'polling';
+  }
+
+  /** Builds it as its next run would. */
+  async examine(now: number): Promise<void> {
+    try {
+      const next = this.schedule?.times && (this.schedule.times(now) ?? now);
+      const given = this.schedule?.paramsAt(next ?? now) ?? {};
+      this.needs = next === undefined ? await missingParams(this.job, given) : [];
+      const built = this.needs.length === 0 ? await this.build(given, next) : undefined;
+      this.pollingSubject = built?.isPolling ? built.subject : undefined;
+      this.error = undefined;
+    } catch (error) {
+      this.error = reportOf(error);
+    }
+  }
+
+  /** Throws what a launch with these parameters would be refused for, before it looks at the store. */
+  async build(given: GivenParams, time?: number): Promise<{ subject: string; isPolling: boolean }> {
+    const params = await validateParams(this.job, given);
+    const { isPolling } = new JobPlan(this.job, params, time === undefined ? undefined : new Date(time));
+    return { subject: subjectOf(this.job, params), isPolling };
+  }
+}
+
+/** The service asks for the same time each second. */
+function remembering(times: Recurrence): Recurrence {
+  let last: { after: number; time: number | undefined } | undefined;
+  return (after) => {
+    if (!last || after < last.after || after >= (last.time ?? Infinity)) last = { after, time: times(after) };
+    return last.time;
+  };
+}

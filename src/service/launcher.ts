@@ -1,0 +1,125 @@
+import type { Logger } from 'pino';
+import { decode, encode } from '../core/codec.ts';
+import type { Duration } from '../core/duration.ts';
+import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
+import { getValue, keys } from '../core/keyspace.ts';
+import type { Store } from '../core/store.ts';
+import type { Execution } from '../jobs/execution.ts';
+import { storedParams } from '../jobs/history/stored-params.ts';
+import type { Instance } from '../jobs/instance.ts';
+import { type GivenParams, withScheduled } from '../jobs/params.ts';
+import { startJob } from '../jobs/run-job.ts';
+import { describeReplica } from '../jobs/schedule/presence.ts';
+import { type Agenda, type Agendas, POLLING, type Run, timedRun } from './agenda.ts';
+import type { Entry } from './entry.ts';
+import type { LaunchOptions } from './service.ts';
+import { hasten } from './turns.ts';
+
+/** Each replica reads the board each second, so it must stay small. */
+export const MOST_RUNS = 1000;
+const MOST_PARAMS = 16_384;
+const MOST_ON_BOARD = 2 ** 21;
+
+export interface LauncherSettings {
+  store: Store;
+  log: Logger;
+  grace: Duration;
+  replica: string;
+  now(): number;
+}
+
+/** Turns what is asked for into runs, and runs into executions. */
+export class Launcher {
+  readonly #settings: LauncherSettings;
+  /** By request, the parameters that the store must not get. `isListed` is set once the board has shown the request. */
+  readonly #secrets = new Map<string, { params: GivenParams; isListed?: true }>();
+  #serial = 0;
+
+  constructor(settings: LauncherSettings) {
+    this.#settings = settings;
+  }
+
+  /** Refuses what could never run. A `scheduledAt` is that of an execution which is to be resumed. */
+  async prepare(
+    entry: Entry,
+    cause: 'launch' | 'resume',
+    { params: given, newInstance, drain, scheduledAt }: LaunchOptions & { scheduledAt?: Date | undefined },
+  ): Promise<Run> {
+    const { store, replica } = this.#settings;
+    const params = withScheduled(entry.job, given, scheduledAt);
+    const { subject, isPolling } = await entry.build(params, scheduledAt?.getTime());
+    const after = (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution;
+    const isEndless = isPolling && !drain;
+    const request = { at: this.#settings.now(), newInstance, drain, after };
+    if (isEndless && entry.kind === 'polling' && subject === entry.pollingSubject)
+      return { id: POLLING, cause: 'polling', isEndless, request: newInstance ? request : undefined };
+
+    const run = scheduledAt ? timedRun(cause, scheduledAt.getTime()) : { id: subject, cause, isEndless };
+    if (storedParams(params).withheld) {
+      const secret = String(this.#serial++);
+      this.#secrets.set(secret, { params });
+      return { ...run, request: { ...request, keeper: replica, secret } };
+    }
+    const encoded = encode(params);
+    if (encoded.length > MOST_PARAMS)
+      throw new RefusedError(`the parameters have ${encoded.length} characters, and may have ${MOST_PARAMS}`);
+    return { ...run, request: { ...request, params: encoded } };
+  }
+
+  /** For a run that didn't get on the board. */
+  discard({ request }: Run): void {
+    if (request?.secret) this.#secrets.delete(request.secret);
+  }
+
+  /** Forgets the secrets of runs that have left the board. */
+  follow(agendas: Agendas): void {
+    if (this.#secrets.size === 0) return;
+    const requests = [...agendas.values()].flatMap(({ runs }) => runs.flatMap(({ request }) => request ?? []));
+    const listed = new Set(
+      requests.filter(({ keeper }) => keeper === this.#settings.replica).map(({ secret }) => secret),
+    );
+    for (const [id, secret] of this.#secrets)
+      if (listed.has(id)) secret.isListed = true;
+      else if (secret.isListed) this.#secrets.delete(id);
+  }
+
+  start({ job, schedule, pollingSubject }: Entry, { cause, scheduledAt, request }: Run): Execution {
+    const { store, log, grace } = this.#settings;
+    const stored = request?.params === undefined ? undefined : (decode(request.params) as GivenParams);
+    // A polling job has one cursor for all of its times: each drains it.
+    const drains = !request && scheduledAt !== undefined && pollingSubject !== undefined && schedule !== undefined;
+    return startJob(job, {
+      store,
+      log,
+      grace,
+      params:
+        stored ?? this.#secrets.get(request?.secret ?? '')?.params ?? (drains ? schedule.paramsAt(scheduledAt) : {}),
+      drain: drains || (request?.drain ?? false),
+      newInstance: request?.newInstance ?? false,
+      ...(scheduledAt !== undefined && !drains && { scheduledAt: new Date(scheduledAt) }),
+      // Whoever starts it again, after a kill, must find the instance that it began, even if that has completed.
+      sameInstance: (latest) => cause === 'resume' || (request !== undefined && latest.lastExecution !== request.after),
+    });
+  }
+}
+
+/** An edit of the board. A run that is there already, and waits, is hastened instead. */
+export function enlist(agenda: Agenda, job: string, run: Run, boardSize: number): void {
+  if (agenda.isPaused) throw new RefusedError(`${job} is paused. Resume it first`);
+  const known = agenda.runs.find(({ id }) => id === run.id);
+  if (known?.claim)
+    throw new RunningElsewhereError(`it is already running, in ${describeReplica(known.claim.replica)}`);
+  if (!known) {
+    refuseUnlessRoom(agenda, job, 1, boardSize);
+    agenda.runs.push({ ...run });
+    return;
+  }
+  hasten(known);
+  if (known.request ?? run.request?.newInstance) Object.assign(known, run);
+}
+
+export function refuseUnlessRoom({ runs }: Agenda, job: string, count: number, boardSize: number): void {
+  if (runs.length + count > MOST_RUNS)
+    throw new RefusedError(`${job} has ${runs.length} runs waiting, and can't have more than ${MOST_RUNS}`);
+  if (boardSize > MOST_ON_BOARD) throw new RefusedError('the service has too many runs waiting. Ask again later');
+}

@@ -1,0 +1,111 @@
+import { statSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Logger } from 'pino';
+import { backoffDelay } from '../core/backoff.ts';
+import { type Clock, sleep, systemClock } from '../core/clock.ts';
+import type { Duration } from '../core/duration.ts';
+import { kindOf, messageOf } from '../core/errors.ts';
+import { option } from '../core/options.ts';
+import type { Store } from '../core/store.ts';
+import { isJob, type Job } from '../jobs/job.ts';
+import { createLogger } from '../jobs/log.ts';
+import { anything } from '../jobs/run-job.ts';
+import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/schedule/notify.ts';
+import { openStore, withResultsAt } from '../store/open-store.ts';
+import { loadCatalog } from './catalog.ts';
+import type { Listening, ListenOptions } from './http/listen.ts';
+import { Replica } from './replica.ts';
+import type { Service } from './service.ts';
+
+export interface ServeOptions extends ListenOptions {
+  /** An open store, which stays open, or the URL of one. Default: see `openStore`; it looks from the first module. */
+  store?: Store | string | undefined;
+  /** The URL of a MongoDB server for results. */
+  results?: string | undefined;
+  /** How many executions that have an end run at once in this process. Polling flows don't count. Default 8. */
+  concurrency?: number | undefined;
+  /** How long a stop waits for the work in flight. Default `20s`. */
+  grace?: Duration | undefined;
+  /** For the jobs that have no `notify` of their own, and for modules that can't be loaded. */
+  notify?: string | NoticeHook | NotifyOptions | undefined;
+  /** With false, no port is opened. */
+  http?: boolean | undefined;
+  /** Default: JSON lines on stderr. */
+  log?: Logger;
+  /** The time that schedules follow. Default: the store's. */
+  clock?: Clock;
+}
+
+/** Jobs, and the paths of flow modules or of folders of them. */
+export type Served = string | Job | readonly (string | Job)[];
+
+const sourcesOption = option.listOf(
+  option.define('a job, or the path of a module or a folder', (value) =>
+    isJob(value) || (typeof value === 'string' && value !== '') ? value : undefined,
+  ),
+);
+
+const serveOptions = option.object({
+  store: anything,
+  results: option.optional(option.text),
+  concurrency: option.withDefault(option.wholeNumber(1), 8),
+  grace: option.withDefault(option.duration, '20s'),
+  notify: option.optional(notifyOption),
+  http: option.withDefault(option.boolean, true),
+  log: anything,
+  clock: anything,
+  port: anything,
+  host: anything,
+  token: anything,
+  webhookPort: anything,
+  webhookHost: anything,
+});
+
+export async function startService(served: Served, options: ServeOptions = {}): Promise<Service> {
+  const { results, concurrency, grace, notify, http } = serveOptions(options, 'serve()');
+  const { store: given, log = createLogger(), clock, port, host, token, webhookPort, webhookHost } = options;
+  const sources = sourcesOption([served].flat(), 'what serve() is given');
+  const catalog = await loadCatalog(sources);
+  const store =
+    typeof given === 'object'
+      ? await withResultsAt({ ...given, close: async () => {} }, results)
+      : await whenItIsUp(() => openStore(given, { near: folderOf(sources[0]!), results }), log);
+
+  let listening: Listening | undefined;
+  const close = async (): Promise<void> => {
+    await listening?.close();
+    await store.close();
+  };
+  const replica = new Replica(catalog, { store, log, concurrency, grace, notify, clock, close });
+  try {
+    await replica.examine();
+    if (http) {
+      const { listen } = await import('./http/listen.ts');
+      listening = await listen(replica, { port, host, token, webhookPort, webhookHost });
+      replica.url = listening.url;
+    }
+  } catch (error) {
+    await replica.stop();
+    throw error;
+  }
+  await replica.start();
+  return replica;
+}
+
+function folderOf(source: string | Job): string {
+  const path = typeof source === 'string' ? source : (source.module ?? '.');
+  return statSync(path).isDirectory() ? path : dirname(path);
+}
+
+/** A service is often started together with its database. */
+async function whenItIsUp(open: () => Promise<Store>, log: Logger): Promise<Store> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await open();
+    } catch (error) {
+      if (kindOf(error) !== 'outage' && kindOf(error) !== 'elsewhere') throw error;
+      log.warn(`waiting for the store: ${messageOf(error)}`);
+      await sleep(systemClock, backoffDelay(tries, { initial: 1000, max: 10_000 }));
+    }
+  }
+}
