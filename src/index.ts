@@ -48,7 +48,7 @@ export type { Counts } from './core/counts.ts';
 export type { Store } from './core/store.ts';
 export type { DeadLetter } from './engine/dead-letter.ts';
 export type { Execution, Progress } from './jobs/execution.ts';
-export { type ExecutionStatus, listDeadLetters, listExecutions } from './jobs/inspect.ts';
+export { listDeadLetters } from './jobs/inspect.ts';
 export { loadJob } from './jobs/load-job.ts';
 export { listResults, observeResults, readResults, type ReadResultsOptions, type Result } from './jobs/read-results.ts';
 export type { RepairOptions } from './jobs/repair/repair-options.ts';

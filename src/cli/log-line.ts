@@ -11,8 +11,12 @@ export function formatLogLine(line: string): string {
     job: _job,
     ...fields
   } = JSON.parse(line) as { level: number; msg?: string; [field: string]: unknown };
+  return `${LEVEL_PREFIXES[level] ?? ''}${msg}${formatFields(fields)}`;
+}
+
+export function formatFields(fields: Record<string, unknown>): string {
   const details = Object.entries(fields).map(
     ([name, value]) => `${name}=${typeof value === 'string' ? value : JSON.stringify(value)}`,
   );
-  return `${LEVEL_PREFIXES[level] ?? ''}${msg}${details.length > 0 ? `  (${details.join(', ')})` : ''}`;
+  return details.length > 0 ? `  (${details.join(', ')})` : '';
 }

@@ -6,12 +6,12 @@ import { addBackfillCommand } from './backfill.ts';
 import { addCheckCommand } from './check.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
 import { EXIT, reportFailure } from './exit-codes.ts';
+import { addHistoryCommands } from './history/commands.ts';
 import { addResetCommand } from './reset.ts';
 import { addResultsCommand } from './results.ts';
 import { addRewindCommand } from './rewind.ts';
 import { addRunCommand } from './run.ts';
 import { addServeCommand } from './serve.ts';
-import { addStatusCommand } from './status.ts';
 
 const program = new Command('millrace')
   .description('Runs integration flows and batch jobs that survive being killed.')
@@ -23,7 +23,7 @@ addRunCommand(program);
 addServeCommand(program);
 addBackfillCommand(program);
 addCheckCommand(program);
-addStatusCommand(program);
+addHistoryCommands(program);
 addResultsCommand(program);
 addDeadLettersCommand(program);
 addResetCommand(program);

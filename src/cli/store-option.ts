@@ -17,7 +17,7 @@ export function resultsOption(): Option {
 }
 
 /** For commands that only look, and so create no store. */
-export async function withExistingStore(url: string | undefined, use: (store: Store) => Promise<void>): Promise<void> {
+export async function withExistingStore<T>(url: string | undefined, use: (store: Store) => Promise<T>): Promise<T> {
   const store = await openStore(url, { create: false });
-  await use(store).finally(() => store.close());
+  return use(store).finally(() => store.close());
 }

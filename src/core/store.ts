@@ -56,6 +56,8 @@ export interface State {
   get(keys: readonly string[]): Promise<(string | undefined)[]>;
   /** The first entries with `from <= key < to`: at most `limit` and a few megabytes, and none only if there are none. */
   scan(range: KeyRange, limit: number): Promise<Entry[]>;
+  /** The first keys of the range, fewer than `limit` only if there are no more. It reads no value. */
+  scanKeys(range: KeyRange, limit: number): Promise<string[]>;
 }
 
 /** The expiry of a record that must stay. */

@@ -4,6 +4,8 @@ export {
   type ExecutionDetail,
   type ExecutionFilter,
   type ExecutionPage,
+  type ExecutionStatus,
+  listExecutions,
   findExecutions,
   getExecution,
   interruptedExecutions,

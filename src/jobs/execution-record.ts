@@ -6,8 +6,7 @@ import type { State } from '../core/store.ts';
 import { loadCheckpoints } from '../engine/checkpoint.ts';
 import type { Change } from '../engine/delivery.ts';
 import { indexKeysOf } from './history/indexes.ts';
-import { sumOf } from './history/totals.ts';
-import { type Outcome, type Tally, tallyOf } from './summary.ts';
+import { type Outcome, sumTallies, type Tally, tallyOf } from './summary.ts';
 
 /** One attempt at an instance, as history keeps it. */
 export interface ExecutionRecord {
@@ -29,6 +28,8 @@ export interface ExecutionRecord {
   results?: string;
   scheduledAt?: Date;
   drain?: true;
+  /** Set if it ran as a step of another job: that job's instance, and the step. */
+  startedBy?: string;
   /** `interrupted`: its process died. `abandoned`: an operator has closed its instance. */
   status: Outcome | 'running' | 'interrupted' | 'abandoned';
   /** Set if an operator asked it to stop. */
@@ -78,20 +79,16 @@ export function idPrefixAt(time: number): string {
   return (END_OF_TIME - Math.min(Math.max(time, 0), END_OF_TIME)).toString(36).padStart(9, '0');
 }
 
-export function newExecutionId(time: number = Date.now()): string {
+export function newExecutionId(time: number): string {
   serial = (serial || SERIALS) - 1;
   return idPrefixAt(time) + serial.toString(36).padStart(6, '0');
-}
-
-export function executionChange(record: ExecutionRecord): Change {
-  return [keys.executions + record.id, encode(record)];
 }
 
 /** Stores a record and its place in the indexes. `before` is the record as it is stored now, if it is. */
 export function executionChanges(record: ExecutionRecord, before?: ExecutionRecord): Change[] {
   const [now, earlier] = [indexKeysOf(record), before ? indexKeysOf(before) : []];
   return [
-    executionChange(record),
+    [keys.executions + record.id, encode(record)],
     ...earlier.filter((key) => !now.includes(key)).map((key): Change => [key, undefined]),
     ...now.filter((key) => !earlier.includes(key)).map((key): Change => [key, '']),
   ];
@@ -127,7 +124,7 @@ const byName = (a: string, b: string): number =>
 function nested(records: readonly StepRecord[]): StepStatus[] {
   const statusOf = ({ work: _work, totals, ...record }: StepRecord, partitions: StepStatus[] = []): StepStatus => ({
     ...record,
-    totals: partitions.length > 0 ? sumOf(partitions) : (totals ?? tallyOf([])),
+    totals: partitions.length > 0 ? sumTallies(partitions.map((each) => ['', each.totals])) : (totals ?? tallyOf([])),
     partitions,
   });
   const partitionsOf = (step: string): StepStatus[] =>
@@ -148,7 +145,9 @@ export async function loadSteps(state: State, execution: string): Promise<StepSt
 
 /** What the instance of an execution that hasn't ended has committed. */
 export async function totalsSoFar(state: State, { instance }: ExecutionRecord, steps: StepStatus[]): Promise<Tally> {
-  return steps.length > 0 ? sumOf(steps) : tallyOf(await loadCheckpoints(state, instance));
+  return steps.length > 0
+    ? sumTallies(steps.map(({ name, totals }) => [name, totals]))
+    : tallyOf(await loadCheckpoints(state, instance));
 }
 
 /** Closes the records of an execution whose process died, with what it had committed. The caller has taken its lease. */

@@ -99,11 +99,19 @@ export class InstanceRun {
         await outages.outlast(() => abortable(check(), stopping), stopping);
       }
     }
-    const { params, scheduledAt, drain } = options;
+    const { params, scheduledAt, drain, parent } = options;
     this.#journal.add([
       ...(await outages.outlast(() => interruptionChanges(store.state, latest?.lastExecution), stopping)),
       ...instanceChanges(this.#instance),
-      ...recorder.opening({ store, ...unitOf(chosen), module: plan.job.module, params, scheduledAt, drain }),
+      ...recorder.opening({
+        store,
+        ...unitOf(chosen),
+        module: plan.job.module,
+        params,
+        scheduledAt,
+        drain,
+        startedBy: parent?.step,
+      }),
     ]);
     host.log.info({ instance: chosen.id, execution: recorder.id }, chosen.lastExecution ? 'resuming' : 'starting');
   }

@@ -100,6 +100,8 @@ function stateConformance(open: Open) {
     expect(await store.state.get(['c', 'b', 'a'])).toEqual(['3', undefined, '1']);
     expect((await store.state.scan({ from: 'a', to: 'd' }, 9)).map(({ value }) => value)).toEqual(['1', 'ü', '3']);
     expect(await store.state.scan({ from: 'a', to: 'z' }, 1)).toEqual([{ key: 'a', value: '1' }]);
+    expect(await store.state.scanKeys({ from: 'a', to: 'd' }, 9)).toEqual(['a', 'a/x', 'c']);
+    expect(await store.state.scanKeys({ from: 'a/', to: 'z' }, 2)).toEqual(['a/x', 'c']);
   });
 
   test('of those who change a record from the same value, one wins', async () => {

@@ -162,7 +162,7 @@ export async function getExecution(store: Store, id: string): Promise<ExecutionD
   return { ...execution, steps };
 }
 
-export function isLive({ status }: Pick<ExecutionStatus, 'status'>): boolean {
+export function isLive({ status }: { status: string }): boolean {
   return status === 'running' || status === 'stopping';
 }
 
@@ -175,20 +175,23 @@ export async function latestExecutions(store: Store, jobs?: readonly string[]): 
     ids.push(...firsts.filter((id) => id !== undefined));
   } else {
     const range = withPrefix(index.all('').slice(0, -1));
-    for (let entry; ([entry] = await state.scan(range, 1)), entry;) {
-      const cut = entry.key.lastIndexOf('/') + 1;
-      ids.push(entry.key.slice(cut));
-      range.from = withPrefix(entry.key.slice(0, cut)).to;
+    for (let key; (key = (await state.scanKeys(range, 1))[0]);) {
+      const cut = key.lastIndexOf('/') + 1;
+      ids.push(key.slice(cut));
+      range.from = withPrefix(key.slice(0, cut)).to;
     }
   }
   return statusesOf(store, await loadRecords(state, ids));
 }
 
-/** The executions whose process has died, and whose instance nobody has taken up since. Newest first. */
+/**
+ * The executions whose process has died, and whose instance nobody has taken up since, newest first. One that ran as a
+ * step is left out, since it resumes with its plan.
+ */
 export async function interruptedExecutions(store: Store): Promise<ExecutionStatus[]> {
   const records: ExecutionRecord[] = [];
   for await (const record of recordsUnder(store.state, index.status(undefined, 'running')))
-    if (!(await isStillRunning(store, record.subject))) records.push(record);
+    if (record.startedBy === undefined && !(await isStillRunning(store, record.subject))) records.push(record);
   return (await statusesOf(store, records)).filter(({ status }) => status === 'interrupted');
 }
 
@@ -214,7 +217,7 @@ export async function requireExecution(store: Store, id: string): Promise<Execut
 }
 
 async function firstId(state: State, prefix: string): Promise<string | undefined> {
-  return (await state.scan(withPrefix(prefix), 1))[0]?.key.slice(prefix.length);
+  return (await state.scanKeys(withPrefix(prefix), 1))[0]?.slice(prefix.length);
 }
 
 async function* recordsUnder(state: State, prefix: string): AsyncGenerator<ExecutionRecord> {

@@ -28,10 +28,10 @@ class IdList {
     if (this.#at < this.#page.length || this.#hasEnded) return this.#page[this.#at];
     // A list that is walked gets longer pages, and one that is leapt through gets short ones.
     this.#size = start > 0 ? Math.min(this.#size * 2, PAGE.most) : PAGE.first;
-    const entries = await this.#state.scan({ from: this.#prefix + from, to: this.#prefix + this.#to }, this.#size);
-    this.#page = entries.map(({ key }) => key.slice(this.#prefix.length));
+    const entries = await this.#state.scanKeys({ from: this.#prefix + from, to: this.#prefix + this.#to }, this.#size);
+    this.#page = entries.map((key) => key.slice(this.#prefix.length));
     this.#at = 0;
-    this.#hasEnded = entries.length === 0;
+    this.#hasEnded = entries.length < this.#size;
     this.cost += entries.length;
     return this.#page[0];
   }

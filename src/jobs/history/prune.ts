@@ -5,17 +5,16 @@ import type { Duration } from '../../core/duration.ts';
 import { kindOf, messageOf, RunningElsewhereError } from '../../core/errors.ts';
 import { after, getValue, keys, scanValues, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { Store } from '../../core/store.ts';
+import type { State, Store } from '../../core/store.ts';
 import type { DeadLetter } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import { type ExecutionRecord, idPrefixAt } from '../execution-record.ts';
 import { isStillRunning } from '../inspect.ts';
-import { pagesUnder } from '../repair/removal.ts';
+import type { Instance } from '../instance.ts';
 import { lastRecordOf } from './executions.ts';
 import { indexKeysOf } from './indexes.ts';
 import { isPruningDue, notePruned, retentionLimit } from './retention.ts';
-import type { Abandonable } from './unfinished.ts';
 
 export interface PruneOptions {
   /** Default: the time that the store keeps history for. */
@@ -145,8 +144,11 @@ class Pruning {
     if (status !== 'completed') {
       // A new instance that is refused gives its place back, so one that it has replaced is safe only after its run.
       const isRunning = await isStillRunning(this.#store, subject);
-      const latest = await getValue<Abandonable>(this.#store.state, keys.instance(subject));
+      const latest = await getValue<Instance>(this.#store.state, keys.instance(subject));
       if (latest?.id === instance ? !latest.completed && !latest.abandoned : isRunning) return true;
+      // Only a commit that is in doubt tells the next reader of a shared queue that messages may be repeated.
+      for await (const page of keysUnder(this.#store.state, keys.work(instance)))
+        if (page.some((key) => key.endsWith('/prepared'))) return true;
     } else if (totals?.deadLetters === 0) return false;
     return (await this.#instancesWithLetters(job)).has(instance);
   }
@@ -162,8 +164,8 @@ class Pruning {
   }
 
   async #removeUnder(prefix: string): Promise<void> {
-    for await (const page of pagesUnder(this.#store.state, prefix)) {
-      for (const { key } of page) this.#removals.push([key, undefined]);
+    for await (const page of keysUnder(this.#store.state, prefix)) {
+      for (const key of page) this.#removals.push([key, undefined]);
       if (this.#removals.length >= COMMIT_SIZE) await this.#flush();
     }
   }
@@ -172,5 +174,13 @@ class Pruning {
     const changes = this.#removals;
     this.#removals = [];
     if (changes.length > 0) await this.#commit(changes);
+  }
+}
+
+async function* keysUnder(state: State, prefix: string): AsyncGenerator<string[]> {
+  const range = withPrefix(prefix);
+  for (let page; (page = await state.scanKeys(range, COMMIT_SIZE)).length > 0; range.from = after(page.at(-1)!)) {
+    yield page;
+    if (page.length < COMMIT_SIZE) return;
   }
 }

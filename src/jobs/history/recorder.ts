@@ -15,7 +15,7 @@ export interface Opening extends Pick<ExecutionRecord, 'subject' | 'instance' | 
   params: GivenParams;
   scheduledAt?: Date | undefined;
   drain?: boolean | undefined;
-  startedAt?: Date;
+  startedBy?: string | undefined;
 }
 
 export interface Closing extends Pick<ExecutionRecord, 'status'> {
@@ -58,7 +58,7 @@ export class Recorder {
   }
 
   /** The changes that record it as running. */
-  opening({ store, subject, instance, module, params, scheduledAt, drain }: Opening): Change[] {
+  opening({ store, subject, instance, module, params, scheduledAt, drain, startedBy }: Opening): Change[] {
     this.#record = {
       id: this.id,
       job: this.#job,
@@ -70,6 +70,7 @@ export class Recorder {
       ...(store.results.location !== store.location && { results: store.results.location }),
       ...(scheduledAt && { scheduledAt }),
       ...(drain && { drain }),
+      ...(startedBy !== undefined && { startedBy }),
       status: 'running',
       startedAt: this.#startedAt,
     };

@@ -1,6 +1,8 @@
+import { RefusedError } from '../../core/errors.ts';
 import type { Store } from '../../core/store.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
+import { subjectOf, validateParams } from '../params.ts';
 import { type RunOptions, startJob } from '../run-job.ts';
 import { requireRecord } from './executions.ts';
 import { type GivenAgain, launchOf } from './launch.ts';
@@ -19,8 +21,17 @@ export async function resumption(
   await refuseWhileRunning(store, named);
   const record = await requireRecord(store, instance.lastExecution ?? id);
   const { job, params } = await launchOf(record, { job: givenJob, params: givenParams });
+  const { scheduledAt, drain = false } = record;
+  if (subjectOf(job, await validateParams(job, params), scheduledAt) !== record.subject) {
+    const given = Object.keys(givenParams ?? {}).join(' or ');
+    throw new RefusedError(
+      given
+        ? `${given} is not what the execution ${record.id} had, and only non-identifying parameters may change`
+        : `${job.name} no longer makes the same of its parameters as it did for the execution ${record.id}`,
+    );
+  }
   const results = settings.results ?? (record.results === store.results.location ? undefined : record.results);
-  return { job, options: { ...settings, store, params, results, drain: record.drain ?? false } };
+  return { job, options: { ...settings, store, params, results, drain, scheduledAt, resumes: instance.id } };
 }
 
 /** Starts a new execution of the unfinished instance that an execution worked on, as it was last launched. */

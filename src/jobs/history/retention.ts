@@ -39,7 +39,7 @@ export async function isPruningDue(store: Store): Promise<boolean> {
   if (Math.abs(Date.now() - (askedAt.get(records) ?? 0)) < ASK_EVERY) return false;
   try {
     const from = keys.executions + idPrefixAt(await retentionLimit(store));
-    const hasOld = (await state.scan({ from, to: `${keys.executions}\x7f` }, 1)).length > 0;
+    const hasOld = (await state.scanKeys({ from, to: `${keys.executions}\x7f` }, 1)).length > 0;
     if (hasOld && records.now() - Number((await records.get(keys.prunedAt)) ?? 0) >= PRUNE_EVERY) return true;
   } catch {}
   askedAt.set(records, Date.now());

@@ -5,11 +5,9 @@ import type { ExecutionRecord } from '../execution-record.ts';
 import { isStillRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 
-export type Abandonable = Instance & { abandoned?: { at: Date } };
-
 /** The instance of an execution. It is refused unless it has work left that a run would take up. */
 export async function unfinishedInstance({ state }: Store, record: ExecutionRecord): Promise<Instance> {
-  const instance = await getValue<Abandonable>(state, keys.instance(record.subject));
+  const instance = await getValue<Instance>(state, keys.instance(record.subject));
   const what = `the instance of ${record.job} that the execution ${record.id} worked on`;
   if (instance?.id !== record.instance) throw new RefusedError(`${what} has been reset, or replaced by a new one`);
   if (instance.completed) throw new RefusedError(`${what} completed at ${instance.completed.at.toISOString()}`);

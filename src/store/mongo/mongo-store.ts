@@ -44,7 +44,11 @@ export async function openMongoStore(address: MongoAddress, create: boolean): Pr
       commit: (fence, { changes }) =>
         fences.inTurn(fence, (session) => commitChanges(documents, fence, changes, session)),
     },
-    state: { get: (keys) => state.get(keys), scan: (range, limit) => state.scan(range, limit) },
+    state: {
+      get: (keys) => state.get(keys),
+      scan: (range, limit) => state.scan(range, limit),
+      scanKeys: (range, limit) => state.scanKeys(range, limit),
+    },
     records: mongoRecords(connection),
     results: mongoResults(connection),
     close: () => connection.close(),

@@ -47,6 +47,20 @@ export class StateReader {
     return entries;
   }
 
+  async scanKeys({ from, to }: KeyRange, limit: number): Promise<string[]> {
+    const options = {
+      projection: { _id: 1 },
+      sort: { _id: 1 },
+      limit,
+      batchSize: limit + 1,
+      readConcern: 'majority',
+    } as const;
+    const found = await this.#sessions.run((session) =>
+      this.#state.find({ _id: { $gte: from, $lt: to } }, { ...options, session }).toArray(),
+    );
+    return found.map(({ _id }) => _id as string);
+  }
+
   /** From one snapshot, because a commit may have replaced or removed the value since its key was read. */
   async #readLong(key: string, session: ClientSession): Promise<string | undefined> {
     return valueOf(await this.#state.find(allOf([key]), { session, readConcern: 'snapshot' }).toArray());

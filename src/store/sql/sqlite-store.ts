@@ -66,6 +66,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const keyspace: State = {
     get: guarded((wanted) => state.get(wanted)),
     scan: guarded((range, limit) => state.scan(range, limit)),
+    scanKeys: guarded((range, limit) => state.scanKeys(range, limit)),
   };
   return {
     location,

@@ -5,6 +5,7 @@ import { boundedRows } from '../bounded-rows.ts';
 export class StateTable {
   readonly #get: Statement<[string], string>;
   readonly #scan: Statement<[string, string, number], Entry>;
+  readonly #scanKeys: Statement<[string, string, number], string>;
   readonly #put: Statement<[string, string]>;
   readonly #delete: Statement<[string]>;
   readonly #getAll: (keys: readonly string[]) => (string | undefined)[];
@@ -12,6 +13,11 @@ export class StateTable {
   constructor(db: Database) {
     this.#get = db.prepare<[string], string>('SELECT value FROM millrace_state WHERE key = ?').pluck();
     this.#scan = db.prepare('SELECT key, value FROM millrace_state WHERE key >= ? AND key < ? ORDER BY key LIMIT ?');
+    this.#scanKeys = db
+      .prepare<[string, string, number], string>(
+        'SELECT key FROM millrace_state WHERE key >= ? AND key < ? ORDER BY key LIMIT ?',
+      )
+      .pluck();
     this.#put = db.prepare(
       'INSERT INTO millrace_state VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value',
     );
@@ -20,11 +26,15 @@ export class StateTable {
   }
 
   get(keys: readonly string[]): (string | undefined)[] {
-    return this.#getAll(keys);
+    return keys.length === 1 ? [this.#get.get(keys[0]!)] : this.#getAll(keys);
   }
 
   scan({ from, to }: KeyRange, limit: number): Entry[] {
     return boundedRows(this.#scan.iterate(from, to, limit));
+  }
+
+  scanKeys({ from, to }: KeyRange, limit: number): string[] {
+    return this.#scanKeys.all(from, to, limit);
   }
 
   apply(changes: Commit['changes']): void {

@@ -1,0 +1,6 @@
+// What a plain run doesn't need, and so doesn't load.
+export { abandon } from './abandon.ts';
+export { logs } from './logs.ts';
+export { prune } from './prune.ts';
+export { status } from './status.ts';
+export { stop } from './stop.ts';

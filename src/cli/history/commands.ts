@@ -1,0 +1,77 @@
+import type { Command } from 'commander';
+import { reportFailure } from '../exit-codes.ts';
+import { storeOption } from '../store-option.ts';
+
+type Actions = typeof import('./actions.ts');
+
+/** Loads the action only when it is called, and reports its failure as `--json` asks. */
+function lazily(pick: (actions: Actions) => (...args: never[]) => Promise<void>) {
+  return async function (this: Command, ...args: unknown[]): Promise<void> {
+    await pick(await import('./actions.ts'))(...(args as never[])).catch((error: unknown) =>
+      reportFailure(error, this.opts<{ json?: boolean }>().json),
+    );
+  };
+}
+
+const TARGET = "an execution's id, or a job's name for its latest";
+
+const STATUS_HELP = `
+A time is a day (2026-01-31, in UTC), a time with its zone (2026-01-31T08:00Z), or how long ago (2h).
+
+Examples:
+  millrace status
+  millrace status payments file=march.csv
+  millrace status --status failed,interrupted --since 1d
+  millrace status EXECUTION`;
+
+const PRUNE_HELP = `
+That an instance completed is never forgotten. Cursors, unfinished work and dead letters stay.
+Runs and the service prune by themselves, at most once an hour.`;
+
+export function addHistoryCommands(program: Command): void {
+  const command = (name: string, description: string): Command =>
+    program.command(name).description(description).addOption(storeOption('here'));
+
+  command('status', "list executions, newest first, or show one's steps, partitions and errors")
+    .argument('[job]', "only this job's, or the id of the execution to show")
+    .argument('[params...]', 'only those with these parameters, each as name=value')
+    .option('--status <statuses>', 'only those with one of these, such as failed,interrupted')
+    .option('--since <time>', 'only those that started at or after it')
+    .option('--until <time>', 'only those that started before it')
+    .option('--instance <id>', 'only those of this instance')
+    .option('--latest', "only each job's latest")
+    .option('--limit <count>', 'how many to list', '20')
+    .option('--after <execution>', 'go on after this one')
+    .option('--json', 'print them as one JSON array, or the one as an object')
+    .addHelpText('after', STATUS_HELP)
+    .action(lazily(({ status }) => status));
+
+  command('logs', "print an execution's stored log")
+    .argument('<execution>', TARGET)
+    .option('--step <name>', "only this step's lines")
+    .option('--partition <id>', "only this partition's lines")
+    .option('--level <level>', 'only lines of this level and above, such as warn')
+    .option('--tail <count>', 'only the last lines')
+    .option('-f, --follow', 'go on printing until the execution ends')
+    .option('--json', 'print them as JSON Lines')
+    .action(lazily(({ logs }) => logs));
+
+  command('stop', 'have a running execution commit what is in flight and end, in whichever process it runs')
+    .argument('<execution>', "an execution's id, or the name of a job that has one running")
+    .option('--wait <duration>', 'how long to wait for it to end; 0s only asks', '1m')
+    .option('--json', 'print the execution as one JSON object')
+    .action(lazily(({ stop }) => stop));
+
+  command('abandon', 'close the unfinished instance of an execution, so that nothing resumes it')
+    .argument('<execution>', "an execution's id")
+    .option('--json', 'print the execution as one JSON object')
+    .action(lazily(({ abandon }) => abandon));
+
+  command('prune', 'remove old executions, with their steps and logs')
+    .option('--older-than <duration>', 'this once, those that ended so long ago (default: the time to keep)')
+    .option('--keep <duration>', "set the store's time to keep history, or 'forever' (at first 30d)")
+    .option('--dry-run', 'only count')
+    .option('--json', 'print the counts as one JSON object')
+    .addHelpText('after', PRUNE_HELP)
+    .action(lazily(({ prune }) => prune));
+}

@@ -1,0 +1,75 @@
+import { parseIsoTime } from '../../components/iso-time.ts';
+import { parseDuration } from '../../core/duration.ts';
+import { RefusedError } from '../../core/errors.ts';
+import { option } from '../../core/options.ts';
+import type { Store } from '../../core/store.ts';
+import {
+  type ExecutionFilter,
+  type ExecutionStatus,
+  getExecution,
+  latestExecutions,
+  listExecutions,
+  STATUSES,
+} from '../../jobs/history/executions.ts';
+import { print, printable } from '../output.ts';
+import { countOption, parseParams } from '../params.ts';
+import { withExistingStore } from '../store-option.ts';
+import { formatDetail, formatExecutions } from './status-text.ts';
+import type { StoreFlags } from './target.ts';
+
+interface StatusFlags extends StoreFlags {
+  status?: string;
+  since?: string;
+  until?: string;
+  instance?: string;
+  latest?: boolean;
+  limit: string;
+  after?: string;
+}
+
+const timeOption = option.optional(
+  option.define('a day (2026-01-31), a time with its zone (2026-01-31T08:00Z) or how long ago (2h)', (value) => {
+    const [ago, time] = [parseDuration(value), parseIsoTime(String(value))];
+    if (time) return new Date(Math.max(0, time.whole + Number(`0.${time.fraction}`) * 1000));
+    return ago === undefined ? undefined : new Date(Math.max(0, Date.now() - ago));
+  }),
+);
+
+export async function status(first: string | undefined, rest: string[], flags: StatusFlags): Promise<void> {
+  const [job, pairs] = first?.includes('=') ? [undefined, [first, ...rest]] : [first, rest];
+  const limit = countOption(flags.limit, '--limit');
+  const conditions = {
+    params: pairs.length > 0 ? parseParams(pairs) : undefined,
+    status: flags.status?.split(',').map((each) => option.oneOf(...STATUSES)(each.trim(), '--status')),
+    since: timeOption(flags.since, '--since'),
+    until: timeOption(flags.until, '--until'),
+    instance: option.optional(option.name)(flags.instance, '--instance'),
+    after: flags.after,
+  };
+  const isFiltered = Object.values(conditions).some((condition) => condition !== undefined);
+  if (flags.latest && isFiltered) throw new RefusedError('--latest takes no filter but the name of a job');
+  option.optional(option.name)(job, 'the job');
+
+  await withExistingStore(flags.store, async (store) => {
+    const detail = job === undefined ? undefined : await getExecution(store, job);
+    if (detail) return print(flags.json ? JSON.stringify(detail) : printable(formatDetail(detail)));
+    const found = flags.latest
+      ? await latestExecutions(store, job === undefined ? undefined : [job])
+      : await firstExecutions(store, { job, ...conditions }, limit + 1);
+    const executions = flags.latest ? found : found.slice(0, limit);
+    if (flags.json) return print(JSON.stringify(executions));
+    if (executions.length === 0) return print(isFiltered ? 'No execution matches.' : nothingOf(job));
+    await print(printable(formatExecutions(executions)));
+    if (found.length > executions.length) await print(`\nFor more, add: --after ${executions.at(-1)!.id}`);
+  });
+}
+
+async function firstExecutions(store: Store, filter: ExecutionFilter, count: number): Promise<ExecutionStatus[]> {
+  const executions: ExecutionStatus[] = [];
+  for await (const execution of listExecutions(store, filter)) if (executions.push(execution) === count) break;
+  return executions;
+}
+
+function nothingOf(name: string | undefined): string {
+  return name === undefined ? 'This store has no executions.' : `This store has no execution or job named ${name}.`;
+}
