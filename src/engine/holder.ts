@@ -21,6 +21,11 @@ export function thisProcess(): Holder {
   return (self = { host: hostname(), pid: process.pid, space, started: statOf(process.pid)?.started });
 }
 
+/** Another process on this host. */
+export function processOf(pid: number): Holder {
+  return { ...thisProcess(), pid, started: statOf(pid)?.started };
+}
+
 /** Undefined if this process can't tell. A wrong answer costs only time, because commits are fenced. */
 export function isAlive(holder: Holder): boolean | undefined {
   const { host, space, pid, started } = thisProcess();

@@ -1,4 +1,4 @@
-import { parseIsoTime } from '../../components/iso-time.ts';
+import { parseIsoTime } from '../../core/iso-time.ts';
 import { parseDuration } from '../../core/duration.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';

@@ -3,7 +3,7 @@ import { RecordError, RefusedError } from '../../core/errors.ts';
 import { sortable } from '../../core/keyspace.ts';
 import { type Option, option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
-import { parseIsoTime } from '../iso-time.ts';
+import { parseIsoTime } from '../../core/iso-time.ts';
 import { answerOf } from './user-code.ts';
 
 /** Windows by the time that each message states. */

@@ -5,7 +5,7 @@ import { RecordError } from '../../../core/errors.ts';
 import { option, type Option } from '../../../core/options.ts';
 import { PreciseDate } from '../../../core/precise-date.ts';
 import { show } from '../../../core/show.ts';
-import { parseIsoTime } from '../../iso-time.ts';
+import { parseIsoTime } from '../../../core/iso-time.ts';
 import { decodeNumber, encodeDecimal } from '../../../core/key-encoding.ts';
 import { type Field, type KeyField, valueOfField } from '../../key-order.ts';
 import type { Side } from '../entry.ts';
