@@ -58,7 +58,7 @@ export { JobError, runJob, type RunOptions, startJob } from './jobs/run-job.ts';
 export { openSender, QueueFullError, type Sender, type SenderOptions, type SendOptions } from './jobs/sender.ts';
 export type { Outcome, Summary, Tally } from './jobs/summary.ts';
 export { type CheckedJob, checkJob } from './jobs/trial/check.ts';
-export type { FlowEdge, FlowGraph, FlowNode } from './jobs/trial/describe-flow.ts';
+export type { FlowEdge, FlowGraph, FlowNode } from './core/describe-flow.ts';
 export { type DryRunEvent, type DryRunOptions, startDryRun } from './jobs/trial/dry-run.ts';
 export { toMermaid } from './jobs/trial/mermaid.ts';
 export { openResults, openStore, type ResultsPlace, type StoreOptions } from './store/open-store.ts';

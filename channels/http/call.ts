@@ -78,7 +78,12 @@ export class Call {
     signal?.throwIfAborted();
     if (name !== undefined)
       currentCall()?.mayPark?.(name, Math.min(breaker.age + BACKOFF.max, LONGEST_PARKING), breaker.reason);
-    if (steadyClock().now() < this.#patientUntil && (await heldUp(breaker.turn(this.#patientUntil, signal)))) return;
+    if (steadyClock().now() < this.#patientUntil) {
+      const turn = breaker.turn(this.#patientUntil, signal);
+      const text = `waiting out an outage: ${breaker.reason}`;
+      const since = Math.round(Date.now() - breaker.age);
+      if (await heldUp(currentCall()?.waits?.troubled({ kind: 'outage', text, since }, turn) ?? turn)) return;
+    }
     signal?.throwIfAborted();
     throw new OutageError(breaker.reason);
   }

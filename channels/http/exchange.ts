@@ -72,7 +72,7 @@ export class Exchange {
           ? provider.stripped(request, credentials)
           : provider.signed(request, credentials, tenant.name);
         isMade = true;
-        const reply = await provider.transport.send(ready, () => permit.sent());
+        const reply = await provider.transport.send(ready, { onSent: () => permit.sent(), passesTrace: !isForeign });
         // The reply may repeat it, and many others may have been used since.
         if (credentials) keepSecretInUse(credentials.secret);
         const { headers } = reply;

@@ -124,6 +124,7 @@ export function httpSink<T>(client: Client, path: string, options: unknown): Sin
   return {
     // The path is left out, so that a wrong one can be mended while its messages wait.
     identity: client.identity,
+    inParallel: true,
     openWriter: async (context) => {
       const openedAt = steadyClock(context.shared.clock).now();
       let isResuming = true;

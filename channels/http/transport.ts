@@ -5,10 +5,18 @@ import { decompress } from './decompress.ts';
 import type { RawReply } from './reply.ts';
 import type { Request } from './request.ts';
 import { isSuccess, NoAnswerError } from './status.ts';
+import { traceRequest } from './trace.ts';
 import { nameOf } from './url.ts';
 
 /** undici's codes for a connection that broke, beyond those that are an outage whoever reports them. */
 const BROKEN = /^(?:UND_ERR_(?:INFO|PRX_CONN|HEADERS_OVERFLOW)|HPE_|ECONNABORTED|EADDRNOTAVAIL)/;
+
+export interface Sending {
+  /** Called when the request has a connection and is being written. */
+  onSent?: () => void;
+  /** Whether the other side is told of the trace, if there is one. */
+  passesTrace?: boolean;
+}
 
 /** Sends single requests, through the proxy that the environment names, and reads their replies whole. */
 export class Transport {
@@ -35,9 +43,9 @@ export class Transport {
     }));
   }
 
-  /** `onSent` is called when the request has a connection and is being written. */
-  async send(request: Request, onSent?: () => void): Promise<RawReply> {
-    const reply = await this.#dispatch(await this.open(), request, onSent);
+  async send(request: Request, { onSent, passesTrace = false }: Sending = {}): Promise<RawReply> {
+    const dispatcher = await this.open();
+    const reply = await traceRequest(request, passesTrace, (traced) => this.#dispatch(dispatcher, traced, onSent));
     const encodings = reply.headers['content-encoding'];
     if (!encodings || reply.body.length === 0) return reply;
     try {

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { realpathSync } from 'node:fs';
+import { realpathSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
@@ -156,7 +156,41 @@ const s3: Recipe = {
   crash: 'SIGKILL',
 };
 
-export const RECIPES = { postgres, mariadb, mysql, mongodb, 'mongodb-standalone': standaloneMongo, sftp, s3 };
+const monitoring = {
+  url: (port: number): string => `http://127.0.0.1:${port}`,
+  async ping(port: number): Promise<void> {
+    if (!(await fetch(`${this.url(port)}/-/ready`)).ok) throw new Error('it is not ready yet');
+  },
+  crash: 'SIGKILL',
+} as const;
+
+/** It scrapes nothing until `prometheus.yml` in its folder says so, and it is restarted. */
+const prometheus: Recipe = {
+  ...monitoring,
+  program: 'prometheus',
+  args(folder, port) {
+    writeFileSync(join(folder, 'prometheus.yml'), '', { flag: 'a' });
+    return [`--web.listen-address=127.0.0.1:${port}`, '--config.file=prometheus.yml', '--storage.tsdb.path=data'];
+  },
+};
+
+const pushgateway: Recipe = {
+  ...monitoring,
+  program: 'prometheus-pushgateway',
+  args: (_folder, port) => [`--web.listen-address=127.0.0.1:${port}`, '--persistence.file='],
+};
+
+export const RECIPES = {
+  postgres,
+  mariadb,
+  mysql,
+  mongodb,
+  'mongodb-standalone': standaloneMongo,
+  sftp,
+  s3,
+  prometheus,
+  pushgateway,
+};
 
 export type ServerKind = keyof typeof RECIPES;
 

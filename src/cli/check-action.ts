@@ -1,5 +1,5 @@
 import { type CheckedJob, checkJob } from '../jobs/trial/check.ts';
-import type { FlowGraph } from '../jobs/trial/describe-flow.ts';
+import type { FlowGraph } from '../core/describe-flow.ts';
 import { toMermaid } from '../jobs/trial/mermaid.ts';
 import { unsetNote } from '../jobs/trial/stand-ins.ts';
 import { exitAfter } from './exit-codes.ts';

@@ -4,6 +4,7 @@ import type { StageContext } from '../core/component.ts';
 import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
 import { type Origin, pathOf } from '../core/origin.ts';
 import type { Shared } from '../core/shared.ts';
+import type { Waits } from '../core/waits.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Deadline } from './deadline.ts';
 import type { Attendant } from './parking/attendant.ts';
@@ -47,6 +48,10 @@ export class Call implements MessageContext, CallScope {
     return this.#site.stage.shared;
   }
 
+  get waits(): Waits {
+    return this.#site.stage.waits;
+  }
+
   get log(): Logger {
     const { stage } = this.#site;
     return stage.log.child({ place: stage.placeOf(this.origin) });
@@ -75,7 +80,12 @@ export class Call implements MessageContext, CallScope {
   }
 
   mayPark(key: string, wait: number, reason: string): void {
-    this.attendant?.mayPark(key, wait, reason);
+    try {
+      this.attendant?.mayPark(key, wait, reason);
+    } catch (parked) {
+      this.waits.parked(reason);
+      throw parked;
+    }
   }
 
   /** The function's result, unless its time runs out first. */

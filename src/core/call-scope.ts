@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Logger } from 'pino';
 import type { Shared } from './shared.ts';
+import type { Waits } from './waits.ts';
 
 /** The call of a user's function in which code is running, so that a client needs no context passed to it. */
 export interface CallScope {
@@ -10,6 +11,7 @@ export interface CallScope {
   /** Marks a wait that is not the call's own doing. It stops the call's timeout, and more consumers wouldn't help. */
   heldUp<T>(wait: Promise<T>): Promise<T>;
   readonly shared: Shared;
+  readonly waits?: Waits | undefined;
   /**
    * Says that what the call needs of this key is about `wait` milliseconds away. Rather than let it hold up other keys, a
    * stage may put its message aside: then this throws, and the function is called again later.
@@ -52,7 +54,13 @@ export function callInScope<Value, Scope extends CallScope, Result>(
 
 /** Runs a channel's own work as a call, so that clients and limiters find its flow. Inside a message's call, its waits are that call's too. */
 export function inChannel<Result>(
-  { log, signal, shared, heldUp = (wait) => wait }: Pick<CallScope, 'log' | 'signal' | 'shared'> & Partial<CallScope>,
+  {
+    log,
+    signal,
+    shared,
+    waits,
+    heldUp = (wait) => wait,
+  }: Pick<CallScope, 'log' | 'signal' | 'shared'> & Partial<CallScope>,
   work: () => Result,
 ): Result {
   const outer = currentCall();
@@ -60,6 +68,7 @@ export function inChannel<Result>(
     log,
     signal,
     shared,
+    waits: outer?.waits ?? waits,
     heldUp: (wait) => (outer ? outer.heldUp(heldUp(wait)) : heldUp(wait)),
     mayPark: (key, wait, reason) => outer?.mayPark?.(key, wait, reason),
   });

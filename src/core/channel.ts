@@ -1,7 +1,9 @@
 import type { Logger } from 'pino';
 import type { FileLine, SourceKey } from './origin.ts';
 import type { Part, Partition, PartitionContext } from './partition.ts';
+import type { SharedQueueSettings } from './queue-inlet.ts';
 import type { Shared } from './shared.ts';
+import type { Waits } from './waits.ts';
 
 export type ColumnType = 'text' | 'integer' | 'bigint' | 'number' | 'decimal' | 'boolean' | 'date';
 
@@ -15,6 +17,8 @@ export interface ChannelContext {
   /** Fires when the lane gives up what it has in flight. */
   readonly signal: AbortSignal;
   readonly shared: Shared;
+  /** Set in a running flow. `inChannel` passes it on to limiters. */
+  readonly waits?: Waits | undefined;
   /** Set if the flow runs in partitions, for each one's readers and writers. */
   readonly partition?: Partition | undefined;
   /** The `data` of one of the source's parts. It must then keep to that part's records. */
@@ -54,6 +58,8 @@ export interface Source<T, Position = unknown> {
   readonly findColumns?: (context: ChannelContext) => Promise<StoredColumns | undefined>;
   /** For a source inside the store: where in the keyspace its state lies, outside all instances. It has one reader at a time. */
   readonly keyPrefix?: string;
+  /** Set if it reads a shared queue, whose depth the live view then shows. */
+  readonly sharedQueue?: SharedQueueSettings;
   /** Starts after `position`, the last committed page's. Called again after an outage. */
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */

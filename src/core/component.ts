@@ -2,11 +2,14 @@ import type { Logger } from 'pino';
 import type { OperatorFunction } from 'rxjs';
 import type { Chunk, Ledger } from './chunk.ts';
 import type { Clock } from './clock.ts';
+import type { QueueView } from './flow-view.ts';
 import type { FileLine, Origin } from './origin.ts';
 import type { StageKey } from './partition.ts';
 import type { Outlets } from './plan.ts';
+import type { SharedQueueSettings } from './queue-inlet.ts';
 import type { Shared } from './shared.ts';
 import type { ResultsCollection } from './store.ts';
+import type { Waits } from './waits.ts';
 
 /** One pattern between a source and a sink. */
 export interface Component<In = unknown, Out = unknown> {
@@ -37,6 +40,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly key?: StageKey | undefined;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
   readonly results?: ResultsCollection;
+  /** Set if it writes to a shared queue. */
+  readonly sharedQueue?: SharedQueueSettings;
   /** Called for each attempt at the lane, so all that the operator remembers starts afresh from committed state. */
   operator(context: StageContext): OperatorFunction<Chunk<In>, Chunk<Out>>;
   gauge?(): Omit<QueueGauge, 'name'>;
@@ -51,11 +56,9 @@ export function keepsShape(component: Component): boolean {
 
 export const HELD = 'held/';
 
-export interface QueueGauge {
-  name: string;
-  depth: number;
-  capacity: number;
-  consumers: number;
+export interface QueueGauge extends Omit<QueueView, 'oldestAge' | 'sharedAt'> {
+  /** When its oldest message came, unless it is empty. */
+  oldestAt?: number | undefined;
 }
 
 /** A stage's own keys. Reads see the writes of earlier chunks, committed or not; writes commit with their chunk. */
@@ -88,6 +91,7 @@ export interface StageContext {
   /** Names the stage among those of all jobs, the same in each of their instances. */
   readonly fullName: string;
   readonly shared: Shared;
+  readonly waits: Waits;
   /** The lane's fencing token. */
   readonly token: number;
   readonly log: Logger;

@@ -1,4 +1,5 @@
 import type { Counts } from './counts.ts';
+import type { FlowEdge, FlowNode } from './describe-flow.ts';
 
 /**
  * - `source`: it has nothing new, or gives it more slowly than the flow could take it.
@@ -82,22 +83,6 @@ export interface FlowName {
   execution?: string | undefined;
   step?: string | undefined;
   partition?: string | undefined;
-}
-
-export interface FlowNode {
-  /** As counts and dead letters name the stage. */
-  id: string;
-  /** `read`, `poll`, `write`, or the pattern, such as `transform`. */
-  kind: string;
-  /** For a source or a sink: where it points. */
-  place?: string;
-}
-
-export interface FlowEdge {
-  from: string;
-  to: string;
-  /** The name of the branch that begins here. */
-  label?: string;
 }
 
 /** A running flow at one instant, as plain data. Times are milliseconds since 1970. Rates follow from two views. */

@@ -44,7 +44,7 @@ export type LogLevel = 'trace' | 'debug' | 'info' | 'warn' | 'error' | 'fatal';
 export type FromThread =
   | { ready: true }
   | { cannotStart: PackedError }
-  | { results: (string | PackedError)[]; took: number }
+  | { results: (string | PackedError)[]; took: number; metrics: unknown }
   | { log: { level: LogLevel; fields: object; text: string | undefined } };
 
 /** Values cross as they are stored, since a structured clone would silently strip a Buffer or a PreciseDate of its class. */

@@ -74,6 +74,7 @@ export class Delivery {
       polling,
       log,
       shared: run.shared,
+      waits: run.gauge.sinkOf(id),
       signal,
     });
     try {

@@ -3,7 +3,10 @@ import type { Ending } from '../core/chunk.ts';
 import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { inputsOf } from '../core/plan.ts';
+import { inputsOf, isPolling } from '../core/plan.ts';
+import { type Committed, FlowGauge } from '../telemetry/flow-gauge.ts';
+import { watchFlow } from '../telemetry/live.ts';
+import { loadTracing, traceFlow } from '../telemetry/tracing.ts';
 import {
   type Checkpoint,
   loadCheckpoints,
@@ -19,6 +22,7 @@ import type { RunContext, RunSettings } from './run-context.ts';
 import { changeShape } from './shape/adopt.ts';
 import { type Shape, shapeOf } from './shape/shape.ts';
 import { becomeSoleReader } from './sole-reader.ts';
+import { tallyOf } from './tally.ts';
 
 /** Runs all lanes of a flow side by side. When one fails, the others stop. The caller owns the execution's lease. */
 export class FlowRun {
@@ -30,10 +34,16 @@ export class FlowRun {
   /** `onFailure` hears of the first failure at once, while other lanes may still be finishing their work. */
   constructor(settings: RunSettings, onFailure: (error: unknown) => void) {
     this.#onFailure = onFailure;
+    const { job, shownAs, plan, store, clock } = settings;
+    const committed = (): Committed => {
+      const { atStart, now } = this.checkpoints;
+      return { ...tallyOf(now, atStart), totals: tallyOf(now).stages };
+    };
     this.#run = {
       ...settings,
       policy: new FailurePolicy(settings.plan),
       finishLine: new FinishLine(settings.plan),
+      gauge: new FlowGauge({ name: { job, ...shownAs }, plan, state: store.state, clock, committed }),
       checkpoints: new Map(),
     };
   }
@@ -57,8 +67,15 @@ export class FlowRun {
 
   /** Resolves with how the input ended, or with undefined if a lane stopped or failed before that. */
   async run(): Promise<Ending | undefined> {
+    const { gauge, plan, drain, shared } = this.#run;
+    if (shared.dryRun) return this.#runLanes();
+    await loadTracing();
+    return traceFlow(gauge.name, isPolling(plan) && !drain, () => this.#runLanes()).finally(watchFlow(gauge));
+  }
+
+  async #runLanes(): Promise<Ending | undefined> {
     try {
-      await this.#run.outages.outlast(() => this.#adoptState(), this.#run.stopping);
+      await this.#run.outages.outlast(() => this.#adoptState(), this.#run.stopping, this.#run.gauge.trouble);
       const endings = await Promise.all(
         this.#run.plan.lanes.map((lane) =>
           runLane(this.#run, lane, this.#leases.get(lane.name)!).catch((error: unknown) => {

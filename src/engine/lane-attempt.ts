@@ -20,6 +20,8 @@ import { inOrder } from '../core/in-order.ts';
 import { keys, scanValues } from '../core/keyspace.ts';
 import type { Input, LanePlan } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
+import type { LaneGauge } from '../telemetry/lane-gauge.ts';
+import { traceCall } from '../telemetry/tracing.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import { Committer } from './committer.ts';
 import { Intake } from './intake.ts';
@@ -40,11 +42,13 @@ export class LaneAttempt {
   readonly #abort = new AbortController();
   readonly #signals: LaneSignals;
   readonly #intake: Intake;
+  readonly #gauge: LaneGauge;
   #failure: { error: unknown } | undefined;
 
   constructor(run: RunContext, lane: LanePlan) {
     this.#run = run;
     this.#lane = lane;
+    this.#gauge = run.gauge.laneOf(lane);
     this.#signals = {
       stopping: AbortSignal.any([run.stopping, this.#stop.signal]),
       signal: AbortSignal.any([run.signal, this.#abort.signal]),
@@ -57,25 +61,30 @@ export class LaneAttempt {
   /** Resolves with how the input ended. Rejects with `InterruptedError` if it was stopped before that. */
   async run(fence: Fence): Promise<Ending> {
     const { stopping, signal } = this.#signals;
+    const gauge = this.#gauge;
     let committer: Committer | undefined;
     let reader: Reader<unknown> | undefined;
     let ending: Ending;
     let isComplete: boolean;
     try {
-      committer = await opened(Committer.recover(this.#run, this.#lane, fence, signal), signal, (late) =>
-        late.close(false),
+      const recovery = Committer.recover(this.#run, this.#lane, fence, signal);
+      committer = await gauge.during(
+        gauge.commit,
+        opened(recovery, signal, (late) => late.close(false)),
       );
-      reader = await opened(this.#openReader(committer.checkpoint, fence), stopping, (late) => late?.close());
-      const last = await firstValueFrom(this.#pipeline(committer, reader, fence));
+      const opening = this.#openReader(committer.checkpoint, fence);
+      reader = await opened(opening, stopping, (late) => late?.close());
+      const last = await firstValueFrom(this.#pipeline(committer, reader, fence)).finally(() => gauge.end());
       if (!last) throw this.#failure?.error ?? stopping.reason;
       ending = last;
+      gauge.hasEnded = true;
       isComplete = await this.#run.finishLine.cross(this.#lane, ending, stopping);
     } catch (error) {
       // What went wrong first is what is reported.
       await Promise.allSettled([this.#close(reader), committer?.close(false)]);
       throw error;
     }
-    await committer.close(isComplete).finally(() => this.#close(reader));
+    await gauge.during(gauge.commit, committer.close(isComplete)).finally(() => this.#close(reader));
     return ending;
   }
 
@@ -93,6 +102,7 @@ export class LaneAttempt {
       hasKeyPrefix: input.source.keyPrefix !== undefined,
       log,
       shared: this.#run.shared,
+      waits: this.#gauge.input,
       signal: this.#signals.signal,
     };
     return input.source.openReader(context, mark?.position);
@@ -105,12 +115,13 @@ export class LaneAttempt {
   ): Observable<Ending | undefined> {
     const run = this.#run;
     const intake = this.#intake;
+    const gauge = this.#gauge;
     const { input } = this.#lane;
     const feed =
       input &&
       reader &&
       new SourceFeed(
-        reader,
+        gauge.reading(reader),
         {
           input,
           isFirst: this.#lane === run.plan.lanes[0],
@@ -124,34 +135,48 @@ export class LaneAttempt {
         intake.news.notify,
       );
 
+    gauge.begin(intake.credits, () => feed?.ending !== undefined);
+    intake.credits.onChange = gauge.update;
+
     const commit = async (chunk: Chunk): Promise<Ending | undefined> => {
       const { ledger } = chunk;
       this.#signals.signal.throwIfAborted();
       const startedAt = performance.now();
       if (ledger.source && reader?.committing) await reader.committing(ledger.source.position);
-      await committer.commit(chunk);
+      await this.#traced(chunk, () => committer.commit(chunk));
       intake.wakeAt(WRITE, committer.hasPutOff ? run.clock.now() + LONGEST_PUT_OFF : undefined);
       intake.committed(ledger, performance.now() - startedAt);
       if (ledger.source) await reader?.committed?.(ledger.source.position);
       return ledger.ending;
     };
 
+    const limitIntake = (room: () => number): void => intake.credits.limitBy(room, gauge.commit);
+    const commits = pipe(
+      // What the sink starts early may hold a connection or a lock, which a source that acknowledges could need first.
+      tap((chunk: Chunk) => reader?.committed === undefined && committer.expect(chunk)),
+      inOrder({ limitIntake, roomChanged: intake.news.notify }, commit),
+    );
+
     return this.#lane.stages
-      .reduce(
-        (chunks, stage) =>
-          chunks.pipe(
-            stageOperator(stage, createStageContext(run, stage, intake, this.#signals, token)),
-            this.#endOnError(),
-          ),
-        intake.chunks(feed).pipe(this.#endOnError()),
-      )
+      .reduce((chunks, stage, index) => {
+        const gauges = { lane: gauge, stage: gauge.stages[index]! };
+        const context = createStageContext(run, stage, intake, this.#signals, token, gauges);
+        return chunks.pipe(gauge.around(gauges.stage, stageOperator(stage, context)), this.#endOnError());
+      }, intake.chunks(feed).pipe(this.#endOnError()))
       .pipe(
-        // What the sink starts early may hold a connection or a lock, which a source that acknowledges could need first.
-        tap((chunk) => reader?.committed === undefined && committer.expect(chunk)),
-        inOrder({ limitIntake: (room) => intake.credits.limitBy(room), roomChanged: intake.news.notify }, commit),
+        gauge.around(gauge.commit, commits),
         takeUntil(fromEvent(this.#signals.signal, 'abort')),
         find((ending) => ending !== undefined),
       );
+  }
+
+  /** A commit that takes rows to the outside has a span. */
+  #traced({ values }: Chunk, commit: () => Promise<void>): Promise<void> {
+    const { output, destination } = this.#lane;
+    if (!output || values.length === 0) return commit();
+    const { id, identity } = destination!;
+    const attributes = { 'millrace.stage': id, 'millrace.sink': identity, 'millrace.rows': values.length };
+    return traceCall(() => ({ name: `commit ${id}`, attributes }), commit);
   }
 
   /**

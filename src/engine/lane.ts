@@ -12,6 +12,7 @@ const UNHEALTHY_PAUSE = 60_000;
 /** Runs a lane to its end. After an outage of its source, sink or store, it recovers as it would after a crash. */
 export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Promise<Ending> {
   const { clock, outages, stopping } = run;
+  const gauge = run.gauge.laneOf(lane);
   let outage: { since: number; tries: number; committed: string } | undefined;
   for (;;) {
     stopping.throwIfAborted();
@@ -21,12 +22,18 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
     } catch (error) {
       if (error instanceof UnhealthyError && !run.drain) {
         run.log.error({ unhealthy: true }, messageOf(error));
-        await outages.pause(`paused as unhealthy: ${error.fault.error.message}`, UNHEALTHY_PAUSE, stopping);
+        await outages.pause(
+          `paused as unhealthy: ${error.fault.error.message}`,
+          UNHEALTHY_PAUSE,
+          stopping,
+          gauge.trouble,
+          { kind: 'unhealthy' },
+        );
       } else if (kindOf(error) === 'outage') {
         // It is the same outage for as long as nothing commits.
         const committed = JSON.stringify(run.checkpoints.get(lane.name)?.counts ?? {});
         if (outage?.committed !== committed) outage = { since: clock.now(), tries: 0, committed };
-        await outages.waitOut(error, outage.since, ++outage.tries, stopping);
+        await outages.waitOut(error, outage.since, ++outage.tries, stopping, gauge.trouble);
       } else {
         throw error;
       }

@@ -4,6 +4,7 @@ import type { FlowName } from '../core/flow-view.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
+import type { FlowGauge } from '../telemetry/flow-gauge.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import type { FailurePolicy } from './failure-policy.ts';
 import type { FinishLine } from './finish-line.ts';
@@ -39,6 +40,7 @@ export interface RunSettings {
 export interface RunContext extends RunSettings {
   readonly policy: FailurePolicy;
   readonly finishLine: FinishLine;
+  readonly gauge: FlowGauge;
   /** The latest of each lane. */
   readonly checkpoints: Map<string, Checkpoint>;
 }

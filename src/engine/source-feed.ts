@@ -28,7 +28,7 @@ export interface FeedSettings {
 
 /** Reads pages, one at a time and only when asked, and gathers them into a chunk. */
 export class SourceFeed {
-  readonly #reader: Reader<unknown>;
+  readonly #reader: Pick<Reader<unknown>, 'read'>;
   readonly #settings: FeedSettings;
   readonly #onNews: () => void;
   #recordsRead: number;
@@ -42,7 +42,7 @@ export class SourceFeed {
   #ending: Ending | undefined;
   #failure: { error: unknown } | undefined;
 
-  constructor(reader: Reader<unknown>, settings: FeedSettings, onNews: () => void) {
+  constructor(reader: Pick<Reader<unknown>, 'read'>, settings: FeedSettings, onNews: () => void) {
     this.#reader = reader;
     this.#settings = settings;
     this.#recordsRead = settings.recordsRead;

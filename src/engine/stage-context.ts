@@ -1,6 +1,8 @@
 import type { StageContext } from '../core/component.ts';
 import { keys } from '../core/keyspace.ts';
 import type { Stage } from '../core/plan.ts';
+import type { LaneGauge } from '../telemetry/lane-gauge.ts';
+import type { StageGauge } from '../telemetry/stage-gauge.ts';
 import type { Intake } from './intake.ts';
 import { idOf, locate, placeOf } from './places.ts';
 import type { RunContext } from './run-context.ts';
@@ -17,6 +19,7 @@ export function createStageContext(
   intake: Intake,
   { stopping, signal }: LaneSignals,
   token: number,
+  gauges: { lane: LaneGauge; stage: StageGauge },
 ): StageContext {
   return {
     id,
@@ -27,18 +30,22 @@ export function createStageContext(
     state: new OverlaidState(run.store.state, keys.stage(run.instance, id)),
     fullName: `${run.job}/${id}`,
     shared: run.shared,
+    waits: gauges.stage,
     token,
     log: run.log.child({ stage: id }),
     clock: run.clock,
     stopping,
     signal,
     wakeAt: (time) => intake.wakeAt(id, time),
-    limitIntake: (room) => intake.credits.limitBy(room),
-    holdInput: (isFull) => intake.holdInput(id, isFull),
+    limitIntake: (room) => intake.credits.limitBy(room, gauges.stage),
+    holdInput(isFull) {
+      intake.holdInput(id, isFull);
+      gauges.lane.holdsInput(gauges.stage, isFull);
+    },
     isHeldBack: () => intake.isHeldBack(id),
     roomChanged: intake.news.notify,
     outageLimit: run.outages.limit,
-    waitOutOutage: (error, since, tries) => run.outages.waitOut(error, since, tries, stopping),
+    waitOutOutage: (error, since, tries) => run.outages.waitOut(error, since, tries, stopping, gauges.stage),
     placeOf: (origin) => placeOf(run.plan, origin),
     locate: (origin) => locate(run.plan, origin),
     idOf: (origin) => idOf(run.instance, origin),

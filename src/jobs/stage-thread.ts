@@ -15,6 +15,7 @@ import {
   type ThreadData,
   type ToThread,
 } from '../core/stage-work.ts';
+import { takeSamples } from '../telemetry/user-metrics.ts';
 import { findWork } from './find-work.ts';
 
 const { stageAddress: address, logLevel } = workerData as ThreadData;
@@ -87,7 +88,7 @@ function serve({ run }: StageWork): void {
         results.push(packError(error));
       }
     }
-    send({ results, took: performance.now() - startedAt });
+    send({ results, took: performance.now() - startedAt, metrics: takeSamples() });
   }
 
   port.on('message', (message: ToThread) => {

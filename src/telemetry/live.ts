@@ -1,23 +1,51 @@
-import type { FlowView } from '../core/flow-view.ts';
+import { abortable } from '../core/clock.ts';
+import type { FlowName, FlowView } from '../core/flow-view.ts';
+import { countProgress } from './flow-metrics.ts';
 
 export interface WatchedFlow {
+  readonly name: FlowName;
   view(): FlowView;
   /** Brings up to date what must be read from the store. It never rejects. */
-  measure?(): Promise<void>;
+  measure?(): Promise<void> | undefined;
 }
 
-const running = new Set<WatchedFlow>();
+/** Nobody who looks waits longer for a store. */
+const MEASURE_WITHIN = 500;
 
-/** Makes a flow part of the live view, until the returned function is called. */
+/** With the view up to which each has been counted in the metrics. */
+const running = new Map<WatchedFlow, FlowView | undefined>();
+
+let diverted: typeof watchFlow | undefined;
+
+/** Has another watch this thread's flows, until the returned function is called. */
+export function divertFlows(watch: typeof watchFlow): () => void {
+  diverted = watch;
+  return () => (diverted = undefined);
+}
+
+/** Makes a flow part of the live view and the metrics, until the returned function is called. */
 export function watchFlow(flow: WatchedFlow): () => void {
-  running.add(flow);
-  return () => void running.delete(flow);
+  if (diverted) return diverted(flow);
+  running.set(flow, undefined);
+  return () => {
+    if (!running.has(flow)) return;
+    look(flow);
+    running.delete(flow);
+  };
 }
 
 /** The flows that run in this process now, also on its threads: all of them, or those of one execution. */
 export async function liveFlows(execution?: string): Promise<FlowView[]> {
-  await Promise.all([...running].map(async (flow) => flow.measure?.()));
-  return [...running]
-    .map((flow) => flow.view())
-    .filter((view) => execution === undefined || view.execution === execution);
+  const chosen = (): WatchedFlow[] =>
+    [...running.keys()].filter(({ name }) => execution === undefined || name.execution === execution);
+  const measures = chosen().flatMap((flow) => flow.measure?.() ?? []);
+  if (measures.length > 0) await abortable(Promise.all(measures), AbortSignal.timeout(MEASURE_WITHIN)).catch(() => {});
+  return chosen().map(look);
+}
+
+function look(flow: WatchedFlow): FlowView {
+  const view = flow.view();
+  countProgress(view, running.get(flow));
+  running.set(flow, view);
+  return view;
 }

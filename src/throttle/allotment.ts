@@ -73,6 +73,9 @@ export class Allotment {
   #holdings: Holding[] = [];
   /** Whether the record was left with an entry of this holder's. */
   #isListed = false;
+  /** The record's spent tokens when it last settled, whose times are `shift` behind its own, and those on their way there. */
+  #spent: { runs: QuotaRecord['spent']; shift: number } = { runs: {}, shift: 0 };
+  #given: Run[][] = [];
 
   constructor({ records, clock, key, limits }: AllotmentSettings, paced: Rate | undefined) {
     this.#clock = clock;
@@ -85,6 +88,16 @@ export class Allotment {
 
   get isHeld(): boolean {
     return this.#isListed;
+  }
+
+  /** For each rate, how many tokens are not free. Those that other processes hold are not known. */
+  get usage(): { rate: Rate; used: number }[] {
+    const now = this.#clock.now();
+    const { runs, shift } = this.#spent;
+    return this.#holdings.map(({ rate, tokens, inUse }, at) => {
+      const own = inUse + tokens.sizeAfter(now) + new Tokens(this.#given[at]).sizeAfter(now);
+      return { rate, used: Math.min(rate.count, own + new Tokens(runs[rate.window]).sizeAfter(now - shift)) };
+    });
   }
 
   /** When its tokens allow an attempt. */
@@ -116,6 +129,7 @@ export class Allotment {
       let report = this.#report(demand);
       for (let tries = 1; ; tries++) {
         if (tries > MOST_TRIES) throw new OutageError('the store is too slow for so many processes to share one quota');
+        this.#given = report.tokens.map(({ given }) => given);
         const before = await this.#records.get(this.#key);
         const now = this.#records.now();
         const readAt = this.#clock.now();
@@ -132,6 +146,8 @@ export class Allotment {
         if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, endsAt, isFleeting)))
           continue;
         this.#isListed = Object.hasOwn(record.holders, this.#id);
+        this.#spent = { runs: record.spent, shift: readAt - now };
+        this.#given = [];
         this.#accept(
           grant,
           readAt - now,

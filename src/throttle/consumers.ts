@@ -1,5 +1,6 @@
 import { BehaviorSubject, type Observable } from 'rxjs';
 import type { Clock } from '../core/clock.ts';
+import type { QueueView } from '../core/flow-view.ts';
 import { nextConsumerCount, type ScalingRule } from './hysteresis.ts';
 
 /** A quota is fully used only if someone is waiting for it nearly all of the time. */
@@ -26,6 +27,11 @@ export class Consumers {
 
   get changes(): Observable<number> {
     return this.#count;
+  }
+
+  gauge(): Pick<QueueView, 'consumers' | 'scaling'> {
+    const { min, max, growAbove, shrinkBelow } = this.#rule;
+    return { consumers: this.count, ...(min < max && { scaling: { min, max, growAbove, shrinkBelow } }) };
   }
 
   /** Takes 1 when a call starts to wait for a rate limit or an outage, and -1 when it goes on. */

@@ -85,6 +85,11 @@ export class Feedback {
     return rate < perSecond(this.#declared) ? { limit, rate } : undefined;
   }
 
+  /** What its calls in the last second have cost. */
+  usedLately(now: number): number {
+    return this.#spent.sizeAfter(now);
+  }
+
   /** Whether other processes are waiting for what it has to tell. */
   get hasNews(): boolean {
     return this.#finder.hasNews;

@@ -3,6 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 import type { Shared } from '../core/shared.ts';
+import type { LimiterUse } from '../core/waits.ts';
 import type { LimitedReply } from './feedback.ts';
 import { MemoryRecords } from './memory-records.ts';
 import { Permits, type PermitSettings } from './permits.ts';
@@ -56,14 +57,18 @@ export class Limiter {
     signal?.throwIfAborted();
     this.#refuseTooCostly(key, cost);
     const permits = this.#permitsIn(call?.shared);
+    const use = call?.waits?.useOf(permits);
     if (key !== undefined) call?.mayPark?.(key, permits.wait(key), RATE_LIMIT);
     if (key !== undefined && permits.isAtCap(key)) call?.mayPark?.(key, 0, CALL_LIMIT);
     let grant = permits.take(key, cost);
-    if (!grant) {
-      const turn = permits.enqueue(key, cost, signal);
+    if (grant) {
+      use?.granted();
+    } else {
+      const permit = permits.enqueue(key, cost, signal);
+      const turn = use?.awaited(permit) ?? permit;
       grant = await (call?.heldUp(turn) ?? turn);
     }
-    return permitOf(grant, (message) => call?.log.warn(message));
+    return permitOf(grant, use, (message) => call?.log.warn(message));
   }
 
   #permitsIn(shared: Shared | undefined): Permits {
@@ -91,7 +96,7 @@ export class Limiter {
   }
 }
 
-function permitOf(grant: Charge, warn: (message: string) => void): Permit {
+function permitOf(grant: Charge, use: LimiterUse | undefined, warn: (message: string) => void): Permit {
   let state: 'granted' | 'sent' | 'released' = 'granted';
   function sent(): void {
     if (state !== 'granted') return;
@@ -106,6 +111,7 @@ function permitOf(grant: Charge, warn: (message: string) => void): Permit {
     sent,
     report(reply) {
       const { isRefused, pause } = grant.judge(reply);
+      if (isRefused) use?.refused();
       if (pause > 0)
         warn(
           `the provider ${reply.status < 400 ? 'has no quota left' : `answered ${reply.status}`}, so calls pause for ${formatDuration(pause)}`,

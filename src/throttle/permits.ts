@@ -2,7 +2,10 @@ import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import Bottleneck from 'bottleneck';
 import type { Clock } from '../core/clock.ts';
+import type { QuotaView } from '../core/flow-view.ts';
+import { redact } from '../core/secrets.ts';
 import type { Records } from '../core/store.ts';
+import type { LimiterGauge } from '../core/waits.ts';
 import { type Charge, pacedOf, Quota } from './quota.ts';
 import type { Limits } from './rate.ts';
 import { steadySystemClock } from './steady-clock.ts';
@@ -17,6 +20,9 @@ const FEW_QUOTAS = 8;
 
 /** What has been learned of a key is forgotten when it has been idle for this long. */
 const IDLE_KEY = 60_000;
+
+/** The gauge looks for the busiest key among this many. */
+const KEYS_LOOKED_AT = 200;
 
 export interface PermitSettings extends Limits {
   /** Names the quota in the store. */
@@ -41,7 +47,7 @@ interface Line {
 }
 
 /** A limiter's permits on one store. Keys take turns, so one that is throttled holds up no other. */
-export class Permits {
+export class Permits implements LimiterGauge {
   readonly #records: Records;
   readonly #clock: Clock;
   readonly #settings: PermitSettings;
@@ -71,6 +77,25 @@ export class Permits {
 
   isAtCap(key: string): boolean {
     return this.#lineOf(key).quotas[0]!.isAtCap;
+  }
+
+  gauge(): ReturnType<LimiterGauge['gauge']> {
+    const now = this.#clock.now();
+    const busiest = new Map<string, QuotaView>();
+    // A throttle without a key has the empty one.
+    const isPerKey = this.#lines.size > 1 || !this.#lines.has('');
+    for (const quota of this.#keysToLookAt()) {
+      for (const view of quota.views(now)) {
+        const limit = `${view.window} ${view.isLearned}`;
+        if (view.used > (busiest.get(limit)?.used ?? -1)) busiest.set(limit, isPerKey ? { ...view, isPerKey } : view);
+      }
+    }
+    const pause = this.#whole.pausedUntil - now;
+    return {
+      name: redact(this.#settings.name),
+      quotas: [...this.#whole.views(now), ...busiest.values()],
+      ...(pause > 0 && { pausedUntil: Math.round(Date.now() + pause) }),
+    };
   }
 
   /** A grant at once, if nobody is ahead. */
@@ -111,6 +136,19 @@ export class Permits {
     this.#isClosed = true;
     this.#next?.cancel();
     await Promise.all([...this.#active].map((quota) => quota.close()));
+  }
+
+  /** Those in use come first. */
+  #keysToLookAt(): Set<Quota> {
+    const found = new Set<Quota>();
+    for (const all of [this.#active, this.#lines.values()]) {
+      for (const each of all) {
+        if (found.size >= KEYS_LOOKED_AT) break;
+        found.add(each instanceof Quota ? each : each.quotas[0]!);
+      }
+    }
+    found.delete(this.#whole);
+    return found;
   }
 
   #lineOf(key: string | undefined): Line {

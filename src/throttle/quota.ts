@@ -1,4 +1,5 @@
 import type { Clock } from '../core/clock.ts';
+import type { QuotaView } from '../core/flow-view.ts';
 import { Allotment, type AllotmentSettings, type Demand } from './allotment.ts';
 import { Departures } from './departures.ts';
 import { Feedback, type LimitedReply, type Ticket, type Verdict } from './feedback.ts';
@@ -80,6 +81,23 @@ export class Quota {
   get usedAt(): number {
     const isBusy = this.#underWay + this.waiting.count > 0 || this.#allotment.isHeld || this.#hasNews || this.#settling;
     return isBusy ? Infinity : this.#usedAt;
+  }
+
+  get pausedUntil(): number {
+    return this.#allotment.pausedUntil;
+  }
+
+  /** What is used of each limit. Of a learned one, each process knows only its own part. */
+  views(now: number): QuotaView[] {
+    const views: QuotaView[] = this.#allotment.usage.map(({ rate, used }) => ({
+      window: rate.window,
+      limit: rate.count,
+      used,
+    }));
+    const limit = this.#feedback?.known?.limit;
+    if (limit === undefined) return views;
+    const used = Math.round(this.#feedback!.usedLately(now) / this.#feedback!.share);
+    return [...views, { window: 1000, limit: Math.round(limit), used, isLearned: true }];
   }
 
   /** Whether one more attempt would have to wait for another to end. */

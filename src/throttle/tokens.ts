@@ -25,6 +25,11 @@ export class Tokens {
     return this.#size;
   }
 
+  /** How many are not yet free at that time. */
+  sizeAfter(time: number): number {
+    return this.runs.reduce((sum, [freeAt, count]) => sum + (freeAt > time ? count : 0), 0);
+  }
+
   /** When that many are free. */
   due(count: number): number {
     let left = count;

@@ -56,8 +56,8 @@ export class Endpoint {
   /** Fetches the first page, the page at a stored link, or the one that a value names. */
   async fetch(page: string | Filled | undefined, watch: Watch): Promise<Reply> {
     const request = this.#requestFor(page);
-    const { log, shared } = this.#context;
-    const reply = await inChannel({ log, shared, ...watch }, () =>
+    const { log, shared, waits } = this.#context;
+    const reply = await inChannel({ log, shared, waits, ...watch }, () =>
       this.#requester.send({ ...request, signal: watch.signal }),
     );
     if (typeof this.settings.body?.query === 'string') this.#refuseGraphqlErrors(reply);

@@ -16,7 +16,7 @@ export function dequeue(link: QueueLink, consumers: Consumers, name?: string): C
     name,
     holds: true,
     keepsShape: true,
-    gauge: () => ({ depth: link.depth, capacity: link.capacity, consumers: consumers.count }),
+    gauge: () => ({ depth: link.depth, capacity: link.capacity, oldestAt: link.oldestAt, ...consumers.gauge() }),
     operator(context) {
       const taker = new Taker(context, link);
       const following = link.changed.subscribe(() => taker.askForChunk());

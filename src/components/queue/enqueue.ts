@@ -6,6 +6,7 @@ import type { Component, StageContext } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { countMessages } from '../../core/origin.ts';
 import { storable } from '../storable.ts';
+import { withArrival } from './arrivals.ts';
 import { byPriority, type Priority } from './priority.ts';
 import { type QueueLink, TAIL, type Tail, type Track } from './queue-link.ts';
 
@@ -84,8 +85,9 @@ class Adder {
   }
 
   #add(ledger: Ledger, track: Track, entries: Batch): void {
-    const { state } = this.#context;
+    const { state, clock } = this.#context;
     const tail = { ...(this.#tails.get(track) ?? track.tail) };
+    tail.arrivals = withArrival(tail.arrivals, [tail.batch, clock.now()], track.head.batch);
     for (const batch of batchesOf(entries, ledger)) state.set(ledger, track.keyOf(tail.batch++), batch);
     tail.count += countMessages(entries.origins);
     state.set(ledger, TAIL + track.name, tail);

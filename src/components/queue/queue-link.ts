@@ -2,6 +2,7 @@ import { Subject } from 'rxjs';
 import type { Ending } from '../../core/chunk.ts';
 import { HELD, type StageState } from '../../core/component.ts';
 import { entriesIn, sortable } from '../../core/keyspace.ts';
+import { type Arrival, arrivalOf } from './arrivals.ts';
 
 /** Written only by the lane that feeds the track. */
 export interface Tail {
@@ -9,6 +10,7 @@ export interface Tail {
   batch: number;
   /** Messages ever added. */
   count: number;
+  arrivals: readonly Arrival[];
 }
 
 /** Written only by the lane that empties the queue. */
@@ -28,7 +30,7 @@ export const HEAD = 'head/';
 export class Track {
   readonly name: string;
   readonly priority: number;
-  tail: Tail = { batch: 0, count: 0 };
+  tail: Tail = { batch: 0, count: 0, arrivals: [] };
   head: Head = { batch: 0, offset: 0, count: 0 };
 
   constructor(name: string) {
@@ -59,6 +61,13 @@ export class QueueLink {
     let depth = 0;
     for (const { tail, head } of this.tracks.values()) depth += tail.count - head.count;
     return depth;
+  }
+
+  get oldestAt(): number | undefined {
+    const waiting = [...this.tracks.values()].filter(({ tail, head }) => tail.count > head.count);
+    return waiting.length > 0
+      ? Math.min(...waiting.map(({ tail, head }) => arrivalOf(tail.arrivals, head.batch)))
+      : undefined;
   }
 
   get ending(): Ending | undefined {

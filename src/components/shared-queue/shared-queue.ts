@@ -26,7 +26,8 @@ export function sharedQueue<T = unknown>(name: string, options?: SharedQueueOpti
     ...settings,
     identity,
     keyPrefix: keys.queue(name),
-    component: queueWriter(settings),
+    sharedQueue: settings,
+    component: { ...queueWriter(settings), sharedQueue: settings },
     place: (key) => `${identity} message ${key}`,
     async openReader({ shared, hasKeyPrefix }, position = 0) {
       if (!hasKeyPrefix) throw new RefusedError(`${identity} can be read only by read() or poll()`);

@@ -5,6 +5,7 @@ import { FatalError, RecordError } from '../../core/errors.ts';
 import type { MessageContext } from '../../core/message-context.ts';
 import { type ErrorClass, unpackError } from '../../core/packed-error.ts';
 import { type FromThread, pack, type StageAddress, type StageWork } from '../../core/stage-work.ts';
+import { addSamples, type Samples } from '../../telemetry/user-metrics.ts';
 import type { Call } from '../call.ts';
 import type { Executor } from '../executor.ts';
 import { ValidationError } from '../validation-error.ts';
@@ -163,7 +164,8 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
     this.#dispatch();
   }
 
-  #settle(slot: Slot, { results, took }: Extract<FromThread, { took: number }>): void {
+  #settle(slot: Slot, { results, took, metrics }: Extract<FromThread, { took: number }>): void {
+    addSamples(metrics as Samples | undefined);
     clearTimeout(slot.graceTimer);
     slot.graceTimer = undefined;
     let bytes = 1;

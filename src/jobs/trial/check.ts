@@ -7,7 +7,7 @@ import { loadJob } from '../load-job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import { jobOption, paramsOption } from '../run-job.ts';
-import { describeFlow, type FlowGraph } from './describe-flow.ts';
+import { describeFlow, type FlowGraph } from '../../core/describe-flow.ts';
 import { unsetNote, withStandIns } from './stand-ins.ts';
 
 export interface CheckedJob extends FlowGraph {

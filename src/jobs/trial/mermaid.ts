@@ -1,4 +1,4 @@
-import type { FlowGraph, FlowNode } from './describe-flow.ts';
+import type { FlowGraph, FlowNode } from '../../core/describe-flow.ts';
 
 /** A flow as a Mermaid flowchart. */
 export function toMermaid({ nodes, edges }: FlowGraph): string {

@@ -1,5 +1,5 @@
-import type { FlowPlan, LanePlan } from '../../core/plan.ts';
-import { redact } from '../../core/secrets.ts';
+import type { FlowPlan, LanePlan } from './plan.ts';
+import { redact } from './secrets.ts';
 
 export interface FlowNode {
   /** As counts and dead letters name the stage. */

@@ -1,0 +1,131 @@
+import type { Clock } from '../core/clock.ts';
+import { noCounts, type StageCounts } from '../core/counts.ts';
+import { describeFlow, type FlowGraph } from '../core/describe-flow.ts';
+import type { FlowName, FlowView, LimiterView, QueueView, Wait } from '../core/flow-view.ts';
+import type { FlowPlan, LanePlan } from '../core/plan.ts';
+import { redact } from '../core/secrets.ts';
+import type { State } from '../core/store.ts';
+import type { LimiterGauge } from '../core/waits.ts';
+import { Bottleneck } from './bottleneck.ts';
+import { LaneGauge } from './lane-gauge.ts';
+import type { WatchedFlow } from './live.ts';
+import { SharedQueues } from './shared-queues.ts';
+import type { StageGauge } from './stage-gauge.ts';
+import { Trouble } from './trouble.ts';
+
+/** What has committed. `stages` are this execution's counts, and `totals` those of its whole instance. */
+export interface Committed extends Pick<FlowView, 'read' | 'written' | 'deadLetters'> {
+  stages: StageCounts;
+  totals: StageCounts;
+}
+
+export interface FlowGaugeSettings {
+  name: FlowName;
+  plan: FlowPlan;
+  state: State;
+  clock: Clock;
+  committed: () => Committed;
+}
+
+/** The gauges of a running flow, and the view that they give. */
+export class FlowGauge implements WatchedFlow {
+  readonly name: FlowName;
+  /** An outage before the lanes have started. */
+  readonly trouble = new Trouble();
+  readonly #settings: FlowGaugeSettings;
+  readonly #lanes = new Map<string, LaneGauge>();
+  readonly #sharedQueues: SharedQueues;
+  #graph: FlowGraph | undefined;
+
+  constructor(settings: FlowGaugeSettings) {
+    this.name = settings.name;
+    this.#settings = settings;
+    this.#sharedQueues = new SharedQueues(settings.plan, settings.state);
+    for (const lane of settings.plan.lanes) {
+      const feeders = lane.after.map((name) => this.#lanes.get(name)!);
+      this.#lanes.set(lane.name, new LaneGauge(lane, feeders));
+    }
+  }
+
+  laneOf({ name }: LanePlan): LaneGauge {
+    return this.#lanes.get(name)!;
+  }
+
+  sinkOf(id: string): StageGauge | undefined {
+    return [...this.#lanes.values()].find(({ plan }) => plan.destination?.id === id)?.commit;
+  }
+
+  measure(): Promise<void> | undefined {
+    return this.#sharedQueues.measure();
+  }
+
+  view(): FlowView {
+    const { plan, committed } = this.#settings;
+    const { stages: counts, totals, read, written, deadLetters } = committed();
+    const { nodes, edges } = (this.#graph ??= describeFlow(plan));
+    const now = performance.now();
+    const lanes = [...this.#lanes.values()];
+    for (const lane of lanes) lane.update(now);
+    const holds = (stage: string): number => totals[stage]?.held ?? 0;
+    const bottleneck = new Bottleneck(lanes, holds, now);
+    const wait = this.trouble.at(now) ?? bottleneck.ofFlow();
+    const parts = lanes.flatMap((lane) =>
+      [...(lane.plan.input ? [lane.input] : []), ...lane.parts].map((part) => ({ lane, part })),
+    );
+    const stages = nodes.map((node) => {
+      const own = parts.filter(({ part }) => part.id === node.id);
+      const waitingFor = own.map(({ lane, part }) => bottleneck.ofPart(lane, part)).find(Boolean)?.kind;
+      const busy = Math.round(100 * Math.max(0, ...own.map(({ part }) => part.busy.at(now)))) / 100;
+      const stage = { ...node, counts: counts[node.id] ?? noCounts(), holds: holds(node.id), busy };
+      return waitingFor ? { ...stage, waitingFor } : stage;
+    });
+    return {
+      ...this.name,
+      at: Date.now(),
+      read,
+      written,
+      deadLetters,
+      stages,
+      edges,
+      ...(wait && { waitingFor: shown(wait) }),
+      queues: [...this.#queues(), ...this.#sharedQueues.views()],
+      limiters: limitersOf(parts.map(({ part }) => part)),
+    };
+  }
+
+  #queues(): QueueView[] {
+    const { plan, clock } = this.#settings;
+    return plan.lanes.flatMap(({ stages }) =>
+      stages.flatMap(({ id, component }) => {
+        if (!component.gauge) return [];
+        const { oldestAt = Infinity, ...queue } = component.gauge();
+        return { name: id, ...queue, oldestAge: Math.max(0, Math.round(clock.now() - oldestAt)) };
+      }),
+    );
+  }
+}
+
+const LONGEST_TEXT = 1000;
+
+function shown(wait: Wait): Wait {
+  return { ...wait, text: redact(wait.text).slice(0, LONGEST_TEXT) };
+}
+
+/** Limiters with one name share their quota, and so are one. */
+function limitersOf(parts: readonly StageGauge[]): LimiterView[] {
+  const gauges = new Map<LimiterGauge, ReturnType<LimiterGauge['gauge']>>();
+  const views = new Map<string, LimiterView>();
+  for (const { id, usages } of parts) {
+    for (const [limiter, usage] of usages) {
+      const gauge = gauges.get(limiter) ?? limiter.gauge();
+      gauges.set(limiter, gauge);
+      const view = views.get(gauge.name) ?? { ...gauge, ...UNUSED, stages: [] };
+      views.set(gauge.name, view);
+      if (!view.stages.includes(id)) view.stages.push(id);
+      for (const field of Object.keys(UNUSED) as (keyof typeof UNUSED)[]) view[field] += Math.round(usage[field]);
+    }
+  }
+  return [...views.values()];
+}
+
+const UNUSED = { waiting: 0, permits: 0, waits: 0, waitedMs: 0, refusals: 0 };
