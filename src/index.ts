@@ -1,6 +1,6 @@
 // Writing flows
 export type { AggregateOptions, Group, ReducedGroup } from './components/aggregate.ts';
-export type { CallOptions, MessageFunction, RetryOptions } from './components/caller.ts';
+export type { CallOptions, MessageFunction } from './components/caller.ts';
 export type { Delay, DelayOptions } from './components/delay.ts';
 export type { Enriched, LookupOptions } from './components/enrich/enrich.ts';
 export { lookup } from './components/enrich/lookup.ts';
@@ -46,9 +46,7 @@ export { type Identity, type Job, job, type JobDefinition } from './jobs/job.ts'
 export type { Clock } from './core/clock.ts';
 export type { Counts } from './core/counts.ts';
 export type { Store } from './core/store.ts';
-export type { DeadLetter } from './engine/dead-letter.ts';
 export type { Execution, Progress } from './jobs/execution.ts';
-export { listDeadLetters } from './jobs/inspect.ts';
 export { loadJob } from './jobs/load-job.ts';
 export { listResults, observeResults, readResults, type ReadResultsOptions, type Result } from './jobs/read-results.ts';
 export type { RepairOptions } from './jobs/repair/repair-options.ts';

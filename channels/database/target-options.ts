@@ -48,3 +48,8 @@ export function combined<Settings extends { mode: string; atomic: boolean }>(
   if (given.atomic === false) throw new RefusedError(`${label}: mode 'replace' is always atomic`);
   return { ...settings, atomic: true };
 }
+
+/** The options for rows that are added to a completed output, which must not be swapped out for them. */
+export function adding<Settings extends { mode: string; atomic: boolean }>(settings: Settings): Settings {
+  return { ...settings, atomic: false, ...(settings.mode === 'replace' && { mode: 'insert', scope: undefined }) };
+}

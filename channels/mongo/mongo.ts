@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { mongoAddress, option, type Sink, type Source } from 'millrace';
 import type { Findable } from '../database/findable.ts';
+import { adding } from '../database/target-options.ts';
 import type * as Open from './open.ts';
 import {
   type Change,
@@ -52,7 +53,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
     return openers.Place.open({ address, name, label: labelOf(name), ...limits }, (place) => use(openers, place));
   }
 
-  const markedSink = (name: string): Omit<Sink<never>, 'openWriter'> => ({
+  const markedSink = (name: string): Omit<Sink<never>, 'openWriter' | 'supplement'> => ({
     identity: labelOf(name),
     inParallel: true,
     readMarker: (lane) => open(name, ({ readMarker }, place) => readMarker(place, lane).finally(() => place.close())),
@@ -81,6 +82,10 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
         openReader: (context, position) =>
           open(name, (it, place) => it.openCollectionReader(place, settings, context, position)),
         openWriter: (context) => open(name, (it, place) => it.openCollectionWriter(place, settings, context)),
+        supplement: () => ({
+          ...markedSink(name),
+          openWriter: (context) => open(name, (it, place) => it.openCollectionWriter(place, adding(settings), context)),
+        }),
         lookup(field) {
           option.text(field, 'the first argument of lookup()');
           return { openFinder: () => open(name, (it, place) => it.openFinder(place, field)) };

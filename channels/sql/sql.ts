@@ -7,6 +7,7 @@ import { type Cursor, openKeysetReader, openPeekReader } from '../database/keyse
 import { lookBackOptions } from '../database/look-back.ts';
 import type { OrderedRows } from '../database/ordered-rows.ts';
 import { seekRows } from '../database/seek.ts';
+import { adding } from '../database/target-options.ts';
 import { addressOf } from './address.ts';
 import { Database, type DatabaseSettings } from './database.ts';
 import { NamedStatement } from './named-statement.ts';
@@ -65,15 +66,17 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
   const source = claim
     ? claimSource<T>(settings, name, claim)
     : keysetSource<T>(settings, name, incremental, (database) => readableTable(database, name, ordering));
-  const sink = sqlSink<T>(settings, {
-    identity: claim ? `the ready rows of ${identity}` : identity,
-    table: name,
-    create: writing.create,
-    open: (database, context) => TableWriter.open(database, { name, ...writing }, context),
-  });
+  const sinkFor = (target: typeof writing): Sink<T, void> =>
+    sqlSink<T>(settings, {
+      identity: claim ? `the ready rows of ${identity}` : identity,
+      table: name,
+      create: writing.create,
+      open: (database, context) => TableWriter.open(database, { name, ...target }, context),
+    });
   return {
     ...source,
-    ...sink,
+    ...sinkFor(writing),
+    supplement: () => sinkFor(adding(writing)),
     inParallel: !writing.atomic,
     ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),

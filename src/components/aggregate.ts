@@ -1,13 +1,13 @@
 import type { Chunk, Ledger } from '../core/chunk.ts';
 import { type Component, HELD, type StageContext } from '../core/component.ts';
 import { RefusedError } from '../core/errors.ts';
-import type { Fault } from '../core/fault.ts';
+import type { Fault, Reopening } from '../core/fault.ts';
 import { inOrder } from '../core/in-order.ts';
 import { sortable } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import { depthOf, isNote, type Origin, type Part } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
-import { countMerged, partsOf, type Pile, pushMerged, spill, takePiles } from './keyed/pile.ts';
+import { countMerged, partsOf, type Pile, pushMerged, spill, takeWhole } from './keyed/pile.ts';
 import { checkReduced, type Reduced, reduceOptions, Reducer } from './keyed/reducer.ts';
 import { rethrowUnlessRecord } from './keyed/user-code.ts';
 import { storable } from './storable.ts';
@@ -43,6 +43,8 @@ interface OpenGroup extends Reduced {
   /** Null if they are reduced. */
   parts: (Required<Pick<Pile, 'numbers'>> & Pile) | null;
   faults?: Pile;
+  /** Replayed parts that came before the value that they are to be reduced into. */
+  early?: [value: unknown, part: Part][];
 }
 
 /** Closes the innermost split. A group is whole when each of its parts has come or left a note, so it needs no timeout. */
@@ -102,7 +104,7 @@ class Aggregator {
 
       if (open.delete(number) && stored.has(number)) context.state.delete(ledger, keyOf(number));
       const { parts, faults } = group;
-      if (faults || parts?.earlier) await this.#releaseStored(group, origin.of, output);
+      if (faults || parts?.earlier) await this.#releaseStored(group, origin, output);
       else pushMerged(output, this.#messageOf(group, parts && partsOf(parts)), origin.of, group.count);
       group = undefined;
     }
@@ -124,6 +126,12 @@ class Aggregator {
       group.original = value;
       return;
     }
+    if (note === 'reopen') return this.#reopen(group, value as Reopening, output, handled);
+    if (part.isReplayed && this.#reducer && group.size < 0 && note === undefined) {
+      (group.early ??= []).push([value, part]);
+      output.counts.held++;
+      return;
+    }
     group.seen++;
     if (note === 'failed') addFault(group, value as Fault);
     if (note !== undefined) return;
@@ -140,16 +148,38 @@ class Aggregator {
     }
   }
 
+  /** A group that had failed takes its good parts back from its dead letter, and waits for the others. */
+  #reopen(
+    group: OpenGroup,
+    { message, count, indexes, missing }: Reopening,
+    output: StageOutput,
+    handled: number,
+  ): void {
+    const { original, parts, value } = message as Partial<Group<unknown, unknown>> & { value?: unknown };
+    if (!parts !== !group.parts) throw this.#changedReduce(Boolean(parts));
+    Object.assign(group, { original, size: missing, count: group.count + count }, !parts && { value });
+    if (group.parts) {
+      group.parts.values = group.parts.values.concat(parts);
+      group.parts.numbers = group.parts.numbers.concat(indexes);
+    }
+    const early = group.early?.splice(0) ?? [];
+    output.counts.created += count;
+    output.counts.held += count - early.length;
+    for (const [each, part] of early) this.#add(group, each, part, output, handled);
+  }
+
+  #changedReduce(hadParts: boolean): RefusedError {
+    return new RefusedError(
+      `'${this.#context.id}' has open groups that were ${hadParts ? 'not ' : ''}reduced. Let the earlier flow release them, or pass --new-instance to start over`,
+    );
+  }
+
   async #load(numbers: number[]): Promise<Map<number, OpenGroup>> {
     const found = await this.#context.state.get<OpenGroup>(numbers.map(keyOf));
     const groups = new Map<number, OpenGroup>();
     for (const [index, group] of found.entries()) {
       if (!group) continue;
-      if (!group.parts !== Boolean(this.#reducer)) {
-        throw new RefusedError(
-          `'${this.#context.id}' has open groups that were ${group.parts ? 'not ' : ''}reduced. Let the earlier flow release them, or pass --new-instance to start over`,
-        );
-      }
+      if (!group.parts !== Boolean(this.#reducer)) throw this.#changedReduce(Boolean(group.parts));
       groups.set(numbers[index]!, group);
     }
     return groups;
@@ -167,11 +197,12 @@ class Aggregator {
     return parts ? { original, parts } : { original, value: checkReduced(value, () => this.#context.id) };
   }
 
-  async #releaseStored(group: OpenGroup, origin: Origin, output: StageOutput): Promise<void> {
+  async #releaseStored(group: OpenGroup, { of: origin, group: number }: Part, output: StageOutput): Promise<void> {
     const context = this.#context;
     const piles = [group.faults ?? { values: [] }, ...(group.parts ? [group.parts] : [])];
-    const [causes, parts] = (await takePiles(context.state, output.ledger, piles)) as [Fault[], unknown[]?];
-    const message = this.#messageOf(group, parts);
+    const [faults, parts] = await takeWhole(context.state, output.ledger, piles);
+    const causes = faults!.values as Fault[];
+    const message = this.#messageOf(group, parts && partsOf(parts));
     if (causes.length === 0) return pushMerged(output, message, origin, group.count);
 
     // The parts' failures have been counted against `skip`, so the group's is not.
@@ -188,6 +219,7 @@ class Aggregator {
       message,
       error: { name: 'GroupError', message: summary },
       causes,
+      group: { number, count: group.count, indexes: parts?.numbers?.toSorted((a, b) => a - b) ?? [] },
     };
     output.ledger.failedGroups.push({ fault, index: counts.created - 1 });
     output.bury(fault);

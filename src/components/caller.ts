@@ -1,4 +1,3 @@
-import { backoffDelay } from '../core/backoff.ts';
 import { callInScope, tracksCalls } from '../core/call-scope.ts';
 import { sleep } from '../core/clock.ts';
 import type { StageContext } from '../core/component.ts';
@@ -8,6 +7,7 @@ import { Caught } from '../core/fault.ts';
 import type { MessageContext } from '../core/message-context.ts';
 import { option } from '../core/options.ts';
 import type { Origin } from '../core/origin.ts';
+import { retryDelay, retryOption, type RetryOptions } from '../core/retry.ts';
 import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
@@ -29,25 +29,10 @@ export interface CallOptions {
   retry?: RetryOptions;
 }
 
-export interface RetryOptions {
-  /** Attempts in all, the first included. */
-  maxAttempts: number;
-  /** The longest wait after the first failure (default `200ms`). It doubles each time, with jitter. */
-  backoff?: Duration;
-  /** Default `30s`. */
-  maxBackoff?: Duration;
-}
-
 export const callOptions = {
   name: option.optional(option.name),
   timeout: option.optional(option.positiveDuration),
-  retry: option.optional(
-    option.object({
-      maxAttempts: option.wholeNumber(1),
-      backoff: option.withDefault(option.duration, '200ms'),
-      maxBackoff: option.withDefault(option.duration, '30s'),
-    }),
-  ),
+  retry: retryOption,
 };
 
 export interface CallSettings {
@@ -217,6 +202,7 @@ export class Caller<In, Out> implements CallSite {
       } catch (error) {
         stage.signal.throwIfAborted();
         if (attendant?.parked) throw attendant.parked;
+        const delay = isRecordError(error) ? retryDelay(this.#retry, attempt, error) : undefined;
         if (kindOf(error) === 'outage') {
           outage ??= { since: stage.clock.now(), tries: 0 };
           const wait = stage.waitOutOutage(error, outage.since, ++outage.tries);
@@ -226,11 +212,10 @@ export class Caller<In, Out> implements CallSite {
           stage.signal.throwIfAborted();
         } else if (!isRecordError(error)) {
           this.#giveUp(error, origin);
-        } else if (this.#retry && attempt < this.#retry.maxAttempts) {
+        } else if (delay !== undefined) {
           outage = undefined;
-          const wait = backoffDelay(attempt, { initial: this.#retry.backoff, max: this.#retry.maxBackoff });
-          stage.log.debug({ place: stage.placeOf(origin), attempt, wait }, `will retry: ${messageOf(error)}`);
-          await sleep(stage.clock, wait, stage.signal);
+          stage.log.debug({ place: stage.placeOf(origin), attempt, wait: delay }, `will retry: ${messageOf(error)}`);
+          await sleep(stage.clock, delay, stage.signal);
           attempt++;
         } else if (recover) {
           again = recover(error);

@@ -64,6 +64,11 @@ export interface Source<T, Position = unknown> {
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */
   place?(key: SourceKey): string;
+  /**
+   * For a replay: the message that a bad record gives, once someone has corrected its `raw`. It throws a `RecordError` if
+   * that is still bad. It is only asked about records that had a `hint`.
+   */
+  readonly reparse?: (raw: unknown, hint: unknown) => T | Promise<T>;
   /** The file and line of a message's key, where it has them. */
   locate?(key: SourceKey): FileLine;
   /**
@@ -119,6 +124,8 @@ export interface BadRecord {
   index: number;
   /** The record as it was found, such as the line's text. */
   raw: unknown;
+  /** Plain data that `reparse` needs, such as the file's header. */
+  hint?: unknown;
   error: unknown;
 }
 
@@ -151,6 +158,12 @@ export interface Sink<T, Receipt = unknown> {
   readonly keepsOrder?: boolean;
   /** A sink that keeps markers raises the lane's token, durably, before it reports the marker's sequence. */
   readonly openWriter: (context: SinkContext<Receipt>) => Promise<Writer<T, Receipt>>;
+  /**
+   * The sink for rows that are replayed after the job has completed. What was published must stay, so it adds to that,
+   * or writes beside it under a name with the `label`. Without this, the sink itself gets them under a new lane, and is
+   * never told that they are complete.
+   */
+  readonly supplement?: (label: string) => Sink<T, Receipt>;
   /** The sequence in a lane's marker, or 0. It changes nothing. */
   readonly readMarker?: (lane: string) => Promise<number>;
   /**

@@ -31,8 +31,19 @@ export type Ending = 'complete' | 'drained';
 
 export interface Failure {
   fault: Fault;
+  /** What was thrown. */
+  error?: unknown;
   /** The message's index among those that its stage handled in this chunk. */
   index: number;
+}
+
+/** The dead letters that a chunk takes back into its flow. */
+export interface Replay {
+  /** Its commit removes them. */
+  readonly letters: Fault[];
+  /** By stage: the messages that join the chunk before it, and those that join behind it. */
+  readonly entering: Map<string, Batch>;
+  readonly leaving: Map<string, Batch>;
 }
 
 /** All that a chunk changes on its way. It becomes durable at once, with the chunk's rows, or not at all. */
@@ -44,6 +55,9 @@ export class Ledger {
   bytes = 0;
   /** Set once the input has ended. A stage that still has messages to give clears it, and asks for another chunk. */
   ending: Ending | undefined;
+  /** Set while the lane has letters to replay, so that its first stage can't end it. */
+  mustGoOn = false;
+  replay: Replay | undefined;
   /** Where the source stands after this chunk. Absent if the chunk read nothing. */
   source: { position: unknown; fingerprint: string | undefined; fraction: number | undefined } | undefined;
 

@@ -1,4 +1,5 @@
 import { whyUnstorable } from './codec.ts';
+import { isWrite } from './counts.ts';
 import { messageOf, MillraceError } from './errors.ts';
 import type { Origin } from './origin.ts';
 import { redact } from './secrets.ts';
@@ -22,6 +23,34 @@ export interface Fault {
   error: ErrorReport;
   /** For a group: the parts that failed. */
   causes?: Fault[];
+  /** For a group: what its aggregate needs to open it again. */
+  group?: GroupState;
+  /** Set if the message is a record as its source found it. `isReplaced`: by the message that it should have become. */
+  raw?: { hint?: unknown; isReplaced?: true };
+  /** Set if the message couldn't be stored, and this is only text that shows it. */
+  isText?: true;
+  /** How many parts a split had given before it failed. */
+  partsGiven?: number;
+}
+
+export interface GroupState {
+  number: number;
+  /** How many parts are in the message, and their indexes unless they are reduced. */
+  count: number;
+  indexes: number[];
+  /** Set for a replay: how many parts are to come. */
+  missing?: number;
+}
+
+/** The value of a `reopen` note. */
+export interface Reopening extends GroupState {
+  message: unknown;
+}
+
+export type Phase = 'read' | 'process' | 'write';
+
+export function phaseOf({ raw, stage }: Fault): Phase {
+  return raw ? 'read' : isWrite(stage) ? 'write' : 'process';
 }
 
 /** A failed message on its way to the stage that catches it. */

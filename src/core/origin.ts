@@ -16,12 +16,15 @@ export interface Part {
   readonly place?: string;
   /** Where the part lies in a file that its message was split into. */
   readonly at?: FileLine;
+  /** Set if its group has ended before. */
+  readonly isReplayed?: true;
   /**
    * Marks an entry that is no message, but news for `aggregate()`. Notes travel among the messages, in order.
    * - `filtered`, `failed`: the part with this index won't come. A failed one's value is its `Fault`.
    * - `end`: the group has `index` parts. The value is the original message.
+   * - `reopen`: a group that had failed is replayed, and waits for `index` parts. The value is a `Reopening`.
    */
-  readonly note?: 'filtered' | 'failed' | 'end';
+  readonly note?: 'filtered' | 'failed' | 'end' | 'reopen';
 }
 
 export type Origin = SourceKey | Part;
@@ -58,6 +61,17 @@ export interface Lineage {
 /** A split, open or not, or one of several messages that a stage has made of one. */
 export interface Step extends Pick<Part, 'index' | 'place' | 'at'> {
   readonly isDerived?: boolean;
+  /** Set if the step is a replay. Its index is then 1 if the message was corrected, and else 0. */
+  readonly replay?: ReplayMark;
+}
+
+/** What a replayed message carries of its dead letter, in case it fails again. */
+export interface ReplayMark {
+  letter: string;
+  stage: string;
+  replays: number;
+  /** How many splits were open. */
+  depth: number;
 }
 
 /** A key can wrap another in a note of its own, so that it stays one flat value. The note lies between two of these. */
@@ -82,6 +96,21 @@ export function flatten(origin: Origin): SourceKey {
 /** The origin of one of several messages that are made of one. It has the same place, and an id of its own. */
 export function derive(origin: Origin, index: number): SourceKey {
   return wrap(`+${index}`, flatten(origin));
+}
+
+/** The origin of a replayed message: the same place and the same open splits. */
+export function asReplayed(origin: Origin, replay: ReplayMark, isCorrected: boolean): Origin {
+  if (typeof origin === 'object')
+    return { ...origin, of: asReplayed(origin.of, replay, isCorrected), isReplayed: true };
+  return wrap(JSON.stringify({ index: Number(isCorrected), isDerived: true, replay } satisfies Step), origin);
+}
+
+/** The latest replay that the message descends from. `isSameMessage` is false for a part or a copy of what was replayed. */
+export function replayOf(origin: Origin): (ReplayMark & { isSameMessage: boolean }) | undefined {
+  const { steps } = lineageOf(origin);
+  const at = steps.findLastIndex(({ replay }) => replay);
+  const mark = steps[at]?.replay;
+  return mark && { ...mark, isSameMessage: steps.length - at - 1 === mark.depth };
 }
 
 export function lineageOf(origin: Origin): Lineage {

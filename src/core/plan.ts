@@ -1,6 +1,8 @@
 import type { ColumnType, Sink, Source } from './channel.ts';
 import type { Component } from './component.ts';
 import type { Partitioning } from './partition.ts';
+import type { Retry } from './retry.ts';
+import type { SkipRule } from './skip.ts';
 
 /** A finished flow, as the engine runs it. */
 export interface FlowPlan {
@@ -9,6 +11,8 @@ export interface FlowPlan {
   readonly lanes: readonly LanePlan[];
   /** The ids of what has left the flow, and whose state may be deleted. */
   readonly discards: readonly string[];
+  /** Set while dead letters are replayed into an instance that has completed. It names what they add to its output. */
+  readonly supplement?: string;
 }
 
 export interface LanePlan {
@@ -31,10 +35,23 @@ export interface Input {
   readonly source: Source<unknown>;
   /** A fixed number of records for each chunk. */
   readonly chunk?: number | undefined;
-  /** How many of its records a finite run may pass over as bad. */
+  /** Which records must be in one chunk. */
+  readonly together?: Together | undefined;
+  /** How many dead letters one drain may make, if it polls. */
   readonly skipLimit: number;
+  /** Which of its records a finite run may pass over as bad. */
+  readonly skipRules: readonly SkipRule[];
+  /** Set if it gives one partition of the records that `skipRules` are about. */
+  readonly isPart?: boolean;
+  readonly retry?: Retry | undefined;
   readonly polling?: Polling;
   readonly partitions?: Partitioning | undefined;
+}
+
+export interface Together {
+  readonly by: ((record: unknown) => unknown) | undefined;
+  readonly endsWith: ((record: unknown) => unknown) | undefined;
+  readonly maxGroup: number;
 }
 
 export interface Polling {
@@ -54,6 +71,7 @@ export interface Output {
   readonly sink: Sink<unknown>;
   readonly columns: Readonly<Record<string, ColumnType>> | undefined;
   readonly findColumns?: Source<unknown>['findColumns'] | undefined;
+  readonly retry?: Retry | undefined;
 }
 
 export interface Stage {

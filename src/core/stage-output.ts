@@ -1,3 +1,4 @@
+import type { BadRecord } from './channel.ts';
 import type { Chunk, Ledger } from './chunk.ts';
 import { whyUnstorable } from './codec.ts';
 import type { StageContext } from './component.ts';
@@ -34,23 +35,28 @@ export class StageOutput<T = unknown> implements Chunk<T> {
   }
 
   /** A bad record. `index` counts the messages that the stage handled before it in this chunk. */
-  fail(message: unknown, origin: Origin, error: unknown, index: number): void {
+  fail(message: unknown, origin: Origin, error: unknown, index: number, facts?: Partial<Fault>): void {
     if (this.#context.isCaught) return this.push(new Caught(message, error, this.#context.id), origin);
     this.counts.dead++;
-    this.bury(this.charge(message, origin, error, index));
+    this.bury(Object.assign(this.charge(message, origin, error, index), facts));
+  }
+
+  failToRead({ raw, hint, error }: Pick<BadRecord, 'raw' | 'hint' | 'error'>, origin: Origin, index: number): void {
+    this.fail(raw, origin, error, index, { raw: hint === undefined ? {} : { hint } });
   }
 
   /** Counts a failure against `skip`. The caller sees to its dead letter. */
   charge(message: unknown, origin: Origin, error: unknown, index: number): Fault {
     const { id: stage } = this.#context;
-    const fault = {
+    const fault: Fault = {
       stage,
       place: this.#context.placeOf(origin),
       origin,
       message: keepable(message),
       error: reportOf(error),
     };
-    this.ledger.failures.push({ fault, index });
+    if (!Object.is(fault.message, message)) fault.isText = true;
+    this.ledger.failures.push({ fault, error, index });
     return fault;
   }
 

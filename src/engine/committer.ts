@@ -1,18 +1,28 @@
 import { type Chunk, Ledger } from '../core/chunk.ts';
-import { encode } from '../core/codec.ts';
+import { decode, encode } from '../core/codec.ts';
 import { addCounts, noCounts } from '../core/counts.ts';
 import { FatalError, RowsRefusedError } from '../core/errors.ts';
-import { getValue, keys } from '../core/keyspace.ts';
+import { keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
+import { retryDelay } from '../core/retry.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import type { Fence } from '../core/store.ts';
 import { type Checkpoint, firstCheckpoint } from './checkpoint.ts';
-import { deadLetterEntries } from './dead-letter.ts';
+import { letterKeys, type LetterTally } from './dead-letter.ts';
 import { type Change, Delivery } from './delivery.ts';
 import { BadRecordError, UnhealthyError } from './failure-policy.ts';
+import { lettersOf } from './lane-letters.ts';
 import { Outbox } from './outbox.ts';
 import { placeOf } from './places.ts';
+import { withReplayed } from './replay/with-replayed.ts';
+import { RetriedError } from './retries.ts';
 import type { RunContext } from './run-context.ts';
+
+/** Where a lane stands after a chunk. */
+interface Standing {
+  checkpoint: Checkpoint;
+  tally: LetterTally | undefined;
+}
 
 /** Commits a lane's chunks, one at a time and in order. */
 export class Committer {
@@ -21,19 +31,21 @@ export class Committer {
   readonly #fence: Fence;
   readonly #delivery: Delivery | undefined;
   #checkpoint: Checkpoint;
+  #tally: LetterTally | undefined;
 
   private constructor(
     run: RunContext,
     lane: LanePlan,
     fence: Fence,
     delivery: Delivery | undefined,
-    checkpoint: Checkpoint,
+    { checkpoint, tally }: Standing,
   ) {
     this.#run = run;
     this.#lane = lane;
     this.#fence = fence;
     this.#delivery = delivery;
     this.#checkpoint = checkpoint;
+    this.#tally = tally;
     run.checkpoints.set(checkpoint.lane, checkpoint);
     run.policy.reset(checkpoint);
   }
@@ -42,8 +54,13 @@ export class Committer {
   static async recover(run: RunContext, lane: LanePlan, fence: Fence, signal: AbortSignal): Promise<Committer> {
     const delivery = lane.output && (await Delivery.recover(run, fence, lane.destination!.id, lane.output, signal));
     try {
-      const checkpoint = await getValue<Checkpoint>(run.store.state, keys.checkpoints(run.instance) + lane.name);
-      const committer = new Committer(run, lane, fence, delivery, checkpoint ?? firstCheckpoint(lane.name));
+      const prefixes = [keys.checkpoints(run.instance), letterKeys.tallies(run.job, run.instance)];
+      const stored = await run.store.state.get(prefixes.map((prefix) => prefix + lane.name));
+      const [checkpoint = firstCheckpoint(lane.name), tally] = stored.map((text) => text && decode(text)) as [
+        Checkpoint?,
+        LetterTally?,
+      ];
+      const committer = new Committer(run, lane, fence, delivery, { checkpoint, tally });
       const outbox = delivery?.hasOutbox && (await Outbox.load(run, delivery.id));
       if (outbox) await committer.#deliver(delivery, outbox);
       return committer;
@@ -63,8 +80,8 @@ export class Committer {
   }
 
   /** Lets the sink start on a chunk that waits for its turn. */
-  expect({ values }: Chunk): void {
-    this.#delivery?.expect(values);
+  expect(chunk: Chunk): void {
+    if (this.#delivery) this.#delivery.expect(this.#rowsOf(chunk).values);
   }
 
   async commit(chunk: Chunk): Promise<void> {
@@ -73,17 +90,26 @@ export class Committer {
       await this.#delivery?.apply();
       this.#announce(ledger);
     } else if (this.#delivery) {
-      const outbox = await this.#commitWithSink(this.#delivery, chunk);
+      const outbox = await this.#commitWithSink(this.#delivery, this.#rowsOf(chunk));
       if (outbox) await this.#deliver(this.#delivery, outbox);
     } else {
-      const { checkpoint, changes } = this.#record(ledger);
+      const { changes, ...standing } = this.#record(ledger);
       await this.#run.store.lanes.commit(this.#fence, { changes, results: ledger.results });
-      this.#announce(ledger, checkpoint);
+      this.#announce(ledger, standing);
     }
   }
 
   async close(complete: boolean): Promise<void> {
     await this.#delivery?.close(complete);
+  }
+
+  /** Adds the rows that are replayed at the sink. The chunk keeps them, as a sink must get the list that it was told of. */
+  #rowsOf(chunk: Chunk): Chunk {
+    const entering = chunk.ledger.replay?.entering;
+    const { id } = this.#delivery!;
+    if (entering?.has(id)) Object.assign(chunk, withReplayed(chunk, entering, id));
+    entering?.delete(id);
+    return chunk;
   }
 
   /** A stage that begins a lane may act on the end of its input, as a sort does. A queue takes more at any time. */
@@ -93,8 +119,9 @@ export class Committer {
   }
 
   /** Makes known what has committed. */
-  #announce(ledger: Ledger, checkpoint: Checkpoint = this.#checkpoint): void {
-    this.#checkpoint = checkpoint;
+  #announce(ledger: Ledger, standing?: Standing): void {
+    const checkpoint = (this.#checkpoint = standing?.checkpoint ?? this.#checkpoint);
+    this.#tally = standing?.tally ?? this.#tally;
     this.#run.checkpoints.set(checkpoint.lane, checkpoint);
     for (const notify of ledger.onCommit) notify();
     const [first] = ledger.deadLetters;
@@ -110,12 +137,12 @@ export class Committer {
     const counts = ledger.countsOf(delivery.id);
     /** Where in the chunk the rows come from, once some have been refused. */
     let kept: number[] | undefined;
-    for (;;) {
+    for (let attempt = 1; ;) {
       const rows = kept?.map((index) => chunk.values[index]) ?? chunk.values;
       const held = delivery.hasOutbox ? rows.length : 0;
-      counts.in = chunk.values.length - held;
+      counts.in = chunk.values.length - counts.created - held;
       counts.out = rows.length - held;
-      const { checkpoint, changes } = this.#record(ledger, held);
+      const { changes, ...standing } = this.#record(ledger, held);
       const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
       const outbox = held > 0 ? new Outbox(this.#run, delivery.id, { values: rows, origins }) : undefined;
       if (outbox) changes.push(outbox.fill());
@@ -123,10 +150,25 @@ export class Committer {
       const mayPutOff = !ledger.ending && ledger.changes.size === 0;
       try {
         await delivery.commit(rows, changes, mayPutOff);
-        this.#announce(ledger, checkpoint);
+        this.#announce(ledger, standing);
         return outbox;
       } catch (error) {
-        if (!(error instanceof RowsRefusedError)) throw error;
+        const { retry } = this.#lane.output!;
+        if (!(error instanceof RowsRefusedError)) throw RetriedError.wrap(error, retry);
+        const wait = error.rows
+          .map((row) => retryDelay(retry, attempt, row.error))
+          .find((delay) => delay !== undefined);
+        if (wait !== undefined) {
+          attempt++;
+          const { outages, stopping, gauge } = this.#run;
+          await outages.pause(
+            `waiting to write again: ${error.message}`,
+            wait,
+            stopping,
+            gauge.laneOf(this.#lane).trouble,
+          );
+          continue;
+        }
         kept = this.#withoutRefused(chunk, kept ?? [...rows.keys()], error);
       }
     }
@@ -142,9 +184,9 @@ export class Committer {
         output.counts.out = refusal ? 0 : count;
         for (let index = 0; refusal && index < count; index++)
           output.fail(values[outbox.settled + index], origins[outbox.settled + index]!, refusal.error, index);
-        const { checkpoint, changes } = this.#record(ledger, -count);
+        const { changes, ...standing } = this.#record(ledger, -count);
         await delivery.settle([...changes, ...outbox.settle(count)], outbox.isEmpty);
-        this.#announce(ledger, checkpoint);
+        this.#announce(ledger, standing);
       }
     } catch (error) {
       if (!(error instanceof BadRecordError) || error instanceof UnhealthyError) throw error;
@@ -178,8 +220,8 @@ export class Committer {
    * The chunk's commit record. Throws if its bad records are more than the job allows. `held` is how the outbox grows.
    * That is kept out of the ledger, where it would look like messages that were handled well.
    */
-  #record(ledger: Ledger, held: number = 0): { checkpoint: Checkpoint; changes: Change[] } {
-    const { policy, job, instance, clock } = this.#run;
+  #record(ledger: Ledger, held: number = 0): Standing & { changes: Change[] } {
+    const { policy, instance } = this.#run;
     const { input, destination } = this.#lane;
     const last = this.#checkpoint;
     const counts = addCounts(last.counts, Object.fromEntries(ledger.counts));
@@ -195,11 +237,12 @@ export class Committer {
       ...(this.#notesEnd(ledger) && { hasEnded: true }),
       ...(ledger.source && { source: { identity: input!.source.identity, ...ledger.source } }),
     };
+    const letters = lettersOf(this.#run, last.lane, ledger, this.#tally);
     const changes: Change[] = [
       ...ledger.changes,
-      ...deadLetterEntries(ledger.deadLetters, job, instance, clock.now()),
+      ...(letters?.changes ?? []),
       [keys.checkpoints(instance) + last.lane, encode(checkpoint)],
     ];
-    return { checkpoint, changes };
+    return { checkpoint, tally: letters?.tally, changes };
   }
 }

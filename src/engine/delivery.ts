@@ -28,6 +28,8 @@ export interface Delivered {
 export class Delivery {
   /** The sink's id. */
   readonly id: string;
+  /** Names what is kept of its commits. */
+  readonly #name: string;
   readonly #run: RunContext;
   readonly #fence: Fence;
   readonly #writer: Writer<unknown>;
@@ -44,6 +46,7 @@ export class Delivery {
     { sequence, receipt }: Delivered,
   ) {
     this.id = id;
+    this.#name = nameOf(run, id);
     this.#run = run;
     this.#fence = fence;
     this.#writer = writer;
@@ -60,12 +63,13 @@ export class Delivery {
     signal: AbortSignal,
   ): Promise<Delivery> {
     const { store, instance, log } = run;
-    const { sequence, receipt } = await loadDelivered(run, id);
-    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance, id));
+    const name = nameOf(run, id);
+    const { sequence, receipt } = await loadDelivered(run, name);
+    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance, name));
     // Opening raises the marker's token, so the marker found can no longer move.
     const polling = isPolling(run.plan);
     const writer = await sink.openWriter({
-      ...markerOf(run, id),
+      ...markerOf(run, name),
       token: fence.token,
       afterTakeover: run.owner.wasTakenOver,
       receipt,
@@ -83,7 +87,7 @@ export class Delivery {
       if (found !== sequence && !wasCommitted) throw disagreement(sink.identity, found, store.location, sequence);
       if (prepared)
         await store.lanes.commit(fence, {
-          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance, id), undefined]],
+          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance, name), undefined]],
         });
       return new Delivery(run, fence, id, writer, { sequence: found, receipt });
     } catch (error) {
@@ -99,16 +103,16 @@ export class Delivery {
   async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
     const { instance } = this.#run;
     const hasMarker = this.#writer.marker !== undefined;
-    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance, this.id), undefined]] : [];
+    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance, this.#name), undefined]] : [];
     if (rows.length === 0) return this.#store([...changes, ...unprepare]);
 
     const sequence = this.#sequence + 1;
     const delivered = (receipt: unknown, isShown?: true): Change => [
-      keys.delivery(instance, this.id),
+      keys.delivery(instance, this.#name),
       encode({ sequence, receipt, ...(isShown && { isShown }) } satisfies Delivered),
     ];
     const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
-    if (hasMarker) await this.#store([[keys.prepared(instance, this.id), encode(record())]]);
+    if (hasMarker) await this.#store([[keys.prepared(instance, this.#name), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
     if (this.hasOutbox) this.#receipt = receipt;
@@ -131,7 +135,7 @@ export class Delivery {
   /** Stores how far `deliver` has got. The receipt goes with the last of its rows. */
   settle(changes: readonly Change[], isLast: boolean): Promise<void> {
     const emptied: Change = [
-      keys.delivery(this.#run.instance, this.id),
+      keys.delivery(this.#run.instance, this.#name),
       encode({ sequence: this.#sequence } satisfies Delivered),
     ];
     return this.#store(isLast ? [...changes, emptied] : [...changes]);
@@ -158,6 +162,11 @@ export class Delivery {
   #store(changes: Change[]): Promise<void> {
     return this.#run.store.lanes.commit(this.#fence, { changes: [...this.#unapplied.splice(0), ...changes] });
   }
+}
+
+/** What is replayed after completion has a marker and receipts of its own, so that the completed ones stay as they are. */
+function nameOf({ plan }: RunContext, sink: string): string {
+  return plan.supplement === undefined ? sink : `${sink}~${plan.supplement}`;
 }
 
 export async function loadDelivered(

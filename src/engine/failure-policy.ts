@@ -1,11 +1,14 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Failure, Ledger } from '../core/chunk.ts';
 import { READ } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
 import type { Fault } from '../core/fault.ts';
-import { lineageOf } from '../core/origin.ts';
+import { lineageOf, replayOf } from '../core/origin.ts';
 import { type FlowPlan, type Input, inputsOf, type LanePlan } from '../core/plan.ts';
+import type { SkipRule } from '../core/skip.ts';
 import type { Checkpoint } from './checkpoint.ts';
 import { inputOf } from './places.ts';
+import { allowanceOf, countNameOf, describeLimit, type Reading, ruleFor } from './skip-limits.ts';
 
 export class BadRecordError extends FatalError {
   override name = 'BadRecordError';
@@ -34,6 +37,8 @@ export class FailurePolicy {
   readonly #behindStore: Set<string>;
   /** By lane: the failures that have committed, or are about to. */
   readonly #failures = new Map<string, Checkpoint['failures']>();
+  /** By source, likewise. */
+  readonly #readings = new Map<string, Reading>();
 
   constructor(plan: FlowPlan) {
     const limits = inputsOf(plan).flatMap(({ polling }) => polling?.pauseAfter ?? []);
@@ -43,29 +48,27 @@ export class FailurePolicy {
   }
 
   /** Tells the policy where a lane really stands. */
-  reset({ lane, failures }: Checkpoint): void {
+  reset({ lane, failures, counts, source }: Checkpoint): void {
     this.#failures.set(lane, failures);
+    if (source) this.#readings.set(lane, { records: counts[lane]?.in ?? 0, fraction: source.fraction });
   }
 
   /** Throws if the bad records that the chunk has so far are more than a finite job may still pass over. */
-  checkSkipLimit({ failures }: Ledger): void {
+  checkSkipLimit({ failures, source, counts: stages }: Ledger): void {
     if (this.#pauseAfter !== undefined || failures.length === 0) return;
     const counts = new Map<string, number>();
-    for (const { fault } of failures) {
-      const { id, skipLimit } = this.#inputOf(fault);
-      const before = counts.get(id) ?? [...this.#failures.values()].reduce((sum, lane) => sum + (lane[id] ?? 0), 0);
-      counts.set(id, before + 1);
-      if (before < skipLimit) continue;
-      const mend = this.#behindStore.has(fault.stage)
-        ? 'The message is already in the store, so mend the flow'
-        : 'Mend it';
-      throw new BadRecordError(
-        fault,
-        skipLimit === 0
-          ? `${mend} and run again to resume, or let bad records become dead letters with skip: { limit }`
-          : `That is more bad records than the skip limit of ${skipLimit}. ${mend} or raise the limit, and run again to resume`,
-        fault.stage === id,
-      );
+    for (const failure of failures) {
+      const { fault } = failure;
+      const input = this.#inputOf(fault);
+      const rule = ruleFor(input, failure);
+      const name = countNameOf(input, rule);
+      const before = counts.get(name) ?? [...this.#failures.values()].reduce((sum, lane) => sum + (lane[name] ?? 0), 0);
+      counts.set(name, before + 1);
+      const { records = 0, fraction } = this.#readings.get(input.id) ?? {};
+      const own = source && stages.get(input.id);
+      const reading = own ? { records: records + own.in, fraction: source.fraction } : { records, fraction };
+      if (rule && before < allowanceOf(rule, input, reading)) continue;
+      throw new BadRecordError(fault, this.#adviceOn(fault, input, rule), fault.stage === input.id);
     }
   }
 
@@ -75,19 +78,36 @@ export class FailurePolicy {
     this.reset(last);
     this.checkSkipLimit(ledger);
     const failures = { ...last.failures };
-    for (const { fault } of ledger.failures) {
-      const { id } = this.#inputOf(fault);
-      failures[id] = (failures[id] ?? 0) + 1;
+    for (const failure of ledger.failures.filter(isFirstFailure)) {
+      const input = this.#inputOf(failure.fault);
+      const name = countNameOf(input, ruleFor(input, failure));
+      failures[name] = (failures[name] ?? 0) + 1;
     }
     const failuresInARow = pauseAfter === undefined ? {} : runsAfter(last.failuresInARow, ledger, pauseAfter);
     this.#failures.set(last.lane, failures);
+    const read = (last.counts[last.lane]?.in ?? 0) + (ledger.counts.get(last.lane)?.in ?? 0);
+    if (ledger.source) this.#readings.set(last.lane, { records: read, fraction: ledger.source.fraction });
     return { failures, failuresInARow };
+  }
+
+  #adviceOn({ stage, error }: Fault, { skipRules }: Input, rule: SkipRule | undefined): string {
+    const mend = this.#behindStore.has(stage) ? 'The message is already in the store, so mend the flow' : 'Mend it';
+    if (rule && !isDeepStrictEqual(rule.limit, { count: 0 }))
+      return `That is more bad records than ${describeLimit(rule)}. ${mend} or raise the limit, and run again to resume`;
+    if (rule || skipRules.length === 0)
+      return `${mend} and run again to resume, or let bad records become dead letters with skip: { limit }`;
+    return `No skip rule takes this ${error.name}. ${mend} or add a rule, and run again to resume`;
   }
 
   /** A bad record counts against the limit of the source that it came from. */
   #inputOf({ origin }: Fault): Input {
     return inputOf(this.#plan, lineageOf(origin)) ?? this.#plan.lanes[0]!.input!;
   }
+}
+
+/** A replayed message has been counted before. */
+function isFirstFailure({ fault }: Failure): boolean {
+  return !replayOf(fault.origin);
 }
 
 /** The stages after a queue or delay. Its own failures are met on the way in, before anything is stored. */
@@ -107,7 +127,7 @@ function runsAfter(before: Record<string, number>, ledger: Ledger, limit: number
       { name: `${stage}/groups`, failures: ledger.failedGroups, handled: counts.created },
     ];
     for (const { name, failures, handled } of series) {
-      const own = failures.filter(({ fault }) => fault.stage === stage);
+      const own = failures.filter((failure) => failure.fault.stage === stage && isFirstFailure(failure));
       runs.set(name, runAfter(runs.get(name) ?? 0, own, handled, limit));
     }
   }

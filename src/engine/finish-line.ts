@@ -10,7 +10,11 @@ export class FinishLine {
   readonly #isPolling: boolean;
   readonly #crossed = new Pulse();
 
-  constructor(plan: FlowPlan) {
+  readonly #beforePublishing: () => void;
+
+  /** `beforePublishing` may throw, once all lanes have ended. */
+  constructor(plan: FlowPlan, beforePublishing: () => void) {
+    this.#beforePublishing = beforePublishing;
     this.#lanes = plan.lanes.length;
     this.#isPolling = isPolling(plan);
   }
@@ -24,8 +28,9 @@ export class FinishLine {
   async cross({ name, output }: LanePlan, ending: Ending, stopping: AbortSignal): Promise<boolean> {
     this.#endings.set(name, ending);
     this.#crossed.notify();
-    if (!output || ending !== 'complete' || this.#isPolling) return false;
-    while (this.#endings.size < this.#lanes) await abortable(this.#crossed.wait(), stopping);
-    return true;
+    if (ending !== 'complete' || this.#isPolling) return false;
+    while (output && this.#endings.size < this.#lanes) await abortable(this.#crossed.wait(), stopping);
+    if (this.#endings.size === this.#lanes) this.#beforePublishing();
+    return output !== undefined;
   }
 }

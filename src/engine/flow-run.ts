@@ -21,6 +21,7 @@ import { Lease } from './lease.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
 import { changeShape } from './shape/adopt.ts';
 import { type Shape, shapeOf } from './shape/shape.ts';
+import { checkOwnShares } from './skip-limits.ts';
 import { becomeSoleReader } from './sole-reader.ts';
 import { tallyOf } from './tally.ts';
 
@@ -42,7 +43,7 @@ export class FlowRun {
     this.#run = {
       ...settings,
       policy: new FailurePolicy(settings.plan),
-      finishLine: new FinishLine(settings.plan),
+      finishLine: new FinishLine(settings.plan, () => checkOwnShares(settings.plan, this.checkpoints.now)),
       gauge: new FlowGauge({ name: { job, ...shownAs }, plan, state: store.state, clock, committed }),
       checkpoints: new Map(),
     };

@@ -7,6 +7,8 @@ import type { LanePlan } from '../core/plan.ts';
 import { Pulse } from '../core/pulse.ts';
 import { ChunkSize } from './chunk-size.ts';
 import { Credits } from './credits.ts';
+import { ReplayFeed } from './replay/replay-feed.ts';
+import type { RunContext } from './run-context.ts';
 import type { SourceFeed } from './source-feed.ts';
 
 /** Until it is known how fast users' functions are, they get little to do. */
@@ -15,7 +17,7 @@ const FIRST_SIZE = { withCalls: 8, without: 1024 };
 /** Reads that answer at once never let timers, signals or a sink's reply in, so the loop steps aside after this many milliseconds. */
 const LONGEST_TURN = 1;
 
-/** Starts a lane's chunks, as credits allow: empty ones for stages that asked, and otherwise ones from the source. */
+/** Starts a lane's chunks, as credits allow: empty ones for stages that asked, then replays, and otherwise ones from the source. */
 export class Intake {
   readonly credits = new Credits();
   /** Notified whenever a chunk may have become possible. */
@@ -29,15 +31,19 @@ export class Intake {
   /** The ids of the lane's stages, in order. */
   readonly #stages: string[];
   readonly #holds = new Map<string, () => boolean>();
+  readonly #openReplays: () => ReplayFeed;
   #sentEnding = false;
+  /** Set if a chunk was kept from ending the lane, so that another must follow. */
+  #owesEnding = false;
 
-  constructor(lane: LanePlan, clock: Clock, stopping: AbortSignal) {
+  constructor(run: RunContext, lane: LanePlan, stopping: AbortSignal) {
     const { input } = lane;
     const first = lane.stages.some((stage) => stage.component.calls) ? FIRST_SIZE.withCalls : FIRST_SIZE.without;
     this.#size = new ChunkSize(first, input?.polling?.pageSize ?? MAX_CHUNK_MESSAGES);
     this.#stages = lane.stages.map(({ id }) => id);
     this.#fixedSize = input?.chunk;
-    this.#clock = clock;
+    this.#clock = run.clock;
+    this.#openReplays = () => new ReplayFeed(run, lane, this.news.notify);
     this.#stopping = stopping;
     stopping.addEventListener('abort', this.news.notify);
   }
@@ -68,14 +74,16 @@ export class Intake {
   /** Completes when the lane is stopping. */
   chunks(feed: SourceFeed | undefined): Observable<Chunk> {
     return new Observable((subscriber) => {
-      this.#run(subscriber, feed).then(
+      const replays = this.#openReplays();
+      this.#run(subscriber, feed, replays).then(
         () => subscriber.complete(),
         (error) => subscriber.error(error),
       );
+      return () => replays.close();
     });
   }
 
-  async #run(subscriber: Subscriber<Chunk>, feed: SourceFeed | undefined): Promise<void> {
+  async #run(subscriber: Subscriber<Chunk>, feed: SourceFeed | undefined, replays: ReplayFeed): Promise<void> {
     let last: { ledger: Ledger; startedAt: number } | undefined;
     let turnStartedAt = performance.now();
     while (!this.#stopping.aborted) {
@@ -87,7 +95,7 @@ export class Intake {
       if (last) this.#size.noteBusy(last.ledger, performance.now() - last.startedAt);
       last = undefined;
 
-      const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed);
+      const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed, replays);
       if (typeof next === 'number') {
         await this.#waitUntil(next);
         if (performance.now() - turnStartedAt < LONGEST_TURN) continue;
@@ -103,16 +111,21 @@ export class Intake {
   }
 
   /** A chunk, or the time at which there may be one. Stages come before the source, which would only add to their work. */
-  #next(ledger: Ledger, feed: SourceFeed | undefined): Chunk | number {
+  #next(ledger: Ledger, feed: SourceFeed | undefined, replays: ReplayFeed): Chunk | number {
     const now = this.#clock.now();
+    if (this.#owesEnding && replays.isSettled) this.#wakes.set('', 0);
+    this.#owesEnding = ledger.mustGoOn = !replays.isSettled;
     const wakes = [...this.#wakes].filter(([stage]) => !this.isHeldBack(stage));
     const wake = Math.min(...wakes.map(([, time]) => time));
-    const fed = wake <= now || this.isHeldBack(READ) ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
-    if (fed !== 'ready' && wake > now && (!feed?.ending || this.#sentEnding)) return Math.min(wake, fed);
+    const takesNone = wake <= now || this.isHeldBack(READ);
+    if (!takesNone && replays.advance(ledger.size)) return replays.take(ledger);
+    const fed = takesNone ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
+    if (fed !== 'ready' && wake > now && (!feed?.ending || this.#sentEnding || ledger.mustGoOn))
+      return Math.min(wake, fed);
 
     for (const [stage, time] of wakes) if (time <= now) this.#wakes.delete(stage);
     const chunk = fed === 'ready' ? feed!.take(ledger) : { values: [], origins: [], ledger };
-    ledger.ending = feed?.ending;
+    ledger.ending = ledger.mustGoOn ? undefined : feed?.ending;
     this.#sentEnding = ledger.ending !== undefined;
     return chunk;
   }

@@ -55,7 +55,7 @@ export class LaneAttempt {
     };
     // Every call in flight may listen.
     setMaxListeners(Infinity, this.#signals.stopping, this.#signals.signal);
-    this.#intake = new Intake(lane, run.clock, this.#signals.stopping);
+    this.#intake = new Intake(run, lane, this.#signals.stopping);
   }
 
   /** Resolves with how the input ended. Rejects with `InterruptedError` if it was stopped before that. */

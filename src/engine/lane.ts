@@ -4,6 +4,7 @@ import type { LanePlan } from '../core/plan.ts';
 import { UnhealthyError } from './failure-policy.ts';
 import { LaneAttempt } from './lane-attempt.ts';
 import type { Lease } from './lease.ts';
+import { RetriedError, Retries } from './retries.ts';
 import type { RunContext } from './run-context.ts';
 
 /** How long an unhealthy service waits before it tries the same messages again. */
@@ -14,6 +15,7 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
   const { clock, outages, stopping } = run;
   const gauge = run.gauge.laneOf(lane);
   let outage: { since: number; tries: number; committed: string } | undefined;
+  const retries = new Retries(run, lane);
   for (;;) {
     stopping.throwIfAborted();
     try {
@@ -29,6 +31,8 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
           gauge.trouble,
           { kind: 'unhealthy' },
         );
+      } else if (error instanceof RetriedError) {
+        await retries.waitAfter(error);
       } else if (kindOf(error) === 'outage') {
         // It is the same outage for as long as nothing commits.
         const committed = JSON.stringify(run.checkpoints.get(lane.name)?.counts ?? {});

@@ -28,6 +28,7 @@ export function locate(plan: FlowPlan, origin: Origin): FileLine | undefined {
 export function idOf(instance: string, origin: Origin): string {
   const { input, key, steps } = lineageOf(origin);
   let id = `${instance}/${input === undefined ? '' : `${input}:`}${encodeURIComponent(String(key).toWellFormed())}`;
-  for (const { index, isDerived } of steps) id += `${isDerived ? '+' : '/'}${index}`;
+  // A replay keeps the id, unless the message was corrected: a provider refuses a key that comes with another payload.
+  for (const { index, isDerived, replay } of steps) if (!replay || index > 0) id += `${isDerived ? '+' : '/'}${index}`;
   return id;
 }

@@ -7,6 +7,8 @@ import { keyInInput, type Origin, type SourceKey } from '../core/origin.ts';
 import { checkKeys, IDLE_WAIT, recordsIn } from '../core/page.ts';
 import type { Input } from '../core/plan.ts';
 import { StageOutput } from '../core/stage-output.ts';
+import { RetriedError } from './retries.ts';
+import { WholeGroups } from './whole-groups.ts';
 
 /** A chunk that is not full closes this long after its first record came. */
 const LINGER = 100;
@@ -31,6 +33,7 @@ export class SourceFeed {
   readonly #reader: Pick<Reader<unknown>, 'read'>;
   readonly #settings: FeedSettings;
   readonly #onNews: () => void;
+  readonly #groups: WholeGroups | undefined;
   #recordsRead: number;
   #position: unknown;
   #pages: Page<unknown>[] = [];
@@ -48,11 +51,15 @@ export class SourceFeed {
     this.#recordsRead = settings.recordsRead;
     this.#ending = settings.ended;
     this.#onNews = onNews;
+    const { together } = settings.input;
+    const placeOf = ({ keys }: Page<unknown>, index: number): string =>
+      settings.placeOf(this.#originOf(keys?.[index] ?? this.#recordsRead + this.#records + index + 1));
+    this.#groups = together && new WholeGroups(together, placeOf);
   }
 
   /** Set once the source has ended and all that it gave has been taken. */
   get ending(): Ending | undefined {
-    return this.#pages.length === 0 ? this.#ending : undefined;
+    return this.#wholePages === 0 ? this.#ending : undefined;
   }
 
   /**
@@ -63,44 +70,62 @@ export class SourceFeed {
     const { clock, input } = this.#settings;
     const now = clock.now();
     const lingers = this.#pages.length > 0 && input.chunk === undefined;
-    if (this.#pages.length > 0) {
-      const isLast = this.#ending !== undefined || this.#failure !== undefined;
-      const isClosed =
-        lingers && (this.#bytes >= MAX_CHUNK_BYTES || now >= this.#firstPageAt + LINGER || now < this.#idleUntil);
-      if (this.#records >= size || isLast || isClosed) return 'ready';
-    }
+    const isLast = this.#ending !== undefined || this.#failure !== undefined;
+    const isClosed =
+      lingers && (this.#bytes >= MAX_CHUNK_BYTES || now >= this.#firstPageAt + LINGER || now < this.#idleUntil);
+    const isDue = this.#records >= size || isLast || isClosed;
+    if (isDue && this.#wholePages > 0 && (!this.#groups || isLast || this.#closesHere(this.#groups, size, isClosed)))
+      return 'ready';
     if (this.#failure) throw this.#failure.error;
     if (now < this.#idleUntil) return this.#idleUntil;
-    if (!this.#isReading && !this.#ending) void this.#read(size - this.#records);
-    return lingers ? this.#firstPageAt + LINGER : Infinity;
+    // A source has a position only after a page, so the end of a group is looked for one record at a time.
+    if (!this.#isReading && !this.#ending) void this.#read(isDue ? 1 : size - this.#records);
+    return lingers && !isDue ? this.#firstPageAt + LINGER : Infinity;
+  }
+
+  get #wholePages(): number {
+    return this.#groups?.wholePages ?? this.#pages.length;
+  }
+
+  /** A chunk closes at the first end of a group that makes it full, or at any if its time is up. */
+  #closesHere({ wholePages }: WholeGroups, size: number, isClosed: boolean): boolean {
+    return isClosed || this.#records - recordsOf(this.#pages.slice(wholePages)) >= size;
+  }
+
+  #originOf(key: SourceKey): SourceKey {
+    const { input, isFirst } = this.#settings;
+    return isFirst ? key : keyInInput(input.id, key);
   }
 
   take(ledger: Ledger): Chunk {
     const { input, isFirst, placeOf } = this.#settings;
     const output = new StageOutput({ id: input.id, isAggregated: () => false, placeOf }, ledger);
-    const originOf = (key: SourceKey): SourceKey => (isFirst ? key : keyInInput(input.id, key));
+    const originOf = (key: SourceKey): SourceKey => this.#originOf(key);
+    const pages = this.#pages.splice(0, this.#wholePages);
+    this.#groups?.take();
     const keysOfPages: SourceKey[][] = [];
     let records = 0;
-    for (const { values, keys, bad = [], state = [] } of this.#pages) {
+    for (const { values, keys, bad = [], state = [] } of pages) {
       for (const [key, value] of state)
         ledger.changes.set(this.#settings.statePrefix + key, value === undefined ? undefined : encode(value));
       const first = this.#recordsRead + records + 1;
       const ownKeys = keys ?? values.map((_, index) => first + index);
       keysOfPages.push(isFirst ? ownKeys : ownKeys.map(originOf));
-      for (const { raw, key, error, index } of bad) output.fail(raw, originOf(key), error, records + index);
+      for (const record of bad) output.failToRead(record, originOf(record.key), records + record.index);
       records += values.length + bad.length;
     }
     // `concat` copies whole pages at once, where `flat` goes value by value.
-    const values = ([] as unknown[]).concat(...this.#pages.map((page) => page.values));
+    const values = ([] as unknown[]).concat(...pages.map((page) => page.values));
     const origins = ([] as Origin[]).concat(...keysOfPages);
-    const { position, fingerprint, fraction } = this.#pages.at(-1)!;
+    const { position, fingerprint, fraction } = pages.at(-1)!;
     ledger.source = { position, fingerprint, fraction };
     ledger.taken = output.counts.in = records;
-    ledger.bytes = this.#bytes;
+    ledger.bytes = pages.reduce((sum, { bytes = 0 }) => sum + bytes, 0);
     output.counts.out = values.length;
     this.#recordsRead += records;
-    this.#pages = [];
-    this.#records = this.#bytes = 0;
+    this.#records -= records;
+    this.#bytes -= ledger.bytes;
+    this.#firstPageAt = this.#settings.clock.now();
     return { values, origins, ledger };
   }
 
@@ -121,8 +146,9 @@ export class SourceFeed {
       else if (input.polling && drain) this.#ending = 'drained';
       else if (input.polling || page === 'idle') this.#idleUntil = clock.now() + (input.polling?.every ?? IDLE_WAIT);
       else this.#ending = 'complete';
+      if (typeof page === 'string' && (input.polling || page === 'end')) this.#groups?.pause(!input.polling);
     } catch (error) {
-      this.#failure = { error };
+      this.#failure = { error: RetriedError.wrap(error, input.retry) };
     }
     this.#isReading = false;
     this.#onNews();
@@ -131,9 +157,14 @@ export class SourceFeed {
   #add(page: Page<unknown>): void {
     checkKeys(page, this.#settings.input.source);
     if (this.#pages.length === 0) this.#firstPageAt = this.#settings.clock.now();
+    this.#groups?.add(page);
     this.#pages.push(page);
     this.#position = page.position;
     this.#records += recordsIn(page);
     this.#bytes += page.bytes ?? 0;
   }
+}
+
+function recordsOf(pages: readonly Page<unknown>[]): number {
+  return pages.reduce((sum, page) => sum + recordsIn(page), 0);
 }

@@ -5,6 +5,7 @@ import { isBalanced } from '../core/counts.ts';
 import { FatalError } from '../core/errors.ts';
 import { countMessages, flatten } from '../core/origin.ts';
 import type { Stage } from '../core/plan.ts';
+import { withReplayed } from './replay/with-replayed.ts';
 
 type Operator = OperatorFunction<Chunk, Chunk>;
 
@@ -20,8 +21,11 @@ export function stageOperator(stage: Stage, context: StageContext): Operator {
 function counted({ id, component }: Stage, operator: Operator): Operator {
   return pipe(
     tap(({ origins, ledger }: Chunk) => (ledger.countsOf(id).in += countMessages(origins))),
+    map((chunk) => withReplayed(chunk, chunk.ledger.replay?.entering, id)),
     operator,
+    map((chunk) => withReplayed(chunk, chunk.ledger.replay?.leaving, id)),
     tap(({ values, origins, ledger }) => {
+      if (ledger.mustGoOn) ledger.ending = undefined;
       if (component.calls)
         for (let index = 0; index < values.length; index += WEIGH_EVERY) ledger.weigh(values[index], values.length);
       const counts = ledger.countsOf(id);

@@ -7,6 +7,7 @@ import { type Component, keepsShape } from '../core/component.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
+import { retryOption, type RetryOptions } from '../core/retry.ts';
 import { show } from '../core/show.ts';
 import {
   type BranchHead,
@@ -18,6 +19,13 @@ import {
   type Outline,
 } from './outline.ts';
 import { planLanes } from './plan-lanes.ts';
+
+export interface WriteOptions {
+  /** Tries a commit again when the sink fails it or refuses rows. An outage is waited out without this. */
+  retry?: RetryOptions;
+}
+
+const writeOptions = option.object({ retry: retryOption });
 
 interface Facts {
   readonly outline: Outline;
@@ -164,14 +172,14 @@ export class Draft {
     return this.#with({ outline: { ...outline, discards } });
   }
 
-  finish<T, Receipt>(sink: Sink<T, Receipt> | StoreSink<T>): FlowPlan {
+  finish<T, Receipt>(sink: Sink<T, Receipt> | StoreSink<T>, options?: WriteOptions): FlowPlan {
     if (!isSink(sink)) {
       throw new RefusedError(
         `write() needs a sink, such as jsonl(path), sql(url).table(name) or results(name), but it was given ${show(sink)}`,
       );
     }
     const { declared, keepsShape: isUnchanged } = this.#facts;
-    return this.#plan({ sink, ...(isUnchanged && declared) } as End);
+    return this.#plan({ sink, ...writeOptions(options, 'write()'), ...(isUnchanged && declared) } as End);
   }
 
   /** Ends a draft whose last fan-out passes nothing on. */

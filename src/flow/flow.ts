@@ -47,7 +47,7 @@ import type { MessageContext } from '../core/message-context.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { show } from '../core/show.ts';
 import type { AfterRoute, BranchesByField, BranchesByKey, Exactly, SubFlow } from './branches.ts';
-import { Draft } from './draft.ts';
+import { Draft, type WriteOptions } from './draft.ts';
 import { type FanOutOptions, FanOuts, type RouteOptions } from './fan-outs.ts';
 
 /** A flow whose last stage calls a function for each `Given`, so that `onError` can follow. */
@@ -266,8 +266,8 @@ export class Flow<T, Open extends unknown[] = []> {
   }
 
   /** Ends the flow. */
-  write<Receipt>(sink: Sink<T, Receipt> | StoreSink<T>): FlowPlan {
-    return this.#draft.finish(sink);
+  write<Receipt>(sink: Sink<T, Receipt> | StoreSink<T>, options?: WriteOptions): FlowPlan {
+    return this.#draft.finish(sink, options);
   }
 
   get #fanOuts(): FanOuts {

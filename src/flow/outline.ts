@@ -3,6 +3,7 @@ import type { StoreSink } from '../components/results.ts';
 import type { Sink, Source } from '../core/channel.ts';
 import type { Component } from '../core/component.ts';
 import type { Input } from '../core/plan.ts';
+import type { Retry } from '../core/retry.ts';
 
 /** A flow as the builder's calls have described it, before its stages have ids and lanes. */
 export interface Outline {
@@ -50,6 +51,7 @@ export interface Branch {
 
 export interface End extends Declared {
   readonly sink: Sink<unknown> | StoreSink<never>;
+  readonly retry?: Retry | undefined;
 }
 
 /** What `write` returns inside a branch, where the user's code sees a plan. */

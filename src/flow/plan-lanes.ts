@@ -58,6 +58,7 @@ class Planner {
       stages: lane.stages.map((stage) => ({ ...stage.make(), isCaught: stage.isCaught ?? false })),
     }));
     refuseSharing(lanes);
+    for (const lane of lanes) refuseParting(lane);
     const discards = discardsIn(outline);
     const kept = discards.find((id) => this.#ids.has(id));
     if (kept !== undefined) throw new RefusedError(`discardState() names '${kept}', which is still in the flow`);
@@ -153,7 +154,7 @@ class Planner {
 
   #end(cursor: Cursor, end: End | undefined): void {
     if (!end) return;
-    const { sink, columns, findColumns } = end;
+    const { sink, columns, findColumns, retry } = end;
     const { identity } = sink;
     const { lane, scope } = cursor;
     const id = this.#ids.fixed(scope, WRITE);
@@ -165,7 +166,7 @@ class Planner {
         throw new RefusedError(
           `both ${other.id} and ${id} write to ${identity}. Let the branches return their flows, and write once after them`,
         );
-      lane.output = { sink, columns, findColumns };
+      lane.output = { sink, columns, findColumns, retry };
     }
     lane.destination = { id, identity };
   }
@@ -187,6 +188,15 @@ function refuseSharing(lanes: readonly LanePlan[]): void {
     if (lanes.some((other) => other !== lane && other.input?.source.identity === identity))
       throw new RefusedError(`the flow reads ${identity} twice, but each of its messages can be taken only once`);
   }
+}
+
+/** Records that are to commit together must reach their sink in the chunk that they were read in. */
+function refuseParting({ input, stages }: LanePlan): void {
+  const holder = stages.find(({ component, aside }) => component.holds && !component.nesting && !aside);
+  if (input?.together && holder)
+    throw new RefusedError(
+      `the chunk of '${input.id}' keeps related records in one commit, but '${holder.id}' holds messages and gives them out in chunks of its own. Remove one of the two, or make one message of each group with aggregateBy()`,
+    );
 }
 
 function place(

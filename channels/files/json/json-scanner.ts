@@ -84,6 +84,10 @@ export class JsonScanner implements Scanner<Element, Cursor> {
     return text;
   }
 
+  stateFor({ after }: Element): Cursor {
+    return { ...after, expects: 'value' };
+  }
+
   consume(last: Element | undefined): void {
     this.#text.consume(last?.end ?? this.#at, (last?.endLine ?? this.#line) - this.#text.line);
     this.state = last?.after ?? this.#cursor;

@@ -60,6 +60,17 @@ export function recordChannel<T, F extends Found, Scanned, Printed>(
     return reader;
   }
 
+  async function reparse(raw: unknown, hint: unknown): Promise<T> {
+    const { scanner: state, conventions } = hint as Pick<Learned<Scanned>, 'scanner' | 'conventions'>;
+    const { readOneRecord } = await import('../read/reparse.ts');
+    return readOneRecord(String(raw), async (text) => {
+      const cells = new FileCells(settings, conventions);
+      const scanner = await format.openScanner(text, cells, state);
+      const parts = { text, schema: readSchema, scanner, cells, audit: undefined, showsKeys: false };
+      return new ScanningReader<T, F, Scanned>(parts, undefined);
+    });
+  }
+
   const write = recordWriter<T, Printed>(schema, format.openPrinter);
   const columns = schema.plain?.columns;
   return {
@@ -71,6 +82,7 @@ export function recordChannel<T, F extends Found, Scanned, Printed>(
       checkStart: (start, name) => refuseOtherFormats(start, name, label),
       write: format.isBare && !schema.header && !schema.trailer ? { rows: write.rows } : write,
     }),
+    reparse,
     columns: columns && Object.fromEntries(columns.map(({ name, type }) => [name, type])),
   };
 }

@@ -186,7 +186,9 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
     if (first.kind && first.kind.role !== 'data') return;
     const key = this.#keyOf(first, lines);
     if (error) {
-      bad.push({ key, index: values.length + bad.length, raw: this.#rawOf(lines), error });
+      const { scanner, cells } = this.#parts;
+      const hint = { scanner: scanner.stateFor?.(first) ?? scanner.state, conventions: cells.conventions };
+      bad.push({ key, index: values.length + bad.length, raw: this.#rawOf(lines), hint, error });
     } else {
       values.push(value as T);
       keys.push(key);

@@ -20,6 +20,8 @@ export interface Scanner<F extends Found, State> {
   make(found: F): unknown;
   /** As it stands in the file. */
   raw(found: F): string;
+  /** What a scanner needs to find this record's `raw` on its own, where that is not `state`. */
+  stateFor?(found: F): State;
   /** Consumes up to the end of `last`. Without one, which follows a scan that found none, all that holds no record. */
   consume(last: F | undefined): void;
   /**

@@ -7,17 +7,21 @@ import { standardStreams } from '../places/pipe.ts';
 import { openEncoder } from './encoder.ts';
 import { checkTemplate, outputOf, PARTITION } from './file-names.ts';
 import { growingFile, neverComplete } from './growing-file.ts';
+import { onlyWithRows, outputBeside } from './supplement.ts';
 import { isGzipped, type Output } from './output.ts';
 import { forgetStaging } from './staging.ts';
 import { standardOutput } from './standard-output.ts';
 import { wholeFile } from './whole-file.ts';
 
 /** Chooses the way of writing that suits the place, the options and the job. */
-export function fileSink<T>(output: Output<T>): Sink<T> {
+export function fileSink<T>(output: Output<T>, isSupplement: boolean = false): Sink<T> {
+  const open: Sink<T>['openWriter'] = (context) =>
+    openWriter(outputOf(output, context), context as SinkContext<never>) as Promise<Writer<T>>;
   return {
     identity: output.site.identity,
     ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),
-    openWriter: (context) => openWriter(outputOf(output, context), context as SinkContext<never>) as Promise<Writer<T>>,
+    openWriter: isSupplement ? onlyWithRows(open) : open,
+    supplement: (label) => fileSink(outputBeside(output, label), true),
     forget: ({ family }) => forgetStaging(output, family),
   };
 }

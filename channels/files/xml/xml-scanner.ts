@@ -116,14 +116,17 @@ export class XmlScanner implements Scanner<Element, XmlState> {
     return buffer.slice(buffer.lastIndexOf('<', start - this.#consumed - 1), end - this.#consumed);
   }
 
+  stateFor(element: Element): XmlState {
+    return { open: openAround(element), isStarted: element.parent !== undefined, hasRecords: true, others: [] };
+  }
+
   consume(last: Element | undefined): void {
     const text = this.#text;
     const upTo = last ?? this.#passed;
     if (upTo && upTo.end > this.#consumed) {
       const { end, endLine } = upTo;
       const taken = this.#found.splice(0, this.#found.indexOf(upTo) + 1);
-      const open: Saved[] = [];
-      for (let { parent } = upTo; parent; { parent } = parent) open.unshift(save(parent, end));
+      const open = openAround(upTo);
       const hasRecords = this.state.hasRecords || taken.some(({ kind }) => kind!.role === 'data');
       this.state = { open, isStarted: true, hasRecords, others: hasRecords ? [] : [...this.#others] };
       text.consume(end - this.#consumed, endLine - text.line);
@@ -254,4 +257,11 @@ function explain(error: unknown): string {
   return message === 'undefined entity'
     ? 'it has an entity other than &amp; &lt; &gt; &quot; &apos; and numbered ones. Entities from a DTD are never expanded'
     : `it is not well-formed XML: ${message}`;
+}
+
+/** The elements that are open at the end of this one, outermost first. */
+function openAround(element: Element): Saved[] {
+  const open: Saved[] = [];
+  for (let { parent } = element; parent; { parent } = parent) open.unshift(save(parent, element.end));
+  return open;
 }

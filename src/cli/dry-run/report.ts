@@ -5,7 +5,7 @@ import { show } from '../../core/show.ts';
 import { redactJson } from '../../jobs/log.ts';
 import type { Summary } from '../../jobs/summary.ts';
 import type { DryRunEvent } from '../../jobs/trial/dry-run.ts';
-import { faultLines } from '../dead-letters.ts';
+import { faultLines } from '../letters/text.ts';
 import { printable } from '../output.ts';
 
 /** Prints a dry run's events on stdout as they come. */

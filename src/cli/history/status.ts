@@ -27,7 +27,7 @@ interface StatusFlags extends StoreFlags {
   after?: string;
 }
 
-const timeOption = option.optional(
+export const timeOption = option.optional(
   option.define('a day (2026-01-31), a time with its zone (2026-01-31T08:00Z) or how long ago (2h)', (value) => {
     const [ago, time] = [parseDuration(value), parseIsoTime(String(value))];
     if (time) return new Date(Math.max(0, time.whole + Number(`0.${time.fraction}`) * 1000));

@@ -75,6 +75,7 @@ export function aggregateBy(key: unknown, options: unknown, { declared, isPollin
   }
   return {
     kind: 'aggregateBy',
+    latecomers: { fate: 'regrouped' },
     name,
     definedBy: key,
     key: rule,

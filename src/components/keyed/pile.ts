@@ -9,7 +9,7 @@ import type { StageOutput } from '../../core/stage-output.ts';
 const PAGE_BYTES = 512;
 
 /** Parts in the order they came. */
-interface Page {
+export interface Page {
   values: unknown[];
   /** One for each value, if the parts are to leave in another order. */
   numbers?: number[];
@@ -36,6 +36,11 @@ export function bytesOf({ values, earlier }: Pile): number {
 
 /** Each pile's parts, in order. Their pages are removed. */
 export async function takePiles(state: StageState, ledger: Ledger, piles: Pile[]): Promise<unknown[][]> {
+  return (await takeWhole(state, ledger, piles)).map(partsOf);
+}
+
+/** Each pile as one page. Its earlier pages are removed. */
+export async function takeWhole(state: StageState, ledger: Ledger, piles: Pile[]): Promise<Page[]> {
   const keys = piles.flatMap(({ earlier }) =>
     earlier ? Array.from({ length: earlier.pages }, (_, page) => keyOf(earlier.id, page)) : [],
   );
@@ -43,12 +48,12 @@ export async function takePiles(state: StageState, ledger: Ledger, piles: Pile[]
   for (const key of keys) state.delete(ledger, key);
   let next = 0;
   return piles.map((pile) => {
-    if (!pile.earlier) return partsOf(pile);
+    if (!pile.earlier) return pile;
     const pages = [...stored.slice(next, (next += pile.earlier.pages)), pile];
-    return partsOf({
+    return {
       values: pages.flatMap((page) => page.values),
       numbers: pages.flatMap((page) => page.numbers ?? []),
-    });
+    };
   });
 }
 

@@ -6,7 +6,7 @@ import { InputLink } from './input-link.ts';
 import { LineUnpacker } from './line-format.ts';
 import { type Sizes, sizesFor } from './sizes.ts';
 import { inputKey, type InputState, type OpenKey, SortedInput } from './sorted-input.ts';
-import { type Combiner, SortedScan } from './sorted-scan.ts';
+import { type Combiner, MERGES, SortedScan } from './sorted-scan.ts';
 import { Turn } from './turn.ts';
 
 /** What a pattern must know of a flow that feeds it. */
@@ -47,6 +47,7 @@ export function ordered(pattern: OrderedPattern, feeds: readonly Feed[]): { ends
     name,
     holds: true,
     key: (index > 0 && pattern.otherKey) || pattern.key,
+    latecomers: { fate: kind === 'sort' || kind === 'merge' ? 'apart' : 'unpaired', seal: MERGES },
     operator(context) {
       let input: SortedInput | undefined;
       return inOrder(context, async (chunk) => {

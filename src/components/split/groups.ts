@@ -85,7 +85,7 @@ export class Groups {
       const record = bad.get(index);
       if (record) {
         const origin = { of, group: cut.group, index: cut.given++, place: stream.place(record.key) };
-        output.fail(record.raw, origin, record.error, output.counts.created++);
+        output.failToRead({ raw: record.raw, error: record.error }, origin, output.counts.created++);
       } else {
         this.emit(splitting, values[good], of, output, stream.locate(keys?.[good]));
         good++;
@@ -112,7 +112,7 @@ export class Groups {
       const fault = output.charge(message, of, error, handled);
       output.push(fault, { of, group: cut.group, index: cut.given++, note: 'failed' });
     } else {
-      output.fail(message, of, error, handled);
+      output.fail(message, of, error, handled, cut && { partsGiven: cut.given });
     }
     if (cut) this.#close(splitting, message, of, output);
   }

@@ -1,16 +1,17 @@
 import type { Logger } from 'pino';
 import type { Sink } from '../../core/channel.ts';
-import { decode, encode } from '../../core/codec.ts';
+import { encode } from '../../core/codec.ts';
 import { totalOf } from '../../core/counts.ts';
 import { FatalError, messageOf, RefusedError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { type Checkpoint, loadCheckpoints } from '../../engine/checkpoint.ts';
-import type { DeadLetter } from '../../engine/dead-letter.ts';
 import { markerOf } from '../../engine/delivery.ts';
 import { interruptionChanges } from '../execution-record.ts';
-import { listDeadLetters } from '../inspect.ts';
+import { forgetDeadLetters } from '../dead-letters/change.ts';
+import { jobInstanceOf } from '../dead-letters/filter.ts';
+import { binsOf } from '../dead-letters/kinds.ts';
 import { createInstance, type Instance } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
@@ -67,15 +68,14 @@ export async function resetJob(
   await refuseRunning(store, name, subjects);
 
   const letters = new Map<string, number>();
-  for await (const { instance } of listDeadLetters(store, { job: name }))
-    letters.set(instance, (letters.get(instance) ?? 0) + 1);
+  for (const { instance, count } of await binsOf(store.state, { job: name }))
+    letters.set(jobInstanceOf(instance), (letters.get(jobInstanceOf(instance)) ?? 0) + count);
   const reset: Reset = { job: name, instances: [] };
   for (const subject of subjects) reset.instances.push(await describe(store, subject, letters));
   if (!(await confirm(reset))) return { ...reset, done: false };
 
   await refuseRunning(store, name, subjects);
-  for (const subject of subjects)
-    await forget(store, subject, { job: name, hasLetters: [...subject.instances].some((id) => letters.has(id)), log });
+  for (const subject of subjects) await forget(store, subject, { job: name, log });
   return { ...reset, done: true };
 }
 
@@ -116,11 +116,7 @@ async function markersOf(subject: Subject, checkpoints: readonly Checkpoint[]): 
  * The first commit decides: it puts an instance that has done nothing, and has markers of its own, in the old one's place.
  * All that follows only tidies up, so a kill leaves the job either as it was or reset.
  */
-function forget(
-  store: Store,
-  subject: Subject,
-  { job, hasLetters, log }: { job: string; hasLetters: boolean; log: Logger },
-): Promise<void> {
+function forget(store: Store, subject: Subject, { job, log }: { job: string; log: Logger }): Promise<void> {
   const { state } = store;
   return asOwner(store, subject.name, log, async ({ latest, token, commit }) => {
     const { sinks, areAll } = await markersOf(subject, latest ? await loadCheckpoints(state, latest.id) : []);
@@ -133,10 +129,7 @@ function forget(
 
     const instances = new Set([...subject.instances, ...(latest ? [latest.id] : [])]);
     for (const instance of instances) await removeUnder(state, keys.work(instance), commit);
-    if (hasLetters)
-      await removeUnder(state, keys.deadLetters(job), commit, ({ value }) =>
-        instances.has((decode(value) as DeadLetter).instance),
-      );
+    await forgetDeadLetters(store, job, instances);
     for (const { id, sink } of sinks) {
       const { family } = markerOf(fresh, id);
       await withChannelContext(store, { log, polling: false }, (context) =>

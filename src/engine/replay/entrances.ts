@@ -1,0 +1,80 @@
+import type { FlowPlan, LanePlan, Stage } from '../../core/plan.ts';
+import type { Entrance, ReplayRequest } from './request.ts';
+
+/** An entrance in the flow as it is now. With no stage, it is the lane's source or its sink. */
+interface Found {
+  lane: LanePlan;
+  stage: Stage | undefined;
+  /** The index of the first stage that the message meets. */
+  from: number;
+}
+
+/** The first stage of a lane with no source only gives messages out: one that failed there did so on its way in. */
+export function findEntrance({ lanes }: FlowPlan, { stage: id, lane: name }: Entrance): Found | undefined {
+  const found = lanes.flatMap((lane): Found[] => {
+    const from = lane.stages.findLastIndex((stage, index) => stage.id === id && (index > 0 || lane.input));
+    if (from >= 0) return [{ lane, stage: lane.stages[from], from }];
+    if (lane.input?.id === id) return [{ lane, stage: undefined, from: 0 }];
+    return lane.destination?.id === id ? [{ lane, stage: undefined, from: lane.stages.length }] : [];
+  });
+  return found.find(({ lane }) => lane.name === name) ?? found[0];
+}
+
+/** Why the letter can't be replayed into this flow, if it can't. */
+export function whyRefused(plan: FlowPlan, { all, force }: ReplayRequest): string | undefined {
+  for (const entrance of all) {
+    const found = findEntrance(plan, entrance);
+    if (!found)
+      return `the flow no longer has a stage '${entrance.stage}'. Give that name to the stage that is to take it`;
+    const reason =
+      unfitMessage(entrance, found, force) ??
+      unfitStage(entrance, found) ??
+      (plan.supplement === undefined ? undefined : tooLate(plan, found, force));
+    if (reason) return reason;
+  }
+  return undefined;
+}
+
+function unfitMessage(
+  { as, isText, partsGiven, place }: Entrance,
+  { lane }: Found,
+  force: boolean,
+): string | undefined {
+  if (isText) return `the message of ${place} could only be kept as text. Correct it first`;
+  if (as === 'unparsable' || (as === 'record' && !lane.input?.source.reparse))
+    return `the source of ${place} can't read one record again. Correct it first, with the message that it should have become`;
+  if (partsGiven && !force)
+    return `${partsGiven} of its parts had gone on before the split failed, and would be given again. Pass --force if that does no harm`;
+  return undefined;
+}
+
+function unfitStage({ stage: id, depth, as, isAwaited }: Entrance, { stage }: Found): string | undefined {
+  if (!stage) return undefined;
+  const isGroup = as === 'group';
+  // A group's own origin lies outside the split that its aggregate closes, and a split's record inside the one it opens.
+  const expected = stage.depth + (isGroup ? -1 : as === 'parsed' ? 1 : 0);
+  const fits =
+    depth === expected &&
+    (stage.aggregated[depth - 1] ?? false) === isAwaited &&
+    (!isGroup || stage.component.nesting === -1);
+  return fits ? undefined : `the splits and aggregates around '${id}' have changed since it failed`;
+}
+
+/** Stages that have acted on the end of their input can't take a message as they would have. */
+function tooLate(plan: FlowPlan, { lane, from }: Found, force: boolean): string | undefined {
+  for (const { id, component } of stagesFrom(plan, lane, from)) {
+    const fate = component.latecomers?.fate;
+    const advice = 'Mend the input or the flow, and run the job with --new-instance';
+    if (fate === 'unpaired') return `'${id}' has ended, and no longer has the messages to pair it with. ${advice}`;
+    if (fate === 'regrouped' && !force)
+      return `'${id}' has released its groups, so it would form one of its own, without the others of its key. ${advice}, or pass --force`;
+  }
+  return undefined;
+}
+
+function* stagesFrom(plan: FlowPlan, lane: LanePlan, from: number): Generator<Stage> {
+  const ahead = lane.stages.slice(from);
+  yield* ahead;
+  for (const next of plan.lanes)
+    if (next.after.includes(lane.name) && ahead.some(({ id }) => id === next.name)) yield* stagesFrom(plan, next, 1);
+}

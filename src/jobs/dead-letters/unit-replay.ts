@@ -1,0 +1,232 @@
+import { hash } from 'node:crypto';
+import type { Logger } from 'pino';
+import { type Clock, sleep, systemClock } from '../../core/clock.ts';
+import { encode } from '../../core/codec.ts';
+import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { getValue, keys } from '../../core/keyspace.ts';
+import type { FlowPlan } from '../../core/plan.ts';
+import type { Shared } from '../../core/shared.ts';
+import type { Store } from '../../core/store.ts';
+import { loadCheckpoints } from '../../engine/checkpoint.ts';
+import { letterKeys, type LetterSource } from '../../engine/dead-letter.ts';
+import type { Change } from '../../engine/delivery.ts';
+import { Lease } from '../../engine/lease.ts';
+import { Outages } from '../../engine/outages.ts';
+import { requestChanges } from '../../engine/replay/request.ts';
+import { withResultsAt } from '../../store/open-store.ts';
+import type { ExecutionRecord } from '../execution-record.ts';
+import { lastRecordOf } from '../history/executions.ts';
+import type { GivenAgain } from '../history/launch.ts';
+import { runFlow } from '../plan/run-flow.ts';
+import { Stopper } from '../stopper.ts';
+import { changeLetters } from './change.ts';
+import { jobInstanceOf } from './filter.ts';
+import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
+import { refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
+
+const LOOK_EVERY = 100;
+const GRACE = 20_000;
+const IDS_AT_ONCE = 1000;
+
+export interface ReplaySettings extends GivenAgain {
+  force: boolean;
+  wait: number;
+  mayRun: boolean;
+  results: string | undefined;
+  log: Logger;
+  clock: Clock;
+  signal: AbortSignal;
+  enter: ((folder: string) => void) | undefined;
+}
+
+/** The replay of some letters of one job, step or partition, into the instance that made them. */
+export class UnitReplay {
+  /** The letters that this replay has handed over, or has found on their way. */
+  readonly requested = new Set<string>();
+  /** The labels of what it has added to a completed output. */
+  readonly supplements: string[] = [];
+  readonly #store: Store;
+  readonly #source: LetterSource;
+  readonly #ids: readonly string[];
+  readonly #settings: ReplaySettings;
+  readonly #giveUpAt: number;
+  readonly #stopper = new Stopper();
+
+  constructor(store: Store, source: LetterSource, ids: readonly string[], settings: ReplaySettings) {
+    this.#store = store;
+    this.#source = source;
+    this.#ids = ids;
+    this.#settings = settings;
+    // With no letters it only finishes what a crash has left, which is no reason to wait.
+    this.#giveUpAt = Date.now() + (ids.length > 0 ? settings.wait : 0);
+  }
+
+  async run(): Promise<void> {
+    const { instance, isPolling, job } = this.#source;
+    const record = await lastRecordOf(this.#store.state, jobInstanceOf(instance));
+    if (!record) throw new RefusedError(`the store has no execution of the instance of ${job} that made the letter`);
+    const { signal } = this.#settings;
+    const stop = (): void => this.#stopper.stop(GRACE);
+    signal.addEventListener('abort', stop);
+    if (signal.aborted) stop();
+    const owner = new Lease(this.#store.lanes, record.subject, () => this.#stopper.stop(0));
+    try {
+      await (isPolling ? this.#intoService(record, owner) : this.#intoCompleted(record, owner));
+    } finally {
+      signal.removeEventListener('abort', stop);
+      this.#stopper.stop(0);
+      this.#stopper.dispose();
+      await owner.release();
+    }
+  }
+
+  /** A running service takes the requests itself. If there is none, or it ends, the flow is run here without its source. */
+  async #intoService(record: ExecutionRecord, owner: Lease): Promise<void> {
+    const { state } = this.#store;
+    const { mayRun } = this.#settings;
+    const latest = await getValue<{ id: string }>(state, keys.instance(record.subject));
+    let found =
+      (mayRun && (await this.#take(owner))) || latest?.id !== record.instance ? await this.#find(record) : undefined;
+    await this.#request();
+    while (!found) {
+      if (!(await this.#hasRequests()) || !(await this.#pause())) return;
+      if (mayRun && (await this.#take(owner))) found = await this.#find(record);
+    }
+    // A message may wait in the flow for days, and the next run of the service gives it out.
+    const cancel = systemClock.setTimer(
+      Math.max(this.#settings.wait, LOOK_EVERY),
+      () => void this.#stopWhenTaken().catch(() => {}),
+    );
+    await this.#runFlow(
+      record,
+      owner,
+      found,
+      withoutPolling(found.flow, await loadCheckpoints(state, found.unit.instance)),
+    )
+      .catch((error: unknown) => (kindOf(error) === 'interrupted' ? undefined : Promise.reject(error)))
+      .finally(cancel);
+  }
+
+  async #stopWhenTaken(): Promise<void> {
+    while (await this.#hasRequests()) await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
+    this.#stopper.stop(GRACE);
+  }
+
+  /**
+   * Letters go in rounds, each of which ends by publishing what it has added. A round that a crash has left open may have
+   * published already, so it is finished before any letter is added.
+   */
+  async #intoCompleted(record: ExecutionRecord, owner: Lease): Promise<void> {
+    const { state, lanes } = this.#store;
+    const { instance, job } = this.#source;
+    while (!(await this.#take(owner)))
+      if (!(await this.#pause()))
+        throw new RunningElsewhereError(
+          `${job} is running, or is being replayed, with these parameters. Try again when that has ended`,
+        );
+    const [open, counter] = [`${letterKeys.rounds(instance)}open`, `${keys.work(instance)}replays`];
+    let round = (await getValue<number>(state, counter)) ?? 0;
+    const finish = async (found: LetterFlow): Promise<void> => {
+      const label = `replay-${hash('sha256', instance).slice(0, 6)}-${round}`;
+      await this.#runFlow(
+        record,
+        owner,
+        found,
+        supplementOf(found.flow, await loadCheckpoints(state, instance), this.#source, label),
+      );
+      await lanes.commit(owner, { changes: [[open, undefined]] });
+      this.supplements.push(label);
+    };
+
+    await this.#forEachLetter((letters) => {
+      for (const { id, status } of letters) if (status === 'replaying') this.requested.add(id);
+      return [];
+    });
+    if (await getValue(state, open)) await finish(await this.#find(record));
+    if (this.#ids.length === this.requested.size) return;
+    const found = await this.#find(record);
+    await refuseClosedSinks(this.#store, this.#source, found.flow);
+    const seals = found.flow.lanes.flatMap(({ stages }) =>
+      stages.flatMap(({ id, component: { latecomers } }): Change[] =>
+        latecomers?.seal ? [[keys.stage(instance, id) + latecomers.seal, undefined]] : [],
+      ),
+    );
+    await lanes.commit(owner, { changes: [[open, encode(this.#source)], [counter, encode(++round)], ...seals] });
+    await this.#request();
+    await finish(found);
+  }
+
+  #find(record: ExecutionRecord): Promise<LetterFlow> {
+    if (record.folder !== undefined) this.#settings.enter?.(record.folder);
+    return letterFlowOf(this.#store, this.#source, record, this.#settings);
+  }
+
+  #request(): Promise<void> {
+    return this.#forEachLetter((letters) =>
+      letters.flatMap((letter) => {
+        const isNew = !this.requested.has(letter.id) && letter.status === 'dead';
+        this.requested.add(letter.id);
+        return isNew ? requestChanges(letter, this.#settings.force) : [];
+      }),
+    );
+  }
+
+  async #forEachLetter(changesFor: Parameters<typeof changeLetters>[2]): Promise<void> {
+    for (let start = 0; start < this.#ids.length; start += IDS_AT_ONCE)
+      await changeLetters(
+        this.#store,
+        { job: this.#source.job, ids: this.#ids.slice(start, start + IDS_AT_ONCE) },
+        changesFor,
+      );
+  }
+
+  async #hasRequests(): Promise<boolean> {
+    const prefix = letterKeys.replays(this.#source.instance);
+    const range = { from: prefix + this.#ids[0]!, to: `${prefix}${this.#ids.at(-1)!}\x7f` };
+    return (await this.#store.state.scan(range, 1)).length > 0;
+  }
+
+  /** False if it has waited for as long as it may. */
+  async #pause(): Promise<boolean> {
+    if (Date.now() >= this.#giveUpAt) return false;
+    await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
+    return true;
+  }
+
+  #take(owner: Lease): Promise<boolean> {
+    return owner
+      .take(() => {}, this.#stopper.stopping)
+      .then(
+        () => true,
+        (error: unknown) => (kindOf(error) === 'elsewhere' ? false : Promise.reject(error)),
+      );
+  }
+
+  async #runFlow(
+    record: ExecutionRecord,
+    owner: Lease,
+    { unit, outageLimit }: LetterFlow,
+    flow: FlowPlan,
+  ): Promise<void> {
+    const { job, step, partition } = this.#source;
+    const { clock, results = record.results } = this.#settings;
+    const { stopping, signal } = this.#stopper;
+    const log = this.#settings.log.child({ job, step, partition, replay: true });
+    const store = await withResultsAt({ ...this.#store, close: async () => {} }, results);
+    const lastWork: (() => Promise<void>)[] = [];
+    const { records, state } = store;
+    const shared: Shared = { records, state, clock, outageLimit, atEnd: (work) => void lastWork.push(work) };
+    const outages = new Outages(outageLimit, clock, log);
+    const shownAs = { execution: record.id, step, partition };
+    try {
+      await runFlow(
+        { job, shownAs, store, shared, owner, outages, log, clock, drain: true, grace: GRACE, stopping, signal },
+        unit,
+        flow,
+      );
+    } finally {
+      await Promise.allSettled(lastWork.map((work) => work()));
+      await store.close();
+    }
+  }
+}
