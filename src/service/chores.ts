@@ -3,8 +3,9 @@ import type { Logger } from 'pino';
 import { kindOf, messageOf } from '../core/errors.ts';
 import { after, keys, withPrefix } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
-import { type ExecutionStatus, interruptedExecutions } from '../jobs/history/executions.ts';
+import { type ExecutionStatus, interruptedExecutions, requireRecord } from '../jobs/history/executions.ts';
 import { resumption } from '../jobs/history/resume.ts';
+import { unfinishedInstance } from '../jobs/history/unfinished.ts';
 import { agendaOf, type Agendas, type Run } from './agenda.ts';
 import type { Board } from './board.ts';
 import { addRuns } from './due.ts';
@@ -84,6 +85,8 @@ export class Chores {
     const { runs = [] } = before.get(record.job) ?? {};
     if (runs.some((run) => isRunOf(run, record))) return;
     const { options } = await resumption(store, record.id, { job: entry.job });
+    // A job that ran as another's step is resumed by that one.
+    if ((await unfinishedInstance(store, await requireRecord(store, record.id))).startedBy !== undefined) return;
     const run = await launcher.prepare(entry, 'resume', options);
     // The job's own runs go on from the cursor of its polling instance.
     const isCovered =

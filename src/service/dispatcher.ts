@@ -27,6 +27,15 @@ export interface Underway extends ServedExecution {
   summary?: Summary;
 }
 
+export interface Departed {
+  /** The replicas that have died or left. */
+  gone: ReadonlySet<string>;
+  /** Those of their claims whose executions had been told to stop. */
+  stopped: ReadonlySet<string>;
+}
+
+const NOBODY: Departed = { gone: new Set(), stopped: new Set() };
+
 const LOST_SECRET = {
   name: 'Error',
   message: 'its process has ended, and the store keeps no secret parameters. Launch it again',
@@ -58,8 +67,8 @@ export class Dispatcher {
     return claim && this.#underway.get(claim.id);
   }
 
-  /** An edit of the board: settles what has ended here, frees what the `gone` had, and claims what may start. */
-  plan(agendas: Agendas, gone: ReadonlySet<string>): void {
+  /** An edit of the board: settles what has ended here, frees what the departed had, and claims what may start. */
+  plan(agendas: Agendas, departed: Departed = NOBODY): void {
     const { entries, replica, concurrency } = this.#settings;
     const now = this.#settings.now();
     // A replica that has stalled may find its claim freed, and not yet taken.
@@ -71,7 +80,7 @@ export class Dispatcher {
     let free = concurrency;
     for (const [name, entry] of entries) {
       const agenda = agendaOf(agendas, name);
-      for (const run of agenda.runs) this.#review(agenda, entry, run, gone, now);
+      for (const run of agenda.runs) this.#review(agenda, entry, run, departed, now);
       const finite = inTurn(agenda.runs.filter(({ isEndless }) => !isEndless));
       free -= finite.filter(({ claim }) => claim?.replica === replica).length;
       if (this.#isDraining || this.#whyHalted(agenda, entry, now)) continue;
@@ -127,7 +136,9 @@ export class Dispatcher {
     );
   }
 
-  #review(agenda: Agenda, entry: Entry, run: Run, gone: ReadonlySet<string>, now: number): void {
+  #review(agenda: Agenda, entry: Entry, run: Run, { gone, stopped }: Departed, now: number): void {
+    if (run.claim && stopped.has(run.claim.id))
+      return void settle(agenda, run, { status: 'stopped', wasHalted: false }, entry.schedule, now);
     const { summary, wasHalted = false } = this.underway(run) ?? {};
     const ending =
       summary ?? (gone.has(run.request?.keeper ?? '') && { status: 'refused' as const, error: LOST_SECRET });

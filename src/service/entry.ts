@@ -1,3 +1,4 @@
+import { RefusedError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import type { Job } from '../jobs/job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../jobs/params.ts';
@@ -22,7 +23,11 @@ export class Entry {
   constructor(job: Job, notify: Notify | undefined) {
     const { schedule } = job;
     this.job = job;
-    this.schedule = schedule?.times ? { ...schedule, times: remembering(schedule.times) } : schedule;
+    this.schedule = schedule && {
+      ...schedule,
+      times: schedule.times && remembering(schedule.times),
+      maxAttempts: job.restartable ? schedule.maxAttempts : 1,
+    };
     this.notify = job.notify ?? notify;
   }
 
@@ -37,6 +42,10 @@ export class Entry {
       const given = this.schedule?.paramsAt(next ?? now) ?? {};
       this.needs = next === undefined ? await missingParams(this.job, given) : [];
       const built = this.needs.length === 0 ? await this.build(given, next) : undefined;
+      if (built?.isPolling && this.schedule?.hasOwnParams)
+        throw new RefusedError(
+          'it polls, and so has one cursor for all of its times. schedule.params must not be a function',
+        );
       this.pollingSubject = built?.isPolling ? built.subject : undefined;
       this.error = undefined;
     } catch (error) {
@@ -47,8 +56,9 @@ export class Entry {
   /** Throws what a launch with these parameters would be refused for, before it looks at the store. */
   async build(given: GivenParams, time?: number): Promise<{ subject: string; isPolling: boolean }> {
     const params = await validateParams(this.job, given);
-    const { isPolling } = new JobPlan(this.job, params, time === undefined ? undefined : new Date(time));
-    return { subject: subjectOf(this.job, params), isPolling };
+    const scheduledAt = time === undefined ? undefined : new Date(time);
+    const { isPolling } = new JobPlan(this.job, params, scheduledAt);
+    return { subject: subjectOf(this.job, params, isPolling ? undefined : scheduledAt), isPolling };
   }
 }
 

@@ -5,6 +5,7 @@ import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
 import type { Execution } from '../jobs/execution.ts';
+import { getExecution } from '../jobs/history/executions.ts';
 import { storedParams } from '../jobs/history/stored-params.ts';
 import type { Instance } from '../jobs/instance.ts';
 import { type GivenParams, withScheduled } from '../jobs/params.ts';
@@ -45,10 +46,10 @@ export class Launcher {
     cause: 'launch' | 'resume',
     { params: given, newInstance, drain, scheduledAt }: LaunchOptions & { scheduledAt?: Date | undefined },
   ): Promise<Run> {
-    const { store, replica } = this.#settings;
+    const { replica } = this.#settings;
     const params = withScheduled(entry.job, given, scheduledAt);
     const { subject, isPolling } = await entry.build(params, scheduledAt?.getTime());
-    const after = (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution;
+    const after = await this.#lastExecution(subject);
     const isEndless = isPolling && !drain;
     const request = { at: this.#settings.now(), newInstance, drain, after };
     if (isEndless && entry.kind === 'polling' && subject === entry.pollingSubject)
@@ -83,23 +84,47 @@ export class Launcher {
       else if (secret.isListed) this.#secrets.delete(id);
   }
 
-  start({ job, schedule, pollingSubject }: Entry, { cause, scheduledAt, request }: Run): Execution {
+  start(entry: Entry, run: Run): Execution {
     const { store, log, grace } = this.#settings;
-    const stored = request?.params === undefined ? undefined : (decode(request.params) as GivenParams);
+    const { cause, scheduledAt, request } = run;
     // A polling job has one cursor for all of its times: each drains it.
-    const drains = !request && scheduledAt !== undefined && pollingSubject !== undefined && schedule !== undefined;
-    return startJob(job, {
+    const drains = !request && scheduledAt !== undefined && entry.pollingSubject !== undefined;
+    return startJob(entry.job, {
       store,
       log,
       grace,
-      params:
-        stored ?? this.#secrets.get(request?.secret ?? '')?.params ?? (drains ? schedule.paramsAt(scheduledAt) : {}),
+      params: this.#paramsOf(run),
       drain: drains || (request?.drain ?? false),
       newInstance: request?.newInstance ?? false,
       ...(scheduledAt !== undefined && !drains && { scheduledAt: new Date(scheduledAt) }),
       // Whoever starts it again, after a kill, must find the instance that it began, even if that has completed.
       sameInstance: (latest) => cause === 'resume' || (request !== undefined && latest.lastExecution !== request.after),
     });
+  }
+
+  /** For a run whose replica has died: whether an operator or its own plan had stopped it, so that it must not go on. */
+  async wasStopped(entry: Entry, run: Run): Promise<boolean> {
+    const { scheduledAt, request } = run;
+    const time = scheduledAt === undefined ? undefined : new Date(scheduledAt);
+    let subject: string;
+    try {
+      ({ subject } = await entry.build(withScheduled(entry.job, this.#paramsOf(run), time), scheduledAt));
+    } catch {
+      // Its launch will say why.
+      return false;
+    }
+    const id = await this.#lastExecution(subject);
+    const record = id === undefined || id === request?.after ? undefined : await getExecution(this.#settings.store, id);
+    return record !== undefined && (record.stopRequested === true || 'pausedAt' in record);
+  }
+
+  #paramsOf({ request }: Run): GivenParams {
+    if (request?.params !== undefined) return decode(request.params) as GivenParams;
+    return this.#secrets.get(request?.secret ?? '')?.params ?? {};
+  }
+
+  async #lastExecution(subject: string): Promise<string | undefined> {
+    return (await getValue<Instance>(this.#settings.store.state, keys.instance(subject)))?.lastExecution;
   }
 }
 

@@ -39,8 +39,6 @@ const STUCK_ROUND = 600_000;
 /** How long a drain goes on beyond the grace period, to hand runs back and send notices. */
 const LAST_WORDS = 3000;
 
-const NOBODY: ReadonlySet<string> = new Set();
-
 export interface ReplicaSettings {
   store: Store;
   log: Logger;
@@ -103,7 +101,7 @@ export class Replica implements Service {
     const notifier = (this.#notifier = new Notifier(presence.id, new Map(notified), log, () =>
       this.#repeaters.rounds.wake(),
     ));
-    this.#rounds = new Rounds({ ...shared, presence, dispatcher, notifier, brokenModules: broken });
+    this.#rounds = new Rounds({ ...shared, presence, launcher, dispatcher, notifier, brokenModules: broken });
     this.#chores = new Chores({ ...shared, launcher });
     const { signal } = this.#stopping;
     this.#repeaters = {
@@ -228,7 +226,7 @@ export class Replica implements Service {
     await this.#presence.announce();
     await this.#board.change((agendas) => {
       edit(agendas);
-      this.#dispatcher.plan(agendas, NOBODY);
+      this.#dispatcher.plan(agendas);
     });
   }
 

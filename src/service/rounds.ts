@@ -4,8 +4,9 @@ import type { Notify } from '../jobs/schedule/notify.ts';
 import type { Presence } from '../jobs/schedule/presence.ts';
 import { agendaOf, type Agendas, replicasIn } from './agenda.ts';
 import type { Board } from './board.ts';
-import type { Dispatcher } from './dispatcher.ts';
+import type { Departed, Dispatcher } from './dispatcher.ts';
 import type { Entry } from './entry.ts';
+import type { Launcher } from './launcher.ts';
 import type { Notifier } from './notifier.ts';
 import type { BrokenModule } from './service.ts';
 import { adopt, guarded, keepSchedule, noteBroken, type Remark } from './wanted.ts';
@@ -18,6 +19,7 @@ const EXAMINE_EVERY = 30_000;
 export interface RoundSettings {
   presence: Presence;
   board: Board;
+  launcher: Launcher;
   dispatcher: Dispatcher;
   notifier: Notifier;
   entries: ReadonlyMap<string, Entry>;
@@ -60,7 +62,7 @@ export class Rounds {
     await this.#examineBroken();
     await presence.announce();
     if (this.#adopted.size === 0) await board.change(() => {});
-    const gone = await presence.goneAmong(replicasIn(board.current));
+    const departed = await this.#findDeparted();
     const changed = [...entries.values()].filter(
       (entry) => !this.#adopted.has(entry) || this.#adopted.get(entry) !== entry.error?.message,
     );
@@ -72,8 +74,8 @@ export class Rounds {
       const found = [...entries].flatMap(
         ([name, entry]): Remark[] => guarded(entry, () => keepSchedule(agendaOf(agendas, name), entry, now)) ?? [],
       );
-      dispatcher.plan(agendas, gone);
-      notifier.plan(agendas, gone, now);
+      dispatcher.plan(agendas, departed);
+      notifier.plan(agendas, departed.gone, now);
       return found;
     });
     for (const [index, entry] of changed.entries()) {
@@ -82,6 +84,18 @@ export class Rounds {
     }
     for (const { level, job, text, scheduledAt } of remarks)
       log[level]({ job, ...(scheduledAt !== undefined && { scheduledAt: new Date(scheduledAt) }) }, text);
+  }
+
+  async #findDeparted(): Promise<Departed> {
+    const { presence, board, launcher, entries } = this.#settings;
+    const agendas = board.current;
+    const gone = await presence.goneAmong(replicasIn(agendas));
+    const stopped = new Set<string>();
+    for (const [name, entry] of gone.size > 0 ? entries : [])
+      for (const run of agendaOf(agendas, name).runs)
+        if (run.claim && gone.has(run.claim.replica) && (await launcher.wasStopped(entry, run)))
+          stopped.add(run.claim.id);
+    return { gone, stopped };
   }
 
   async #examineBroken(): Promise<void> {

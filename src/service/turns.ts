@@ -72,7 +72,7 @@ export function reviewClaim(run: Run, gone: ReadonlySet<string>, now: number): v
 export function settle(
   agenda: Agenda,
   run: Run,
-  { status, error, wasHalted }: Pick<Summary, 'status' | 'error'> & { wasHalted: boolean },
+  { status, error, pausedAt, wasHalted }: Pick<Summary, 'status' | 'error' | 'pausedAt'> & { wasHalted: boolean },
   schedule: Schedule | undefined,
   now: number,
 ): boolean {
@@ -83,7 +83,7 @@ export function settle(
     run.notBefore = now + LOOK_ELSEWHERE_EVERY;
     return false;
   }
-  if (status === 'stopped' && wasHalted) return false;
+  if (status === 'stopped' && wasHalted && pausedAt === undefined) return false;
   if (status !== 'failed' && status !== 'refused') {
     if (run.cause === 'polling') run.isStopped = true;
     else remove();

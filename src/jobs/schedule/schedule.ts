@@ -52,6 +52,8 @@ export interface Schedule {
   readonly retryAfter: number;
   readonly deadline: number | undefined;
   readonly window: Window | undefined;
+  /** Whether each time may have other parameters. */
+  readonly hasOwnParams: boolean;
   paramsAt(time: number): GivenParams;
 }
 
@@ -115,6 +117,7 @@ export function scheduleOption(value: unknown, label: string): Schedule {
     times: picked && bounded(picked, first ?? -Infinity, last),
     missed: missed ?? (cron || typeof params === 'function' ? 'all' : 'latest'),
     window: hours,
+    hasOwnParams: typeof params === 'function',
     paramsAt(time) {
       if (typeof params !== 'function') return params;
       const run = { scheduledAt: new Date(time), date: dateOf(dayOf(all as Recurrence, time, zone)) };
