@@ -11,7 +11,8 @@ import {
   show,
 } from 'millrace';
 import { parseBody, parseFields } from './body.ts';
-import { FirstDeliveries } from './first-deliveries.ts';
+import { firstDeliveries } from './first-deliveries.ts';
+import { SeenIds } from './seen-ids.ts';
 import { type Scheme, schemeOption, type Signature } from './signatures.ts';
 
 /** One request to a webhook. */
@@ -75,8 +76,11 @@ export function webhook<Body = unknown>(name: string, options?: WebhookOptions<B
     identity,
     keyPrefix: prefix,
     place: (key) => `${identity} delivery ${key}`,
-    openReader: async (context, position = 0) =>
-      new FirstDeliveries(await queue.openReader(context, position), { prefix, remember, position }, context),
+    async openReader(context, position = 0) {
+      const seen = new SeenIds(context.shared, prefix, remember);
+      await seen.load();
+      return firstDeliveries(await queue.openReader(context, position), seen, { position, log: context.log });
+    },
     inbound: {
       name,
       queue,
