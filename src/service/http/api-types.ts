@@ -43,5 +43,6 @@ export type ResultPage = z.input<typeof results.resultPage>;
 export type DeadLetterBrief = z.input<typeof letters.deadLetterBrief>;
 export type DeadLetter = z.input<typeof letters.deadLetter>;
 export type DeadLetterPage = z.input<typeof letters.deadLetterPage>;
+export type DeadLetterGroups = z.input<typeof letters.deadLetterGroups>;
 export type Replayed = z.input<typeof letters.replayed>;
 export type Discarded = z.input<typeof letters.discarded>;

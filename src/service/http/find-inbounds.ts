@@ -5,10 +5,12 @@ import { validateParams } from '../../jobs/params.ts';
 import { JobPlan } from '../../jobs/plan/job-plan.ts';
 import type { Service } from '../service.ts';
 
-/** The webhooks that a job reads when it is given no parameters. One that can't be built so has none. */
+/** The webhooks that a job reads with its schedule's parameters, or with none. One that can't be built so has none. */
 export async function inboundsOf(job: Job): Promise<Inbound[]> {
   try {
-    const flows = [...new JobPlan(job, await validateParams(job, {})).previews.values()];
+    const now = new Date();
+    const params = await validateParams(job, job.schedule?.paramsAt(now.getTime()) ?? {});
+    const flows = [...new JobPlan(job, params, job.schedule && now).previews.values()];
     return flows.flatMap(inputsOf).flatMap(({ source }) => inboundOf(source) ?? []);
   } catch {
     return [];

@@ -32,7 +32,7 @@ export function describeApi(routes: Record<string, Route>, version: string): Rec
         },
       }),
       responses: {
-        '2XX': { description: 'Done.', content: content(mediaType ?? 'application/json', reply, `${title}Reply`) },
+        200: { description: 'Done.', content: content(mediaType ?? 'application/json', reply, `${title}Reply`) },
         default: { description: 'Why not.', content: content('application/json', problemReply, 'Problem') },
       },
     };

@@ -6,7 +6,7 @@ import { stopExecution } from '../../../jobs/history/stop.ts';
 import { liveFlows } from '../../../telemetry/live.ts';
 import { found } from '../problem.ts';
 import { rawRoute, route } from '../route.ts';
-import { cursor, day, limit, name, position, text } from '../schemas/common.ts';
+import { cursor, day, limit, name, params, position, text, wait } from '../schemas/common.ts';
 import * as schemas from '../schemas/executions.ts';
 import { event, EVENTS, lastEventId, streamEvents } from '../stream.ts';
 import { launched } from './jobs.ts';
@@ -115,7 +115,7 @@ export const executionRoutes = {
       summary: 'Asks an execution, in any process, to commit what is in flight and end',
       path,
       body: z.strictObject({
-        wait: z.int().min(0).max(60_000).default(0).describe('How many milliseconds to wait for its end.'),
+        wait: wait.default(0).describe('How many milliseconds to wait for its end.'),
       }),
       reply: schemas.execution,
     },
@@ -128,9 +128,10 @@ export const executionRoutes = {
       at: '/api/executions/:id/resume',
       summary: 'Launches the instance of a stopped, failed or interrupted execution again',
       path,
+      body: z.strictObject({ params: params.optional().describe('Those that the execution lists as `withheld`.') }),
       reply: schemas.launch,
     },
-    async ({ service, path: { id } }) => launched(await service.resumeExecution(id)),
+    async ({ service, path: { id }, body }) => launched(await service.resumeExecution(id, body)),
   ),
 
   abandonExecution: route(

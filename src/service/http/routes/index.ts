@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { describeApi } from '../openapi.ts';
 import { type Route, route } from '../route.ts';
+import { deadLetterRoutes } from './dead-letters.ts';
 import { dryRunRoutes } from './dry-run.ts';
 import { executionRoutes } from './executions.ts';
 import { jobRoutes } from './jobs.ts';
@@ -16,6 +17,7 @@ export const ROUTES: Record<string, Route> = {
   ...dryRunRoutes,
   ...executionRoutes,
   ...resultRoutes,
+  ...deadLetterRoutes,
   getOpenApi: route(
     { method: 'get', at: '/api/openapi.json', summary: 'This document', reply: z.record(z.string(), z.unknown()) },
     () => (document ??= describeApi(ROUTES, VERSION)),

@@ -2,6 +2,7 @@ import type { StandardJSONSchemaV1 } from '@standard-schema/spec';
 import { z } from 'zod';
 import { isSecretName } from '../../../core/secrets.ts';
 import type { Store } from '../../../core/store.ts';
+import { countDeadLetters } from '../../../jobs/dead-letters/list.ts';
 import { latestExecutions } from '../../../jobs/history/executions.ts';
 import type { Job } from '../../../jobs/job.ts';
 import type { GivenParams } from '../../../jobs/params.ts';
@@ -32,7 +33,13 @@ export function servedJob({ definitions }: Service, job: string): Job {
 export async function withHistory(store: Store, jobs: ServedJob[]): Promise<z.output<typeof jobReply>[]> {
   const names = jobs.map((job) => job.name);
   const latest = new Map((await latestExecutions(store, names)).map((execution) => [execution.job, execution]));
-  return jobs.map((job) => ({ ...job, lastExecution: latest.get(job.name), deadLetters: 0 }));
+  return Promise.all(
+    jobs.map(async (job) => ({
+      ...job,
+      lastExecution: latest.get(job.name),
+      deadLetters: await countDeadLetters(store, { job: job.name }),
+    })),
+  );
 }
 
 async function stateOf(service: Service, job: string): Promise<z.output<typeof jobReply>> {

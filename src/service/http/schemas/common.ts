@@ -60,6 +60,17 @@ export const tally = named(
 
 export const outcome = z.enum(['completed', 'drained', 'stopped', 'failed', 'refused', 'running-elsewhere']);
 
+const stepSummary = tally.extend({
+  name: z.string(),
+  kind: z.string(),
+  status: z.enum(['running', 'completed', 'stopped', 'failed']),
+  passedOver: z.boolean(),
+  handled: z.boolean().optional(),
+  choice: z.string().optional(),
+  durationMs: z.number(),
+  error: errorReport.optional(),
+});
+
 export const summary = named(
   'Summary',
   tally.extend({
@@ -69,6 +80,8 @@ export const summary = named(
     execution: z.string().optional(),
     completedBefore: z.boolean(),
     durationMs: z.number(),
+    steps: z.array(stepSummary).optional(),
+    pausedAt: z.string().optional().describe('The name of the `pause()` at which it has stopped.'),
     error: errorReport.optional(),
   }),
 );
@@ -84,3 +97,5 @@ export const day = z
   .union([z.iso.datetime({ offset: true }), z.iso.date()], { error: 'must be like 2026-01-31 or 2026-01-31T08:00:00Z' })
   .transform((given) => new Date(given))
   .optional();
+
+export const wait = z.int().min(0).max(60_000);

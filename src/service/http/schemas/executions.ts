@@ -16,6 +16,7 @@ export const execution = named(
     folder: z.string().optional(),
     results: z.string().optional().describe('Where its results went, if not to the store.'),
     scheduledAt: time.optional(),
+    startedBy: z.string().optional().describe("If it ran as a step of another job: that job's instance, and the step."),
     drain: z.boolean().optional(),
     status,
     stopRequested: z.boolean().optional(),
