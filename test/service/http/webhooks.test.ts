@@ -1,0 +1,111 @@
+import { createHmac } from 'node:crypto';
+import { expect, test } from 'vitest';
+import { cli, jsonLines } from '../../support/cli.ts';
+import { projectOf, sender, startService } from '../../support/http-service.ts';
+
+const SECRET = 'the-signing-secret';
+const TOKEN = 'the-token-of-the-operator';
+const env = { SIGNING_SECRET: SECRET };
+
+const hook = (name, options = '{}') =>
+  `build: () => poll(webhook('${name}', ${options}), { every: '20ms' }).transform(({ body }) => body).write(results('${name}'))`;
+
+const SIGNED = "{ verify: { scheme: 'github', secret: env('SIGNING_SECRET') }, maxBytes: 1000 }";
+
+function signed(value, id, secret = SECRET): [string, object] {
+  const body = JSON.stringify(value);
+  const signature = `sha256=${createHmac('sha256', secret).update(body).digest('hex')}`;
+  return [body, { 'content-type': 'application/json', 'x-hub-signature-256': signature, 'x-github-delivery': id }];
+}
+
+async function drained(project) {
+  expect(await cli(['run', 'orders.js', '--drain'], { cwd: project.path(), env })).toMatchObject({ code: 0 });
+  return jsonLines((await cli(['results', 'orders'], { cwd: project.path() })).stdout);
+}
+
+const upTo = (count) => Array.from({ length: count }, (_, index) => index);
+
+test('what was answered survives kill -9 at that instant, and what is then sent again comes through once', async () => {
+  const project = projectOf({ orders: hook('orders', SIGNED) });
+  const answered = new Set<number>();
+  for (const killAt of [1, 60, 150]) {
+    const service = await startService(project, { env });
+    const waiting = upTo(200).filter((id) => !answered.has(id));
+    async function post() {
+      for (let id; (id = waiting.shift()) !== undefined;) {
+        const { status } = await service.send('POST', '/webhooks/orders', ...signed(id, `id-${id}`));
+        if (status === 202 && answered.add(id).size >= killAt) service.child.kill('SIGKILL');
+      }
+    }
+    await Promise.allSettled(upTo(8).map(post));
+    expect(await service.ended).toMatchObject({ signal: 'SIGKILL' });
+  }
+  const through = await drained(project);
+  expect(through).toEqual(expect.arrayContaining([...answered]));
+  expect(new Set(through).size).toBe(through.length);
+
+  const replicas = await Promise.all([startService(project, { env }), startService(project, { env })]);
+  for (const id of upTo(200))
+    await Promise.all(replicas.map(({ send }) => send('POST', '/webhooks/orders', ...signed(id, `id-${id}`))));
+  for (const { child } of replicas) child.kill('SIGKILL');
+  await Promise.all(replicas.map(({ ended }) => ended));
+  expect((await drained(project)).toSorted((a, b) => a - b)).toEqual(upTo(200));
+});
+
+test('a full queue answers 429 with Retry-After, stores nothing of it, and takes more once it has room', async () => {
+  const { send } = await startService(projectOf({ orders: hook('orders', '{ capacity: 3 }') }));
+  await send('POST', '/api/jobs/orders/pause');
+  await expect.poll(async () => (await send('GET', '/api/overview')).json.flows).toEqual([]);
+  const replies = await Promise.all(upTo(10).map((id) => send('POST', '/webhooks/orders', id)));
+  const taken = upTo(10).filter((id) => replies[id].status === 202);
+  expect(taken).toHaveLength(3);
+  for (const reply of replies.filter(({ status }) => status !== 202))
+    expect(reply).toMatchObject({ status: 429, headers: { 'retry-after': '5' }, json: { error: { code: 'busy' } } });
+
+  await send('POST', '/api/jobs/orders/resume');
+  const through = async () => (await send('GET', '/api/results/orders')).json.items.map(({ value }) => value).sort();
+  await expect.poll(through).toEqual(taken);
+  await expect.poll(async () => (await send('POST', '/webhooks/orders', 10)).status).toBe(202);
+});
+
+test('a wrong request is told why, is logged once, and leaves nothing behind', async () => {
+  const project = projectOf({ orders: hook('orders', SIGNED) });
+  const service = await startService(project, { env });
+  const post = async (body, headers) => (await service.send('POST', '/webhooks/orders', body, headers)).json.error;
+  expect(await post(...signed(1, 'a', 'another secret'))).toMatchObject({ code: 'unauthorized' });
+  expect(await post(...signed('x'.repeat(1000), 'b'))).toMatchObject({ code: 'too-large' });
+  expect(await post('x'.repeat(1001), { 'transfer-encoding': 'chunked' })).toMatchObject({ code: 'too-large' });
+  expect(await post(...signed(JSON.parse('['.repeat(300) + ']'.repeat(300)), 'c'))).toEqual({
+    code: 'invalid',
+    message: expect.stringContaining('nested more than 200 deep'),
+  });
+  expect(await service.send('GET', '/webhooks/orders')).toMatchObject({ status: 405, headers: { allow: 'POST' } });
+  expect(await service.send('POST', '/webhooks/other', {})).toMatchObject({ status: 404 });
+
+  service.child.kill('SIGTERM');
+  const { stderr } = await service.ended;
+  expect(stderr.match(/turned away.*/g)).toEqual([expect.stringContaining("the signature doesn't match")]);
+  expect(await drained(project)).toEqual([]);
+});
+
+test('a signed webhook needs no token and may come through a proxy, while an unsigned one is guarded as the API is', async () => {
+  const project = projectOf({ orders: hook('orders', SIGNED), inside: hook('inside') });
+  const proxied = { host: 'hooks.example.com', 'x-forwarded-for': '203.0.113.9' };
+  const [body, headers] = signed(1, 'a');
+  for (const [token, refusal] of [['', 403] as const, [TOKEN, 401] as const]) {
+    const { send } = await startService(project, { env: { ...env, MILLRACE_TOKEN: token } });
+    expect((await send('POST', '/webhooks/orders', body, { ...headers, ...proxied })).status).toBe(202);
+    expect((await send('POST', '/webhooks/inside', 1, proxied)).status).toBe(refusal);
+    expect((await send('POST', '/webhooks/inside', 1, { origin: 'https://example.com' })).status).toBe(refusal);
+    expect((await send('GET', '/api/overview', undefined, proxied)).status).toBe(refusal);
+    expect((await send('POST', '/webhooks/inside', 1, { authorization: `Bearer ${TOKEN}` })).status).toBe(202);
+  }
+});
+
+test('the webhook port has the signed webhooks, and nothing else', async () => {
+  const project = projectOf({ orders: hook('orders', SIGNED), inside: hook('inside') });
+  const send = sender((await startService(project, { env, args: ['--webhook-port', '0'] })).webhookUrl);
+  expect((await send('POST', '/webhooks/orders', ...signed(1, 'a'))).status).toBe(202);
+  expect((await send('POST', '/webhooks/inside', 1)).status).toBe(404);
+  for (const path of ['/', '/api/overview', '/metrics']) expect((await send('GET', path)).status).toBe(404);
+});
