@@ -1,5 +1,6 @@
 import { ok } from 'node:assert';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import { projectFile } from './support/programs.ts';
 import { seedHistory } from './support/seed-history.ts';
@@ -30,7 +31,7 @@ export async function benchHttpApi(base: string): Promise<void> {
 }
 
 interface Reply {
-  status: string;
+  state: string;
   execution: string;
   items: { id: string; instance: string }[];
   next: string;
@@ -55,13 +56,17 @@ function timer(url: URL, times: Map<string, number[]>): Call {
 }
 
 async function callAll(call: Call): Promise<void> {
-  async function ended(id: string): Promise<string> {
-    const look = (): Promise<Reply> => call('GET /api/executions/:id', { names: [id], isTimed: false });
-    while (/^(?:running|stopping)$/.test((await look()).status));
+  async function ended(job: string, id: string): Promise<string> {
+    const look = (): Promise<Reply> => call('GET /api/jobs/:job', { names: [job], isTimed: false });
+    while ((await look()).state === 'running') await setTimeout(20);
+    await setTimeout(100);
     return id;
   }
   const launch = async (file: string): Promise<string> =>
-    ended((await call('POST /api/jobs/entries/launch', { body: { params: { file, region: 'north' } } })).execution);
+    ended(
+      'entries',
+      (await call('POST /api/jobs/entries/launch', { body: { params: { file, region: 'north' } } })).execution,
+    );
 
   await call('GET /livez', { isTimed: false });
   for (let round = 0; round < ROUNDS; round++) {
@@ -91,16 +96,16 @@ async function callAll(call: Call): Promise<void> {
     await call('POST /api/jobs/entries/reset', { body: { params, confirm: true } });
 
     const resumed = await call('POST /api/executions/:id/resume', { names: [await launch(`broken-${round}`)] });
-    await call('POST /api/executions/:id/abandon', { names: [await ended(resumed.execution)] });
+    await call('POST /api/executions/:id/abandon', { names: [await ended('entries', resumed.execution)] });
     await call('POST /api/jobs/nightly/backfill', { body: { from: `201${round}-01-01`, to: `201${round}-01-01` } });
 
     const running = (): Promise<Reply> =>
       call('GET /api/executions?job=orders-feed&status=running', { isTimed: false });
     let feed;
-    while (!(feed = (await running()).items[0]));
+    while (!(feed = (await running()).items[0])) await setTimeout(20);
     await call('POST /api/executions/:id/stop', { names: [feed.id] });
     await call('POST /api/jobs/orders-feed/pause');
-    await ended(feed.id);
+    await ended('orders-feed', feed.id);
     await call('POST /api/jobs/orders-feed/rewind', { body: { to: 1, confirm: true } });
     await call('POST /api/jobs/orders-feed/resume');
     await call('POST /api/prune');

@@ -1,10 +1,13 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { startChromium } from '../../../scripts/chromium.ts';
 import { ROUTES } from '../../../src/service/http/routes/index.ts';
 import { cli } from '../../support/cli.ts';
 import { projectOf, startService } from '../../support/http-service.ts';
+import { serve } from '../../support/server.ts';
+import { chromiumPath } from '../../support/server-check.ts';
 
 const TOKEN = 'the-token-of-the-operator';
 const JOBS = { count: "build: () => read(from([1, 2])).write(results('out'))" };
@@ -78,6 +81,33 @@ test("with no token, it doesn't answer another site's page, a rebound name or a 
     expect((await send('GET', '/api/overview', undefined, own)).status).toBe(200);
   }
 });
+
+test.runIf(chromiumPath)(
+  "in Chromium, a page from another port can't launch a job, read a reply or frame the dashboard",
+  async () => {
+    const { send, url } = await startService(projectOf(JOBS));
+    const launch = `${url}/api/jobs/count/launch`;
+    const other = await serve((_request, response) => {
+      response.setHeader('content-type', 'text/html');
+      response.end(`<iframe src="${url}/"></iframe><form method="post" action="${launch}"><button>Go</button></form>`);
+    });
+    const browser = await startChromium(chromiumPath!);
+    onTestFinished(() => browser.close());
+    const page = await browser.newPage();
+    await page.goto(other);
+    expect(page.frames()[1].url()).toMatch(/^chrome-error:/);
+    const outcome = (address, init) =>
+      page.evaluate(`fetch('${address}', ${init}).then(() => 'read', () => 'blocked')`);
+    expect(await outcome(`${url}/api/overview`, '{}')).toBe('blocked');
+    expect(await outcome(launch, "{ method: 'POST', mode: 'no-cors' }")).toBe('blocked');
+    const [posted] = await Promise.all([page.waitForResponse(launch), page.click('button')]);
+    expect(posted.status()).toBe(403);
+    expect((await send('GET', '/api/executions')).json).toEqual({ items: [] });
+
+    await page.goto(url);
+    expect(await page.evaluate(`fetch('${launch}', { method: 'POST' }).then(({ status }) => status)`)).toBe(200);
+  },
+);
 
 test('each reply forbids frames and outside content, and a link from elsewhere opens the dashboard', async () => {
   const { send } = await startService(projectOf(JOBS));
