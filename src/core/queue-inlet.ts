@@ -32,6 +32,7 @@ const MEASURE_AFTER = { rests: 10, share: 0.1 };
 
 /** One writer's view of a shared queue. */
 export class QueueInlet {
+  readonly #name: string;
   readonly #prefix: string;
   readonly #capacity: number;
   readonly #state: State;
@@ -44,6 +45,7 @@ export class QueueInlet {
   #staleAt = 0;
 
   constructor({ name, capacity }: SharedQueueSettings, state: State) {
+    this.#name = name;
     this.#prefix = keys.queue(name);
     this.#capacity = capacity;
     this.#state = state;
@@ -78,22 +80,35 @@ export class QueueInlet {
 
   async #measure(): Promise<void> {
     const startedAt = performance.now();
-    const index = this.#prefix + INDEX;
-    const range = withPrefix(index);
     // What commits during the scan may count twice, which errs on the safe side.
-    let depth = this.#uncommitted;
-    for (let entries; (entries = await this.#state.scan(range, SCAN_SIZE)).length > 0;) {
-      for (const { value } of entries) {
-        const { count, taken } = decode(value) as IndexEntry;
-        depth += count - taken;
-      }
-      const last = entries.at(-1)!.key;
-      this.#lastTime = Math.max(this.#lastTime, parseInt(last.slice(index.length), 10));
-      range.from = after(last);
-    }
-    this.#measured = depth;
+    const uncommitted = this.#uncommitted;
+    const { depth, lastTime = 0 } = await measureQueue(this.#state, this.#name);
+    this.#lastTime = Math.max(this.#lastTime, lastTime);
+    this.#measured = uncommitted + depth;
     this.#addedSince = 0;
     const now = performance.now();
     this.#staleAt = now + (now - startedAt) * MEASURE_AFTER.rests;
   }
+}
+
+/** A shared queue's depth, and the times in microseconds at which its first and last batches were added. */
+export async function measureQueue(
+  state: State,
+  name: string,
+): Promise<{ depth: number; firstTime?: number | undefined; lastTime?: number | undefined }> {
+  const index = keys.queue(name) + INDEX;
+  const range = withPrefix(index);
+  const timeOf = (key: string): number => parseInt(key.slice(index.length), 10);
+  let [depth, firstTime, lastTime]: [number, number?, number?] = [0];
+  for (let entries; (entries = await state.scan(range, SCAN_SIZE)).length > 0;) {
+    for (const { value } of entries) {
+      const { count, taken } = decode(value) as IndexEntry;
+      depth += count - taken;
+    }
+    const last = entries.at(-1)!.key;
+    firstTime ??= timeOf(entries[0]!.key);
+    lastTime = timeOf(last);
+    range.from = after(last);
+  }
+  return { depth, firstTime, lastTime };
 }

@@ -24,6 +24,7 @@ export class Credits implements IntakeState {
 
   /** How many messages a new chunk may bring in, if each becomes `fanOut` messages. */
   room(fanOut: number): number {
+    const inFlight = this.messagesInFlight;
     let room = Infinity;
     let limitedBy: StageGauge | undefined;
     for (const limit of this.#limits) {
@@ -32,7 +33,7 @@ export class Credits implements IntakeState {
       if (allowed === 0) limitedBy = limit.stage;
     }
     const size = room > 0 && this.#hasCredit(fanOut) ? Math.ceil(room / fanOut) : 0;
-    if (size > 0 !== this.hasRoom || limitedBy !== this.limitedBy) {
+    if (size > 0 !== this.hasRoom || limitedBy !== this.limitedBy || inFlight !== this.messagesInFlight) {
       this.hasRoom = size > 0;
       this.limitedBy = limitedBy;
       this.onChange?.();

@@ -1,7 +1,6 @@
 import type { QueueView } from '../core/flow-view.ts';
 import type { FlowPlan } from '../core/plan.ts';
-import { measureQueue } from '../core/queue-depth.ts';
-import type { SharedQueueSettings } from '../core/queue-inlet.ts';
+import { measureQueue, type SharedQueueSettings } from '../core/queue-inlet.ts';
 import type { State } from '../core/store.ts';
 
 /** A measure stands for this many milliseconds, and for this many times as long as it took. */
