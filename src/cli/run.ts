@@ -19,6 +19,7 @@ interface RunFlags {
   newInstance?: boolean;
   grace: string;
   json?: boolean;
+  pushMetrics?: string;
   dryRun?: boolean;
   limit?: string;
   watch?: boolean;
@@ -57,13 +58,14 @@ export function addRunCommand(program: Command): void {
     .option('--limit <count>', 'in a dry run: read only this many records from each source')
     .option('--watch', 'repeat the dry run when the module, what it imports or its local input changes')
     .addOption(new Option('--watched').hideHelp())
+    .option('--push-metrics <url>', 'a Prometheus Pushgateway, for when it ends (default: $MILLRACE_PUSH_METRICS)')
     .option('--json', 'print the summary on stdout, as one JSON object')
     .addHelpText('after', HELP)
     .action(run);
 }
 
 async function run(module: string, pairs: string[], flags: RunFlags): Promise<void> {
-  const { json = false, dryRun, limit, watch, watched = false, store, grace, ...options } = flags;
+  const { json = false, dryRun, limit, watch, watched = false, store, grace, pushMetrics, ...options } = flags;
   const needsDryRun = limit === undefined ? watch && '--watch' : '--limit';
   if (needsDryRun && !dryRun) throw new RefusedError(`${needsDryRun} is only for a dry run. Add --dry-run`);
   const actions = dryRun ? await import('./actions.ts') : undefined;
@@ -78,11 +80,14 @@ async function run(module: string, pairs: string[], flags: RunFlags): Promise<vo
   try {
     option.duration(grace, '--grace');
     const settings = { params: parseParams(pairs), store, grace, near: dirname(module), log: display.log };
+    const gateway = pushMetrics ?? process.env.MILLRACE_PUSH_METRICS;
+    const push = gateway && !dryRun ? (await import('../service/metrics/push.ts')).pusherTo(gateway) : undefined;
     const job = await loadJob(module);
     const execution = trial?.start(job, { ...settings, limit: most }) ?? startJob(job, { ...settings, ...options });
     guard.watch(execution);
     display.watch(execution);
     summary = await execution.finished;
+    await push?.(summary, display.log);
   } catch (error) {
     summary = {
       status: 'refused',

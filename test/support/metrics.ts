@@ -5,7 +5,10 @@ import { findProgram } from '../../scripts/servers/programs.ts';
 export function samples(text: string, pattern: string | RegExp = '') {
   const lines = text.split('\n').filter((line) => line.startsWith('millrace_') && line.match(pattern));
   return Object.fromEntries(
-    lines.map((line) => [line.slice('millrace_'.length, line.lastIndexOf(' ')), Number(line.slice(line.lastIndexOf(' ')))]),
+    lines.map((line) => [
+      line.slice('millrace_'.length, line.lastIndexOf(' ')),
+      Number(line.slice(line.lastIndexOf(' '))),
+    ]),
   );
 }
 

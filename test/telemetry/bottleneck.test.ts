@@ -20,7 +20,7 @@ const numbers = ({ latency = 0, most = 1000, burns = 0 } = {}): Source<number, n
 });
 
 function burn(time: number) {
-  for (const end = performance.now() + time; performance.now() < end; );
+  for (const end = performance.now() + time; performance.now() < end;);
 }
 
 const slowSink = (time) => listSink({ beforeCommit: () => setTimeout(time) });
@@ -29,19 +29,14 @@ const never = (value) => gate().opened.then(() => value);
 
 const waitOf = async () => (await liveFlows())[0]?.waitingFor;
 
-/** The verdict that eight looks in a row agree on, if it comes to be the expected one. */
-async function expectWait(kind, stage?) {
-  const seen: string[] = [];
-  await expect
-    .poll(
-      async () => {
-        const wait = await waitOf();
-        seen.push(`${wait?.kind} at ${wait?.stage}`);
-        return seen.slice(-8);
-      },
-      { interval: 80 },
-    )
-    .toEqual(Array(8).fill(`${kind} at ${stage}`));
+/** For `expect.poll`: the verdicts of the last twelve looks, each once. */
+function verdicts() {
+  const seen = Array<string>(12).fill('nothing yet');
+  return async () => {
+    const wait = await waitOf();
+    seen.push(wait?.stage ? `${wait.kind} at ${wait.stage}` : `${wait?.kind}`);
+    return [...new Set(seen.slice(-12))].join(', ');
+  };
 }
 
 describe('a flow names what holds it back', () => {
@@ -94,39 +89,45 @@ describe('a flow names what holds it back', () => {
 
   test.for(cases)('%s', async ([, kind, stage, build]) => {
     start(build);
-    await expectWait(kind, stage);
+    await expect.poll(verdicts()).toBe(`${kind} at ${stage}`);
   });
 
   test("a client's rate, with one call at a time", async () => {
     const { url } = await serveJson();
     start(() => {
       const client = api({ baseUrl: url, rate: '10/s' });
-      return read(numbers()).transform(() => client.get('/'), { name: 'lookup' }).write(listSink());
+      return read(numbers())
+        .transform(() => client.get('/'), { name: 'lookup' })
+        .write(listSink());
     });
-    await expectWait('rate-limit', 'lookup');
+    await expect.poll(verdicts()).toBe('rate-limit at lookup');
     expect((await waitOf())!.text).toBe(`the rate limit of ${url}, at lookup`);
   });
 
   test("a source's rate", async () => {
     const { url } = await serveJson((_request, count) => [200, { data: [count], next: `c${count}` }]);
     const paginate = { cursor: ({ body }) => body.next, param: 'cursor' };
-    start(() => read(api({ baseUrl: url, rate: '10/s' }).pages('/', { items: (body) => body.data, paginate })).write(listSink()));
-    await expectWait('rate-limit', 'read');
+    start(() =>
+      read(api({ baseUrl: url, rate: '10/s' }).pages('/', { items: (body) => body.data, paginate })).write(listSink()),
+    );
+    await expect.poll(verdicts()).toBe('rate-limit at read');
   });
 
   test("a sink's rate", async () => {
     const { url } = await serveJson();
     start(() => read(numbers()).write(api({ baseUrl: url, rate: '20/s' }).sink('/')));
-    await expectWait('rate-limit', 'write');
+    await expect.poll(verdicts()).toBe('rate-limit at write');
   });
 
   test("a provider's request to pause", async () => {
     const { url } = await serveJson(() => [429, 'slow down', { 'retry-after': '60' }]);
     start(() => {
       const client = api({ baseUrl: url });
-      return read(from([1])).transform(() => client.get('/'), { name: 'lookup' }).write(listSink());
+      return read(from([1]))
+        .transform(() => client.get('/'), { name: 'lookup' })
+        .write(listSink());
     });
-    await expectWait('rate-limit', 'lookup');
+    await expect.poll(verdicts()).toBe('rate-limit at lookup');
     const [limiter] = (await liveFlows())[0]!.limiters;
     expect(limiter).toMatchObject({ name: url, stages: ['lookup'], permits: 1, refusals: 1, waiting: 1 });
     expect(limiter!.pausedUntil! - Date.now()).toBeGreaterThan(30_000);
@@ -137,11 +138,13 @@ describe('a flow names what holds it back', () => {
     const { url } = await serveJson(() => (isDown ? [503] : setTimeout(20)));
     start(() => {
       const client = api({ baseUrl: url });
-      return read(numbers()).transform(() => client.get('/'), { name: 'lookup', concurrency: 4 }).write(listSink());
+      return read(numbers())
+        .transform(() => client.get('/'), { name: 'lookup', concurrency: 4 })
+        .write(listSink());
     });
-    await expectWait('outage', 'lookup');
+    await expect.poll(verdicts()).toBe('outage at lookup');
     isDown = false;
-    await expectWait('stage', 'lookup');
+    await expect.poll(verdicts()).toBe('stage at lookup');
   });
 
   test('a sink that is down, since when, and with no secret', async () => {
@@ -149,7 +152,7 @@ describe('a flow names what holds it back', () => {
     const startedAt = Date.now();
     const beforeCommit = () => Promise.reject(new OutageError('no route with hunter2-of-the-sink'));
     start(() => read(numbers()).write(listSink({ beforeCommit })));
-    await expectWait('outage');
+    await expect.poll(verdicts()).toBe('outage');
     const { text, since, retryAt } = (await waitOf())!;
     expect(text).toBe('waiting out an outage: no route with ***');
     expect(since).toBeGreaterThanOrEqual(startedAt);
@@ -158,8 +161,12 @@ describe('a flow names what holds it back', () => {
 
   test('a pause as unhealthy', async () => {
     const fail = () => Promise.reject(new Error('a typo'));
-    start(() => poll(listSource(range(20)), { pauseAfter: 5 }).transform(fail).write(listSink()));
-    await expectWait('unhealthy');
+    start(() =>
+      poll(listSource(range(20)), { pauseAfter: 5 })
+        .transform(fail)
+        .write(listSink()),
+    );
+    await expect.poll(verdicts()).toBe('unhealthy');
     expect((await waitOf())!.text).toBe('paused as unhealthy: a typo');
   });
 
@@ -167,8 +174,8 @@ describe('a flow names what holds it back', () => {
     let commitTime = 300;
     const sink = listSink({ beforeCommit: () => setTimeout(commitTime) });
     start(() => read(numbers({ latency: 40 }), { chunk: 10 }).write(sink));
-    await expectWait('sink', 'write');
+    await expect.poll(verdicts()).toBe('sink at write');
     commitTime = 0;
-    await expectWait('source', 'read');
+    await expect.poll(verdicts()).toBe('source at read');
   });
 });

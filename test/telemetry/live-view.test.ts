@@ -20,7 +20,9 @@ test('a view has the graph, and what has committed at each stage', async () => {
   );
   await expect.poll(view).toMatchObject({ job: 'test', read: 10, written: 5, deadLetters: 1 });
   const flow = await view();
-  expect(flow.stages.map(({ id, kind, counts, holds, waitingFor }) => [id, kind, counts.in, counts.out, holds, waitingFor])).toEqual([
+  expect(
+    flow.stages.map(({ id, kind, counts, holds, waitingFor }) => [id, kind, counts.in, counts.out, holds, waitingFor]),
+  ).toEqual([
     ['read', 'poll', 10, 10, 0, undefined],
     ['filter-1', 'filter', 10, 8, 0, undefined],
     ['check', 'transform', 8, 7, 0, undefined],
@@ -40,8 +42,18 @@ test('a view has the graph, and what has committed at each stage', async () => {
 test('each running step has a view of its own', async () => {
   start(() =>
     parallel(
-      step('waits', read(from([1])).delay('1h').write(listSink())),
-      step('works', read(from([1])).transform(stuck).write(listSink())),
+      step(
+        'waits',
+        read(from([1]))
+          .delay('1h')
+          .write(listSink()),
+      ),
+      step(
+        'works',
+        read(from([1]))
+          .transform(stuck)
+          .write(listSink()),
+      ),
     ),
   );
   const waits = async () => (await liveFlows()).map((flow) => `${flow.step}: ${flow.waitingFor?.kind}`).toSorted();
@@ -50,8 +62,11 @@ test('each running step has a view of its own', async () => {
 
 test('a dry run is not shown', async () => {
   const reached = gate();
-  const build = () => read(from([1])).transform(() => stuck(reached.open())).write(listSink());
-  const execution = startDryRun(job({ name: 'tried', build }), { grace: 0 });
+  const build = () =>
+    read(from([1]))
+      .transform(() => stuck(reached.open()))
+      .write(listSink());
+  const execution = startDryRun(job({ name: 'tried', build }), { grace: 0, onEvent() {} });
   await reached.opened;
   expect(await liveFlows()).toEqual([]);
   execution.stop();
@@ -71,7 +86,9 @@ test("a queue shows its thresholds and consumers, and its oldest message's age o
   const startedAt = Date.now();
   const first = start(build, { store });
   const scaling = { min: 1, max: 4, growAbove: 20, shrinkBelow: 5 };
-  await expect.poll(queue).toEqual({ name: 'work', depth: 30, capacity: 100, consumers: 4, scaling, oldestAge: expect.any(Number) });
+  await expect
+    .poll(queue)
+    .toEqual({ name: 'work', depth: 30, capacity: 100, consumers: 4, scaling, oldestAge: expect.any(Number) });
   const queuedBy = Date.now();
   first.stop();
   await first.finished;
@@ -115,11 +132,13 @@ test('a shared queue is measured in the store', async () => {
   const store = await testStore();
   const inbox = sharedQueue<number>('inbox', { capacity: 50 });
   const sender = await openSender(inbox, { store });
-  await sender.send(range(7));
+  await sender.sendAll(range(7));
   await sender.close();
   await setTimeout(50);
   start(() => poll(inbox).transform(stuck).write(listSink()), { store });
-  await expect.poll(async () => (await view())?.queues).toMatchObject([{ name: 'inbox', depth: 7, capacity: 50, sharedAt: 'read' }]);
+  await expect
+    .poll(async () => (await view())?.queues)
+    .toMatchObject([{ name: 'inbox', depth: 7, capacity: 50, sharedAt: 'read' }]);
   expect((await view()).queues[0]!.oldestAge).toBeGreaterThanOrEqual(45);
 });
 
@@ -140,7 +159,11 @@ test('a quota counts what earlier executions have used of it, and a limiter its 
 });
 
 test('a full quota shows as nearly all used', async () => {
-  start(() => read(from(range(100_000))).throttle('200/s').write(listSink()));
+  start(() =>
+    read(from(range(100_000)))
+      .throttle('200/s')
+      .write(listSink()),
+  );
   await vi.waitFor(async () => expect((await view()).limiters[0]!.quotas[0]!.used).toBeGreaterThan(180), 20_000);
   expect((await view()).limiters).toMatchObject([{ name: 'test/throttle-1', quotas: [{ window: 1000, limit: 200 }] }]);
 });
@@ -150,7 +173,9 @@ test('limits for each key show the busiest, and name no key', async () => {
   const { url } = await serveJson();
   start(() => {
     const client = api({ baseUrl: url, perTenant: { rate: '100/h' } });
-    return poll(listSource(tenants)).transform((tenant) => client.for(tenant).get('/')).write(listSink());
+    return poll(listSource(tenants))
+      .transform((tenant) => client.for(tenant).get('/'))
+      .write(listSink());
   });
   await expect.poll(view).toMatchObject({ written: 4 });
   const flow = await view();

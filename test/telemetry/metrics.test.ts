@@ -1,5 +1,18 @@
-import { from, job, keepSecret, loadJob, metric, metricsText, poll, read, runJob, sequence, serve, step } from 'millrace';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import {
+  from,
+  job,
+  keepSecret,
+  loadJob,
+  metric,
+  metricsText,
+  poll,
+  read,
+  runJob,
+  sequence,
+  serve,
+  step,
+} from 'millrace';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { samples } from '../support/metrics.ts';
@@ -12,7 +25,10 @@ test('counts add up over executions, and no scrape counts anything twice', async
   const items = range(5);
   const store = await testStore();
   const sink = listSink();
-  const build = () => poll(listSource(items), { every: '20ms' }).filter((n) => n > 1).write(sink);
+  const build = () =>
+    poll(listSource(items), { every: '20ms' })
+      .filter((n) => n > 1)
+      .write(sink);
   const first = start(build, named('sums', { store }));
   const written = 'records_written_total{job_name="sums"}';
   await expect.poll(() => scrape('sums')).toMatchObject({ [written]: 4, 'jobs_active{job_name="sums"}': 1 });
@@ -35,7 +51,9 @@ test('counts add up over executions, and no scrape counts anything twice', async
 test('a failure shows until the next execution, and leaves the time of the last success', async () => {
   const lastSuccess = 'job_last_success_timestamp_seconds{job_name="flaky"}';
   const startedAt = Date.now() / 1000;
-  const failing = read(from([1])).transform(() => Promise.reject(new Error('bad'))).write(listSink());
+  const failing = read(from([1]))
+    .transform(() => Promise.reject(new Error('bad')))
+    .write(listSink());
   await run(() => sequence(step('first', copy(3)), step('second', copy(1))), named('flaky'));
   const { [lastSuccess]: succeededAt } = await scrape('flaky');
   expect(succeededAt).toBeGreaterThanOrEqual(startedAt);
@@ -55,12 +73,17 @@ test('a failure shows until the next execution, and leaves the time of the last 
 test('a service answers while its store is down, and says so', async () => {
   const store = await testStore();
   let isDown = false;
-  const scan: typeof store.state.scan = (...args) => (isDown ? Promise.reject(new Error('down')) : store.state.scan(...args));
-  const state = { get: (keys) => store.state.get(keys), scan };
-  const service = await serve([job({ name: 'served', build: () => copy(1) })], { store: { ...store, state }, port: 0 });
+  const scan = store.state.scan.bind(store.state);
+  vi.spyOn(store.state, 'scan').mockImplementation((...args) =>
+    isDown ? Promise.reject(new Error('down')) : scan(...args),
+  );
+  const service = await serve([job({ name: 'served', build: () => copy(1) })], { store, port: 0 });
   onTestFinished(() => service.stop());
   isDown = true;
-  expect(await scrape(/store_up|job_state/, service)).toEqual({ store_up: 0, 'job_state{job_name="served",state="idle"}': 1 });
+  expect(await scrape(/store_up|job_state/, service)).toEqual({
+    store_up: 0,
+    'job_state{job_name="served",state="idle"}': 1,
+  });
   isDown = false;
   expect(await scrape('store_up', service)).toEqual({ store_up: 1 });
 });
@@ -98,7 +121,8 @@ describe("users' metrics", () => {
     keepSecret('first-secret');
     keepSecret('second-secret');
     const seen = metric.counter('seen', { help: 'Seen.', labels: ['what'] });
-    for (const what of ['first-secret', 'second-secret', 'a"} 1\n\\', 'x'.repeat(5000), undefined]) seen.add(1, { what: what! });
+    for (const what of ['first-secret', 'second-secret', 'a"} 1\n\\', 'x'.repeat(5000), undefined])
+      seen.add(1, { what: what! });
     expect(await scrape('seen_total')).toEqual({
       'seen_total{what="***"}': 2,
       'seen_total{what="a\\"} 1\\n\\\\"}': 1,

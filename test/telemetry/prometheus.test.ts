@@ -78,13 +78,22 @@ describeWith('Prometheus', ['prometheus'], (prometheus) => {
     expect(await scrape()).toMatch(/^millrace_job_last_success_timestamp_seconds{job_name="nightly"} \d{10}/m);
     await fetch(`${url}/api/jobs/nightly/launch`, { method: 'POST', headers, body: '{}' });
 
-    const target = { job_name: 'millrace', authorization: { credentials: env.MILLRACE_TOKEN }, static_configs: [{ targets: [new URL(url).host] }] };
+    const target = {
+      job_name: 'millrace',
+      authorization: { credentials: env.MILLRACE_TOKEN },
+      static_configs: [{ targets: [new URL(url).host] }],
+    };
     const global = { scrape_interval: '1s', evaluation_interval: '1s' };
-    writeFileSync(join(prometheus.process.folder, 'prometheus.yml'), JSON.stringify({ global, rule_files: [shipped('alerts.yml')], scrape_configs: [target] }));
+    writeFileSync(
+      join(prometheus.process.folder, 'prometheus.yml'),
+      JSON.stringify({ global, rule_files: [shipped('alerts.yml')], scrape_configs: [target] }),
+    );
     await prometheus.process.restart();
 
     const patience = { timeout: 45_000, interval: 250 };
-    await expect.poll(() => valuesOf('rate(millrace_records_written_total{job_name="geocode"}[1m]) > 0'), patience).toHaveLength(1);
+    await expect
+      .poll(() => valuesOf('rate(millrace_records_written_total{job_name="geocode"}[1m]) > 0'), patience)
+      .toHaveLength(1);
     for (const [query, value] of Object.entries({
       up: 1,
       'millrace_flows_waiting{reason="rate-limit"}': 1,
@@ -102,7 +111,9 @@ describeWith('Prometheus', ['prometheus'], (prometheus) => {
     expect(text).not.toContain(env.MAPS_KEY);
 
     const dashboard = readFileSync(shipped('grafana-dashboard.json'), 'utf8');
-    const queries: string[] = JSON.parse(dashboard).panels.flatMap(({ targets = [] }) => targets.map(({ expr }) => expr));
+    const queries: string[] = JSON.parse(dashboard).panels.flatMap(({ targets = [] }) =>
+      targets.map(({ expr }) => expr),
+    );
     expect(queries.length).toBeGreaterThan(20);
     for (const query of queries.map((each) => each.replaceAll('$job', '.*').replaceAll('$__rate_interval', '1m')))
       await expect.poll(async () => [query, (await ask('query', { query })).result?.length > 0]).toEqual([query, true]);
@@ -113,13 +124,18 @@ describeWith('Prometheus', ['prometheus'], (prometheus) => {
 
     const documented = readFileSync(join(root, 'docs/metrics.md'), 'utf8');
     const families = [...text.matchAll(/^# TYPE millrace_(\w+)/gm)].map(([, name]) => name);
-    expect(families.filter((name) => !documented.includes(`\`${name}\``))).toEqual(['checked_total', 'answer_size'].toSorted((a, b) => families.indexOf(a) - families.indexOf(b)));
+    expect(new Set(families.filter((name) => !documented.includes(`\`${name}\``)))).toEqual(
+      new Set(['answer_size', 'checked_total']),
+    );
   }, 120_000);
 });
 
 const runNightly = (gateway, env = {}) => {
   const { path, write } = folder();
-  return cli(['run', write('nightly.js', NIGHTLY), ...(gateway ? ['--push-metrics', gateway] : [])], { cwd: path(), env });
+  return cli(['run', write('nightly.js', NIGHTLY), ...(gateway ? ['--push-metrics', gateway] : [])], {
+    cwd: path(),
+    env,
+  });
 };
 
 describeWith('a Pushgateway', ['pushgateway'], (gateway) => {

@@ -40,15 +40,26 @@ test('a job, its steps, their calls and their commits are one trace, which the p
     'server.port': Number(new URL(url).port),
     'url.full': `${url}/places`,
   });
-  expect(commit!.attributes).toEqual({ ...flow, 'millrace.stage': 'write', 'millrace.sink': 'the list sink', 'millrace.rows': 1 });
-  expect(job!.attributes).toMatchObject({ 'millrace.status': 'completed', 'millrace.execution': summary.execution, 'millrace.written': 1 });
+  expect(commit!.attributes).toEqual({
+    ...flow,
+    'millrace.stage': 'write',
+    'millrace.sink': 'the list sink',
+    'millrace.rows': 1,
+  });
+  expect(job!.attributes).toMatchObject({
+    'millrace.status': 'completed',
+    'millrace.execution': summary.execution,
+    'millrace.written': 1,
+  });
   expect(seen[0]!.headers.traceparent).toBe(`00-${job!.spanContext().traceId}-${call!.spanContext().spanId}-01`);
 });
 
 test('a failure marks its spans, and none has a secret', async () => {
   keepSecret('s3cret-in-the-path');
   const { url } = await serveJson(() => [400, 'no such hook: s3cret-in-the-path']);
-  await run(() => sequence(step('find', lookUp(read(from([1])), url.replace('//', '//me:pa55word@'), '/hooks/s3cret-in-the-path'))));
+  await run(() =>
+    sequence(step('find', lookUp(read(from([1])), url.replace('//', '//me:pa55word@'), '/hooks/s3cret-in-the-path'))),
+  );
   expect(spans().map(({ name, status, attributes }) => [name, status.code, attributes['error.type']])).toEqual([
     ['GET', SpanStatusCode.ERROR, '400'],
     ['step find', SpanStatusCode.ERROR, 'failed'],
@@ -78,13 +89,26 @@ test("a polling job's calls are traces of their own, which link to the job", asy
   await execution.finished;
   expect(spans().filter((span) => span.parentSpanContext)).toEqual([]);
   const { spanId } = spans('job test')[0]!.spanContext();
-  expect(spans('GET').map(({ links }) => links.map((link) => link.context.spanId))).toEqual([[spanId], [spanId], [spanId]]);
+  expect(spans('GET').map(({ links }) => links.map((link) => link.context.spanId))).toEqual([
+    [spanId],
+    [spanId],
+    [spanId],
+  ]);
 });
 
 test("a long job's trace stops growing, and a span of the user's keeps its children", async () => {
-  const call = (name) => traceCall(() => ({ name, attributes: {} }), async () => true);
-  const inOwnSpan = () => trace.getTracer('own').startActiveSpan('own', (span) => call('inner').finally(() => span.end()));
-  await run(() => read(from(range(1101))).filter((n) => (n > 1100 ? inOwnSpan() : call('call').then(() => false))).write(listSink()));
+  const call = (name) =>
+    traceCall(
+      () => ({ name, attributes: {} }),
+      async () => true,
+    );
+  const inOwnSpan = () =>
+    trace.getTracer('own').startActiveSpan('own', (span) => call('inner').finally(() => span.end()));
+  await run(() =>
+    read(from(range(1101)))
+      .filter((n) => (n > 1100 ? inOwnSpan() : call('call').then(() => false)))
+      .write(listSink()),
+  );
   const calls = spans('call');
   expect(calls.filter((span) => span.parentSpanContext)).toHaveLength(1000);
   expect(calls.filter(({ links }) => links.length === 1)).toHaveLength(100);
@@ -94,8 +118,16 @@ test("a long job's trace stops growing, and a span of the user's keeps its child
 test("an SDK's own instrumentation makes no second span for a request", async () => {
   const own = () => trace.getTracer('undici').startSpan('request').isRecording();
   const recorded: boolean[] = [];
-  const call = (isLeaf) => traceCall(() => ({ name: 'call', attributes: {}, isLeaf }), async () => recorded.push(own()));
-  await run(() => read(from([true, false])).transform(call).write(listSink()));
+  const call = (isLeaf) =>
+    traceCall(
+      () => ({ name: 'call', attributes: {}, isLeaf }),
+      async () => recorded.push(own()),
+    );
+  await run(() =>
+    read(from([true, false]))
+      .transform(call)
+      .write(listSink()),
+  );
   expect(recorded).toEqual([false, true]);
 });
 

@@ -1,5 +1,6 @@
 import { abortable } from '../../core/clock.ts';
 import type { Store } from '../../core/store.ts';
+import { countDeadLetters } from '../../jobs/dead-letters/list.ts';
 import { findExecutions, latestExecutions } from '../../jobs/history/executions.ts';
 import { noteStatus, SUCCESSES } from '../../telemetry/observe.ts';
 
@@ -49,6 +50,7 @@ export class StoredFacts {
         this.#seen.set(job, id + status);
       }),
     );
+    await Promise.all(this.#jobs.map(async (job) => this.deadLetters.set(job, await countDeadLetters(store, { job }))));
     const now = performance.now();
     this.isStoreUp = true;
     this.#staleAt = now + Math.min(FRESH.most, (now - startedAt) * FRESH.rests);
