@@ -40,7 +40,8 @@ async function benchIdle(folder: string): Promise<void> {
       join(folder, `idle-${every}.db`),
       { DATABASE_URL: `sqlite:${database}`, EVERY: every },
       async ({ pid }) => {
-        await setTimeout(IDLE_SECONDS * 500);
+        // V8 is still compiling at first.
+        await setTimeout(IDLE_SECONDS * 1000);
         const before = cpuSeconds(pid);
         await setTimeout(IDLE_SECONDS * 1000);
         const share = (100 * (cpuSeconds(pid) - before)) / IDLE_SECONDS;

@@ -1,8 +1,10 @@
 // What a replica looks after now and then, beside its rounds.
 import type { Logger } from 'pino';
 import { kindOf, messageOf } from '../core/errors.ts';
+import { reportOf } from '../core/fault.ts';
 import { after, keys, withPrefix } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
+import type { Execution } from '../jobs/execution.ts';
 import { type ExecutionStatus, interruptedExecutions, requireRecord } from '../jobs/history/executions.ts';
 import { resumption } from '../jobs/history/resume.ts';
 import { unfinishedInstance } from '../jobs/history/unfinished.ts';
@@ -12,10 +14,14 @@ import { addRuns } from './due.ts';
 import type { Entry } from './entry.ts';
 import type { Launcher } from './launcher.ts';
 import { post } from './notices.ts';
+import type { ServedExecution } from './service.ts';
 
 /** More are left for the next look, so that a look stays short. */
 const MOST_PAGES = 50;
 const PAGE = 200;
+
+/** A flow that waits out an outage waits for nothing while it tries again. */
+const LOOKS_TO_RECOVER = 6;
 
 export interface ChoreSettings {
   store: Store;
@@ -30,6 +36,7 @@ export class Chores {
   readonly #settings: ChoreSettings;
   /** The interrupted executions that have been dealt with. One whose resume is refused stays interrupted. */
   #seen = new Set<string>();
+  readonly #stalls = new WeakMap<Execution, { since: number; looksWithout: number; isReported: boolean }>();
 
   constructor(settings: ChoreSettings) {
     this.#settings = settings;
@@ -77,6 +84,24 @@ export class Chores {
         agenda.lastDeadLetter = last!;
         post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
       });
+    }
+  }
+
+  /** A polling flow never fails on an outage, or when it is paused as unhealthy. It is reported when a batch job would fail. */
+  async reportStalls(running: readonly ServedExecution[]): Promise<void> {
+    const { board, entries } = this.#settings;
+    const now = this.#settings.now();
+    for (const { job, execution } of running) {
+      const { notify, job: definition } = entries.get(job)!;
+      const reason = notify?.on.includes('failure') ? execution.progress().waitingFor : undefined;
+      const stall = this.#stalls.get(execution) ?? { since: now, looksWithout: 0, isReported: false };
+      stall.looksWithout = reason === undefined ? stall.looksWithout + 1 : 0;
+      if (reason !== undefined) this.#stalls.set(execution, stall);
+      else if (stall.looksWithout >= LOOKS_TO_RECOVER) this.#stalls.delete(execution);
+      if (reason === undefined || stall.isReported || now - stall.since < definition.outageLimit) continue;
+      const happening = { job, execution: await execution.started, error: reportOf(reason) };
+      await board.change((agendas) => post(agendaOf(agendas, job), notify, { event: 'failure', ...happening }, now));
+      stall.isReported = true;
     }
   }
 

@@ -22,6 +22,7 @@ export interface DispatcherSettings {
 /** A run in this process, until the board has its end. */
 export interface Underway extends ServedExecution {
   run: string;
+  isEndless: boolean;
   claim: Claim;
   wasHalted: boolean;
   summary?: Summary;
@@ -72,9 +73,9 @@ export class Dispatcher {
     const { entries, replica, concurrency } = this.#settings;
     const now = this.#settings.now();
     // A replica that has stalled may find its claim freed, and not yet taken.
-    for (const { job, run: id, claim } of this.#underway.values()) {
-      const run = agendas.get(job)?.runs.find((other) => other.id === id);
-      if (run && !run.claim && !run.isStopped && run.crashes) run.claim = claim;
+    for (const underway of this.#underway.values()) {
+      const run = runOf(agendas, underway);
+      if (run?.crashes && !run.claim) run.claim = underway.claim;
     }
     const candidates: { run: Run; place: number }[] = [];
     let free = concurrency;
@@ -114,7 +115,7 @@ export class Dispatcher {
     }
     for (const [id, underway] of this.#underway) {
       if (underway.summary && !claims.has(id)) this.#underway.delete(id);
-      else if (halted.has(underway.job)) halt(underway);
+      else if (halted.has(underway.job) || !runOf(agendas, underway)) halt(underway);
     }
   }
 
@@ -178,6 +179,7 @@ export class Dispatcher {
       startedAt: new Date(),
       execution: this.#settings.start(entry, run),
       run: run.id,
+      isEndless: run.isEndless ?? false,
       claim,
       wasHalted: false,
     };
@@ -185,6 +187,11 @@ export class Dispatcher {
     void underway.execution.finished.then((summary) => this.#settings.onEnd(underway, (underway.summary = summary)));
     this.#settings.onStart(underway);
   }
+}
+
+/** Undefined if it is no longer wanted, as when a newer version of the job doesn't poll. */
+function runOf(agendas: Agendas, { job, run }: Underway): Run | undefined {
+  return agendas.get(job)?.runs.find(({ id }) => id === run);
 }
 
 function halt(underway: Underway): void {

@@ -26,7 +26,7 @@ export function statusOf(entry: Entry, agenda: Agenda, dispatcher: Dispatcher, n
   }));
   const here = ordered.map((run) => dispatcher.underway(run)).find(Boolean);
   const [state, reason] = here
-    ? (['running', here.wasHalted ? 'it is stopping' : undefined] as const)
+    ? (['running', here.wasHalted ? 'it is stopping' : here.execution.progress().waitingFor] as const)
     : stateOf(entry, agenda, ordered[0], runs[0]);
   return {
     name: entry.job.name,

@@ -143,6 +143,15 @@ export function enlist(agenda: Agenda, job: string, run: Run, boardSize: number)
   if (known.request ?? run.request?.newInstance) Object.assign(known, run);
 }
 
+/** An edit of the board. Returns how many runs it has dropped. */
+export function cancelWaiting(agenda: Agenda): number {
+  const before = agenda.runs.length;
+  agenda.runs = agenda.runs.filter(
+    ({ claim, cause }) => claim !== undefined || cause === 'polling' || cause === 'schedule',
+  );
+  return before - agenda.runs.length;
+}
+
 export function refuseUnlessRoom({ runs }: Agenda, job: string, count: number, boardSize: number): void {
   if (runs.length + count > MOST_RUNS)
     throw new RefusedError(`${job} has ${runs.length} runs waiting, and can't have more than ${MOST_RUNS}`);

@@ -23,7 +23,7 @@ import { Dispatcher, type Underway } from './dispatcher.ts';
 import { addRuns } from './due.ts';
 import { Entry } from './entry.ts';
 import { statusOf } from './job-status.ts';
-import { enlist, Launcher, MOST_RUNS, refuseUnlessRoom } from './launcher.ts';
+import { cancelWaiting, enlist, Launcher, MOST_RUNS, refuseUnlessRoom } from './launcher.ts';
 import { Notifier } from './notifier.ts';
 import { setPaused } from './pause.ts';
 import { Repeater } from './repeater.ts';
@@ -170,6 +170,11 @@ export class Replica implements Service {
     return times;
   }
 
+  async cancel(job: string): Promise<number> {
+    this.#entry(job);
+    return this.#edit((agendas) => cancelWaiting(agendaOf(agendas, job)));
+  }
+
   async pause(job: string): Promise<void> {
     this.#entry(job);
     await this.#edit((agendas) => setPaused(agendas, job, true));
@@ -220,13 +225,14 @@ export class Replica implements Service {
   }
 
   /** What the edit lets start is claimed in the same write. */
-  async #edit(edit: (agendas: Agendas) => void): Promise<void> {
+  async #edit<Result>(edit: (agendas: Agendas) => Result): Promise<Result> {
     if (this.#stopping.signal.aborted) throw new RefusedError('the service is stopping');
     await this.#firstRound;
     await this.#presence.announce();
-    await this.#board.change((agendas) => {
-      edit(agendas);
+    return this.#board.change((agendas) => {
+      const result = edit(agendas);
       this.#dispatcher.plan(agendas);
+      return result;
     });
   }
 
@@ -274,6 +280,7 @@ export class Replica implements Service {
   async #doChores(): Promise<number> {
     try {
       await this.#chores.reportDeadLetters();
+      await this.#chores.reportStalls(this.#dispatcher.running().filter(({ isEndless }) => isEndless));
       await this.#chores.resumeInterrupted();
     } catch (error) {
       // The rounds report an outage.

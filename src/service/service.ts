@@ -34,6 +34,8 @@ export interface Service {
   resumeExecution(id: string, options?: Pick<LaunchOptions, 'params'>): Promise<Launch>;
   /** Queues a run for each of the schedule's times from one day or time to another, both included, and returns those. */
   backfill(job: string, range: { from: string | Date; to: string | Date }): Promise<Date[]>;
+  /** Drops the job's launches and backfills that aren't running, and returns how many there were. */
+  cancel(job: string): Promise<number>;
   /** Stops the job's executions cleanly, on all replicas, and starts none until it is resumed. */
   pause(job: string): Promise<void>;
   /** Ends a pause, and any wait for a restart. */

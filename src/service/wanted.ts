@@ -23,6 +23,8 @@ export function adopt(agenda: Agenda, entry: Entry, now: number): void {
   if (error) return;
   if (kind === 'polling') addRuns(agenda, [{ id: POLLING, cause: 'polling', isEndless: true }]);
   else agenda.runs = agenda.runs.filter(({ id }) => id !== POLLING);
+  // This may be the version that mends it.
+  for (const run of agenda.runs) if (run.isEndless && run.error) run.notBefore = undefined;
   if (kind !== 'scheduled') agenda.runs = agenda.runs.filter((run) => run.request ?? run.scheduledAt === undefined);
 }
 

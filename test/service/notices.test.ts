@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { env, job, type Notice, poll, results } from 'millrace';
+import { env, job, type Notice, OutageError, poll, results } from 'millrace';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { gate, listSource, range } from '../support/flows.ts';
 import { fleet, stampJob } from '../support/service.ts';
@@ -90,6 +90,20 @@ test('a run is reported as failed only after its last attempt', async () => {
   clock.pass(MINUTE);
   await expect.poll(() => notices).toMatchObject([{ event: 'failure', count: 1 }]);
   expect(service.status()).toMatchObject({ state: 'idle', runCount: 0 });
+});
+
+test('a polling flow that has been down for its outageLimit is reported once', async () => {
+  const { replica, clock } = await fleet();
+  const notices: unknown[] = [];
+  const down = { identity: 'the shop', openReader: () => Promise.reject(new OutageError('the shop is down')) };
+  const notify = { hook: (notice) => notices.push(notice), atMostEvery: 0 };
+  const service = await replica(job({ name: 'orders', notify, build: () => poll(down).write(results('orders')) }));
+  await service.reaches({ state: 'running', reason: 'waiting out an outage: the shop is down' });
+  expect(notices).toEqual([]);
+  await expect.poll(() => (clock.pass(MINUTE), notices)).not.toEqual([]);
+  clock.pass(60 * MINUTE);
+  await service.stop();
+  expect(notices).toMatchObject([{ event: 'failure', error: { message: 'waiting out an outage: the shop is down' } }]);
 });
 
 test('a missed deadline is reported once, and the run goes on', async () => {

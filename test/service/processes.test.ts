@@ -1,6 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
+import { latestExecutions, serve as serveHere, stopExecution } from 'millrace';
 import { expect, test } from 'vitest';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { range, storedResults, testStore } from '../support/flows.ts';
@@ -106,6 +107,27 @@ test('SIGTERM lets the work in flight commit, exits 0, and hands the job to the 
   await second.said('"resuming"');
   expect(await second.stop()).toMatchObject({ code: 0, stderr: expect.not.stringContaining('called') });
   expect(await storedResults(await testStore(file), 'held')).toEqual([[1, first.child.pid]]);
+});
+
+test("a run that was told to stop isn't taken over when its replica is killed", async () => {
+  const {
+    serve,
+    path,
+    store: file,
+  } = project({
+    'stuck.js': `${IMPORTS}export default job({ name: 'stuck', build: () =>
+      poll(memorySource([1])).transform(() => (console.error('called'), sleep(60_000))).write(results('stuck')) });`,
+  });
+  const first = await serve();
+  await first.said('called');
+  const store = await testStore(file);
+  const { id } = (await latestExecutions(store))[0]!;
+  await stopExecution(store, id);
+  first.child.kill('SIGKILL');
+  await first.ended;
+  const service = await serveHere(path('flows'), { store, http: false });
+  expect(service.jobs()).toMatchObject([{ state: 'paused', reason: 'its execution was stopped' }]);
+  await service.stop();
 });
 
 test('it resumes a run that was killed outside it', async () => {

@@ -41,6 +41,17 @@ test('polling flows take no place from batch runs, which are capped and wait the
   await expect.poll(() => stored('batch')).toHaveLength(3);
 });
 
+test('launches that wait can be cancelled', async () => {
+  const { replica, stored } = await fleet();
+  const slow = gate();
+  const service = await replica(stampJob('batch', { params, work: () => slow.opened }), { concurrency: 1 });
+  for (const n of range(3)) await service.launch('batch', { params: { n } });
+  expect(await service.cancel('batch')).toBe(2);
+  slow.open();
+  await service.reaches({ state: 'idle' });
+  expect(await stored('batch')).toEqual([{ n: 1 }]);
+});
+
 test('a queued launch outlasts its replica, and one that was under way goes on in its own instance', async () => {
   const { replica, stored } = await fleet();
   const slow = gate();

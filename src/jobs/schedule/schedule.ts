@@ -106,7 +106,7 @@ export function scheduleOption(value: unknown, label: string): Schedule {
   const chosen = days ?? (given.calendar ? 'business' : 'every');
   const all = cron ? cronTimes(cron, zone) : every && intervalTimes(every, first ?? firstInstant(A_MONDAY, zone), zone);
   const picked = all ? onDays(all, dayTest(chosen, calendar), zone) : undefined;
-  if (picked && picked(first ?? A_MONDAY) === undefined && picked(Date.now()) === undefined)
+  if (picked && picked(Math.max(first ?? 0, Date.now())) === undefined)
     throw new RefusedError(`${label} names no time that ever comes`);
 
   const hours = window === undefined ? undefined : windowOf(window, `${label}.window`, calendar, zone);
