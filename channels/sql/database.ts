@@ -13,6 +13,7 @@ export interface DatabaseSettings {
   isolation: Isolation | undefined;
   lockTimeout: number;
   statementTimeout: number | undefined;
+  keepOpen: number | undefined;
 }
 
 interface Opening {
@@ -45,7 +46,7 @@ export class Database {
     this.#settings = settings;
     this.#create = create;
     this.#signal = signal;
-    this.#pool = pools.borrow(url, () => dialect.openPool(url, settings.poolSize));
+    this.#pool = pools.borrow(url, () => dialect.openPool(url, settings.poolSize), settings.keepOpen);
     signal?.addEventListener('abort', this.#onAbort);
   }
 

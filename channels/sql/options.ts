@@ -14,6 +14,8 @@ export interface SqlOptions {
   /** How long a statement may wait for a lock (default `10s`), and run (default: the database's). Then it is an outage. */
   lockTimeout?: Duration;
   statementTimeout?: Duration;
+  /** How long connections stay open for the next execution in this process. Default: they close with the job. */
+  keepOpen?: Duration;
 }
 
 export interface Incremental<T> {
@@ -75,6 +77,7 @@ export const sqlOptions = object({
   isolation: optional(option.oneOf('read committed', 'repeatable read', 'serializable')),
   lockTimeout: withDefault(option.positiveDuration, '10s'),
   statementTimeout: optional(option.positiveDuration),
+  keepOpen: optional(option.positiveDuration),
 });
 
 const tableShape = object({

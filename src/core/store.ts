@@ -49,6 +49,8 @@ export interface Commit {
   changes: Iterable<readonly [key: string, value: string | undefined]>;
   /** Only for results that have no `sink`. */
   results?: readonly ResultsAppend[];
+  /** It must outlive its process, but a power cut may take it back, unless a commit that is not fleeting follows. */
+  isFleeting?: boolean;
 }
 
 /** One keyspace, in the order of its keys, which are ASCII. */

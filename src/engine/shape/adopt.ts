@@ -32,7 +32,8 @@ export async function changeShape(
       if (source) changes.push([keys.checkpoints(run.instance) + id, encode(rest)]);
     }
   }
-  await run.store.lanes.commit(lease, { changes });
+  // Until a chunk has committed, nothing depends on a first shape.
+  await run.store.lanes.commit(lease, { changes, isFleeting: !stored });
 }
 
 /** A commit in doubt may belong to another lane now, so it is settled before any lane starts. */

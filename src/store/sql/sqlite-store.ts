@@ -84,7 +84,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
       commit: guarded((fence, changes) => {
         commit.immediate(fence, changes);
-        return log.synced();
+        return changes.isFleeting ? undefined : log.synced();
       }),
     },
     state: keyspace,
