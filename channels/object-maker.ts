@@ -1,5 +1,9 @@
 import { compileFunction } from 'node:vm';
 
+/** By their code, so that a job which runs again and again compiles once. */
+const compiled = new Map<string, unknown>();
+const MAX_COMPILED = 200;
+
 /**
  * Compiles a function that makes a plain object of its parameters. Each field is a name, and code that may use those and `helpers`.
  *
@@ -18,7 +22,9 @@ export function objectMaker<Parameters extends unknown[] = [cells: unknown[]]>(
       : `this[${JSON.stringify(name)}] = ${code};`,
   );
   const body = `function Row(${parameters}) { ${assignments.join(' ')} } Row.prototype = Object.prototype; return (${parameters}) => new Row(${parameters});`;
-  return (compileFunction(body, ['helpers']) as (given: unknown) => ReturnType<typeof objectMaker<Parameters>>)(
-    helpers,
-  );
+  if (!compiled.has(body)) {
+    if (compiled.size === MAX_COMPILED) compiled.clear();
+    compiled.set(body, compileFunction(body, ['helpers']));
+  }
+  return (compiled.get(body) as (given: unknown) => ReturnType<typeof objectMaker<Parameters>>)(helpers);
 }

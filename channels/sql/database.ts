@@ -21,6 +21,13 @@ interface Opening {
   create?: boolean;
 }
 
+interface TransactionOptions<T> {
+  isolation?: Isolation;
+  bulk?: unknown[] | undefined;
+  /** Whether it matters only to this host's processes, which a power cut would end too. Only SQLite makes use of that. */
+  isFleeting?: ((result: T) => boolean) | undefined;
+}
+
 /** Conflicts are tried again at once for this long, and are then an outage. */
 const RETRY = { total: 3000, initial: 10, max: 200 };
 
@@ -77,21 +84,24 @@ export class Database {
   }
 
   /** Rejects with a `RecordError` if the database refuses a row. See `Pool.acquire` for `bulk`. */
-  transaction<T>(
+  async transaction<T>(
     work: (session: Session) => Promise<T>,
-    { isolation = this.isolation, bulk }: { isolation?: Isolation; bulk?: unknown[] | undefined } = {},
+    { isolation = this.isolation, bulk, isFleeting }: TransactionOptions<T> = {},
   ): Promise<T> {
-    return this.#retrying(async (session) => {
+    const [result, committed] = await this.#retrying(async (session) => {
       session.begin(isolation, bulk?.length);
-      const result = await work(session);
+      const made = await work(session);
       await session.commit();
-      return result;
+      return [made, session] as const;
     }, bulk);
+    if (!isFleeting?.(result))
+      await committed.synced?.().catch((error: unknown) => Promise.reject(this.classed(error)));
+    return result;
   }
 
   /** A transaction on Millrace's own records, in which each statement sees all that has committed. */
-  bookkeeping<T>(work: (session: Session) => Promise<T>): Promise<T> {
-    return this.transaction(work, { isolation: 'read committed' }).catch(this.#blameNoRow);
+  bookkeeping<T>(work: (session: Session) => Promise<T>, isFleeting?: (result: T) => boolean): Promise<T> {
+    return this.transaction(work, { isolation: 'read committed', isFleeting }).catch(this.#blameNoRow);
   }
 
   nameOf(given: string): TableName {

@@ -133,6 +133,8 @@ export interface Session {
   run(statements: readonly Statement[]): Promise<number[]>;
   read(statement: Statement, paging?: Paging): Promise<Result>;
   commit(): Promise<void>;
+  /** Set if `commit` doesn't wait for the disk. It is called after `release`, so that others can share the wait. */
+  synced?(): Promise<void>;
   rollback(): Promise<void>;
   /** True if a failed statement has taken back the whole transaction, its savepoints included. */
   readonly hasRolledBack?: boolean;

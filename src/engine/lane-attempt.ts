@@ -16,6 +16,7 @@ import type { Chunk, Ending } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
 import { WRITE } from '../core/counts.ts';
 import { InterruptedError, kindOf } from '../core/errors.ts';
+import { follow } from '../core/follow.ts';
 import { inOrder } from '../core/in-order.ts';
 import { keys, scanValues } from '../core/keyspace.ts';
 import type { Input, LanePlan } from '../core/plan.ts';
@@ -41,6 +42,7 @@ export class LaneAttempt {
   readonly #stop = new AbortController();
   readonly #abort = new AbortController();
   readonly #signals: LaneSignals;
+  readonly #unfollow: (() => void)[];
   readonly #intake: Intake;
   readonly #gauge: LaneGauge;
   #failure: { error: unknown } | undefined;
@@ -49,10 +51,8 @@ export class LaneAttempt {
     this.#run = run;
     this.#lane = lane;
     this.#gauge = run.gauge.laneOf(lane);
-    this.#signals = {
-      stopping: AbortSignal.any([run.stopping, this.#stop.signal]),
-      signal: AbortSignal.any([run.signal, this.#abort.signal]),
-    };
+    this.#signals = { stopping: this.#stop.signal, signal: this.#abort.signal };
+    this.#unfollow = [follow(run.stopping, this.#stop), follow(run.signal, this.#abort)];
     // Every call in flight may listen.
     setMaxListeners(Infinity, this.#signals.stopping, this.#signals.signal);
     this.#intake = new Intake(run, lane, this.#signals.stopping);
@@ -198,6 +198,7 @@ export class LaneAttempt {
     const reason = new InterruptedError('the lane has ended');
     this.#stop.abort(reason);
     this.#abort.abort(reason);
+    for (const unfollow of this.#unfollow) unfollow();
     await reader?.close();
   }
 }

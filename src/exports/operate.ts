@@ -17,3 +17,4 @@ export { followLogs, type LogPage, type LogQuery, readLogs } from '../jobs/histo
 export { resumeExecution } from '../jobs/history/resume.ts';
 export { getRetention, setRetention } from '../jobs/history/retention.ts';
 export { stopExecution } from '../jobs/history/stop.ts';
+export { SqliteLogSync } from '../store/sql/log-sync.ts';

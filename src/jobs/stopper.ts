@@ -1,5 +1,5 @@
-import { setMaxListeners } from 'node:events';
 import { InterruptedError } from '../core/errors.ts';
+import { follow } from '../core/follow.ts';
 
 /** A stop in two steps: reading ends at once, and what is in flight is given up when the grace period is over. */
 export class Stopper {
@@ -7,13 +7,11 @@ export class Stopper {
   readonly #abort = new AbortController();
   #timer: NodeJS.Timeout | undefined;
   #isOver = false;
-  readonly #unfollow: (() => void)[] = [];
+  readonly #unfollow: (() => void)[];
 
   /** One with a parent also follows that. */
   constructor(parent?: Pick<Stopper, 'stopping' | 'signal'>) {
-    if (!parent) return;
-    this.#follow(parent.stopping, this.#stop);
-    this.#follow(parent.signal, this.#abort);
+    this.#unfollow = parent ? [follow(parent.stopping, this.#stop), follow(parent.signal, this.#abort)] : [];
   }
 
   get stopping(): AbortSignal {
@@ -37,14 +35,5 @@ export class Stopper {
     this.#isOver = true;
     clearTimeout(this.#timer);
     for (const unfollow of this.#unfollow) unfollow();
-  }
-
-  #follow(signal: AbortSignal, follower: AbortController): void {
-    const abort = (): void => follower.abort(signal.reason);
-    if (signal.aborted) return abort();
-    // Any number of steps may run side by side.
-    setMaxListeners(Infinity, signal);
-    signal.addEventListener('abort', abort);
-    this.#unfollow.push(() => signal.removeEventListener('abort', abort));
   }
 }

@@ -3,17 +3,31 @@ import type { Session, TableName } from '../dialect.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { namesOf, q, raw, type Statement } from '../statement.ts';
 import { type Column, type Kind, looseColumn, type Table, type TableFacts, type UniqueIndex } from '../table.ts';
+import type { SqliteSession } from './session.ts';
 import { GUESSED } from './values.ts';
 
 export const ROWID: Column = { ...looseColumn('_rowid_', { quote: doubleQuote }), notNull: true };
 
 type ColumnRow = [name: string, type: string, notNull: number, initial: unknown, keyIndex: number, hidden: number];
 
+interface Described {
+  facts: TableFacts;
+  hasRowids: boolean;
+}
+
 export async function describe(
   session: Session,
   { name }: TableName,
   mayBeCreated: boolean,
 ): Promise<TableFacts | undefined> {
+  const load = (): Promise<Described | undefined> => factsOf(session, name, mayBeCreated);
+  const found = await (session as SqliteSession).ofSchema(`${mayBeCreated} ${name}`, load);
+  if (!found?.hasRowids) return found?.facts;
+  const { rows } = await session.read(q`SELECT max(_rowid_) FROM ${raw(doubleQuote(name))}`);
+  return { ...found.facts, estimatedRows: Number(rows[0]![0]) };
+}
+
+async function factsOf(session: Session, name: string, mayBeCreated: boolean): Promise<Described | undefined> {
   const rowsOf = async (statement: Statement): Promise<unknown[][]> => (await session.read(statement)).rows;
   const [listed] = await rowsOf(q`SELECT type = 'view', wr FROM pragma_table_list(${name})`);
   if (!listed) return undefined;
@@ -47,9 +61,8 @@ export async function describe(
   const [[create = ''] = []] = await rowsOf(definitionOf(name));
   const checked = checkedColumns(checksIn(create as string), columns);
   const facts = { isView: isView === 1, columns, uniqueIndexes, checked };
-  if (isView || hasNoRowids) return facts;
-  const [[highest]] = (await rowsOf(q`SELECT max(_rowid_) FROM ${raw(doubleQuote(name))}`)) as [[unknown]];
-  return { ...facts, ...(rowid === undefined && { rowKey: [ROWID] }), estimatedRows: Number(highest) };
+  if (isView || hasNoRowids) return { facts, hasRowids: false };
+  return { facts: { ...facts, ...(rowid === undefined && { rowKey: [ROWID] }) }, hasRowids: true };
 }
 
 /** How SQLite converts what a column is given: https://www.sqlite.org/datatype3.html#determination_of_column_affinity */

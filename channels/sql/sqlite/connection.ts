@@ -3,6 +3,9 @@ import Database, { type Statement } from 'better-sqlite3';
 /** SQLite's own wait for a lock blocks the event loop, so it is short, and the whole call is repeated after a pause. */
 const BLOCKING_WAIT = 50;
 
+/** With a rollback journal, only EXTRA makes a commit survive a power cut. */
+export const DURABLE = 'synchronous = EXTRA';
+
 /** Sparse rows can need very many different statements. */
 const MAX_STATEMENTS = 200;
 
@@ -12,14 +15,14 @@ const MAX_STATEMENTS = 200;
  */
 export class Connection {
   readonly db: Database.Database;
+  readonly schema: { version: unknown; known: Map<string, unknown> } = { version: undefined, known: new Map() };
   readonly #statements = new Map<string, Statement>();
   #failure: { error: unknown } | undefined;
 
   constructor(path: string) {
     this.db = new Database(path, { timeout: BLOCKING_WAIT });
     try {
-      // With a rollback journal, only EXTRA makes a commit survive a power cut.
-      this.db.pragma('synchronous = EXTRA');
+      this.db.pragma(DURABLE);
     } catch (error) {
       this.db.close();
       throw error;

@@ -1,5 +1,6 @@
-import { existsSync, mkdirSync } from 'node:fs';
+import { accessSync, constants, existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
+import { SqliteLogSync } from 'millrace';
 import type { Pool, Session, SessionSettings } from '../dialect.ts';
 import { NoDatabaseError } from '../no-database.ts';
 import { CommitThread } from './commit-thread.ts';
@@ -14,6 +15,7 @@ const THREAD_ROWS = 1000;
 export class SqlitePool implements Pool {
   readonly #path: string;
   #connection: Connection | undefined;
+  #log: SqliteLogSync | undefined;
   #thread: CommitThread | undefined;
   /** Resolves when all sessions so far have been released. */
   #free: Promise<void> = Promise.resolve();
@@ -32,12 +34,13 @@ export class SqlitePool implements Pool {
       this.#thread ??= new CommitThread(this.#path);
       if (this.#thread.isReady) return new ThreadSession(this.#thread, bulk, release);
     }
-    return new SqliteSession(connection, release);
+    return new SqliteSession(connection, this.#log, release);
   }
 
   async close(): Promise<void> {
     await this.#free;
     await this.#thread?.close();
+    await this.#log?.close();
     this.#connection?.db.close();
   }
 
@@ -46,9 +49,25 @@ export class SqlitePool implements Pool {
     if (create) mkdirSync(dirname(path), { recursive: true });
     else if (!existsSync(path)) throw new NoDatabaseError(`there is no database ${path}`);
     const connection = new Connection(path);
-    // A new database is set up for bulk writes that others can read meanwhile. One that exists is its owner's to set.
-    if (create && connection.db.pragma('page_count', { simple: true }) === 0)
-      connection.db.exec('PRAGMA page_size = 16384; PRAGMA journal_mode = WAL');
-    return connection;
+    const { db } = connection;
+    try {
+      // A new database is set up for bulk writes that others can read meanwhile. One that exists is its owner's to set.
+      if (create && db.pragma('page_count', { simple: true }) === 0)
+        db.exec('PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA schema_version');
+      if (db.pragma('journal_mode', { simple: true }) === 'wal' && isWritable(path)) this.#log = new SqliteLogSync(db);
+      return connection;
+    } catch (error) {
+      db.close();
+      throw error;
+    }
+  }
+}
+
+function isWritable(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
   }
 }

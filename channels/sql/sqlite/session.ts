@@ -1,11 +1,11 @@
-import { FatalError } from 'millrace';
+import { FatalError, type SqliteLogSync } from 'millrace';
 import type { Batch, Result, Session } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { raw, type Statement } from '../statement.ts';
 import { looseColumn, type Table } from '../table.ts';
 import { wholeNumberOf } from '../values.ts';
-import type { Connection } from './connection.ts';
+import { type Connection, DURABLE } from './connection.ts';
 import { insertsOf } from './inserts.ts';
 import type { Lists } from './packed-values.ts';
 
@@ -19,9 +19,13 @@ const narrow = (cell: unknown): unknown => (typeof cell === 'bigint' ? wholeNumb
 
 export class SqliteSession implements Session {
   readonly #onRelease: () => void;
+  readonly #log: SqliteLogSync | undefined;
+  #hasBegun = false;
   #held: Connection | undefined;
 
-  constructor(connection: Connection, onRelease: () => void) {
+  /** With a `log`, its transactions leave their sync to that, which doesn't block the event loop. */
+  constructor(connection: Connection, log: SqliteLogSync | undefined, onRelease: () => void) {
+    this.#log = log;
     this.#held = connection;
     this.#onRelease = onRelease;
   }
@@ -31,6 +35,8 @@ export class SqliteSession implements Session {
   }
 
   begin(): void {
+    if (this.#log) this.#connection.db.exec('PRAGMA synchronous = NORMAL');
+    this.#hasBegun = true;
     this.send(BEGIN);
   }
 
@@ -65,6 +71,22 @@ export class SqliteSession implements Session {
     await this.run([COMMIT]);
   }
 
+  async synced(): Promise<void> {
+    await this.#log?.synced();
+  }
+
+  /** What `load` makes of the schema, which is kept until that changes. */
+  async ofSchema<T>(name: string, load: () => Promise<T>): Promise<T> {
+    const { schema } = this.#connection;
+    const version = this.#connection.prepare('PRAGMA main.schema_version').pluck().get();
+    // A change that is rolled back gives its version to the next.
+    if (this.#connection.db.inTransaction) return load();
+    if (version !== schema.version) schema.known.clear();
+    schema.version = version;
+    if (!schema.known.has(name)) schema.known.set(name, await load());
+    return schema.known.get(name) as T;
+  }
+
   async rollback(): Promise<void> {
     this.#connection.rollback();
   }
@@ -73,6 +95,7 @@ export class SqliteSession implements Session {
   release(isBroken: boolean): void {
     try {
       if (isBroken) this.#connection.rollback();
+      if (this.#log && this.#hasBegun) this.#connection.db.exec(`PRAGMA ${DURABLE}`);
     } finally {
       this.#held = undefined;
       this.#onRelease();

@@ -38,13 +38,17 @@ export class Marker {
     const row = marker.#row;
     await evict(database, q`${row} AND token < ${token}`);
     const ifNew = dialect.onConflict([looseColumn('lane', dialect), looseColumn('target', dialect)], []);
-    marker.sequence = await database.bookkeeping(async (session) => {
-      session.send(q`INSERT INTO ${MARKERS} VALUES (${lane}, ${target}, ${token}, 0) ${ifNew}`);
-      session.send(q`UPDATE ${MARKERS} SET token = ${token} WHERE ${row} AND token < ${token}`);
-      const { rows } = await session.read(q`SELECT sequence FROM ${MARKERS} WHERE ${row} AND token = ${token}`);
-      if (!rows[0]) throw marker.#fenced();
-      return rows[0][0] as number;
-    });
+    marker.sequence = await database.bookkeeping(
+      async (session) => {
+        session.send(q`INSERT INTO ${MARKERS} VALUES (${lane}, ${target}, ${token}, 0) ${ifNew}`);
+        session.send(q`UPDATE ${MARKERS} SET token = ${token} WHERE ${row} AND token < ${token}`);
+        const { rows } = await session.read(q`SELECT sequence FROM ${MARKERS} WHERE ${row} AND token = ${token}`);
+        if (!rows[0]) throw marker.#fenced();
+        return rows[0][0] as number;
+      },
+      // A commit that it finds may be one whose writer died before the sync, and the store is about to rely on it.
+      (sequence) => sequence === 0,
+    );
     return marker;
   }
 

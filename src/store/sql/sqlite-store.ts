@@ -17,7 +17,7 @@ import type { Commit, Fence, State, Store } from '../../core/store.ts';
 import { noStoreAt } from '../format.ts';
 import { LaneTable } from './lane-table.ts';
 import { RecordTable } from './record-table.ts';
-import { DURABLE, LogSync } from './log-sync.ts';
+import { SqliteLogSync } from './log-sync.ts';
 import { ResultTable } from './result-table.ts';
 import { prepareSchema } from './schema.ts';
 import { StateTable } from './state-table.ts';
@@ -28,12 +28,16 @@ const BUSY_TIMEOUT = 3000;
 /** SQLite's own wait blocks the event loop, and so a sink in the same file that has the lock. It is repeated after as long a pause. */
 const BLOCKING_WAIT = 5;
 
+/** Small commits write the same few pages again and again, and a checkpoint copies each once and syncs twice. */
+const CHECKPOINT_PAGES = 4000;
+
 export const IN_MEMORY = ':memory:';
 
 export function openSqliteStore(path: string, create: boolean): Store {
   const location = path === IN_MEMORY ? 'memory:' : path;
   const db = connect(path, create);
-  const log = new LogSync(db);
+  const log = db.pragma('journal_mode', { simple: true }) === 'wal' ? new SqliteLogSync(db) : undefined;
+  if (log) db.exec(`PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
   const lanes = new LaneTable(db);
   const renew = db.transaction(lanes.renew.bind(lanes));
   const state = new StateTable(db);
@@ -84,7 +88,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
       commit: guarded((fence, changes) => {
         commit.immediate(fence, changes);
-        return changes.isFleeting ? undefined : log.synced();
+        return changes.isFleeting ? undefined : log?.synced();
       }),
     },
     state: keyspace,
@@ -93,7 +97,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
       now: () => Date.now(),
       compareAndSet: guarded(async (key, expected, value, expiresAt, isFleeting) => {
         const isSet = compareAndSet.immediate(key, expected, value, expiresAt);
-        if (!isFleeting) await log.synced();
+        if (!isFleeting) await log?.synced();
         return isSet;
       }),
     },
@@ -102,7 +106,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
       names: () => scanValues(keyspace, keys.resultNames),
       read: guarded((name, after, limit) => results.read(name, after, limit)),
     },
-    close: guarded(() => log.close().finally(() => db.close())),
+    close: guarded(() => Promise.resolve(log?.close()).finally(() => db.close())),
   };
 }
 
@@ -112,7 +116,7 @@ function connect(path: string, create: boolean): Database.Database {
   try {
     if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true });
     db = new Database(path, { timeout: BUSY_TIMEOUT });
-    db.pragma(DURABLE);
+    db.pragma('synchronous = FULL');
     prepareSchema(db);
     return db;
   } catch (error) {
