@@ -10,7 +10,6 @@ import { seekRows } from '../database/seek.ts';
 import { adding } from '../database/target-options.ts';
 import { addressOf } from './address.ts';
 import { Database, type DatabaseSettings } from './database.ts';
-import { NamedStatement } from './named-statement.ts';
 import {
   type ModifyOptions,
   modifyOptions,
@@ -27,9 +26,9 @@ import { KEYS_AT_ONCE, RowFinder } from './read/row-finder.ts';
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
 import { cutRelation, rowsIn } from './read/table-ranges.ts';
+import { type StatementSink, statementSink } from './statement-sink.ts';
 import type { Statement } from './statement.ts';
 import { refuseUnwritable } from './table.ts';
-import { asRow } from './values.ts';
 import { Modifications, type ModifyRules } from './write/modify.ts';
 import { plainWriter, sqlSink } from './write/sql-sink.ts';
 import { TableWriter } from './write/table-writer.ts';
@@ -42,7 +41,7 @@ export interface SqlDatabase {
   /** The rows of a SELECT, in which `:name` stands for a value of `params`. */
   query<T = Fields>(text: string, options: QueryOptions<T>): Source<T>;
   /** Runs a statement for each message, in which `:name` stands for one of the message's fields. */
-  statement<T = Fields>(text: string): Sink<T, void>;
+  statement<T = Fields>(text: string): StatementSink<T>;
   /** Reads, changes and writes a row for each message, and loses no change that others make meanwhile. */
   modify<Row = Fields, Message = Fields>(table: string, options: ModifyOptions<Row, Message>): Sink<Message, void>;
 }
@@ -54,7 +53,7 @@ export function sql(url: string, options?: SqlOptions): SqlDatabase {
   return {
     table: (name, given) => table(settings, option.text(name, 'the first argument of table()'), given),
     query: (text, given) => query(settings, option.text(text, 'the first argument of query()'), given),
-    statement: (text) => statement(settings, option.text(text, 'the first argument of statement()')),
+    statement: (text) => statementSink(settings, option.text(text, 'the first argument of statement()')),
     modify: (name, given) => modify(settings, option.text(name, 'the first argument of modify()'), given),
   };
 }
@@ -182,21 +181,6 @@ function claimSource<T>(
         return openClaimReader(claims, claim, context, committed as ClaimId | undefined);
       }),
   };
-}
-
-function statement<T>(settings: DatabaseSettings, text: string): Sink<T, void> {
-  return sqlSink(settings, {
-    identity: `a statement on ${settings.address.location}`,
-    table: undefined,
-    async open(database, context) {
-      const named = new NamedStatement(database.dialect, text);
-      return plainWriter(database, undefined, context, () => ({
-        async apply(session, messages) {
-          for (const message of messages) session.send(named.with(asRow(message)));
-        },
-      }));
-    },
-  });
 }
 
 function modify<T>(settings: DatabaseSettings, name: string, options: unknown): Sink<T, void> {
