@@ -5,6 +5,8 @@ import { asRow } from './values.ts';
 import { Marker } from './write/marker.ts';
 import { plainWriter, sqlSink } from './write/sql-sink.ts';
 
+const STATEMENT = '(statement)';
+
 /** A sink that runs a statement for each message. `task()` runs it once. */
 export type StatementSink<T> = Sink<T, void> & { readonly asTask: Sink<T, void> };
 

@@ -27,13 +27,15 @@ function pipeDisplay(): Display {
     watch(execution) {
       let last = '';
       timer = setInterval(() => {
-        const { stages: _stages, fractionAtStart: _fractionAtStart, ...progress } = execution.progress();
+        const { stages: _stages, fractionAtStart: _fractionAtStart, ...counts } = execution.progress();
+        const running = execution.steps().flatMap(({ name, status }) => (status === 'running' ? name : []));
+        const progress = { ...counts, ...(running.length > 0 && { running }) };
         const now = JSON.stringify(progress);
         if (now !== last) log.info(progress, 'progress');
         last = now;
       }, PROGRESS_EVERY).unref();
     },
-    finish({ stages: _stages, error, ...summary }) {
+    finish({ stages: _stages, steps: _steps, error, ...summary }) {
       clearInterval(timer);
       if (error) log.error({ ...summary, stack: error.stack }, error.message);
       else log.info(summary, summary.completedBefore ? 'completed before, so nothing was run' : summary.status);

@@ -1,8 +1,8 @@
 import { formatDuration } from '../core/duration.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import type { Progress } from '../jobs/execution.ts';
-import type { Summary, Tally } from '../jobs/summary.ts';
-import { counted, formatCount } from './output.ts';
+import type { StepSummary, Summary, Tally } from '../jobs/summary.ts';
+import { counted, formatCount, formatTable } from './output.ts';
 
 const BAR_WIDTH = 24;
 
@@ -34,10 +34,24 @@ export function formatSummary(summary: Summary): string {
     execution && status !== 'refused'
       ? [`${job} ${status} after ${formatDuration(durationMs)}: ${formatTally(summary)}`]
       : [];
-  if (status === 'stopped') lines.push('The same command resumes it.');
+  lines.push(...formatSteps(summary.steps ?? []));
+  if (summary.pausedAt !== undefined) lines.push(`It has paused at '${summary.pausedAt}'. The same command goes on from there.`);
+  else if (status === 'stopped') lines.push('The same command resumes it.');
   if (deadLetters > 0 && !error) lines.push(`See the dead letters with: millrace dead-letters ${job}`);
   if (error) lines.push(...formatError(error));
   return lines.join('\n');
+}
+
+/** One line for each, with its counts if it has any. */
+export function formatSteps(steps: readonly StepSummary[]): string[] {
+  const rows = steps.map((step) => {
+    const { name, status, passedOver, handled, choice, durationMs, read, written } = step;
+    const state = choice === undefined ? `${status}${handled ? ', and handled' : ''}` : `took '${choice}'`;
+    if (passedOver) return [`  ${name}`, `${state} before`];
+    const time = step.kind === 'branch' ? '' : formatDuration(status === 'running' ? durationMs - (durationMs % 1000) : durationMs);
+    return [`  ${name}`, state, time, read + written > 0 ? formatTally(step) : ''];
+  });
+  return rows.length === 0 ? [] : formatTable(rows.map((row) => [...row, '', ''].slice(0, 4))).split('\n').map((line) => line.trimEnd());
 }
 
 export function formatError({ message, stack }: ErrorReport): string[] {

@@ -1,15 +1,12 @@
 import { dirname } from 'node:path';
 import { type Command, Option } from 'commander';
 import { RefusedError } from '../core/errors.ts';
-import { reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
 import { loadJob } from '../jobs/load-job.ts';
 import { startJob } from '../jobs/run-job.ts';
-import { type Summary, tallyOf } from '../jobs/summary.ts';
-import { openDisplay } from './display.ts';
-import { keepStdoutClear } from './output.ts';
+import type { Summary } from '../jobs/summary.ts';
+import { runInForeground } from './foreground.ts';
 import { countOption, parseParams } from './params.ts';
-import { ProcessGuard } from './process-guard.ts';
 import { resultsOption, storeOption } from './store-option.ts';
 
 interface RunFlags {
@@ -35,7 +32,7 @@ Examples:
 
 Exit codes:
   0        completed, completed before, or drained
-  1        failed, and the same command resumes; or --drain made dead letters
+  1        failed or paused, and the same command resumes; or --drain made dead letters
   2        refused, and the same command won't help
   3        running elsewhere
   130/143  stopped by Ctrl-C or SIGTERM, and the same command resumes`;
@@ -72,35 +69,16 @@ async function run(module: string, pairs: string[], flags: RunFlags): Promise<vo
   const most = limit === undefined ? undefined : countOption(limit, '--limit');
   if (watch) return actions!.watch(module);
 
-  const display = actions?.dryRunDisplay() ?? (await openDisplay());
-  const guard = new ProcessGuard(display.log);
   const trial = actions?.openDryRun({ json, isWatched: watched });
-  if (json) keepStdoutClear();
-  let summary: Summary;
-  try {
+  let push: ((summary: Summary) => Promise<void>) | undefined;
+  const ending = { rest: trial?.finish, onEnd: async (summary: Summary) => push?.(summary) };
+  await runInForeground({ name: module, json, display: actions?.dryRunDisplay(), ...ending }, async (log) => {
     option.duration(grace, '--grace');
-    const settings = { params: parseParams(pairs), store, grace, near: dirname(module), log: display.log };
+    const settings = { params: parseParams(pairs), store, grace, near: dirname(module), log };
     const gateway = pushMetrics ?? process.env.MILLRACE_PUSH_METRICS;
-    const push = gateway && !dryRun ? (await import('../service/metrics/push.ts')).pusherTo(gateway) : undefined;
+    const pusher = gateway && !dryRun ? (await import('../service/metrics/push.ts')).pusherTo(gateway) : undefined;
+    push = pusher && ((summary) => pusher(summary, log));
     const job = await loadJob(module);
-    const execution = trial?.start(job, { ...settings, limit: most }) ?? startJob(job, { ...settings, ...options });
-    guard.watch(execution);
-    display.watch(execution);
-    summary = await execution.finished;
-    await push?.(summary, display.log);
-  } catch (error) {
-    summary = {
-      status: 'refused',
-      job: module,
-      completedBefore: false,
-      durationMs: 0,
-      ...tallyOf([]),
-      error: reportOf(error),
-    };
-  }
-  const rest = trial ? await trial.finish(summary) : json ? `${JSON.stringify(summary)}\n` : '';
-  process.stdout.write(rest, () => {
-    display.finish(summary);
-    guard.exit(summary.status);
+    return trial?.start(job, { ...settings, limit: most }) ?? startJob(job, { ...settings, ...options });
   });
 }

@@ -3,7 +3,7 @@ import { createLogger } from '../jobs/log.ts';
 import type { Display } from './display.ts';
 import { formatLogLine } from './log-line.ts';
 import { printable } from './output.ts';
-import { formatProgress, formatSummary } from './progress-text.ts';
+import { formatProgress, formatSteps, formatSummary } from './progress-text.ts';
 
 const REDRAW_EVERY = 200;
 
@@ -28,11 +28,11 @@ export function terminalDisplay(): Display {
         const at = performance.now();
         const oldest = samples[0]!;
         if (samples.push({ at, written: progress.written }) > RATE_SAMPLES) samples.shift();
-        live(
-          printable(
-            formatProgress(progress, at - startedAt, ((progress.written - oldest.written) * 1000) / (at - oldest.at)),
-          ),
-        );
+        const rate = ((progress.written - oldest.written) * 1000) / (at - oldest.at);
+        const running = execution.steps().filter(({ status }) => status === 'running');
+        // The bar is for the steps that are running, so the time left is reckoned from their start.
+        const elapsed = running.length > 0 ? Math.max(...running.map(({ durationMs }) => durationMs)) : at - startedAt;
+        live(printable([formatProgress(progress, elapsed, rate), ...formatSteps(running)].join('\n')));
       }, REDRAW_EVERY).unref();
     },
     finish(summary) {

@@ -3,13 +3,14 @@ import { show } from '../core/show.ts';
 import type { Endpoint } from '../jobs/trial/replace-channels.ts';
 
 /**
- * The ids of the sources or sinks that a test means by `name`: a stage's id, or a part of the identity, such as a table's
+ * The ids of the sources or sinks that a test means by `name`: a stage's id, a step's name, or a part of the identity, such as a table's
  * or a file's name. Whole words count before other parts.
  */
 export function pickEndpoints(all: readonly Endpoint[], name: string, what: 'source' | 'sink'): string[] {
   const asWord = new RegExp(`(?<![\\w-])${name.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&')}(?![\\w-])`);
   const tests: ((endpoint: Endpoint) => boolean)[] = [
     ({ id }) => id === name,
+    ({ id }) => id.startsWith(`${name}/`),
     ({ identity }) => asWord.test(identity),
     ({ identity }) => identity.includes(name),
   ];

@@ -6,20 +6,26 @@ import { unlessWithheld, withholdColumns } from '../core/column-finders.ts';
 import { overrideEnv } from '../core/env.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
-import { type FlowPlan, type Input, inputsOf, isPolling } from '../core/plan.ts';
+import { type FlowPlan, type Input, inputsOf } from '../core/plan.ts';
 import { isSecretName } from '../core/secrets.ts';
 import type { Store } from '../core/store.ts';
 import type { DeadLetter } from '../engine/dead-letter.ts';
 import type { Execution } from '../jobs/execution.ts';
 import type { Job } from '../jobs/job.ts';
 import { createLogger } from '../jobs/log.ts';
-import { type GivenParams, validateParams } from '../jobs/params.ts';
+import { type GivenParams, validateParams, withScheduled } from '../jobs/params.ts';
+import { pathOf } from '../jobs/plan/child-run.ts';
+import { treeOf } from '../jobs/plan/children.ts';
+import { functionWork } from '../jobs/plan/function-work.ts';
 import { JobPlan } from '../jobs/plan/job-plan.ts';
+import type { Step, TaskContext } from '../jobs/plan/plan.ts';
+import type { StepWork, Trial } from '../jobs/plan/step-work.ts';
 import { anything, jobOption, paramsOption, startJob } from '../jobs/run-job.ts';
 import { onlyLooking } from '../jobs/trial/only-looking.ts';
-import { Capture, type Endpoint, forgiving, replaceInputs, sinksOf } from '../jobs/trial/replace-channels.ts';
+import { Capture, forgiving, replaceInputs } from '../jobs/trial/replace-channels.ts';
 import { withStandIns } from '../jobs/trial/stand-ins.ts';
 import { openThrowawayStore } from '../jobs/trial/throwaway-store.ts';
+import { JobParts } from './job-parts.ts';
 import { memorySource } from './memory-source.ts';
 import { listOf, pickEndpoints } from './pick-endpoints.ts';
 import { clockOption, useClock } from './test-clock.ts';
@@ -35,6 +41,12 @@ export interface RigOptions {
   realSources?: readonly string[];
   /** The names of sinks that are written for real. */
   realSinks?: readonly string[];
+  /** By name, functions to call in place of tasks and other steps. A command with none completes without being run. */
+  tasks?: Readonly<Record<string, (context: TaskContext) => unknown>>;
+  /** The names of commands that are run for real. */
+  realCommands?: readonly string[];
+  /** The time that a schedule would have launched it for. */
+  scheduledAt?: Date;
   /** How many records each chunk has, in place of the flow's own choice. */
   chunk?: number;
   /** Default: a new `VirtualClock`. */
@@ -66,6 +78,9 @@ export const rigOptions = {
   ),
   realSources: option.optional(option.listOf(option.text)),
   realSinks: option.optional(option.listOf(option.text)),
+  tasks: option.optional(option.recordOf(option.function)),
+  realCommands: option.optional(option.listOf(option.text)),
+  scheduledAt: anything,
   chunk: option.optional(option.wholeNumber(1)),
   clock: option.optional(clockOption),
   log: anything,
@@ -75,12 +90,11 @@ export const rigOptions = {
 export class Rig implements Written {
   readonly clock: Clock;
   readonly isPolling: boolean;
-  readonly sinks: Endpoint[];
+  readonly parts: JobParts;
   readonly output: unknown[] = [];
   readonly deadLetters: DeadLetter[] = [];
   readonly #job: Job;
   readonly #options: RigOptions;
-  readonly #sources: Endpoint[];
   /** By the ids of the sources that are replaced. */
   readonly #inputs = new Map<string, unknown[]>();
   readonly #realSources: Set<string>;
@@ -97,17 +111,17 @@ export class Rig implements Written {
     }
   });
 
-  private constructor(job: Job, options: RigOptions, plan: FlowPlan, env: Record<string, string>) {
-    const { input = {}, realSources = [], realSinks = [], clock = new VirtualClock() } = options;
+  private constructor(job: Job, options: RigOptions, parts: JobParts, env: Record<string, string>) {
+    const { input = {}, realSources = [], realSinks = [], tasks = {}, realCommands = [], clock = new VirtualClock() } = options;
     this.clock = clock;
-    this.isPolling = isPolling(plan);
-    this.sinks = sinksOf(plan);
+    this.isPolling = parts.isPolling;
+    this.parts = parts;
     this.#job = job;
     this.#options = options;
     this.#env = env;
-    this.#sources = sourcesOf(plan);
+    for (const name of [...Object.keys(tasks), ...realCommands]) parts.refuseUnknownStep(name);
     this.#realSources = new Set(realSources.map((name) => this.#sourceId(name)));
-    this.#realSinks = new Set(realSinks.flatMap((name) => pickEndpoints(this.sinks, name, 'sink')));
+    this.#realSinks = new Set(realSinks.flatMap((name) => pickEndpoints(this.parts.sinks, name, 'sink')));
     const named = Array.isArray(input)
       ? [[undefined, input] as const]
       : Object.entries<readonly unknown[]>(input as never);
@@ -116,13 +130,11 @@ export class Rig implements Written {
 
   /** The options must have been checked. */
   static async open(job: Job, options: RigOptions): Promise<Rig> {
-    const params = await validateParams(jobOption(job, 'the job to test'), options.params ?? {});
-    const { result: plan, standIns } = await withStandIns(
-      options.env ?? {},
-      async () => new JobPlan(job, params).onlyFlow!,
-    );
-    refuseNeededVariables(standIns.env, plan);
-    const rig = new Rig(job, options, plan, { ...standIns.env, ...options.env });
+    const { scheduledAt } = options;
+    const params = await validateParams(jobOption(job, 'the job to test'), withScheduled(job, options.params, scheduledAt));
+    const { result: parts, standIns } = await withStandIns(options.env ?? {}, async () => new JobParts(await treeOf(new JobPlan(job, params, scheduledAt))));
+    refuseNeededVariables(standIns.env, parts);
+    const rig = new Rig(job, options, parts, { ...standIns.env, ...options.env });
     rig.#store = await openThrowawayStore((letter) => rig.deadLetters.push(letter));
     return rig;
   }
@@ -132,19 +144,22 @@ export class Rig implements Written {
   }
 
   start({ store = this.#store, drain }: { store?: Store; drain: boolean }): Execution {
-    const { params = {}, log = silentLog() } = this.#options;
+    const { params = {}, scheduledAt, log = silentLog() } = this.#options;
     const restores = [overrideEnv({ given: this.#env }), useClock(this.clock)];
-    const rewrite = (built: FlowPlan): FlowPlan => {
-      for (const { id, source } of inputsOf(built)) if (this.#inputs.has(id)) restores.push(withholdColumns(source));
+    const rewrite = (built: FlowPlan, path: string): FlowPlan => {
+      this.parts.add(built, path);
+      const lists = new Map(inputsOf(built).map((input) => [input.id, this.#listFor(input, path)]));
+      for (const { id, source } of inputsOf(built)) if (lists.get(id)) restores.push(withholdColumns(source));
       const lanes = built.lanes.map(({ output, ...lane }) => ({
         ...lane,
         output: output && { ...output, findColumns: unlessWithheld(output.findColumns) },
       }));
-      const captured = this.#capture.replaceSinks({ ...built, lanes }, ({ id }) => this.#realSinks.has(id));
-      return replaceInputs(captured, (input) => this.#replace(input));
+      const captured = this.#capture.replaceSinks({ ...built, lanes }, path, ({ id }) => this.#realSinks.has(id));
+      return replaceInputs(captured, (input) => this.#replace(input, pathOf(path, input.id), lists.get(input.id)));
     };
-    const settings = { params, store, drain, log, clock: this.clock, grace: 0 };
-    const execution = startJob({ ...this.#job, identity: 'params', trial: { rewrite } }, settings);
+    const trial: Trial = { rewrite, run: (step, context, path) => this.#workFor(step, path).run(context) };
+    const settings = { params, scheduledAt, store, drain, log, clock: this.clock, grace: 0 };
+    const execution = startJob({ ...this.#job, identity: 'params', restartable: true, trial }, settings);
     void execution.finished.then(() => restores.forEach((restore) => restore()));
     return execution;
   }
@@ -164,10 +179,10 @@ export class Rig implements Written {
   }
 
   readonly outputOf = <Row>(sink: string): Row[] => {
-    const ids = pickEndpoints(this.sinks, sink, 'sink');
+    const ids = pickEndpoints(this.parts.sinks, sink, 'sink');
     if (ids.some((id) => this.#realSinks.has(id)))
       throw new RefusedError(`'${sink}' is one of the realSinks, so its output is in the place itself`);
-    return this.output.filter((_, index) => ids.includes(this.#writers[index]!)) as Row[];
+    return this.#writtenBy(ids) as Row[];
   };
 
   close(): Promise<void> {
@@ -175,30 +190,43 @@ export class Rig implements Written {
   }
 
   #sourceId(name: string | undefined): string {
-    if (name !== undefined) return pickEndpoints(this.#sources, name, 'source')[0]!;
-    if (this.#sources.length === 1) return this.#sources[0]!.id;
+    const { sources, outsideSources } = this.parts;
+    if (name !== undefined) return pickEndpoints(sources, name, 'source')[0]!;
+    if (outsideSources.length === 1) return outsideSources[0]!.id;
     throw new RefusedError(
-      `the flow has several sources, so name each, as in input: { NAME: [...] }. It has ${listOf(this.#sources)}`,
+      `the flow has several sources, so name each, as in input: { NAME: [...] }. It has ${listOf(sources)}`,
     );
   }
 
-  #replace(input: Input): Input {
-    const list = this.#inputs.get(input.id);
+  #workFor({ work }: Step, path: string): Pick<StepWork, 'run'> {
+    const { tasks = {}, realCommands = [] } = this.#options;
+    if (Object.hasOwn(tasks, path)) return functionWork(tasks[path]!, true);
+    const isLeftOut = work.kind === 'command' && !realCommands.includes(path);
+    return isLeftOut ? functionWork(() => ({ exitCode: 0, stdout: '' }), true) : work;
+  }
+
+  /** What a source gives in place of its own messages: the test's input, or else what earlier steps have written there. */
+  #listFor({ id, source }: Input, path: string): unknown[] | undefined {
+    const key = pathOf(path, id);
+    if (this.#inputs.has(key) || this.#realSources.has(key)) return this.#inputs.get(key);
+    const writers = this.#capture.writersOf(source, path).map((sink) => sink.id);
+    return writers.length > 0 ? this.#writtenBy(writers) : undefined;
+  }
+
+  #writtenBy(ids: readonly string[]): unknown[] {
+    return this.output.filter((_, index) => ids.includes(this.#writers[index]!));
+  }
+
+  #replace(input: Input, key: string, list: unknown[] | undefined): Input {
     const { chunk } = this.#options;
     const { polling } = input;
     return {
       ...forgiving(input),
-      ...(!this.#realSources.has(input.id) && { source: onlyLooking(input.source) }),
-      ...(list && {
-        source: copying(memorySource(list, this.#sources.length === 1 ? 'input' : `input of ${input.id}`)),
-      }),
+      ...(!this.#realSources.has(key) && { source: onlyLooking(input.source) }),
+      ...(list && { source: copying(memorySource(list, this.parts.isOneSource ? 'input' : `input of ${key}`)) }),
       ...(chunk && (polling ? { polling: { ...polling, pageSize: chunk } } : { chunk })),
     };
   }
-}
-
-function sourcesOf(plan: FlowPlan): Endpoint[] {
-  return inputsOf(plan).map(({ id, source: { identity } }) => ({ id, identity }));
 }
 
 /** A real source gives new objects at each reading, so a flow that changes its messages must not change the test's. */
@@ -223,8 +251,8 @@ function copyOf(message: unknown): unknown {
 }
 
 /** A made-up address or secret does no harm, but a made-up threshold would change what the flow does. */
-function refuseNeededVariables(standIns: Record<string, string>, plan: FlowPlan): void {
-  const places = [...sourcesOf(plan), ...sinksOf(plan)].map(({ identity }) => identity).join('\n');
+function refuseNeededVariables(standIns: Record<string, string>, { sources, sinks }: JobParts): void {
+  const places = [...sources, ...sinks].map(({ identity }) => identity).join('\n');
   const isHarmless = (name: string, value: string): boolean =>
     value.includes('.invalid') || isSecretName(name) || places.includes(`$${name}`);
   const [needed] = Object.entries(standIns).find(([name, value]) => !isHarmless(name, value)) ?? [];

@@ -7,7 +7,7 @@ import { atEveryStep, runThroughCrashes } from './crashes.ts';
 import { differenceOf } from './difference.ts';
 import { Rig, type RigOptions, rigOptions, type Written } from './rig.ts';
 
-export interface CrashOptions extends Omit<RigOptions, 'realSources' | 'realSinks'> {
+export interface CrashOptions extends Omit<RigOptions, 'realSources' | 'realSinks' | 'realCommands'> {
   /** Whether each sink must get its messages in the same order. Default true. */
   ordered?: boolean;
   /** What is compared of a message, if it holds something that differs from run to run, such as the time. */
@@ -21,7 +21,7 @@ export interface CrashResult<T = unknown> extends Written<T> {
   steps: number;
 }
 
-const { realSources: _realSources, realSinks: _realSinks, ...shared } = rigOptions;
+const { realSources: _realSources, realSinks: _realSinks, realCommands: _realCommands, ...shared } = rigOptions;
 const crashOptions = option.object({
   ...shared,
   ordered: option.optional(option.boolean),
@@ -62,7 +62,7 @@ export async function testCrashes<T = unknown>(job: Job, options: CrashOptions =
       const difference = differenceOf(read(rig), read(unbroken), isOrdered);
       if (difference) fail(`${what} from the unbroken run's: ${difference}`, read(rig), read(unbroken));
     };
-    for (const { id, identity } of unbroken.sinks)
+    for (const { id, identity } of unbroken.parts.sinks.filter((sink) => !unbroken.parts.isRepeated(sink)))
       expectSame(`the output to ${identity} differs`, ordered, (from) =>
         from.outputOf<never>(id).map((row) => compare(row)),
       );

@@ -9,7 +9,7 @@ import { WatchedFiles } from './watched-files.ts';
 export interface DryRunning {
   start(job: Job, options: Omit<DryRunOptions, 'onEvent'>): Execution;
   /** Resolves with what is still to go to stdout. */
-  finish(summary: Summary): Promise<string>;
+  finish: (summary: Summary) => Promise<string>;
 }
 
 /** With `isWatched`, it tells the parent process which files the run depends on. Call it before the module is loaded. */

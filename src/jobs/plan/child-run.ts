@@ -51,6 +51,7 @@ function within(trial: Trial, outer: string): Trial {
   return {
     rewrite: (flow, path) => trial.rewrite(flow, pathOf(outer, path)),
     run: (step, context, path) => trial.run?.(step, context, pathOf(outer, path)) ?? step.work.run(context),
+    beforeOutcome: (path) => trial.beforeOutcome?.(pathOf(outer, path)),
     call: (what, path, call) => (trial.call ? trial.call(what, pathOf(outer, path), call) : call()),
   };
 }

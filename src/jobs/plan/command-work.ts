@@ -34,6 +34,7 @@ export function commandWork(command: unknown[], { args, ...settings }: Required<
   const fixed = argumentsOption(command, `${label}: command`).slice(1);
   return {
     kind: 'command',
+    description: [program, ...fixed, ...(typeof args === 'function' ? ['…'] : args)].join(' '),
     hasEffects: true,
     async run(context) {
       const more = argumentsOption(fromEarlier(args, context), 'args');

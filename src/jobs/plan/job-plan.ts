@@ -64,10 +64,12 @@ export class JobPlan extends Outline {
       const why = this.parts.get(wanted)?.kind === 'step' ? "doesn't come before it" : 'is no step of the plan';
       throw new RefusedError(`'${name}' asks for the outcome of '${wanted}', which ${why}`);
     };
+    const { trial } = this.job;
     return {
       hasRun: (step) => find(step) !== undefined,
       outcome<Value>(step: Step<Value> | string) {
         const outcome = find(step);
+        trial?.beforeOutcome?.(nameOf(step));
         if (outcome) return outcome as StepOutcome<Value>;
         throw new FatalError(`'${nameOf(step)}' has no outcome, because it has not run. Ask hasRun() first`);
       },

@@ -8,7 +8,7 @@ import { newState, type PartState } from './part-state.ts';
 import type { PlanContext } from './plan-context.ts';
 import type { Branch, Pause, Plan, Step } from './plan.ts';
 import { StepRun, summaryOfState } from './step-run.ts';
-import type { Progress } from './step-work.ts';
+import { NO_CHOICE, type Progress } from './step-work.ts';
 import { createTaskContext } from './task-context.ts';
 
 /** A failure that has ended a part of the plan. */
@@ -103,7 +103,9 @@ export class PlanRun {
       if (this.#run.host.stopping.aborted) return false;
       state = newState(name, 'branch');
       try {
-        state = { ...state, status: 'completed', choice: await this.#decide(branch, state) };
+        const choice = await this.#decide(branch, state);
+        if (choice === NO_CHOICE) return true;
+        state = { ...state, status: 'completed', choice };
       } catch (error) {
         if (kindOf(error) === 'interrupted') return false;
         this.#note({ ...state, error: reportOf(error) }, false);
@@ -122,7 +124,7 @@ export class PlanRun {
     );
   }
 
-  async #decide(branch: Branch, state: PartState): Promise<string> {
+  async #decide(branch: Branch, state: PartState): Promise<string | typeof NO_CHOICE> {
     const { name, on, targets } = branch;
     const host = { ...this.#run.host, log: this.#run.host.log.child({ step: name }) };
     const context = createTaskContext(this.#run, { ...state, starts: 1 }, host);
@@ -135,13 +137,14 @@ export class PlanRun {
     };
     const { trial } = this.#run.plan.job;
     const choice = await (trial?.call ? trial.call('decider', name, decide) : decide());
+    if (choice === NO_CHOICE) return NO_CHOICE;
     const key = isChoice(choice) ? targetFor(branch, String(choice), hasFailed) : undefined;
     if (key !== undefined) return key;
     throw new FatalError(`it has no target for ${show(choice)}. Its targets are ${Object.keys(targets).join(', ')}`);
   }
 
   #pause({ name }: Pause): boolean {
-    if (this.#run.states.has(name)) return true;
+    if (this.#run.states.has(name) || this.#run.plan.job.trial) return true;
     // A stop must not use the pause up, or the next launch would run through it unasked.
     if (this.#run.host.stopping.aborted) return false;
     this.#run.save({ ...newState(name, 'pause'), status: 'completed' });

@@ -106,7 +106,8 @@ export class StepRun {
   #refuseOverLimit(): void {
     const { startLimit = Infinity } = this.#settings;
     const { starts } = this.#state;
-    if (starts < startLimit) return;
+    // A test crashes a job as often as it likes.
+    if (starts < startLimit || this.#run.plan.job.trial) return;
     throw new RefusedError(
       `it has been started ${starts === 1 ? 'once' : `${starts} times`}, which is its startLimit. Raise that to resume, or pass --new-instance to start over`,
     );

@@ -16,6 +16,8 @@ export interface StepWork<Value = unknown> {
   readonly kind: string;
   /** Set if it runs a flow. It does no I/O, and is called again on threads. */
   flow?(earlier: Earlier): FlowPlan;
+  /** Words for what it does, for a diagram and a dry run. */
+  readonly description?: string;
   /** Set if it runs another job. */
   readonly child?: { job: Job; params(earlier: Earlier): GivenParams };
   /** True if it may change anything at all, such as a file that a later step reads. A dry run leaves it out. */
@@ -70,11 +72,15 @@ export interface Meter {
   totals(): Tally;
 }
 
-/** What a dry run or a test changes about a job. A step of a job that runs as a step has the path `OUTER/INNER`. */
+export const NO_CHOICE = Symbol('no choice');
+
+/** What a dry run or a test changes about a job. A step of a job that runs as a step has the path `OUTER/INNER`. No trial pauses. */
 export interface Trial {
   rewrite(flow: FlowPlan, path: string): FlowPlan;
   /** Takes the place of `step.work.run`, and may call it. */
   run?(step: Step, context: StepContext, path: string): Promise<StepResult>;
-  /** Takes the place of a call of a hook or a decider. */
+  /** Takes the place of a call of a hook or a decider. For a decider, `NO_CHOICE` passes over the branch. */
   call?(what: 'before' | 'after' | 'decider', path: string, call: () => unknown): unknown;
+  /** Called before an outcome is handed out. It throws if the step was left out. */
+  beforeOutcome?(path: string): void;
 }

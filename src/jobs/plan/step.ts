@@ -46,7 +46,7 @@ export function step(name: string, what: FromEarlier<FlowPlan> | Job, options?: 
       await context.runJob(what, child.params(context));
       return { value: undefined };
     };
-    return defineStep(name, { kind: 'job', child, run }, settings);
+    return defineStep(name, { kind: 'job', description: what.name, child, run }, settings);
   }
   if (typeof what !== 'function') refuseUnlessFlow(what, `${label} needs a job, or`, 'has');
   else if (what.constructor.name === 'AsyncFunction')

@@ -1,18 +1,22 @@
 import { messageOf, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
-import { isPolling } from '../../core/plan.ts';
 import { refuseUnknowableContent } from '../choose-instance.ts';
 import type { Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
-import { type GivenParams, missingParams, subjectOf, validateParams } from '../params.ts';
+import { type GivenParams, missingParams, subjectOf, validateParams, withScheduled } from '../params.ts';
+import { treeOf } from '../plan/children.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import { jobOption, paramsOption } from '../run-job.ts';
-import { describeFlow, type FlowGraph } from '../../core/describe-flow.ts';
+import { nextRuns } from '../schedule/schedule.ts';
+import { describePlan, type PlanGraph } from './describe-plan.ts';
 import { unsetNote, withStandIns } from './stand-ins.ts';
 
-export interface CheckedJob extends FlowGraph {
+export interface CheckedJob extends PlanGraph {
   job: string;
   polling: boolean;
+  /** Whether its nodes are steps, rather than the stages of one flow. */
+  isPlan: boolean;
+  schedule?: { description: string; timeZone: string; nextRuns: Date[] };
   /** What a run would need, but is not set. Each was given a made-up value. */
   unset: { env: string[]; params: string[] };
 }
@@ -28,15 +32,18 @@ export async function checkJob(job: Job | string, options: { params?: GivenParam
   );
   const early = Object.keys(loading.env);
   const { result, standIns } = await withStandIns(loading.env, async (standIn) => {
-    const missing = (await missingParams(loaded, given)).map((name) => [name, standIn(name)] as const);
-    const params = await validateParams(loaded, { ...given, ...Object.fromEntries(missing) });
+    const scheduledAt = nextRuns(loaded.schedule, Date.now(), 1)[0];
+    const known = withScheduled(loaded, given, scheduledAt);
+    const missing = (await missingParams(loaded, known)).map((name) => [name, standIn(name)] as const);
+    const params = await validateParams(loaded, { ...known, ...Object.fromEntries(missing) });
     subjectOf(loaded, params);
-    const built = new JobPlan(loaded, params);
-    refuseUnknowableContent(built);
-    const plan = built.onlyFlow!;
-    return { job: loaded.name, polling: isPolling(plan), ...describeFlow(plan) };
+    const plan = new JobPlan(loaded, params, scheduledAt);
+    refuseUnknowableContent(plan);
+    return { job: loaded.name, polling: plan.isPolling, isPlan: !plan.onlyFlow, ...describePlan(await treeOf(plan)) };
   }).catch((error: unknown) => {
     throw early.length === 0 ? error : new RefusedError(`${messageOf(error)}. ${unsetNote(early)}`);
   });
-  return { ...result, unset: { env: [...early, ...Object.keys(standIns.env)], params: Object.keys(standIns.params) } };
+  const { schedule } = loaded;
+  const times = schedule && { description: schedule.description, timeZone: schedule.timeZone, nextRuns: nextRuns(schedule, Date.now(), 5) };
+  return { ...result, ...(times && { schedule: times }), unset: { env: [...early, ...Object.keys(standIns.env)], params: Object.keys(standIns.params) } };
 }

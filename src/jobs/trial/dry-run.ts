@@ -1,14 +1,15 @@
+import { randomUUID } from 'node:crypto';
 import { option } from '../../core/options.ts';
-import { type FlowPlan, inputsOf } from '../../core/plan.ts';
+import type { FlowPlan } from '../../core/plan.ts';
 import { redact } from '../../core/secrets.ts';
 import type { Store } from '../../core/store.ts';
 import type { DeadLetter } from '../../engine/dead-letter.ts';
 import { openStore } from '../../store/open-store.ts';
 import { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
-import type { Trial } from '../plan/step-work.ts';
 import { pagesUnder } from '../repair/removal.ts';
 import { anything, jobOption, paramsOption, type RunOptions } from '../run-job.ts';
+import { dryTrial } from './dry-trial.ts';
 import { onlyLooking } from './only-looking.ts';
 import { Capture, type Endpoint, forgiving, replaceInputs } from './replace-channels.ts';
 import { openThrowawayStore } from './throwaway-store.ts';
@@ -54,28 +55,22 @@ export function startDryRun(job: Job, options: DryRunOptions): Execution {
     (sink, rows) => rows.forEach((value) => report({ type: 'write', sink, value })),
     () => handled,
   );
-  const rewrite = (flow: FlowPlan, path: string): FlowPlan =>
-    replaceInputs(capture.replaceSinks(withoutDelays(job.trial?.rewrite(flow, path) ?? flow, withhold)), (input) => ({
-      ...forgiving(input),
-      source: onlyLooking(input.source, limit),
-    }));
-  const run: Trial['run'] = async ({ work }, context) => {
-    const prefixes = work.flow ? inputsOf(work.flow(context)).flatMap(({ source }) => source.keyPrefix ?? []) : [];
-    if (prefixes.length > 0) await copyInto(context.host.store, prefixes, real, near);
-    return work.run(context);
-  };
-  return new Execution(
-    { ...job, trial: { rewrite, run } },
-    { ...settings, drain: true, dryRun: { withhold } },
-    async () => {
-      return openThrowawayStore((letter) => report({ type: 'dead-letter', letter }));
+  const trial = dryTrial(capture, withhold, {
+    rewrite: (flow, path) => {
+      const captured = capture.replaceSinks(withoutDelays(job.trial?.rewrite(flow, path) ?? flow, withhold), path);
+      return replaceInputs(captured, (input) => ({ ...forgiving(input), source: onlyLooking(input.source, limit) }));
     },
+    copyQueues: (store, prefixes) => copyInto(store, prefixes, real, near),
+  });
+  return new Execution({ ...job, trial }, { ...settings, drain: true, dryRun: { withhold } }, () =>
+    openThrowawayStore((letter) => report({ type: 'dead-letter', letter })),
   );
 }
 
 async function copyInto(store: Store, prefixes: string[], given: RunOptions['store'], near: string): Promise<void> {
   const real = typeof given === 'object' ? given : await openStore(given, { near, create: false });
-  const fence = { name: 'copy', token: (await store.lanes.acquire('copy', 'the dry run', 0))! };
+  const name = `copy/${randomUUID()}`;
+  const fence = { name, token: (await store.lanes.acquire(name, 'the dry run', 0))! };
   try {
     for (const prefix of prefixes)
       for await (const page of pagesUnder(real.state, prefix))

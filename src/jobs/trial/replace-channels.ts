@@ -1,13 +1,14 @@
-import type { Sink } from '../../core/channel.ts';
+import type { Sink, Source } from '../../core/channel.ts';
 import { whyUnstorable } from '../../core/codec.ts';
 import { RowsRefusedError } from '../../core/errors.ts';
 import type { FlowPlan, Input, LanePlan } from '../../core/plan.ts';
+import { pathOf } from '../plan/child-run.ts';
 import { withSink } from '../route-results.ts';
 import { memorySink } from './memory-sink.ts';
 
 /** A source or a sink of a flow. */
 export interface Endpoint {
-  /** Its stage, such as `read` or `write`. */
+  /** Its stage, such as `read` or `write`. In a plan, its step comes first: `load/write`. */
   id: string;
   identity: string;
 }
@@ -27,7 +28,7 @@ export function forgiving(input: Input): Input {
 
 /** Takes the place of the sinks of a flow, for as many of its executions as one store sees. */
 export class Capture {
-  readonly #sinks = new Map<string, Sink<unknown>>();
+  readonly #sinks = new Map<string, { sink: Sink<unknown>; path: string }>();
   readonly #onRows: (sink: Endpoint, rows: unknown[]) => void;
   readonly #afterRows: (() => unknown) | undefined;
 
@@ -37,23 +38,28 @@ export class Capture {
     this.#afterRows = afterRows;
   }
 
-  replaceSinks(plan: FlowPlan, isKept: (sink: Endpoint) => boolean = () => false): FlowPlan {
+  /** The sinks of other steps that have taken the place which this step's source reads. */
+  writersOf({ identity }: Source<unknown>, path: string): Endpoint[] {
+    return [...this.#sinks].flatMap(([id, each]) => (each.path !== path && each.sink.identity === identity ? { id, identity } : []));
+  }
+
+  replaceSinks(plan: FlowPlan, path: string, isKept: (sink: Endpoint) => boolean = () => false): FlowPlan {
     const replace = (lane: LanePlan): LanePlan => {
-      const { destination, output } = lane;
-      if (!destination || isKept(destination)) return lane;
-      return withSink(lane, this.#sinkFor(destination, output === undefined));
+      const sink = lane.destination && { id: pathOf(path, lane.destination.id), identity: lane.destination.identity };
+      if (!sink || isKept(sink)) return lane;
+      return withSink(lane, this.#sinkFor(sink, path, lane.output === undefined));
     };
     return { ...plan, lanes: plan.lanes.map(replace) };
   }
 
-  #sinkFor({ id, identity }: Endpoint, isInStore: boolean): Sink<unknown> {
+  #sinkFor({ id, identity }: Endpoint, path: string, isInStore: boolean): Sink<unknown> {
     const accept = (rows: unknown[]): void => {
       if (isInStore) refuseUnstorable(rows);
       this.#onRows({ id, identity }, rows);
     };
     if (!this.#sinks.has(id))
-      this.#sinks.set(id, memorySink(identity, { accept, afterCommit: this.#afterRows }) as Sink<unknown>);
-    return this.#sinks.get(id)!;
+      this.#sinks.set(id, { sink: memorySink(identity, { accept, afterCommit: this.#afterRows }) as Sink<unknown>, path });
+    return this.#sinks.get(id)!.sink;
   }
 }
 
