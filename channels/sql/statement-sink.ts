@@ -27,7 +27,8 @@ export function statementSink<T>(settings: DatabaseSettings, text: string): Stat
   const asTask = sqlSink<T>(settings, {
     ...spec,
     create: /^\s*create\b/i.test(text),
-    open: (database, context) => taskWriter(database, new NamedStatement(database.dialect, text), context, commitsByItself),
+    open: (database, context) =>
+      taskWriter(database, new NamedStatement(database.dialect, text), context, commitsByItself),
   });
   return { ...forEach, asTask };
 }
@@ -36,7 +37,12 @@ export function statementSink<T>(settings: DatabaseSettings, text: string): Stat
  * The marker comes first, so that a successor can end a statement which a killed process left running. But MySQL commits
  * before DDL, which would make the marker count a statement that then fails, so there it comes last.
  */
-async function taskWriter(database: Database, named: NamedStatement, context: SinkContext<void>, isMarkerLast: boolean): Promise<Writer<unknown, void>> {
+async function taskWriter(
+  database: Database,
+  named: NamedStatement,
+  context: SinkContext<void>,
+  isMarkerLast: boolean,
+): Promise<Writer<unknown, void>> {
   const marker = await Marker.raise(database, STATEMENT, context);
   return {
     marker: marker.sequence,

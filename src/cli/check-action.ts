@@ -28,7 +28,10 @@ function formatChecked(checked: CheckedJob): string {
 
 /** Nodes are listed one below the other. A run of them that doesn't follow from the one above is headed by where it does. */
 function formatGraph({ nodes, edges }: PlanGraph): string {
-  const rows = nodes.map(({ id, kind, place, description }) => [`  ${id}`, `${kind} ${place ?? description ?? ''}`.trimEnd().replaceAll('\n', ' ')]);
+  const rows = nodes.map(({ id, kind, place, description }) => [
+    `  ${id}`,
+    `${kind} ${place ?? description ?? ''}`.trimEnd().replaceAll('\n', ' '),
+  ]);
   return formatTable(rows)
     .split('\n')
     .map((row, index) => {

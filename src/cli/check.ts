@@ -10,7 +10,7 @@ Examples:
 export function addCheckCommand(program: Command): void {
   program
     .command('check')
-    .description("validate a module without running it, and print the shape of its flow or plan")
+    .description('validate a module without running it, and print the shape of its flow or plan')
     .argument('<module>', 'a .ts or .js file whose default export is job({ … })')
     .argument('[params...]', "the job's parameters, each as name=value")
     .addOption(new Option('--mermaid', 'print the shape as a Mermaid flowchart').conflicts('json'))

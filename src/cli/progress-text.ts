@@ -35,7 +35,8 @@ export function formatSummary(summary: Summary): string {
       ? [`${job} ${status} after ${formatDuration(durationMs)}: ${formatTally(summary)}`]
       : [];
   lines.push(...formatSteps(summary.steps ?? []));
-  if (summary.pausedAt !== undefined) lines.push(`It has paused at '${summary.pausedAt}'. The same command goes on from there.`);
+  if (summary.pausedAt !== undefined)
+    lines.push(`It has paused at '${summary.pausedAt}'. The same command goes on from there.`);
   else if (status === 'stopped') lines.push('The same command resumes it.');
   if (deadLetters > 0 && !error) lines.push(`See the dead letters with: millrace dead-letters ${job}`);
   if (error) lines.push(...formatError(error));
@@ -48,10 +49,17 @@ export function formatSteps(steps: readonly StepSummary[]): string[] {
     const { name, status, passedOver, handled, choice, durationMs, read, written } = step;
     const state = choice === undefined ? `${status}${handled ? ', and handled' : ''}` : `took '${choice}'`;
     if (passedOver) return [`  ${name}`, `${state} before`];
-    const time = step.kind === 'branch' ? '' : formatDuration(status === 'running' ? durationMs - (durationMs % 1000) : durationMs);
+    const time =
+      step.kind === 'branch'
+        ? ''
+        : formatDuration(status === 'running' ? durationMs - (durationMs % 1000) : durationMs);
     return [`  ${name}`, state, time, read + written > 0 ? formatTally(step) : ''];
   });
-  return rows.length === 0 ? [] : formatTable(rows.map((row) => [...row, '', ''].slice(0, 4))).split('\n').map((line) => line.trimEnd());
+  return rows.length === 0
+    ? []
+    : formatTable(rows.map((row) => [...row, '', ''].slice(0, 4)))
+        .split('\n')
+        .map((line) => line.trimEnd());
 }
 
 export function formatError({ message, stack }: ErrorReport): string[] {

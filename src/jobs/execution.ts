@@ -19,7 +19,7 @@ import type { Instance } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
 import { type GivenParams, subjectOf, validateParams, withScheduled } from './params.ts';
-import { DEEPEST, refusePolling, treeOf } from './plan/children.ts';
+import { DEEPEST, refuseAsStep, treeOf } from './plan/children.ts';
 import { JobPlan } from './plan/job-plan.ts';
 import type { Host } from './plan/run-flow.ts';
 import type { Progress } from './plan/step-work.ts';
@@ -138,7 +138,7 @@ export class Execution {
     const job = this.#job;
     const given = withScheduled(job, this.#options.params, scheduledAt);
     const plan = new JobPlan(job, await validateParams(job, given), scheduledAt);
-    if (parent) refusePolling(plan);
+    if (parent) refuseAsStep(plan);
     if (parent && parent.depth > DEEPEST)
       throw new RefusedError(`jobs run each other as steps more than ${DEEPEST} deep`);
     refuseUnknowableContent(plan);

@@ -14,7 +14,7 @@ import { markOf } from './plan/inputs.ts';
 import { type JobPlan, WHOLE_JOB } from './plan/job-plan.ts';
 import { Journal } from './plan/journal.ts';
 import { withLocks } from './plan/locks.ts';
-import { loadPartStates, type PartState, type PartStates, stateChange, unitOfStep } from './plan/part-state.ts';
+import { loadPartStates, newState, type PartState, type PartStates, stateChange, unitOfStep } from './plan/part-state.ts';
 import type { PlanContext } from './plan/plan-context.ts';
 import { type PartFailure, PlanRun } from './plan/plan-run.ts';
 import type { Host } from './plan/run-flow.ts';
@@ -45,13 +45,13 @@ export interface PlanEnd {
 /** An execution's work on an instance that hasn't completed: `open`, `run`, and then `close`. */
 export class InstanceRun {
   isRecorded: boolean = false;
+  pausedAt: string | undefined;
   readonly #settings: InstanceRunSettings;
   readonly #instance: Instance;
   readonly #journal: Journal;
   #states: PartStates = new Map();
   #plan: PlanRun | undefined;
   #waitingFor: string | undefined;
-  #childPausedAt: string | undefined;
 
   constructor(settings: InstanceRunSettings) {
     const { host, plan, chosen, recorder, options } = settings;
@@ -68,10 +68,6 @@ export class InstanceRun {
       if (!this.isRecorded) settings.onRecorded();
       this.isRecorded = true;
     });
-  }
-
-  get pausedAt(): string | undefined {
-    return this.#plan?.pausedAt ?? this.#childPausedAt;
   }
 
   progress(): Progress {
@@ -149,12 +145,15 @@ export class InstanceRun {
       delete instance.steps;
       instance.completed = { at: endedAt, ...markOf(plan, this.#states), totals: { ...totals, stages: {} } };
     }
+    const pausedAt = status === 'stopped' && !host.stopping.aborted ? this.#plan?.pauses[0] : undefined;
+    if (pausedAt) for (const name of this.#plan!.pauses) this.#save({ ...newState(name, 'pause'), status: 'completed' });
+    this.pausedAt = pausedAt;
     // A new instance that was refused before it did anything must not cost the job the one that it had.
     const isIdle = totals.written === 0 && [...this.#states.values()].every(({ kind }) => kind === 'flow');
     const isStillborn = latest && latest.id !== instance.id && status === 'refused' && isIdle;
     this.#journal.add([
       ...instanceChanges(isStillborn ? latest : instance),
-      ...(await recorder.closing({ status, endedAt, totals, error })),
+      ...(await recorder.closing({ status, endedAt, totals, error, ...(pausedAt && { pausedAt }) })),
     ]);
     await this.#journal.flush(host.signal);
   }
@@ -181,7 +180,6 @@ export class InstanceRun {
           options,
           trial: plan.job.trial,
           isAnew: this.#instance.isAnew ?? false,
-          onPause: (name) => (this.#childPausedAt ??= name),
         }),
     };
   }

@@ -112,7 +112,14 @@ export class Rig implements Written {
   });
 
   private constructor(job: Job, options: RigOptions, parts: JobParts, env: Record<string, string>) {
-    const { input = {}, realSources = [], realSinks = [], tasks = {}, realCommands = [], clock = new VirtualClock() } = options;
+    const {
+      input = {},
+      realSources = [],
+      realSinks = [],
+      tasks = {},
+      realCommands = [],
+      clock = new VirtualClock(),
+    } = options;
     this.clock = clock;
     this.isPolling = parts.isPolling;
     this.parts = parts;
@@ -131,8 +138,14 @@ export class Rig implements Written {
   /** The options must have been checked. */
   static async open(job: Job, options: RigOptions): Promise<Rig> {
     const { scheduledAt } = options;
-    const params = await validateParams(jobOption(job, 'the job to test'), withScheduled(job, options.params, scheduledAt));
-    const { result: parts, standIns } = await withStandIns(options.env ?? {}, async () => new JobParts(await treeOf(new JobPlan(job, params, scheduledAt))));
+    const params = await validateParams(
+      jobOption(job, 'the job to test'),
+      withScheduled(job, options.params, scheduledAt),
+    );
+    const { result: parts, standIns } = await withStandIns(
+      options.env ?? {},
+      async () => new JobParts(await treeOf(new JobPlan(job, params, scheduledAt))),
+    );
     refuseNeededVariables(standIns.env, parts);
     const rig = new Rig(job, options, parts, { ...standIns.env, ...options.env });
     rig.#store = await openThrowawayStore((letter) => rig.deadLetters.push(letter));

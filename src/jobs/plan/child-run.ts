@@ -14,13 +14,12 @@ export interface ChildSettings {
   trial: Trial | undefined;
   isAnew: boolean;
   launch: (job: Job, options: ExecutionOptions) => Execution;
-  onPause: (name: string) => void;
 }
 
 const ERRORS = { refused: RefusedError, 'running-elsewhere': RunningElsewhereError, failed: FatalError };
 
 /** Runs a job as a step. Its instance names the step, so that a step which is tried again never starts a second one. */
-export function runChild({ job, params, step, options, trial, isAnew, launch, onPause }: ChildSettings): RunningJob {
+export function runChild({ job, params, step, options, trial, isAnew, launch }: ChildSettings): RunningJob {
   const { host, unit } = step.context;
   const { stopping, signal, clock, grace } = host;
   const execution = launch(trial ? { ...job, trial: within(trial, step.name) } : job, {
@@ -34,9 +33,8 @@ export function runChild({ job, params, step, options, trial, isAnew, launch, on
     sameInstance: ({ startedBy }) => startedBy === unit.instance,
     parent: { step: unit.instance, depth: (options.parent?.depth ?? 0) + 1, locks: step.locks, stopping, signal },
   });
-  const ended = execution.finished.then(({ status, error, pausedAt, completedBefore }) => {
+  const ended = execution.finished.then(({ status, error, completedBefore }) => {
     if (completedBefore) host.log.info(`${job.name} had completed before`);
-    if (pausedAt !== undefined) onPause(pathOf(step.name, pausedAt));
     if (status === 'stopped') throw new InterruptedError(`${job.name} has stopped`);
     if (status !== 'completed' && status !== 'drained') throw new ERRORS[status](error!.message);
   });

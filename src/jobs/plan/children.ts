@@ -27,7 +27,7 @@ export async function treeOf(plan: JobPlan, depth: number = 0): Promise<PlanTree
     try {
       const params = await validateParams(child.job, withScheduled(child.job, given, plan.scheduledAt));
       const inner = new JobPlan(child.job, params, plan.scheduledAt);
-      refusePolling(inner);
+      refuseAsStep(inner);
       children.set(name, await treeOf(inner, depth + 1));
     } catch (error) {
       throw depth > 0 ? error : new RefusedError(`${label}: ${messageOf(error)}`);
@@ -36,6 +36,7 @@ export async function treeOf(plan: JobPlan, depth: number = 0): Promise<PlanTree
   return { plan, children };
 }
 
-export function refusePolling({ isPolling, job }: JobPlan): void {
+export function refuseAsStep({ isPolling, hasPause, job }: JobPlan): void {
   if (isPolling) throw new RefusedError(`${job.name} polls, and so would never end. It can't be a step`);
+  if (hasPause) throw new RefusedError(`${job.name} has a pause, so it can't be a step. Put the pause in the plan that runs it`);
 }

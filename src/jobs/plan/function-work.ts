@@ -24,5 +24,7 @@ function asStored(value: unknown): unknown {
   const text = encode(value);
   const size = Buffer.byteLength(text);
   if (size <= LARGEST_VALUE) return decode(text);
-  throw new FatalError(`what a task returns is stored, and may take ${LARGEST_VALUE} bytes, but it takes ${size}. ${advice}`);
+  throw new FatalError(
+    `what a task returns is stored, and may take ${LARGEST_VALUE} bytes, but it takes ${size}. ${advice}`,
+  );
 }

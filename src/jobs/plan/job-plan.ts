@@ -51,7 +51,7 @@ export class JobPlan extends Outline {
     const { lock } = job;
     const names = typeof lock === 'function' ? building('lock()', () => lock({ params, scheduledAt })) : lock;
     this.locks = lockOption(names, 'job(): lock');
-    if (!job.restartable && [...this.parts.values()].some(({ kind }) => kind === 'pause'))
+    if (!job.restartable && this.hasPause)
       throw new RefusedError('the plan has a pause, but a job with restartable: false could never go on from there');
     this.#preview();
   }

@@ -26,6 +26,10 @@ export class Outline {
     return [...this.parts.values()].filter((part) => part.kind === 'step');
   }
 
+  get hasPause(): boolean {
+    return [...this.parts.values()].some(({ kind }) => kind === 'pause');
+  }
+
   /** Whether the first has ended, if it runs at all, whenever the second begins. */
   comesBefore(first: string, second: string): boolean {
     const [one, other] = [this.#paths.get(first), this.#paths.get(second)];

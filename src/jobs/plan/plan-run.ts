@@ -21,7 +21,8 @@ export interface PartFailure {
 export class PlanRun {
   /** In the order in which they happened. */
   readonly failures: PartFailure[] = [];
-  pausedAt: string | undefined;
+  /** The pauses that it has reached. They are used up only with the execution's end, so that no crash runs through one. */
+  readonly pauses: string[] = [];
   readonly #run: PlanContext;
   readonly #reached: (StepRun | StepSummary)[] = [];
 
@@ -147,8 +148,7 @@ export class PlanRun {
     if (this.#run.states.has(name) || this.#run.plan.job.trial) return true;
     // A stop must not use the pause up, or the next launch would run through it unasked.
     if (this.#run.host.stopping.aborted) return false;
-    this.#run.save({ ...newState(name, 'pause'), status: 'completed' });
-    this.pausedAt ??= name;
+    this.pauses.push(name);
     return false;
   }
 

@@ -8,10 +8,10 @@ import { FatalError, messageOf } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import { isSecretName, keepSecret, redact } from '../../core/secrets.ts';
 import { type Holder, isAlive, processOf } from '../../engine/holder.ts';
-import type { CommandOptions, CommandResult } from './command-work.ts';
+import type { CommandResult, CommandSettings } from './command-work.ts';
 import type { StepContext } from './step-work.ts';
 
-interface Command extends Required<Omit<CommandOptions, 'args'>> {
+interface Command extends Omit<CommandSettings, 'args'> {
   program: string;
   args: string[];
 }
@@ -66,18 +66,30 @@ export async function runCommand(command: Command, context: StepContext): Promis
   const { exitCode, signalCode } = child;
   if (exitCode !== null && okCodes.includes(exitCode)) return { exitCode, stdout: stdout() };
   const lastWords = stderr().split('\n').slice(-5).join('\n').slice(-1000);
-  throw new FatalError(`${program} ${signalCode ? `was ended by ${signalCode}` : `exited with ${exitCode}`}${lastWords && `: ${lastWords}`}`);
+  throw new FatalError(
+    `${program} ${signalCode ? `was ended by ${signalCode}` : `exited with ${exitCode}`}${lastWords && `: ${lastWords}`}`,
+  );
 }
 
-async function start({ program, args, cwd, env = {} }: Command, { idempotencyKey, attempt }: StepContext): Promise<ChildProcess> {
+async function start(
+  { program, args, cwd, env = {} }: Command,
+  { idempotencyKey, attempt }: StepContext,
+): Promise<ChildProcess> {
   if (cwd !== undefined && !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
     throw new FatalError(`${program} can't be started, because there is no folder ${cwd}`);
   for (const [name, value] of Object.entries(env)) if (isSecretName(name)) keepSecret(value);
-  const options = { cwd, env: { ...process.env, MILLRACE_IDEMPOTENCY_KEY: idempotencyKey, MILLRACE_ATTEMPT: String(attempt), ...env } };
+  const options = {
+    cwd,
+    env: { ...process.env, MILLRACE_IDEMPOTENCY_KEY: idempotencyKey, MILLRACE_ATTEMPT: String(attempt), ...env },
+  };
   try {
     const child = IS_WINDOWS
       ? spawn(program, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] })
-      : spawn('/bin/sh', ['-c', TETHER, 'millrace', program, ...args], { ...options, detached: true, stdio: ['ignore', 'pipe', 'pipe', 'pipe'] });
+      : spawn('/bin/sh', ['-c', TETHER, 'millrace', program, ...args], {
+          ...options,
+          detached: true,
+          stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
+        });
     await once(child, 'spawn');
     return child;
   } catch (error) {

@@ -29,13 +29,33 @@ const statementOptions = option.object({ ...stepOptions, values: fieldsOption })
 const programOptions = option.object({ ...stepOptions, ...commandOptions });
 
 /** A step that calls a function, at least once. What it returns is stored, for later steps. */
-export function task<const Value>(name: string, run: TaskFunction<Value>, options: FunctionOptions<NoInfer<Value>> & Handled): Step<Value | undefined>;
-export function task<const Value>(name: string, run: TaskFunction<Value>, options?: FunctionOptions<NoInfer<Value>>): Step<Value>;
+export function task<const Value>(
+  name: string,
+  run: TaskFunction<Value>,
+  options: FunctionOptions<NoInfer<Value>> & Handled,
+): Step<Value | undefined>;
+export function task<const Value>(
+  name: string,
+  run: TaskFunction<Value>,
+  options?: FunctionOptions<NoInfer<Value>>,
+): Step<Value>;
 /** A step that runs `sql(url).statement(text)`, exactly once. */
-export function task<Values>(name: string, statement: { readonly asTask: Sink<Values, void> }, options?: StatementOptions<NoInfer<Values>>): Step<undefined>;
+export function task<Values>(
+  name: string,
+  statement: { readonly asTask: Sink<Values, void> },
+  options?: StatementOptions<NoInfer<Values>>,
+): Step<undefined>;
 /** A step that runs a program with its arguments, at least once, and with no shell between them. */
-export function task(name: string, command: readonly string[], options: CommandOptions & StepOptions<CommandResult> & Handled): Step<CommandResult | undefined>;
-export function task(name: string, command: readonly string[], options?: CommandOptions & StepOptions<CommandResult>): Step<CommandResult>;
+export function task(
+  name: string,
+  command: readonly string[],
+  options: CommandOptions & StepOptions<CommandResult> & Handled,
+): Step<CommandResult | undefined>;
+export function task(
+  name: string,
+  command: readonly string[],
+  options?: CommandOptions & StepOptions<CommandResult>,
+): Step<CommandResult>;
 export function task(name: string, what: unknown, options?: unknown): Step {
   const label = `task('${option.name(name, 'the first argument of task()')}')`;
   if (typeof what === 'function') {

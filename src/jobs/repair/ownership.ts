@@ -6,7 +6,8 @@ import type { Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import type { Shape } from '../../engine/shape/shape.ts';
-import type { Instance } from '../instance.ts';
+import { type Instance, unitOf } from '../instance.ts';
+import { loadUnits } from '../plan/part-state.ts';
 
 export interface Ownership {
   latest: Instance | undefined;
@@ -30,10 +31,12 @@ export async function asOwner<T>(
     const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running the job`);
     await owner.take(onWait, new AbortController().signal);
     const latest = await getValue<Instance>(store.state, keys.instance(subject));
-    const shape = latest && (await getValue<Shape>(store.state, keys.shape(latest.id)));
-    for (const lane of shape?.lanes ?? []) {
-      leases.push(leaseOn(`${subject}/${lane}`));
-      await leases.at(-1)!.seize(owner);
+    for (const unit of latest ? await loadUnits(store.state, unitOf(latest)) : []) {
+      const shape = await getValue<Shape>(store.state, keys.shape(unit.instance));
+      for (const lane of shape?.lanes ?? []) {
+        leases.push(leaseOn(`${unit.subject}/${lane}`));
+        await leases.at(-1)!.seize(owner);
+      }
     }
     const token = Math.max(...leases.map((lease) => lease.token));
     return await work({ latest, token, commit: (changes) => store.lanes.commit(owner, { changes }) });

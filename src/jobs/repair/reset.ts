@@ -12,10 +12,12 @@ import { interruptionChanges } from '../execution-record.ts';
 import { forgetDeadLetters } from '../dead-letters/change.ts';
 import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
-import { createInstance, type Instance } from '../instance.ts';
+import { createInstance, type Instance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
-import { tallyOf } from '../summary.ts';
+import { loadUnits } from '../plan/part-state.ts';
+import { storedFlows } from '../plan/stored-flows.ts';
+import { sumTallies, tallyOf } from '../summary.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
 import { removalsUnder, removeUnder } from './removal.ts';
@@ -42,7 +44,7 @@ export interface Reset {
 }
 
 interface Markers {
-  sinks: { id: string; sink: Sink<unknown> }[];
+  sinks: { family: string; sink: Sink<unknown> }[];
   /** False if some sink may still have a marker afterwards. */
   areAll: boolean;
   problem?: string;
@@ -81,9 +83,9 @@ export async function resetJob(
 
 async function describe(store: Store, subject: Subject, letters: Map<string, number>): Promise<ResetInstance> {
   const latest = await getValue<Instance>(store.state, keys.instance(subject.name));
-  const checkpoints = latest ? await loadCheckpoints(store.state, latest.id) : [];
-  const { read, written, stages } = tallyOf(checkpoints);
-  const { sinks, problem } = await markersOf(subject, checkpoints);
+  const checkpoints = await checkpointsOf(store, latest);
+  const { read, written, stages } = sumTallies(checkpoints.map((ofUnit) => ['', tallyOf(ofUnit)]));
+  const { sinks, problem } = await markersOf(store, subject, latest);
   return {
     params: subject.params,
     completed: latest?.completed !== undefined,
@@ -91,25 +93,40 @@ async function describe(store: Store, subject: Subject, letters: Map<string, num
     written,
     held: totalOf(stages, 'held'),
     deadLetters: [...subject.instances].reduce((sum, id) => sum + (letters.get(id) ?? 0), 0),
-    markers: sinks.map(({ sink }) => sink.identity),
+    markers: [...new Set(sinks.map(({ sink }) => sink.identity))],
     ...(problem !== undefined && { markersStay: problem }),
   };
 }
 
-async function markersOf(subject: Subject, checkpoints: readonly Checkpoint[]): Promise<Markers> {
-  try {
-    const { plan } = await subject.flow();
-    const outside = plan.lanes.flatMap(({ output, destination }) =>
-      output ? { id: destination!.id, sink: output.sink } : [],
-    );
-    const sinks = outside.filter(({ sink }) => sink.forget);
-    const isNamed = (identity: string): boolean =>
-      plan.lanes.some(({ destination }) => destination?.identity === identity);
-    const written = checkpoints.flatMap(({ destinations = {} }) => Object.values(destinations));
-    return { sinks, areAll: sinks.length === outside.length && written.every(isNamed) };
-  } catch (error) {
-    return { sinks: [], areAll: false, problem: messageOf(error) };
+/** For each of its units. */
+async function checkpointsOf({ state }: Store, instance: Instance | undefined): Promise<Checkpoint[][]> {
+  const units = instance ? await loadUnits(state, unitOf(instance)) : [];
+  return Promise.all(units.map((unit) => loadCheckpoints(state, unit.instance)));
+}
+
+async function markersOf(store: Store, subject: Subject, latest: Instance | undefined): Promise<Markers> {
+  const markers: Markers = { sinks: [], areAll: true };
+  const named = new Set<string>();
+  const giveUp = (error: unknown): void => void Object.assign(markers, { areAll: false, problem: messageOf(error) });
+  const flows = await subject
+    .plan()
+    .then((plan) => storedFlows(store, plan, unitOf(latest ?? createInstance(subject.name, false))), giveUp);
+  for (const flow of flows ?? []) {
+    try {
+      for (const { output, destination } of flow.build().lanes) {
+        if (destination) named.add(destination.identity);
+        if (output?.sink.forget)
+          markers.sinks.push({ family: markerOf(flow.unit, destination!.id).family, sink: output.sink });
+        else if (output) markers.areAll = false;
+      }
+    } catch (error) {
+      giveUp(error);
+    }
   }
+  const written = (await checkpointsOf(store, latest))
+    .flat()
+    .flatMap(({ destinations = {} }) => Object.values(destinations));
+  return { ...markers, areAll: markers.areAll && written.every((identity) => named.has(identity)) };
 }
 
 /**
@@ -119,7 +136,7 @@ async function markersOf(subject: Subject, checkpoints: readonly Checkpoint[]): 
 function forget(store: Store, subject: Subject, { job, log }: { job: string; log: Logger }): Promise<void> {
   const { state } = store;
   return asOwner(store, subject.name, log, async ({ latest, token, commit }) => {
-    const { sinks, areAll } = await markersOf(subject, latest ? await loadCheckpoints(state, latest.id) : []);
+    const { sinks, areAll } = await markersOf(store, subject, latest);
     const fresh = createInstance(subject.name, false);
     await commit([
       ...(await interruptionChanges(state, latest?.lastExecution)),
@@ -130,8 +147,7 @@ function forget(store: Store, subject: Subject, { job, log }: { job: string; log
     const instances = new Set([...subject.instances, ...(latest ? [latest.id] : [])]);
     for (const instance of instances) await removeUnder(state, keys.work(instance), commit);
     await forgetDeadLetters(store, job, instances);
-    for (const { id, sink } of sinks) {
-      const { family } = markerOf(fresh, id);
+    for (const { family, sink } of sinks) {
       await withChannelContext(store, { log, polling: false }, (context) =>
         sink.forget!({ ...context, family, token }),
       ).catch((error: unknown) => {

@@ -14,9 +14,11 @@ import {
   sourceMarkOf,
 } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { createInstance, type Instance, instanceChanges } from '../instance.ts';
+import { createInstance, type Instance, instanceChanges, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
+import { pathOf } from '../plan/child-run.ts';
+import { type StoredFlow, storedFlows } from '../plan/stored-flows.ts';
 import { sinksOf } from '../trial/replace-channels.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { removalsUnder } from './removal.ts';
@@ -36,8 +38,16 @@ export interface Rewind {
 export interface RewindOptions extends RepairOptions<Rewind> {
   /** A value of the source's cursor, such as an id or a time, as text. */
   to: string;
-  /** The name of the source's stage, if the flow has several with a cursor. */
+  /** The name of the source's stage, or of its step, if the job has several with a cursor. */
   source?: string | undefined;
+}
+
+/** A source of one of the job's flows. */
+interface Cursor extends Omit<StoredFlow, 'build'> {
+  /** As the user names it. */
+  id: string;
+  plan: FlowPlan;
+  input: Input;
 }
 
 type Sought = Pick<Page<unknown>, 'position' | 'state'>;
@@ -58,23 +68,31 @@ export async function rewindJob(
   const name = nameOf(job);
   const subject = await onlySubject(store, job, options);
   await refuseRunning(store, name, [subject]);
-  const { job: loaded, plan } = await subject.flow();
-  const input = chooseInput(plan, options.source);
-  const instanceOf = (latest: Instance | undefined): Instance => {
-    if (!latest?.completed) return latest ?? createInstance(subject.name, store.durable && loaded.identity !== 'run');
-    throw new RefusedError(`${name} has completed, so it has no cursor to move. To start over: millrace reset ${name}`);
+  const jobPlan = await subject.plan();
+  const find = async (latest: Instance | undefined): Promise<Cursor & { instance: Instance }> => {
+    const instance = latest ?? createInstance(subject.name, store.durable && jobPlan.job.identity !== 'run');
+    const cursor = chooseCursor(await storedFlows(store, jobPlan, unitOf(instance)), options.source);
+    const isDone = instance.completed ?? (cursor.state && cursor.state.status !== 'begun');
+    if (!isDone) return { ...cursor, instance };
+    throw new RefusedError(
+      `${instance.completed ? name : `the step '${cursor.step}'`} has completed, so it has no cursor to move. To start over: millrace reset ${name}`,
+    );
   };
 
+  const found = await find(await getValue(store.state, keys.instance(subject.name)));
   // This also finds out whether the value fits, before anyone is asked.
-  await seek(store, { plan, input, to, log }, instanceOf(await getValue(store.state, keys.instance(subject.name))), 0);
-  const sinks = [...new Set(sinksOf(plan).map(({ identity }) => identity))];
-  const rewind = { job: name, params: subject.params, source: input.source.identity, to, sinks };
+  await seek(store, found, { to, log, token: 0 });
+  const sinks = [...new Set(sinksOf(found.plan).map(({ identity }) => identity))];
+  const rewind = { job: name, params: subject.params, source: found.input.source.identity, to, sinks };
   if (!(await confirm(rewind))) return { ...rewind, done: false };
 
   await asOwner(store, subject.name, log, async ({ latest, token, commit }) => {
-    const instance = instanceOf(latest);
-    const sought = await seek(store, { plan, input, to, log }, instance, token);
-    await commit([...instanceChanges(instance), ...(await changesFor(store.state, instance.id, plan, input, sought))]);
+    const { instance, ...cursor } = await find(latest);
+    const sought = await seek(store, cursor, { to, log, token });
+    await commit([
+      ...instanceChanges(instance),
+      ...(await changesFor(store.state, cursor.unit.instance, cursor.plan, cursor.input, sought)),
+    ]);
   });
   return { ...rewind, done: true };
 }
@@ -88,26 +106,36 @@ async function onlySubject(store: Store, job: Job | string, { params }: RewindOp
   );
 }
 
-function chooseInput(plan: FlowPlan, id: string | undefined): Input {
-  const all = inputsOf(plan);
-  const list = (inputs: Input[]): string =>
-    inputs.map((input) => `'${input.id}' (${input.source.identity})`).join(', ');
-  const named = all.filter((input) => id === undefined || input.id === id);
+function chooseCursor(flows: readonly StoredFlow[], id: string | undefined): Cursor {
+  const all = flows.flatMap((flow) => cursorsOf(flow));
+  const list = (some: Cursor[]): string =>
+    some.map((each) => `'${each.id}' (${each.input.source.identity})`).join(', ');
+  const named = all.filter((each) => id === undefined || each.id === id || each.step === id);
   if (named.length === 0) throw new RefusedError(`the flow has no source named '${id}'. It has ${list(all)}`);
-  const movable = named.filter(({ source }) => source.seek !== undefined);
+  const movable = named.filter(({ input }) => input.source.seek !== undefined);
   if (movable.length === 1) return movable[0]!;
   throw new RefusedError(
     movable.length === 0
-      ? `${named.map(({ source }) => source.identity).join(' or ')} has no cursor that can be moved, as an incremental source has. To read it all again, reset the job`
+      ? `${named.map(({ input }) => input.source.identity).join(' or ')} has no cursor that can be moved, as an incremental source has. To read it all again, reset the job`
       : `the flow has several sources with a cursor: ${list(movable)}. Name one with --source`,
   );
 }
 
+function cursorsOf(flow: StoredFlow): Cursor[] {
+  let plan: FlowPlan;
+  try {
+    plan = flow.build();
+  } catch {
+    // It depends on a step that has not run yet.
+    return [];
+  }
+  return inputsOf(plan).map((input) => ({ ...flow, id: pathOf(flow.step, input.id), plan, input }));
+}
+
 async function seek(
   store: Store,
-  { plan, input, to, log }: { plan: FlowPlan; input: Input; to: string; log: Logger },
-  { id: instance }: Instance,
-  token: number,
+  { plan, input, unit: { instance } }: Cursor,
+  { to, log, token }: { to: string; log: Logger; token: number },
 ): Promise<Sought> {
   const checkpoints = await loadCheckpoints(store.state, instance);
   refuseOtherSource(checkpoints, plan);

@@ -1,16 +1,15 @@
 import { messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { keys, scanValues } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { FlowPlan } from '../../core/plan.ts';
 import type { Store } from '../../core/store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
+import { executionRecords } from '../history/executions.ts';
 import { isStillRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
 import { displayParams, type GivenParams, subjectOf, validateParams } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
-import { routeResults } from '../route-results.ts';
 
 /** A job with one set of identifying parameters. */
 export interface Subject {
@@ -19,15 +18,15 @@ export interface Subject {
   params: Record<string, string>;
   /** The ids of the instances that history knows. */
   instances: Set<string>;
-  /** Builds its flow, which takes the job's module and its variables. */
-  flow(): Promise<{ job: Job; plan: FlowPlan }>;
+  /** Builds its plan, which takes the job's module and its variables. */
+  plan(): Promise<JobPlan>;
 }
 
 export function nameOf(job: Job | string): string {
   return isJob(job) ? job.name : option.name(job, 'the job');
 }
 
-/** The subject with these parameters, whether it has run or not. With none given, all that the store has of the job. */
+/** The subjects with these parameters, whether any has run or not. With none given, all that the store has of the job. */
 export async function findSubjects(
   store: Store,
   job: Job | string,
@@ -41,18 +40,26 @@ export async function findSubjects(
   const subject = (key: string, given?: GivenParams): Subject => {
     const { latest = newest, instances = new Set<string>() } = histories.get(key) ?? {};
     const shown = given ? displayParams(given) : (histories.get(key)?.latest.params ?? {});
-    async function flow(): ReturnType<Subject['flow']> {
+    const scheduledAt = histories.get(key)?.latest.scheduledAt;
+    async function plan(): Promise<JobPlan> {
       const loaded = await load(latest);
       const validated = await validateParams(loaded, given ?? shown);
-      if (subjectOf(loaded, validated) !== key)
+      if (subjectOf(loaded, validated, scheduledAt) !== key)
         throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
-      return { job: loaded, plan: routeResults(new JobPlan(loaded, validated).onlyFlow!, store.results) };
+      return new JobPlan(loaded, validated, scheduledAt);
     }
-    return { name: key, params: shown, instances, flow };
+    return { name: key, params: shown, instances, plan };
   };
   if (params) {
     const loaded = await load(newest);
-    return [subject(subjectOf(loaded, await validateParams(loaded, params)), params)];
+    const validated = await validateParams(loaded, params);
+    // Each time that a schedule has launched it for is a subject of its own.
+    const known = [...histories].filter(
+      ([key, { latest }]) => key === subjectOf(loaded, validated, latest.scheduledAt),
+    );
+    return (known.length > 0 ? known.map(([key]) => key) : [subjectOf(loaded, validated)]).map((key) =>
+      subject(key, params),
+    );
   }
   const subjects: Subject[] = [];
   for await (const instance of scanValues<Instance>(store.state, keys.instance(`${name}/`)))
@@ -73,8 +80,7 @@ interface History {
 
 async function historyOf(store: Store, job: string): Promise<History> {
   const history: History = { newest: undefined, histories: new Map() };
-  for await (const record of scanValues<ExecutionRecord>(store.state, keys.executions)) {
-    if (record.job !== job) continue;
+  for await (const record of executionRecords(store.state, job)) {
     history.newest ??= record;
     if (!history.histories.has(record.subject))
       history.histories.set(record.subject, { latest: record, instances: new Set() });

@@ -44,6 +44,14 @@ export async function checkJob(job: Job | string, options: { params?: GivenParam
     throw early.length === 0 ? error : new RefusedError(`${messageOf(error)}. ${unsetNote(early)}`);
   });
   const { schedule } = loaded;
-  const times = schedule && { description: schedule.description, timeZone: schedule.timeZone, nextRuns: nextRuns(schedule, Date.now(), 5) };
-  return { ...result, ...(times && { schedule: times }), unset: { env: [...early, ...Object.keys(standIns.env)], params: Object.keys(standIns.params) } };
+  const times = schedule && {
+    description: schedule.description,
+    timeZone: schedule.timeZone,
+    nextRuns: nextRuns(schedule, Date.now(), 5),
+  };
+  return {
+    ...result,
+    ...(times && { schedule: times }),
+    unset: { env: [...early, ...Object.keys(standIns.env)], params: Object.keys(standIns.params) },
+  };
 }

@@ -27,11 +27,13 @@ export function describePlan(tree: PlanTree): PlanGraph {
   /** Draws a part behind these tails, and returns its own. */
   function draw(part: Plan, tails: Tail[]): Tail[] {
     if (part.kind === 'sequence') return part.parts.reduce((before, each) => draw(each, before), tails);
-    if (part.kind === 'parallel') return part.parts.length === 0 ? tails : [...new Set(part.parts.flatMap((each) => draw(each, tails)))];
+    if (part.kind === 'parallel')
+      return part.parts.length === 0 ? tails : [...new Set(part.parts.flatMap((each) => draw(each, tails)))];
     const from = part.name;
     graph.nodes.push(part.kind === 'step' ? nodeOf(part, tree) : { id: from, kind: part.kind });
     graph.edges.push(...tails.map((tail) => ({ ...tail, to: from })));
-    if (part.kind === 'branch') return Object.entries(part.targets).flatMap(([label, target]) => draw(target, [{ from, label }]));
+    if (part.kind === 'branch')
+      return Object.entries(part.targets).flatMap(([label, target]) => draw(target, [{ from, label }]));
     const handler = part.kind === 'step' ? part.settings.onFailure : undefined;
     return [{ from }, ...(handler ? draw(handler, [{ from, label: 'failed' }]) : [])];
   }
@@ -44,5 +46,10 @@ function nodeOf({ name, work }: Step, { plan, children }: PlanTree): PlanNode {
   const [flow, child] = [work.kind === 'flow' ? plan.previews.get(name) : undefined, children.get(name)];
   const inner = flow ? describeFlow(flow) : child && describePlan(child);
   const description = work.description ?? (work.flow && !flow ? 'that depends on earlier outcomes' : undefined);
-  return { id: name, kind: work.kind, ...(description && { description: redact(description) }), ...(inner && { inner }) };
+  return {
+    id: name,
+    kind: work.kind,
+    ...(description && { description: redact(description) }),
+    ...(inner && { inner }),
+  };
 }

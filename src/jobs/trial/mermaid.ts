@@ -15,7 +15,9 @@ function linesOf({ nodes, edges }: PlanGraph, prefix: string): string[] {
   };
   return [
     ...nodes.flatMap(draw),
-    ...edges.map(({ from, to, label }) => `${names.get(from)} -->${label ? `|${quoted(label)}|` : ''} ${names.get(to)}`),
+    ...edges.map(
+      ({ from, to, label }) => `${names.get(from)} -->${label ? `|${quoted(label)}|` : ''} ${names.get(to)}`,
+    ),
   ].map((line) => `  ${line}`);
 }
 

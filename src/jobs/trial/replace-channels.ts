@@ -40,7 +40,9 @@ export class Capture {
 
   /** The sinks of other steps that have taken the place which this step's source reads. */
   writersOf({ identity }: Source<unknown>, path: string): Endpoint[] {
-    return [...this.#sinks].flatMap(([id, each]) => (each.path !== path && each.sink.identity === identity ? { id, identity } : []));
+    return [...this.#sinks].flatMap(([id, each]) =>
+      each.path !== path && each.sink.identity === identity ? { id, identity } : [],
+    );
   }
 
   replaceSinks(plan: FlowPlan, path: string, isKept: (sink: Endpoint) => boolean = () => false): FlowPlan {
@@ -58,7 +60,10 @@ export class Capture {
       this.#onRows({ id, identity }, rows);
     };
     if (!this.#sinks.has(id))
-      this.#sinks.set(id, { sink: memorySink(identity, { accept, afterCommit: this.#afterRows }) as Sink<unknown>, path });
+      this.#sinks.set(id, {
+        sink: memorySink(identity, { accept, afterCommit: this.#afterRows }) as Sink<unknown>,
+        path,
+      });
     return this.#sinks.get(id)!.sink;
   }
 }
