@@ -14,7 +14,14 @@ import { markOf } from './plan/inputs.ts';
 import { type JobPlan, WHOLE_JOB } from './plan/job-plan.ts';
 import { Journal } from './plan/journal.ts';
 import { withLocks } from './plan/locks.ts';
-import { loadPartStates, newState, type PartState, type PartStates, stateChange, unitOfStep } from './plan/part-state.ts';
+import {
+  loadPartStates,
+  newState,
+  type PartState,
+  type PartStates,
+  stateChange,
+  unitOfStep,
+} from './plan/part-state.ts';
 import type { PlanContext } from './plan/plan-context.ts';
 import { type PartFailure, PlanRun } from './plan/plan-run.ts';
 import type { Host } from './plan/run-flow.ts';
@@ -146,7 +153,8 @@ export class InstanceRun {
       instance.completed = { at: endedAt, ...markOf(plan, this.#states), totals: { ...totals, stages: {} } };
     }
     const pausedAt = status === 'stopped' && !host.stopping.aborted ? this.#plan?.pauses[0] : undefined;
-    if (pausedAt) for (const name of this.#plan!.pauses) this.#save({ ...newState(name, 'pause'), status: 'completed' });
+    if (pausedAt)
+      for (const name of this.#plan!.pauses) this.#save({ ...newState(name, 'pause'), status: 'completed' });
     this.pausedAt = pausedAt;
     // A new instance that was refused before it did anything must not cost the job the one that it had.
     const isIdle = totals.written === 0 && [...this.#states.values()].every(({ kind }) => kind === 'flow');

@@ -20,7 +20,7 @@ test.each([
   ],
   [
     () => flow.filter((n) => n, wrong({ retry: 3 })),
-    'filter(): retry must be an object with the options { maxAttempts, backoff, maxBackoff }, but it is 3',
+    'filter(): retry must be an object with the options { maxAttempts, backoff, maxBackoff, on, except }, but it is 3',
   ],
   [() => flow.delay('soon'), 'the first argument of delay() must be a duration'],
   [() => flow.queue('q', { rate: '50' }), "queue('q'): rate must be a rate such as '50/s'"],

@@ -38,5 +38,6 @@ export async function treeOf(plan: JobPlan, depth: number = 0): Promise<PlanTree
 
 export function refuseAsStep({ isPolling, hasPause, job }: JobPlan): void {
   if (isPolling) throw new RefusedError(`${job.name} polls, and so would never end. It can't be a step`);
-  if (hasPause) throw new RefusedError(`${job.name} has a pause, so it can't be a step. Put the pause in the plan that runs it`);
+  if (hasPause)
+    throw new RefusedError(`${job.name} has a pause, so it can't be a step. Put the pause in the plan that runs it`);
 }

@@ -33,7 +33,7 @@ function flowOfOne(make: () => unknown, sink: Sink<unknown>): FlowPlan {
   };
   const lane = {
     name: READ,
-    input: { id: READ, source, skipLimit: 0 },
+    input: { id: READ, source, skipLimit: 0, skipRules: [] },
     after: [],
     stages: [],
     destination: { id: WRITE, identity: sink.identity },
