@@ -37,7 +37,7 @@ export async function planBench(url = 'memory:') {
     run: (build, options = {}) => start(build, options).finished,
     noting: (name, options = {}) => task(name, () => call(name), options),
     /** A step over the numbers, in chunks of two, that fails at each whose `NAME NUMBER` is broken. */
-    copying(name, numbers: number[], sink = listSink<number>(), options = {}) {
+    copying: (name, numbers: number[], sink = listSink<number>(), options = {}) => {
       const flow = read(listSource(numbers), { chunk: 2 }).transform((n) => {
         if (broken.has(`${name} ${n}`)) throw new Error(`${n} is broken`);
         return n;
