@@ -34,7 +34,14 @@ export async function runInForeground(
     summary = await execution.finished;
     await onEnd?.(summary);
   } catch (error) {
-    summary = { status: kindOf(error) === 'elsewhere' ? 'running-elsewhere' : 'refused', job: name, completedBefore: false, durationMs: 0, ...noTally(), error: reportOf(error) };
+    summary = {
+      status: kindOf(error) === 'elsewhere' ? 'running-elsewhere' : 'refused',
+      job: name,
+      completedBefore: false,
+      durationMs: 0,
+      ...noTally(),
+      error: reportOf(error),
+    };
   }
   process.stdout.write(rest ? await rest(summary) : json ? `${JSON.stringify(summary)}\n` : '', () => {
     display.finish(summary);
