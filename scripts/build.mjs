@@ -64,7 +64,7 @@ const dashboard = await build({
   bundle: true,
   minify: true,
   format: 'esm',
-  target: ['chrome123', 'firefox120', 'safari17.5'],
+  target: ['chrome123', 'firefox121', 'safari17.5'],
   banner: { js: '/*! The licences of preact, uPlot and dagre are in THIRD-PARTY-LICENCES.txt of this package. */' },
 });
 cpSync('src/service/dashboard/public', 'dist/dashboard', { recursive: true });

@@ -9,12 +9,10 @@ export const TOO_SLOW = new Error('too slow');
 /** The service's answer that it won't or can't do what was asked. */
 export class Refusal extends Error {
   readonly status: number;
-  readonly issues: NonNullable<ErrorReply['error']['issues']>;
 
-  constructor(status: number, { message, issues = [] }: ErrorReply['error']) {
+  constructor(status: number, message: string) {
     super(message);
     this.status = status;
-    this.issues = issues;
   }
 }
 
@@ -60,7 +58,9 @@ async function exchange<Body>(
   if (response.ok) return read(response).catch(unanswered);
   if (response.status === 401) needsSignIn.value = true;
   const { error } = (await response.json().catch(unanswered)) as Partial<ErrorReply>;
-  throw error?.message ? new Refusal(response.status, error) : new Error(`The reply has status ${response.status}.`);
+  throw error?.message
+    ? new Refusal(response.status, error.message)
+    : new Error(`The reply has status ${response.status}.`);
 }
 
 export function getText(address: string, signal: AbortSignal): Promise<string> {

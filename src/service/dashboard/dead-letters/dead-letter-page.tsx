@@ -7,19 +7,26 @@ import { useLive } from '../data/use-live.ts';
 import { Facts } from '../ui/facts.tsx';
 import { Heading } from '../ui/heading.tsx';
 import { Loaded } from '../ui/loaded.tsx';
+import { Notice } from '../ui/notice.tsx';
 import { Paged } from '../ui/pager.tsx';
 import { ReportedError } from '../ui/reported-error.tsx';
 import { Exact } from '../ui/time.tsx';
 import { LetterActions } from './letter-actions.tsx';
+import { stateOf } from './letter-state.ts';
 import { MessageEditor } from './message-editor.tsx';
 
 export function DeadLetterPage({ job, id }: { job: string; id: string }): VNode {
   const address = addressOf(['dead-letters', job, id]);
   const [isSettled, setSettled] = useState(false);
-  // It is asked for again only after an action, and not after one that removes it.
-  const live = useLive<DeadLetter>(isSettled ? undefined : address, Infinity);
+  // Once it has been replayed or discarded, there is nothing to ask for.
+  const live = useLive<DeadLetter>(isSettled ? undefined : address, ({ status }) =>
+    status === 'replaying' ? 2000 : Infinity,
+  );
   const [editors, setEditors] = useState(0);
-  const onEditing = (isEditing: boolean): void => setEditors((open) => open + (isEditing ? 1 : -1));
+  const onEditing = (): (() => void) => {
+    setEditors((open) => open + 1);
+    return () => setEditors((open) => open - 1);
+  };
   const leave = (): void => {
     setSettled(true);
     location.replace(linkTo(['dead-letters'], { job }));
@@ -30,11 +37,23 @@ export function DeadLetterPage({ job, id }: { job: string; id: string }): VNode 
     <Loaded live={live}>
       {(letter) => (
         <>
-          <Heading title="Dead letter" about={letter.place}>
+          <Heading title="Dead letter" status={stateOf(letter)} about={letter.place}>
             {/* A replay would send the message as it is stored, not as it is being corrected. */}
-            {editors === 0 && <LetterActions letters={[letter]} onDone={leave} />}
+            {editors === 0 && (
+              <LetterActions
+                choices={[{ job, ids: [id] }]}
+                count={1}
+                risk={letter.notReplayed?.includes('--force') ? letter.notReplayed : undefined}
+                onGone={leave}
+              />
+            )}
           </Heading>
           <ReportedError title={`${letter.error.name} at ${letter.stage}`} error={letter.error} />
+          {letter.notReplayed && (
+            <Notice tone="warn" title="The last replay was turned down">
+              <p>{letter.notReplayed}</p>
+            </Notice>
+          )}
           <section class="card padded" aria-label="Details">
             <Facts
               of={{
@@ -45,6 +64,8 @@ export function DeadLetterPage({ job, id }: { job: string; id: string }): VNode 
                   <a href={linkTo(['dead-letters'], { job, step: letter.step, stage: letter.stage })}>{letter.stage}</a>
                 ),
                 Failed: <Exact time={letter.failedAt} />,
+                'Failed again': letter.failedAgainAt && <Exact time={letter.failedAgainAt} />,
+                Replays: letter.replays,
                 Corrected: letter.correctedAt && <Exact time={letter.correctedAt} />,
                 Id: <code>{id}</code>,
               }}

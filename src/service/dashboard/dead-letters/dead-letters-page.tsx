@@ -11,6 +11,7 @@ import { ChoiceFilter, TextFilter } from '../ui/filters.tsx';
 import { Heading } from '../ui/heading.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { CursorPager } from '../ui/pager.tsx';
+import { Causes } from './causes.tsx';
 import { LetterList } from './letter-list.tsx';
 
 export function DeadLettersPage({ overview }: { overview: Overview }): VNode {
@@ -52,6 +53,7 @@ export function DeadLettersPage({ overview }: { overview: Overview }): VNode {
       >
         {Boolean(live.data?.items.length) && <ActionButton label="Export" act={exportAll} />}
       </Heading>
+      {!search && <Causes filter={{ job, instance, step, stage, error }} />}
       <Card title="Oldest first" tools={filters}>
         <Loaded live={live}>
           {({ items, next }) =>

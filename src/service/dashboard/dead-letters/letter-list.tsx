@@ -7,11 +7,16 @@ import { Badge } from '../ui/badge.tsx';
 import { Table } from '../ui/table.tsx';
 import { Relative } from '../ui/time.tsx';
 import { LetterActions } from './letter-actions.tsx';
+import { stateOf } from './letter-state.ts';
 
 /** A page of letters, of which several can be chosen. Only those that are in view count as chosen. */
 export function LetterList({ letters }: { letters: DeadLetterBrief[] }): VNode {
   const [ids, setIds] = useState<string[]>([]);
   const chosen = letters.filter(({ id }) => ids.includes(id));
+  const choices = [...new Set(chosen.map(({ job }) => job))].map((job) => ({
+    job,
+    ids: chosen.filter((letter) => letter.job === job).map(({ id }) => id),
+  }));
   const isAll = chosen.length === letters.length;
   return (
     <>
@@ -25,7 +30,7 @@ export function LetterList({ letters }: { letters: DeadLetterBrief[] }): VNode {
           />
           {chosen.length > 0 ? `${count(chosen.length)} chosen` : 'Choose all on this page'}
         </label>
-        {chosen.length > 0 && <LetterActions letters={chosen} onDone={() => setIds([])} />}
+        {chosen.length > 0 && <LetterActions choices={choices} count={chosen.length} />}
       </div>
       <Table
         rows={letters}
@@ -71,7 +76,10 @@ export function LetterList({ letters }: { letters: DeadLetterBrief[] }): VNode {
           {
             title: 'State',
             head: <span class="unseen">State</span>,
-            cell: ({ correctedAt }) => correctedAt && <Badge text="Corrected" tone="good" />,
+            cell: (letter) => {
+              const state = stateOf(letter);
+              return state && <Badge {...state} />;
+            },
           },
           { title: 'Failed', kind: 'number', cell: ({ failedAt }) => <Relative time={failedAt} /> },
         ]}

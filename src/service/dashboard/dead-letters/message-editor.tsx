@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
-import { useAction } from '../data/use-action.ts';
+
 import { Card } from '../ui/card.tsx';
-import { Failure } from '../ui/notice.tsx';
+import { Form } from '../ui/form.tsx';
 import { toast } from '../ui/toasts.tsx';
 import { isPlainText, jsonOf, messageOfJson } from './message-text.ts';
 
@@ -11,14 +11,14 @@ interface Props {
   message: unknown;
   /** Absent if the message can't be changed. */
   save?: ((message: unknown) => Promise<unknown>) | undefined;
-  /** Hears when a correction is begun, and when it is saved or given up. */
-  onEditing?: (isEditing: boolean) => void;
+  /** Called when a correction is begun. What it returns is called when that is saved or given up. */
+  onEditing?: () => () => void;
 }
 
 /** A message as text, and a way to correct it. */
 export function MessageEditor({ title, message, save, onEditing }: Props): VNode {
   const [draft, setDraft] = useState<{ text: string; isJson: boolean }>();
-  const action = useAction();
+
   const shown = isPlainText(message) ? { text: message, isJson: false } : { text: jsonOf(message), isJson: true };
   const [box, button] = [useRef<HTMLTextAreaElement>(null), useRef<HTMLButtonElement>(null)];
   const wasEditing = useRef(false);
@@ -26,9 +26,9 @@ export function MessageEditor({ title, message, save, onEditing }: Props): VNode
   useLayoutEffect(() => {
     if (isEditing === wasEditing.current) return;
     wasEditing.current = isEditing;
-    onEditing?.(isEditing);
     (isEditing ? box : button).current?.focus();
   }, [isEditing]);
+  useLayoutEffect(() => (isEditing ? onEditing?.() : undefined), [isEditing]);
 
   if (!draft || !save) {
     return (
@@ -50,41 +50,33 @@ export function MessageEditor({ title, message, save, onEditing }: Props): VNode
       </Card>
     );
   }
-  const submit = (event: Event): void => {
-    event.preventDefault();
-    action.run(async () => {
-      await save(draft.isJson ? messageOfJson(draft.text) : draft.text);
-      toast({ text: 'The correction is saved. Replay the letter to send it on.', tone: 'good' });
-      setDraft(undefined);
-    });
+  const submit = async (): Promise<void> => {
+    await save(draft.isJson ? messageOfJson(draft.text) : draft.text);
+    toast({ text: 'The correction is saved. Replay the letter to send it on.', tone: 'good' });
+    setDraft(undefined);
   };
+  const tools = draft.isJson ? (
+    <span class="muted">As JSON</span>
+  ) : (
+    <button onClick={() => setDraft({ text: jsonOf(draft.text), isJson: true })}>Edit as JSON</button>
+  );
   return (
-    <Card title={title} tools={<span class="muted">{draft.isJson ? 'As JSON' : 'As text'}</span>}>
-      <form class="padded stack" onSubmit={submit}>
-        <textarea
-          ref={box}
-          aria-label={title}
-          rows={Math.min(24, draft.text.split('\n').length + 2)}
-          spellcheck={false}
-          autocapitalize="off"
-          value={draft.text}
-          onInput={({ currentTarget }) => setDraft({ ...draft, text: currentTarget.value })}
-        />
-        <Failure error={action.error} />
-        <div class="row buttons">
-          {!draft.isJson && (
-            <button type="button" class="quiet" onClick={() => setDraft({ text: jsonOf(draft.text), isJson: true })}>
-              Edit as JSON
-            </button>
+    <Card title={title} tools={tools}>
+      <div class="padded">
+        <Form label="Save" submit={submit} cancel={() => setDraft(undefined)}>
+          {() => (
+            <textarea
+              ref={box}
+              aria-label={title}
+              rows={Math.min(24, draft.text.split('\n').length + 2)}
+              spellcheck={false}
+              autocapitalize="off"
+              value={draft.text}
+              onInput={({ currentTarget }) => setDraft({ ...draft, text: currentTarget.value })}
+            />
           )}
-          <button type="button" onClick={() => setDraft(undefined)}>
-            Cancel
-          </button>
-          <button class="primary" aria-disabled={action.isBusy}>
-            Save
-          </button>
-        </div>
-      </form>
+        </Form>
+      </div>
     </Card>
   );
 }

@@ -13,7 +13,8 @@ export function jsonOf(message: unknown): string {
 export function messageOfJson(text: string): unknown {
   try {
     parse(text, null, (digits) => {
-      if (!isSafeNumber(digits)) throw new Error(`the number ${digits} would be rounded. Put it in quotes`);
+      if (String(Number(digits)) !== digits && !isSafeNumber(digits))
+        throw new Error(`the number ${digits} would be rounded. Put it in quotes`);
       return Number(digits);
     });
   } catch (error) {

@@ -12,7 +12,7 @@ export function Took({ of }: { of: Execution | Step }): VNode {
 
 export function Failed({ letters }: { letters: number }): VNode {
   return (
-    <span class="toned" data-tone={letters > 0 ? 'bad' : 'plain'}>
+    <span class={letters > 0 ? 'toned' : 'muted none'} data-tone="bad">
       {count(letters)}
     </span>
   );

@@ -1,15 +1,16 @@
 import type { VNode } from 'preact';
-import type { Execution, Job, Launch } from '../../http/api-types.ts';
+import type { Execution, Job } from '../../http/api-types.ts';
 import { send } from '../data/request.ts';
 import { addressOf } from '../data/route.ts';
-import { followLaunch } from '../jobs/follow-launch.ts';
+
 import { LaunchButton } from '../jobs/launch.tsx';
 import { ActionButton } from '../ui/action-button.tsx';
+import { ResumeButton } from './resume-button.tsx';
 
 /** `job` is absent if this service doesn't have it, and so can't start it. */
 export function ExecutionActions({ execution, job }: { execution: Execution; job: Job | undefined }): VNode | null {
-  const { id, status, params, withheld } = execution;
-  const ask = <Reply,>(verb: string): Promise<Reply> => send(addressOf(['executions', id, verb]));
+  const { id, status, params, withheld = [] } = execution;
+  const ask = (verb: string): Promise<unknown> => send(addressOf(['executions', id, verb]));
   if (status === 'stopping') return null;
   if (status === 'running') {
     return (
@@ -24,9 +25,10 @@ export function ExecutionActions({ execution, job }: { execution: Execution; job
       />
     );
   }
-  const again = job && <LaunchButton job={job.name} params={params} />;
-  if (status !== 'failed' && status !== 'stopped' && status !== 'interrupted')
-    return (job?.kind !== 'polling' && again) || null;
+  if (status !== 'failed' && status !== 'stopped' && status !== 'interrupted') {
+    const known = Object.fromEntries(Object.entries(params).filter(([name]) => !withheld.includes(name)));
+    return job && job.kind !== 'polling' ? <LaunchButton job={job.name} params={known} /> : null;
+  }
   return (
     <>
       {job?.kind !== 'polling' && (
@@ -40,16 +42,7 @@ export function ExecutionActions({ execution, job }: { execution: Execution; job
           act={() => ask('abandon').then(() => 'The work is abandoned.')}
         />
       )}
-      {/* Secrets are not stored, so they must be typed again. The same parameters then resume the same work. */}
-      {withheld?.length
-        ? again
-        : job && (
-            <ActionButton
-              label="Resume"
-              kind="primary"
-              act={async () => followLaunch(job.name, await ask<Launch>('resume'))}
-            />
-          )}
+      {job && <ResumeButton execution={execution} />}
     </>
   );
 }

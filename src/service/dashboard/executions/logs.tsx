@@ -9,6 +9,7 @@ import { Card } from '../ui/card.tsx';
 import { Empty } from '../ui/empty.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
 import { Loaded } from '../ui/loaded.tsx';
+import { Stack } from '../ui/reported-error.tsx';
 import type { Tone } from '../ui/tone.ts';
 
 const SHOWN = 200;
@@ -74,7 +75,7 @@ function Lines({ lines }: { lines: LogLine[] }): VNode {
         (isAtEnd.current = scrollTop + clientHeight >= scrollHeight - 4)
       }
     >
-      {lines.map(({ number, time, level, message, step, partition, fields = {} }) => (
+      {lines.map(({ number, time, level, message, step, partition, fields: { stack, ...fields } = {} }) => (
         <li key={number}>
           <time class="muted" dateTime={time} title={dateTime(time)}>
             {clockTime(time)}
@@ -82,7 +83,7 @@ function Lines({ lines }: { lines: LogLine[] }): VNode {
           <span class="toned" data-tone={TONES[level] ?? 'plain'}>
             {level}
           </span>
-          <span>
+          <div>
             {step !== undefined && (
               <span class="muted">[{partition === undefined ? step : `${step} / ${partition}`}] </span>
             )}
@@ -90,7 +91,8 @@ function Lines({ lines }: { lines: LogLine[] }): VNode {
             <span class="muted">
               {Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)}
             </span>
-          </span>
+            {typeof stack === 'string' && <Stack text={stack} />}
+          </div>
         </li>
       ))}
     </ol>

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { Counts } from '../../../core/counts.ts';
+import { type Counts, isWrite, READ } from '../../../core/counts.ts';
 import type { ExecutionDetail } from '../../http/api-types.ts';
 import { capitalised, count } from '../text/format.ts';
 import { Card } from '../ui/card.tsx';
@@ -14,17 +14,22 @@ const COLUMNS: Column<Row>[] = [
   ...(['in', 'created', 'out', 'filtered', 'merged', 'held'] as const).map((field): Column<Row> => ({
     title: capitalised(field),
     kind: 'number',
-    cell: (row) => <span class={row[field] === 0 ? 'muted' : undefined}>{count(row[field])}</span>,
+    cell: (row) => <span class={row[field] === 0 ? 'muted none' : undefined}>{count(row[field])}</span>,
   })),
   { title: 'Failed', kind: 'number', cell: ({ dead }) => <Failed letters={dead} /> },
 ];
+
+/** Counts are kept in no order, so all that can be said is that reading comes first and writing last. */
+const rankOf = (id: string): number => (id === READ ? -1 : Number(isWrite(id)));
 
 /** What became of the messages at each stage. */
 export function StageCounts({ execution: { steps, totals } }: { execution: ExecutionDetail }): VNode | null {
   const parts =
     steps.length > 0 ? steps.map((step) => [`${step.name} / `, step.totals] as const) : [['', totals] as const];
   const rows = parts.flatMap(([prefix, { stages }]) =>
-    Object.entries(stages).map(([id, counts]) => ({ ...counts, stage: prefix + id })),
+    Object.entries(stages)
+      .toSorted(([a], [b]) => rankOf(a) - rankOf(b))
+      .map(([id, counts]) => ({ ...counts, stage: prefix + id })),
   );
   if (rows.length === 0) return null;
   return (

@@ -62,7 +62,7 @@ function StepName({ step: { name, partition, kind, description, error } }: { ste
   return (
     <div class={partition === undefined ? undefined : 'partition'}>
       {partition === undefined ? <strong>{name}</strong> : `${name} / ${partition}`}{' '}
-      <span class="muted">{description ?? (partition === undefined && kind !== 'step' && kind)}</span>
+      <span class="muted">{description ?? (partition === undefined && kind !== 'flow' && kind)}</span>
       {error && (
         <div class="toned clamped" data-tone="bad" title={error.message}>
           {error.message}

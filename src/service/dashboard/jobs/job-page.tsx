@@ -30,7 +30,7 @@ export function JobPage({ name, overview }: { name: string; overview: Overview }
       <Heading title={name} status={state} about={<About job={job} />}>
         <JobActions job={job} />
       </Heading>
-      {job.reason && job.state !== 'running' && (
+      {job.reason && job.state !== 'running' && (job.state !== 'idle' || job.kind !== 'manual') && (
         <Notice tone={state.tone} title={state.text}>
           <p>{capitalised(job.reason)}</p>
         </Notice>
@@ -49,9 +49,9 @@ function About({ job }: { job: Job }): VNode {
     <>
       {capitalised(triggerOf(job))}
       {webhooks.map((webhook) => ` · webhook ${webhook}`)}
-      {results.map((name) => (
+      {results.map((name, index) => (
         <span key={name}>
-          {' · results in '}
+          {index === 0 ? ' · results in ' : ', '}
           <a href={linkTo(['results', name])}>{name}</a>
         </span>
       ))}

@@ -3,9 +3,9 @@ export interface ParamField {
   name: string;
   type: 'text' | 'number' | 'date' | 'password';
   isRequired: boolean;
-  choices: string[] | undefined;
-  byDefault: string | undefined;
-  description: string | undefined;
+  choices?: string[] | undefined;
+  byDefault?: string | undefined;
+  description?: string | undefined;
 }
 
 /** The parts of a JSON Schema that shape a form. The job's own schema checks what is sent. */

@@ -3,12 +3,18 @@ import { useId, useState } from 'preact/hooks';
 import type { ParamField } from './param-fields.ts';
 
 /** Keeps parameters apart from the form's own fields. */
-export const PARAM = 'param:';
+const PARAM = 'param:';
+
+/** A field that is left empty is not given, so that its default holds. */
+export function paramsIn(values: FormData, fields: readonly ParamField[]): Record<string, string> {
+  const given = fields.map(({ name }) => [name, values.get(PARAM + name) as string] as const);
+  return Object.fromEntries(given.filter(([, value]) => value !== ''));
+}
 
 export function ParamInput(props: {
   field: ParamField;
-  initial: string | undefined;
-  issue: string | undefined;
+  initial?: string | undefined;
+  failure: Error | undefined;
 }): VNode {
   const { name, type, isRequired, choices, byDefault, description } = props.field;
   const id = useId();
@@ -19,7 +25,7 @@ export function ParamInput(props: {
     onInput: ({ currentTarget }: { currentTarget: { value: string } }) => setValue(currentTarget.value),
     name: PARAM + name,
     required: isRequired,
-    'aria-invalid': props.issue !== undefined,
+    'aria-invalid': props.failure?.message.includes(`parameter '${name}'`),
     'aria-describedby': `${id}-note`,
   };
   return (
@@ -45,15 +51,7 @@ export function ParamInput(props: {
           spellcheck={false}
         />
       )}
-      <small id={`${id}-note`}>
-        {props.issue === undefined ? (
-          (description ?? (type === 'number' && 'A number'))
-        ) : (
-          <span class="toned" data-tone="bad">
-            {props.issue}
-          </span>
-        )}
-      </small>
+      <small id={`${id}-note`}>{description ?? (type === 'number' && 'A number')}</small>
     </div>
   );
 }

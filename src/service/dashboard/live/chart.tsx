@@ -13,6 +13,8 @@ export interface Line {
   /** An `area` is the measure itself, a `threshold` is dashed, and `steps` have their own scale on the right. */
   kind: 'area' | 'threshold' | 'steps';
   values: (number | null)[];
+  /** For steps: the top of their scale. */
+  most?: number | undefined;
 }
 
 interface Props {
@@ -77,26 +79,30 @@ function optionsFor(box: HTMLElement, lines: Line[], point: (index?: number) => 
   const { color, borderTopColor, fontFamily } = getComputedStyle(box);
   const axis: uPlot.Axis = { stroke: color, font: `11px ${fontFamily}`, ticks: { show: false }, grid: { show: false } };
   const amounts: uPlot.Axis = { ...axis, size: 42, space: 28, incrs: WHOLE_STEPS, values: (_, at) => at.map(brief) };
-  const fromZero: uPlot.Scale = { range: (_, __, max) => [0, Math.max(max * 1.12, 2)] };
-  const hasSteps = lines.some(({ kind }) => kind === 'steps');
+  const fromZero = (least = 2): uPlot.Scale => ({ range: (_, __, max) => [0, Math.max(max, least) * 1.12] });
+  const steps = lines.find(({ kind }) => kind === 'steps');
   return {
     height: HEIGHT,
     ms: 1,
-    padding: [8, hasSteps ? 0 : 24, 0, 0],
+    padding: [8, steps ? 0 : 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     hooks: { setCursor: [({ cursor }) => point(cursor.idx ?? undefined)] },
-    scales: { x: { range: (_, min, max) => [Math.min(min, max - SHORTEST_SPAN), max] }, y: fromZero, steps: fromZero },
+    scales: {
+      x: { range: (_, min, max) => [Math.min(min, max - SHORTEST_SPAN), max] },
+      y: fromZero(),
+      steps: fromZero(steps?.most),
+    },
     axes: [
       { ...axis, size: 26, space: 84, values: (_, at) => at.map(clockTime) },
       { ...amounts, grid: { stroke: borderTopColor, width: 1 } },
       {
         ...amounts,
-        show: hasSteps,
+        show: steps !== undefined,
         size: 34,
         scale: 'steps',
         side: 1,
-        stroke: colours[lines.findIndex(({ kind }) => kind === 'steps')] ?? color,
+        stroke: steps ? colours[lines.indexOf(steps)]! : color,
       },
     ],
     series: [{}, ...lines.map(({ kind }, index) => seriesOf(kind, colours[index]!))],

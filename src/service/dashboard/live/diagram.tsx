@@ -1,6 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useId, useMemo, useRef } from 'preact/hooks';
-import type { FlowEdge, FlowNode } from '../../../core/flow-view.ts';
+import type { FlowEdge, FlowNode } from '../../../core/describe-flow.ts';
+import { withoutFolders } from '../text/format.ts';
 import type { Tone } from '../ui/tone.ts';
 import { useWidth } from '../ui/use-width.ts';
 import { layOut } from './layout.ts';
@@ -19,7 +20,7 @@ export function Diagram<Node extends FlowNode>({ nodes, edges, detailOf }: Props
   const arrowhead = useId();
   const ids = nodes.map(({ id }) => id);
   const drawing = useMemo(
-    () => (room > 0 ? layOut(ids, edges, room) : undefined),
+    () => (room > 0 ? layOut({ ids, edges, height: detailOf ? 92 : 56 }, room) : undefined),
     [JSON.stringify([ids, edges]), room],
   );
   return (
@@ -43,10 +44,10 @@ export function Diagram<Node extends FlowNode>({ nodes, edges, detailOf }: Props
               return (
                 <li key={node.id} class="stage" data-tone={tone} style={pixels(drawing.boxes.get(node.id)!)}>
                   <strong class="one-line" title={node.id}>
-                    {node.id}
+                    {nameOf(node)}
                   </strong>
                   <small class="one-line muted" title={node.place}>
-                    {node.place ?? node.kind}
+                    {withoutFolders(node.place ?? node.kind)}
                   </small>
                   {content}
                 </li>
@@ -57,6 +58,12 @@ export function Diagram<Node extends FlowNode>({ nodes, edges, detailOf }: Props
       )}
     </div>
   );
+}
+
+/** An id in a branch begins with the way to it, which the arrows already show. */
+function nameOf({ id, kind }: FlowNode): string {
+  const last = id.split('.').at(-1)!;
+  return last.startsWith(kind) ? last : id;
 }
 
 function pixels(sizes: Record<string, number>): Record<string, string> {

@@ -13,8 +13,8 @@ export function FlowCharts({ samples }: { samples: readonly FlowView[] }): VNode
   const charts = [
     ...queues.map((queue) => <QueueChart key={`queue ${queue.name}`} queue={queue} series={series} />),
     ...limiters.flatMap((limiter) =>
-      limiter.quotas.map((quota, index) => (
-        <QuotaChart key={`quota ${limiter.name} ${index}`} {...{ limiter, quota, index, series }} />
+      [...new Set(limiter.quotas.map(spanOf))].map((span) => (
+        <QuotaChart key={`quota ${limiter.name} ${span}`} {...{ limiter, span, series }} />
       )),
     ),
   ];
@@ -53,17 +53,29 @@ function QueueChart({ queue, series }: { queue: QueueView; series: Series }): VN
       times={series.times}
       lines={[
         line('Depth', 'active', 'area', ({ depth }) => depth),
-        line('Consumers', 'second', 'steps', ({ consumers }) => consumers),
+        { ...line('Consumers', 'second', 'steps', ({ consumers }) => consumers), most: scaling?.max },
         ...(thresholds ?? []),
       ]}
     />
   );
 }
 
-function QuotaChart(props: { limiter: LimiterView; quota: QuotaView; index: number; series: Series }): VNode {
-  const { limiter, quota, index, series } = props;
-  const valuesOf = (field: 'used' | 'limit'): Line['values'] =>
-    series.valuesOf(({ limiters }) => limiters.find(({ name }) => name === limiter.name)?.quotas[index]?.[field]);
+/** A declared and a learned limit on the same window share a chart. */
+function spanOf({ window, isPerKey }: QuotaView): string {
+  return `${duration(window, window % 1000 === 0)}${isPerKey ? ' by the busiest key' : ''}`;
+}
+
+function QuotaChart({ limiter, span, series }: { limiter: LimiterView; span: string; series: Series }): VNode {
+  const quotasOf = (of: LimiterView | undefined): QuotaView[] =>
+    of?.quotas.filter((quota) => spanOf(quota) === span) ?? [];
+  const valuesOf = (pick: (quotas: QuotaView[]) => number | undefined): Line['values'] =>
+    series.valuesOf(({ limiters }) => pick(quotasOf(limiters.find(({ name }) => name === limiter.name))));
+  const limits = [...new Set(quotasOf(limiter).map(({ isLearned }) => isLearned))].map((isLearned): Line => ({
+    label: isLearned ? 'Learned limit' : 'Limit',
+    tone: isLearned ? 'warn' : 'bad',
+    kind: 'threshold',
+    values: valuesOf((quotas) => quotas.find((quota) => quota.isLearned === isLearned)?.limit),
+  }));
   const notes = [
     limiter.pausedUntil !== undefined && `paused until ${clockTime(limiter.pausedUntil)}`,
     `${count(limiter.waiting)} waiting`,
@@ -75,18 +87,8 @@ function QuotaChart(props: { limiter: LimiterView; quota: QuotaView; index: numb
       note={notes.filter(Boolean).join(' · ')}
       times={series.times}
       lines={[
-        {
-          label: `Used in ${duration(quota.window, quota.window >= 1000)}${quota.isPerKey ? ' by the busiest key' : ''}`,
-          tone: 'active',
-          kind: 'area',
-          values: valuesOf('used'),
-        },
-        {
-          label: quota.isLearned ? 'Learned limit' : 'Limit',
-          tone: 'bad',
-          kind: 'threshold',
-          values: valuesOf('limit'),
-        },
+        { label: `Used in ${span}`, tone: 'active', kind: 'area', values: valuesOf(([quota]) => quota?.used) },
+        ...limits,
       ]}
     />
   );

@@ -1,5 +1,5 @@
 import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel, type Point } from '@dagrejs/dagre';
-import type { FlowEdge } from '../../../core/flow-view.ts';
+import type { FlowEdge } from '../../../core/describe-flow.ts';
 
 export interface Layout {
   width: number;
@@ -9,29 +9,35 @@ export interface Layout {
   arrows: { edge: FlowEdge; path: string; middle: Point }[];
 }
 
-const LYING = { widest: 184, narrowest: 132, height: 92 };
-const UPRIGHT = { widest: 340, narrowest: 150, height: 92 };
+export interface Shape {
+  ids: readonly string[];
+  edges: readonly FlowEdge[];
+  /** Of each box. */
+  height: number;
+}
+
+const LYING = { widest: 184, narrowest: 132 };
+const UPRIGHT = { widest: 340, narrowest: 140 };
 const LABEL = { letter: 7, height: 18 };
 const MARGIN = 4;
 
 /** From left to right if that fits the room, and else from top to bottom. */
-export function layOut(ids: readonly string[], edges: readonly FlowEdge[], room: number): Layout {
-  const lying = fitted(ids, edges, room, false);
-  return lying.width <= room ? lying : fitted(ids, edges, room, true);
+export function layOut(shape: Shape, room: number): Layout {
+  const lying = fitted(shape, room, false);
+  return lying.width <= room ? lying : fitted(shape, room, true);
 }
 
-function fitted(ids: readonly string[], edges: readonly FlowEdge[], room: number, isUpright: boolean): Layout {
+function fitted(shape: Shape, room: number, isUpright: boolean): Layout {
   const { widest, narrowest } = isUpright ? UPRIGHT : LYING;
-  const wide = laidOut(ids, edges, widest, isUpright);
+  const wide = laidOut(shape, widest, isUpright);
   if (wide.width <= room) return wide;
-  const narrow = laidOut(ids, edges, narrowest, isUpright);
+  const narrow = laidOut(shape, narrowest, isUpright);
   if (narrow.width >= room) return narrow;
   const share = (room - narrow.width) / (wide.width - narrow.width);
-  return laidOut(ids, edges, Math.floor(narrowest + share * (widest - narrowest)), isUpright);
+  return laidOut(shape, Math.floor(narrowest + share * (widest - narrowest)), isUpright);
 }
 
-function laidOut(ids: readonly string[], edges: readonly FlowEdge[], width: number, isUpright: boolean): Layout {
-  const { height } = isUpright ? UPRIGHT : LYING;
+function laidOut({ ids, edges, height }: Shape, width: number, isUpright: boolean): Layout {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>({ multigraph: true });
   graph.setGraph({ rankdir: isUpright ? 'TB' : 'LR', ranksep: 26, nodesep: 14, marginx: MARGIN, marginy: MARGIN });
   // dagre keeps nodes as an object's keys, where a stage called `constructor` would not be safe.

@@ -6,14 +6,14 @@ import { Card } from '../ui/card.tsx';
 import { Relative } from '../ui/time.tsx';
 import { Diagram } from './diagram.tsx';
 import { FlowCharts } from './flow-charts.tsx';
+import { record } from './histories.ts';
 import { KEPT_FOR, rateOf } from './samples.ts';
-import { useSamples } from './use-samples.ts';
 
 type Stage = FlowView['stages'][number];
 
 /** A running flow: what it waits for, its stages with their rates, and its charts. */
 export function LiveFlow({ title, flow, tools }: { title: string; flow: FlowView; tools: ComponentChildren }): VNode {
-  const samples = useSamples(flow, KEPT_FOR);
+  const samples = record(JSON.stringify([flow.execution, flow.step, flow.partition]), flow, KEPT_FOR);
   const wait = flow.waitingFor;
   return (
     <>

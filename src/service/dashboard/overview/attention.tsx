@@ -12,7 +12,7 @@ export function Attention({ concerns }: { concerns: Concern[] }): VNode {
         {(shown) => (
           <ul class="list">
             {shown.map(({ tone, title, detail, since, retryAt, page }) => (
-              <li key={title} class="concern" data-tone={tone}>
+              <li key={title + (page?.path.join() ?? detail)} class="concern" data-tone={tone}>
                 <span class="dot" />
                 <strong>{page ? <a href={linkTo(page.path, page.query)}>{title}</a> : title}</strong>
                 <span class="muted">

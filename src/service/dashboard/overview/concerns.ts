@@ -1,6 +1,6 @@
 import type { Job, Overview } from '../../http/api-types.ts';
 import { isTrouble, waitText } from '../text/waits.ts';
-import { counted } from '../text/format.ts';
+import { counted, withoutFolders } from '../text/format.ts';
 
 /** Something that an operator should look at. */
 export interface Concern {
@@ -18,7 +18,7 @@ export function concernsOf({ brokenModules, jobs, flows }: Overview): Concern[] 
   const concerns = [
     ...brokenModules.map(({ module, error }): Concern => ({
       tone: 'bad',
-      title: `${module} could not be loaded`,
+      title: `${withoutFolders(module)} could not be loaded`,
       detail: error.message,
     })),
     // One outage stops all partitions of a step, and is one concern.
@@ -44,7 +44,7 @@ function stateConcern({ name, state, reason, runs, lastExecution: last }: Job): 
   const page = { path: ['jobs', name] };
   if (state === 'broken') return { tone: 'bad', title: `${name} can't be built`, detail: reason, page };
   if (state === 'paused')
-    return { tone: 'warn', title: `${name} is paused`, detail: 'Nothing starts until it is resumed.', page };
+    return { tone: 'warn', title: `${name} is paused`, detail: reason ?? 'Nothing starts until it is resumed.', page };
   const failing = runs.find(({ retryAt }) => retryAt !== undefined);
   if (state === 'backoff' || failing?.error) {
     const times = failing && failing.failures > 1 ? ` ${failing.failures} times in a row` : '';

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import type { Execution, FlowBrief, Overview } from '../../http/api-types.ts';
 import { linkTo } from '../data/route.ts';
+import { record } from '../live/histories.ts';
 import { rateOf } from '../live/samples.ts';
-import { useSamples } from '../live/use-samples.ts';
+
 import { count, paramsText, rate } from '../text/format.ts';
 import { isTrouble, WAITS, waitText } from '../text/waits.ts';
 import { Card } from '../ui/card.tsx';
@@ -12,7 +13,7 @@ import { Elapsed } from '../ui/time.tsx';
 
 export function Running({ overview: { running, flows, service } }: { overview: Overview }): VNode {
   const written = new Map(running.map(({ id, totals }) => [id, totals.written]));
-  const samples = useSamples({ at: Date.parse(service.now), written }, 10_000);
+  const samples = record('running', { at: Date.parse(service.now), written }, 10_000);
   const rateText = ({ id }: Execution): string => {
     const perSecond = rateOf(
       samples.filter((sample) => sample.written.has(id)),

@@ -16,7 +16,7 @@ export function ResultsPage({ name }: { name: string | undefined }): VNode {
     <>
       <Heading title="Results" about="What flows write to their result collections, as it arrives.">
         {names.length > 1 && (
-          <nav class="row" aria-label="Collections">
+          <nav class="row collections" aria-label="Collections">
             {names.map((each) => (
               <a
                 key={each}

@@ -2,15 +2,13 @@ import type { VNode } from 'preact';
 import type { Session } from '../../http/api-types.ts';
 import { get, needsSignIn } from '../data/request.ts';
 import { setToken } from '../data/token.ts';
-import { useAction } from '../data/use-action.ts';
+import { Form } from '../ui/form.tsx';
 import { Heading } from '../ui/heading.tsx';
-import { Failure } from '../ui/notice.tsx';
 
 /** What a header can carry. */
 const TOKEN = /^[ -~]+$/;
 
 export function SignIn(): VNode {
-  const action = useAction();
   const signIn = async (form: FormData): Promise<void> => {
     const bearer = (form.get('token') as string).trim();
     const isRight = TOKEN.test(bearer) && (await get<Session>('session', { bearer })).signedIn;
@@ -19,26 +17,29 @@ export function SignIn(): VNode {
     needsSignIn.value = false;
   };
   return (
-    <form
-      class="card stack sign-in"
-      onSubmit={(event) => {
-        event.preventDefault();
-        const form = new FormData(event.currentTarget);
-        action.run(() => signIn(form));
-      }}
-    >
+    <div class="card stack sign-in">
       <Heading title="Sign in" about="This service asks for the token that it was started with." />
-      <div class="field">
-        <label for="token">Token</label>
-        <input id="token" name="token" type="password" autocomplete="current-password" required autofocus />
-      </div>
-      <label class="row">
-        <input type="checkbox" name="kept" /> Stay signed in on this device
-      </label>
-      <Failure error={action.error} />
-      <button class="primary" aria-disabled={action.isBusy}>
-        Sign in
-      </button>
-    </form>
+      <Form label="Sign in" submit={signIn}>
+        {(failure) => (
+          <>
+            <div class="field">
+              <label for="token">Token</label>
+              <input
+                id="token"
+                name="token"
+                type="password"
+                autocomplete="current-password"
+                aria-invalid={failure !== undefined}
+                required
+                autofocus
+              />
+            </div>
+            <label class="row">
+              <input type="checkbox" name="kept" /> Stay signed in on this device
+            </label>
+          </>
+        )}
+      </Form>
+    </div>
   );
 }

@@ -44,7 +44,7 @@ export function duration(ms: number, isRough = false): string {
 }
 
 export function relative(time: number, now: number): string {
-  if (Math.abs(time - now) < 1500) return 'just now';
+  if (time < now + 500 && time > now - 1500) return 'just now';
   return time < now ? `${duration(now - time, true)} ago` : `in ${duration(time - now, true)}`;
 }
 
@@ -63,6 +63,11 @@ export function dateTime(time: number | string): string {
 
 export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** The text with each absolute path cut down to its file's name. */
+export function withoutFolders(text: string): string {
+  return text.replaceAll(/(?<=^|\s)(?:[a-z]:)?[/\\]\S*[/\\](?=\S)/gi, '');
 }
 
 export function paramsText(params: Record<string, string>): string {

@@ -1,5 +1,6 @@
 import type { Wait, WaitKind } from '../../../core/flow-view.ts';
 import type { Tone } from '../ui/tone.ts';
+import { capitalised, withoutFolders } from './format.ts';
 
 /** `mark` goes on the stage that waits. `meaning` says what an operator can make of it. */
 export const WAITS: Record<WaitKind, { tone: Tone; mark: string; meaning: string }> = {
@@ -31,5 +32,7 @@ export function isTrouble(wait: Wait | undefined): wait is Wait {
 }
 
 export function waitText(wait: Wait | undefined): string {
-  return wait ? `Waiting for ${wait.text}` : 'Working';
+  if (!wait) return 'Working';
+  // Only trouble comes as a sentence of its own.
+  return WAITS[wait.kind].tone === 'bad' ? capitalised(wait.text) : `Waiting for ${withoutFolders(wait.text)}`;
 }

@@ -6,12 +6,16 @@ export function ReportedError({ title, error }: { title: string; error: ErrorRep
   return (
     <Notice tone="bad" title={title}>
       <p>{error.message}</p>
-      {error.stack && (
-        <details>
-          <summary class="muted">Stack trace</summary>
-          <pre>{error.stack}</pre>
-        </details>
-      )}
+      {error.stack && <Stack text={error.stack} />}
     </Notice>
+  );
+}
+
+export function Stack({ text }: { text: string }): VNode {
+  return (
+    <details>
+      <summary class="muted">Stack trace</summary>
+      <pre>{text}</pre>
+    </details>
   );
 }

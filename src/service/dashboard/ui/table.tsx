@@ -5,7 +5,7 @@ export interface Column<Row> {
   /** Shown in place of the title. */
   head?: ComponentChildren;
   /** How it is aligned and wrapped, and where it goes on a phone. */
-  kind?: 'name' | 'number' | 'short' | 'long' | 'tick' | 'timeline';
+  kind?: 'name' | 'number' | 'short' | 'long' | 'tick' | 'timeline' | 'actions';
   cell: (row: Row) => ComponentChildren;
 }
 
