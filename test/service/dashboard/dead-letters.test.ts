@@ -1,0 +1,97 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { cli } from '../../support/cli.ts';
+import { describeInChromium, jobsFolder, startServe, visit } from '../../support/dashboard.ts';
+import { range } from '../../support/flows.ts';
+
+const ORDERS = `
+  build: () => m.read(channels.jsonl('orders.jsonl'), { skip: { limit: 100 } })
+    .transform((order, { log }) => {
+      if (order.note) log.warn(order.note);
+      if (order.amount < 0) throw new Error('below zero: ' + (order.note ?? order.id));
+      return order;
+    })
+    .write(m.results('orders'))`;
+
+async function serveAfterRun(orders) {
+  const files = jobsFolder({ orders: ORDERS });
+  files.write('orders.jsonl', orders.map((order) => `${JSON.stringify(order)}\n`).join(''));
+  const run = await cli(['run', ...files.modules, '--json'], { cwd: files.path() });
+  return { ...(await startServe(files)), execution: JSON.parse(run.stdout).execution };
+}
+
+describeInChromium('dead letters on the dashboard', () => {
+  test('one is corrected and replayed, and arrives in the results once', async () => {
+    const { url } = await serveAfterRun([
+      { id: 1, amount: 5 },
+      { id: 2, amount: -7 },
+    ]);
+    const { page, card, press } = await visit(url);
+    await page.getByRole('link', { name: 'orders has 1 dead letter' }).click();
+    await page.getByRole('link', { name: /orders.jsonl line 2/ }).click();
+    await page.getByText('below zero: 2').first().waitFor();
+
+    await press('Correct');
+    expect(await page.getByRole('button', { name: 'Replay' }).count()).toBe(0);
+    await page.getByRole('textbox', { name: 'Message' }).fill('{\n"id": 2,\n"amount": 7,\n}');
+    await press('Save');
+    await page.getByRole('alert').getByText('in line 4').waitFor();
+    await page.getByRole('textbox', { name: 'Message' }).fill('{ "id": 2, "amount": 7 }');
+    await press('Save');
+    await card('Details').getByText('Corrected').waitFor();
+    await press('Replay');
+    await page.getByText('No dead letters').waitFor();
+
+    await page.getByRole('link', { name: 'Results' }).click();
+    await expect
+      .poll(() => card('orders').locator('code').allTextContents())
+      .toEqual(['{"id":2,"amount":7}', '{"id":1,"amount":5}']);
+  });
+
+  test('they are paged, searched by a link that can be shared, exported and discarded', async () => {
+    const { url } = await serveAfterRun(
+      range(30).map((id) => ({ id, amount: -1, ...(id > 27 && { note: 'late & lost' }) })),
+    );
+    const first = await visit(`${url}/#/dead-letters`);
+    const rows = ({ card }) => card('Oldest first').locator('tbody tr').count();
+    await expect.poll(() => rows(first)).toBe(25);
+    await first.page.getByRole('link', { name: 'Next' }).click();
+    await expect.poll(() => rows(first)).toBe(5);
+    await first.page.getByRole('searchbox').fill('late & lost');
+    await expect.poll(() => rows(first)).toBe(3);
+
+    const second = await visit(first.page.url());
+    const { page, press, confirm } = second;
+    await expect.poll(() => rows(second)).toBe(3);
+    expect(await page.getByRole('searchbox').inputValue()).toBe('late & lost');
+    const [download] = await Promise.all([page.waitForEvent('download'), press('Export')]);
+    expect(readFileSync(await download.path(), 'utf8').match(/below zero/g)).toHaveLength(3);
+    await page.getByLabel('Choose all on this page').check();
+    await press('Discard');
+    await page.getByRole('dialog', { name: 'Discard 3 dead letters?' }).waitFor();
+    await confirm('Discard');
+    await page.getByText('No dead letter matches').waitFor();
+    await page.getByRole('link', { name: 'Dead letters 27' }).waitFor();
+  });
+
+  test('markup in a message stays text, in letters, errors, results and logs', async () => {
+    const note = '<img src=x onerror=document.title=1><b>bold</b>';
+    const { url, execution } = await serveAfterRun([
+      { id: 1, amount: 1, note },
+      { id: 2, amount: -1, note },
+    ]);
+    const { page, card } = await visit(`${url}/#/dead-letters`);
+    const expectText = async (place) => {
+      await place.getByText(note).first().waitFor();
+      expect(await page.locator('main :is(img, b)').count()).toBe(0);
+    };
+    await expectText(card('Oldest first'));
+    await page.getByRole('link', { name: /line 2/ }).click();
+    await expectText(card('Message'));
+    await page.goto(`${url}/#/results/orders`);
+    await page.locator('summary').click();
+    await expectText(page.locator('pre'));
+    await page.goto(`${url}/#/executions/${execution}`);
+    await expectText(card('Recent logs'));
+  });
+});
