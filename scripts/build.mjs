@@ -38,6 +38,7 @@ const library = await build({
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'stage-thread': 'src/jobs/stage-thread.ts',
+    'partition-thread': 'src/jobs/partitions/partition-thread.ts',
     'commit-worker': 'channels/sql/sqlite/commit-worker.ts',
   },
   outdir: 'dist',

@@ -3,8 +3,8 @@ import { messageOf, RecordError } from './errors.ts';
 import type { Headers, MessageContext } from './message-context.ts';
 import type { ErrorClass, PackedError } from './packed-error.ts';
 
-/** All that another thread or process needs to find a stage. It is plain data. */
-export interface StageAddress {
+/** All that another thread or process needs to build a flow again. It is plain data. */
+export interface FlowAddress {
   /** The absolute path of the flow module, and when it was last changed. */
   module: string;
   modifiedAt: number;
@@ -12,6 +12,11 @@ export interface StageAddress {
   /** The validated parameters, encoded. Those named in `urls` are URLs, given as text. */
   params: string;
   urls: string[];
+  /** Which step's flow it is, and all else that building it takes, encoded. */
+  place: string;
+}
+
+export interface StageAddress extends FlowAddress {
   stage: string;
 }
 
@@ -41,11 +46,17 @@ export type ToThread = PackedCall[] | 'abort';
 
 export type LogLevel = 'trace' | 'debug' | 'info' | 'warn' | 'error' | 'fatal';
 
+export interface LogLine {
+  level: LogLevel;
+  fields: object;
+  text: string | undefined;
+}
+
 export type FromThread =
   | { ready: true }
   | { cannotStart: PackedError }
   | { results: (string | PackedError)[]; took: number; metrics: unknown }
-  | { log: { level: LogLevel; fields: object; text: string | undefined } };
+  | { log: LogLine };
 
 /** Values cross as they are stored, since a structured clone would silently strip a Buffer or a PreciseDate of its class. */
 export function pack(value: unknown, what: string): string {

@@ -3,16 +3,16 @@ import { createRequire } from 'node:module';
 import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { decode, encode, isPlainObject, whyUnstorable } from '../core/codec.ts';
-import { RefusedError } from '../core/errors.ts';
+import { messageOf, RefusedError } from '../core/errors.ts';
 import type { ErrorClass } from '../core/packed-error.ts';
 import type { FlowPlan } from '../core/plan.ts';
-import type { StageAddress, StageWork } from '../core/stage-work.ts';
+import type { FlowAddress, StageWork } from '../core/stage-work.ts';
 
 export const MOVE_THE_JOB =
   'Export the job from a module that does nothing else, and import it or give it to loadJob()';
 
 /** The module that a job comes from. */
-export interface Home extends Pick<StageAddress, 'module' | 'modifiedAt'> {
+export interface Home extends Pick<FlowAddress, 'module' | 'modifiedAt'> {
   /** What it exports on this thread. It is not run again for that. */
   exported(): Promise<object>;
 }
@@ -35,28 +35,39 @@ export function worksOf({ lanes }: FlowPlan): Map<string, StageWork> {
   );
 }
 
+/** The address of one of a job's flows. It throws a `RefusedError` that says why there is none. */
+export function addressOf(
+  { name, home }: { name: string; home: Home | undefined },
+  params: unknown,
+  place: string,
+): FlowAddress {
+  if (!home) throw new RefusedError(`the job '${name}' comes from no file that a thread could import. ${MOVE_THE_JOB}`);
+  if (isMainScript(home.module))
+    throw new RefusedError(
+      `the job '${name}' is defined in the program itself, which each thread would run. ${MOVE_THE_JOB}`,
+    );
+  const urls = isPlainObject(params) ? Object.keys(params).filter((field) => params[field] instanceof URL) : [];
+  const plain = mapFields(params, urls, String);
+  const error = whyUnstorable(plain);
+  if (error) throw new RefusedError(`threads get the job's parameters as a message, but ${error.message}`);
+  return { module: home.module, modifiedAt: home.modifiedAt, job: name, params: encode(plain), urls, place };
+}
+
 /** Tells those stages how they are found again. What stands in the way is an error only once they ask. */
-export function addressStages(plan: FlowPlan, job: string, home: Home | undefined, params: unknown): FlowPlan {
+export function addressStages(plan: FlowPlan, home: Home | undefined, addressOfFlow: () => FlowAddress): void {
   for (const [stage, work] of worksOf(plan)) {
     work.errorClasses = home && (() => home.exported().then(errorClassesIn, () => []));
     work.address = () => {
-      const refusal = (reason: string): RefusedError => new RefusedError(`${stage} can't run on threads: ${reason}`);
-      if (!home) throw refusal(`the job '${job}' comes from no file that a thread could import. ${MOVE_THE_JOB}`);
-      if (isMainScript(home.module))
-        throw refusal(
-          `the job '${job}' is defined in the program itself, which each thread would run. ${MOVE_THE_JOB}`,
-        );
-      const urls = isPlainObject(params) ? Object.keys(params).filter((name) => params[name] instanceof URL) : [];
-      const plain = mapFields(params, urls, String);
-      const error = whyUnstorable(plain);
-      if (error) throw refusal(`threads get the job's parameters as a message, but ${error.message}`);
-      return { module: home.module, modifiedAt: home.modifiedAt, job, params: encode(plain), urls, stage };
+      try {
+        return { ...addressOfFlow(), stage };
+      } catch (error) {
+        throw new RefusedError(`${stage} can't run on threads: ${messageOf(error)}`);
+      }
     };
   }
-  return plan;
 }
 
-export function paramsAt({ params, urls }: StageAddress): unknown {
+export function paramsAt({ params, urls }: FlowAddress): unknown {
   return mapFields(decode(params), urls, (text) => new URL(text as string));
 }
 

@@ -1,6 +1,6 @@
 // The entry of a stage's worker thread. It builds the flow again, finds the stage, and answers batches of calls.
 import { parentPort, workerData } from 'node:worker_threads';
-import { type Logger, pino } from 'pino';
+import type { Logger } from 'pino';
 import { type CallScope, callInScope, trackCalls } from '../core/call-scope.ts';
 import { decode } from '../core/codec.ts';
 import { FatalError, InterruptedError, messageOf, RefusedError } from '../core/errors.ts';
@@ -8,7 +8,6 @@ import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/mes
 import { type PackedError, packError } from '../core/packed-error.ts';
 import {
   type FromThread,
-  type LogLevel,
   pack,
   type PackedCall,
   type StageWork,
@@ -17,22 +16,13 @@ import {
 } from '../core/stage-work.ts';
 import { takeSamples } from '../telemetry/user-metrics.ts';
 import { findWork } from './find-work.ts';
+import { threadLogger } from './thread-logger.ts';
 
 const { stageAddress: address, logLevel } = workerData as ThreadData;
 const port = parentPort!;
 const send = (message: FromThread): void => port.postMessage(message);
 
 let logger: Logger | undefined;
-
-/** Lines go to the stage's logger, which has the level, the destination and the job's bindings. */
-function createLogger(): Logger {
-  const write = (line: string): void => {
-    const { level, msg, ...fields } = JSON.parse(line) as { level: LogLevel; msg?: string };
-    send({ log: { level, fields, text: msg } });
-  };
-  const formatters = { level: (level: string) => ({ level }) };
-  return pino({ level: logLevel, base: null, timestamp: false, formatters }, { write });
-}
 
 class ThreadCall implements MessageContext, CallScope {
   readonly headers: Headers;
@@ -46,7 +36,7 @@ class ThreadCall implements MessageContext, CallScope {
   }
 
   get log(): Logger {
-    return (logger ??= createLogger()).child({ place: this.headers.place });
+    return (logger ??= threadLogger(logLevel, (log) => send({ log }))).child({ place: this.headers.place });
   }
 
   get signal(): AbortSignal {

@@ -1,5 +1,5 @@
 import { RefusedError } from '../../core/errors.ts';
-import type { FlowPlan } from '../../core/plan.ts';
+import { type FlowPlan, isPartitioned } from '../../core/plan.ts';
 import { show } from '../../core/show.ts';
 import type { Earlier } from './plan.ts';
 import type { StepWork } from './step-work.ts';
@@ -9,7 +9,13 @@ export function flowWork(flow: (earlier: Earlier) => FlowPlan, kind: string = 'f
   return {
     kind,
     flow,
-    run: async (context) => ({ value: undefined, ...(await context.runFlow(context.unit, context.flow())) }),
+    async run(context) {
+      const built = context.flow();
+      const end = isPartitioned(built)
+        ? await (await import('../partitions/partitioned-run.ts')).runPartitioned(context, built)
+        : await context.runFlow(context.unit, built);
+      return { value: undefined, ...end };
+    },
   };
 }
 

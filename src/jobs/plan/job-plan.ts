@@ -1,9 +1,11 @@
 import { workerData } from 'node:worker_threads';
 import { decode, encode } from '../../core/codec.ts';
 import { FatalError, messageOf, MillraceError, RefusedError } from '../../core/errors.ts';
-import { type FlowPlan, isPolling } from '../../core/plan.ts';
+import { type FlowPlan, isPartitioned, isPolling } from '../../core/plan.ts';
+import type { FlowAddress } from '../../core/stage-work.ts';
 import type { Job } from '../job.ts';
-import { addressStages, MOVE_THE_JOB, worksOf } from '../stage-address.ts';
+import { refuseUnpartitionable } from '../partitions/arrange.ts';
+import { addressOf, addressStages, MOVE_THE_JOB } from '../stage-address.ts';
 import { flowWork, refuseUnlessFlow } from './flow-work.ts';
 import { Outline } from './outline.ts';
 import { lockOption } from './step-options.ts';
@@ -84,20 +86,19 @@ export class JobPlan extends Outline {
     const flow = building(`step('${name}')`, () => step.work.flow!(this.earlierThan(name, outcomes)));
     if (name !== WHOLE_JOB && isPolling(flow))
       throw new RefusedError(`step('${name}') polls, and so would never end. Use read(), or make it a job of its own`);
-    addressStages(flow, this.job.name, this.job.home, this.params);
-    for (const work of worksOf(flow).values()) {
-      const addressInJob = work.address.bind(work);
-      work.address = () => ({ ...addressInJob(), place: this.placeOf(name, outcomes) });
-    }
+    if (isPartitioned(flow)) refuseUnpartitionable(flow);
+    addressStages(flow, this.job.home, () => this.addressOf(name, outcomes));
     return flow;
   }
 
-  placeOf(step: string, outcomes: Outcomes): string {
+  /** Where another thread finds a step's flow. It throws a `RefusedError` if none can. */
+  addressOf(step: string, outcomes: Outcomes): FlowAddress {
     const earlier = this.steps.flatMap(({ name }): Place['outcomes'] => {
       const outcome = this.comesBefore(name, step) ? outcomes(name) : undefined;
       return outcome ? [[name, outcome]] : [];
     });
-    return encode({ scheduledAt: this.scheduledAt, step, outcomes: earlier } satisfies Place);
+    const place: Place = { scheduledAt: this.scheduledAt, step, outcomes: earlier };
+    return addressOf(this.job, this.params, encode(place));
   }
 
   #preview(): void {
@@ -128,7 +129,7 @@ export function withNoOutcomes<T>(make: (outcomes: Outcomes) => T): T | undefine
   }
 }
 
-/** The one way to build a flow on a thread. `place` is what `placeOf` gave. */
+/** The one way to build a flow on a thread. `place` is that of its address. */
 export function planOnThread(job: Job, params: unknown, place?: string): FlowPlan {
   const { scheduledAt, step = WHOLE_JOB, outcomes } = (place ? decode(place) : {}) as Partial<Place>;
   const known = new Map(outcomes);

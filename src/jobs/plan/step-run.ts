@@ -215,7 +215,7 @@ export class StepRun {
       isTrial: plan.job.trial !== undefined,
       flow: () => flowIn(plan),
       freshFlow: () => flowIn(new JobPlan(plan.job, plan.params, plan.scheduledAt)),
-      place: () => plan.placeOf(name, outcomes),
+      address: () => plan.addressOf(name, outcomes),
       runFlow: (unit, flow, changed) =>
         runFlow({ ...host, ...changed }, unit, flow, (run) => context.measure(meterOf(run))),
       measure: (meter) => void this.#meters.push(meter),

@@ -1,5 +1,6 @@
 import type { QueueGauge } from '../../core/component.ts';
 import type { FlowPlan } from '../../core/plan.ts';
+import type { FlowAddress } from '../../core/stage-work.ts';
 import type { Change } from '../../engine/delivery.ts';
 import type { Job } from '../job.ts';
 import type { GivenParams } from '../params.ts';
@@ -44,8 +45,8 @@ export interface StepContext extends TaskContext {
   flow(): FlowPlan;
   /** The same from a new call of the job's `build`, so that it shares no component with any other. */
   freshFlow(): FlowPlan;
-  /** Text from which `planOnThread` builds the same flow elsewhere. */
-  place(): string;
+  /** Where another thread finds the same flow. It throws a `RefusedError` if none can. */
+  address(): FlowAddress;
   /** As the function `runFlow`, on the step's host with these changes, such as another `log`. What the flow commits counts as the step's. */
   runFlow(unit: Unit, plan: FlowPlan, changed?: Partial<Host>): Promise<FlowEnd>;
   /** Adds to the step's counts, for work that doesn't go through `runFlow`. */

@@ -1,0 +1,168 @@
+import { map } from 'rxjs';
+import type { Reader, Source } from '../../core/channel.ts';
+import { decode, Encoded } from '../../core/codec.ts';
+import { type Component, HELD } from '../../core/component.ts';
+import type { Counts } from '../../core/counts.ts';
+import { after, keys, sortable, withPrefix } from '../../core/keyspace.ts';
+import { flatten, type SourceKey } from '../../core/origin.ts';
+import { type FlowPlan, type Input, inputsOf, type LanePlan, type Stage } from '../../core/plan.ts';
+import { StageOutput } from '../../core/stage-output.ts';
+import type { State } from '../../core/store.ts';
+import type { Checkpoint } from '../../engine/checkpoint.ts';
+import { locate, placeOf } from '../../engine/places.ts';
+import { countNameOf } from '../../engine/skip-limits.ts';
+import type { Unit } from '../plan/run-flow.ts';
+import { outputOf } from './markers.ts';
+import { type Division, unitOfPartition } from './stored-plan.ts';
+
+/*
+ * A sink that has one writer, such as a file or a table that is replaced, gets the partitions' rows when all have
+ * completed. Until then they wait in each partition's state, and an ordinary flow then takes them from there.
+ */
+
+interface Gathered {
+  values: unknown[];
+  origins: SourceKey[];
+}
+
+/** The next row to be read: its partition, the key of its batch or a lower one, and its index there. */
+interface Position {
+  partition: number;
+  from: string;
+  skipped: number;
+}
+
+const BATCH_SIZE = 1000;
+
+/** A page of the store may hold many batches, but they are decoded one at a time. */
+const BATCHES_AHEAD = 16;
+
+/** Takes a sink's place in a partition. */
+export function gatherer(id: string): Stage {
+  const operator: Component['operator'] = (context) => {
+    let batches = 0;
+    return map((chunk) => {
+      const { ledger } = chunk;
+      const stored = (values: unknown[], origins: typeof chunk.origins): Encoded[] =>
+        Array.from({ length: Math.ceil(values.length / BATCH_SIZE) }, (_, index) => {
+          const range = [index * BATCH_SIZE, (index + 1) * BATCH_SIZE] as const;
+          return new Encoded({
+            values: values.slice(...range),
+            origins: origins.slice(...range).map(flatten),
+          } satisfies Gathered);
+        });
+      let { values, origins } = chunk;
+      let encoded: Encoded[];
+      try {
+        encoded = stored(values, origins);
+      } catch {
+        const output = new StageOutput(context, ledger);
+        for (const [index, origin] of origins.entries()) output.pushStorable(values[index], origin, index);
+        ({ values, origins } = output);
+        encoded = stored(values, origins);
+      }
+      // Each attempt has a higher token, so the batches stay in order.
+      for (const batch of encoded)
+        context.state.set(ledger, `${HELD}${sortable(context.token)}${sortable(batches++)}`, batch);
+      ledger.countsOf(id).held += values.length;
+      return { values: [], origins: [], ledger };
+    });
+  };
+  return { id, component: { kind: 'write', holds: true, operator }, aggregated: [], splits: [], depth: 0 };
+}
+
+export function gatheredPrefix(step: Unit, partition: number, sink: string): string {
+  return keys.stage(unitOfPartition(step, partition).instance, sink) + HELD;
+}
+
+/** The flow that gives each consolidated sink its rows, partition after partition. It may skip what they have left of the limits. */
+export function consolidatingFlow(
+  flow: FlowPlan,
+  step: Unit,
+  division: Division,
+  partitions: readonly Checkpoint[],
+): FlowPlan {
+  const first = inputsOf(flow)[0]!;
+  const skipRules = rulesLeft(first, partitions);
+  const lanes = flow.lanes
+    .filter(({ destination }) => division.consolidated.includes(destination?.id ?? ''))
+    .map((lane, index): LanePlan => {
+      const { destination } = lane;
+      const name = `gathered-${index + 1}`;
+      const source = gatheredRows(flow, division.count, (partition) =>
+        gatheredPrefix(step, partition, destination!.id),
+      );
+      const input = { ...first, id: name, source, skipRules, chunk: undefined, partitions: undefined, isPart: true };
+      return { name, input, after: [], stages: [], destination, output: outputOf(lane, step) };
+    });
+  return { kind: 'flow', lanes, discards: [] };
+}
+
+function rulesLeft(input: Input, checkpoints: readonly Checkpoint[]): Input['skipRules'] {
+  const read = checkpoints.reduce((sum, { counts }) => sum + (counts[input.id]?.in ?? 0), 0);
+  return input.skipRules.map(({ limit, ...rule }) => {
+    const used = checkpoints.reduce(
+      (sum, { failures }) => sum + (failures[countNameOf(input, { limit, ...rule })] ?? 0),
+      0,
+    );
+    const allowed = 'count' in limit ? limit.count : Math.floor((limit.percent * read) / 100);
+    return { ...rule, limit: { count: Math.max(0, allowed - used) } };
+  });
+}
+
+/** The checkpoints of a consolidation, as what they add to the partitions': rows are no longer held, and none is read again. */
+export function asConsolidated(checkpoints: readonly Checkpoint[]): Checkpoint[] {
+  return checkpoints.map(({ source: _source, counts, ...checkpoint }) => {
+    const sinks = Object.entries(counts).filter(([id]) => id !== checkpoint.lane);
+    const moved = sinks.map(([id, each]): [string, Counts] => [id, { ...each, in: 0, held: -each.in }]);
+    return { ...checkpoint, counts: Object.fromEntries(moved) };
+  });
+}
+
+function gatheredRows(flow: FlowPlan, count: number, prefixOf: (partition: number) => string): Source<unknown> {
+  // A mark in front keeps the engine from taking an origin for one of this flow's own.
+  const originOf = (key: SourceKey): SourceKey => (typeof key === 'number' ? key : key.slice(1));
+  return {
+    identity: "the partitions' rows",
+    place: (key) => placeOf(flow, originOf(key)),
+    locate: (key) => locate(flow, originOf(key))!,
+    openReader: async ({ shared }, position) =>
+      readGathered(shared.state, count, prefixOf, position as Position | undefined),
+  };
+}
+
+function readGathered(
+  state: State,
+  count: number,
+  prefixOf: (partition: number) => string,
+  start: Position = { partition: 0, from: '', skipped: 0 },
+): Reader<unknown, Position> {
+  let { partition, from, skipped } = start;
+  let ahead: { key: string; value: string }[] = [];
+  let batch: Gathered | undefined;
+  return {
+    async read(max) {
+      while (ahead.length === 0) {
+        if (partition >= count) return 'end';
+        const range = withPrefix(prefixOf(partition));
+        ahead = await state.scan({ ...range, from: from || range.from }, BATCHES_AHEAD);
+        if (ahead.length === 0) [partition, from] = [partition + 1, ''];
+      }
+      const { key, value } = ahead[0]!;
+      const { values, origins } = (batch ??= decode(value) as Gathered);
+      const taken = [skipped, Math.min(values.length, skipped + max)] as const;
+      [from, skipped] = [key, taken[1]];
+      if (skipped === values.length) {
+        ahead.shift();
+        [from, skipped, batch] = [after(key), 0, undefined];
+      }
+      return {
+        values: values.slice(...taken),
+        keys: origins.slice(...taken).map((origin) => (typeof origin === 'number' ? origin : `=${origin}`)),
+        bytes: (value.length * (taken[1] - taken[0])) / values.length,
+        position: { partition, from, skipped },
+      };
+    },
+    close() {},
+  };
+}

@@ -1,0 +1,99 @@
+import { hash } from 'node:crypto';
+import { availableParallelism } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
+import type { ChannelContext } from '../../core/channel.ts';
+import { encode } from '../../core/codec.ts';
+import { RefusedError } from '../../core/errors.ts';
+import { type FlowPlan, inputsOf } from '../../core/plan.ts';
+import { show } from '../../core/show.ts';
+import type { Arrangement } from './arrange.ts';
+import { checkPartitions } from './check-parts.ts';
+import { nameOfKey, textOfValue } from './partition-key.ts';
+import type { PlannedPartition, StoredPlan } from './stored-plan.ts';
+
+/** The partition for the values that no list has. */
+const OTHER = 'other';
+
+export function threadsOf({ threads }: Arrangement): number {
+  return threads ?? availableParallelism();
+}
+
+/** The plan for a flow. A stored one stays, whatever count and values the flow now asks for. */
+export async function makePlan(
+  flow: FlowPlan,
+  arrangement: Arrangement,
+  stored: StoredPlan | undefined,
+  context: ChannelContext,
+): Promise<StoredPlan> {
+  const rule = ruleOf(flow, arrangement);
+  const consolidated = flow.lanes.flatMap(({ output, destination }) =>
+    output && !output.sink.inParallel ? destination!.id : [],
+  );
+  if (stored && (stored.rule !== rule || !isDeepStrictEqual(stored.consolidated, consolidated)))
+    throw new RefusedError(
+      `its partitions were planned for ${stored.rule === rule ? 'another kind of sink' : 'another source or another key'}. Change that back to resume, or pass --new-instance to start over`,
+    );
+  if (stored && arrangement.keys) return stored;
+
+  const { source } = inputsOf(flow)[0]!;
+  const { partitions, listed } = await divide(flow, arrangement, stored, context);
+  checkPartitions(partitions, source.identity);
+  if (stored?.partitions.some(({ id }, index) => id !== partitions[index]?.id))
+    throw new RefusedError(
+      `${source.identity} no longer has the partitions that were planned. Pass --new-instance to start over`,
+    );
+  return { count: partitions.length, rule, listed, consolidated, partitions };
+}
+
+async function divide(
+  flow: FlowPlan,
+  arrangement: Arrangement,
+  stored: StoredPlan | undefined,
+  context: ChannelContext,
+): Promise<Pick<StoredPlan, 'partitions' | 'listed'>> {
+  const { keys, values, range, count } = arrangement;
+  const threads = threadsOf(arrangement);
+  if (values) return byValues(values);
+  if (keys) {
+    const description = `by a hash of ${nameOfKey([...keys.values()][0]!.fields)}`;
+    return {
+      partitions: Array.from({ length: count ?? threads }, (_, index) => ({ id: `${index + 1}`, index, description })),
+    };
+  }
+  const { source } = inputsOf(flow)[0]!;
+  const earlier = stored?.partitions.map(({ part }) => part!);
+  // What a test has put in the source's place stays whole.
+  const parts = (await source.partition?.(count, { ...context, range, threads, earlier })) ?? [{ data: undefined }];
+  return {
+    partitions: parts.map((part, index) => ({
+      id: part.id ?? `${index + 1}`,
+      index,
+      description: part.description,
+      part,
+    })),
+  };
+}
+
+function byValues(lists: NonNullable<Arrangement['values']>): Pick<StoredPlan, 'partitions' | 'listed'> {
+  const ids = [...Object.keys(lists).filter((id) => id !== OTHER), OTHER];
+  const listed = new Map<string, number>();
+  const partitions = ids.map((id, index): PlannedPartition => {
+    for (const value of lists[id] ?? []) {
+      const before = listed.get(textOfValue(value)) ?? index;
+      if (before !== index)
+        throw new RefusedError(`the partitions overlap: both ${ids[before]} and ${id} have ${show(value)}`);
+      listed.set(textOfValue(value), index);
+    }
+    return { id, index, description: id === OTHER ? 'all other values' : show(lists[id]) };
+  });
+  return { partitions, listed: [...listed] };
+}
+
+/** A key's function counts by its text, since a changed one would move records to partitions that have passed them. */
+function ruleOf(flow: FlowPlan, { keys, values, range }: Arrangement): string {
+  const sources = inputsOf(flow).map(({ id, source }) => {
+    const key = keys?.get(id);
+    return [id, source.identity, key?.fields.map((field) => String(field).replaceAll(/\s+/g, ' ')), key?.positions];
+  });
+  return hash('sha256', encode([sources, values !== undefined, range]));
+}

@@ -1,0 +1,52 @@
+import { BsonValue } from '../../core/bson-value.ts';
+import { encodeDate, encodeDecimal, encodeNumber } from '../../core/key-encoding.ts';
+import type { StageKey } from '../../core/partition.ts';
+
+export type KeyField = StageKey['parts'][number]['field'];
+
+/** A key, or the values at some positions of it. */
+export interface PartitionKey {
+  readonly fields: readonly KeyField[];
+  readonly positions?: readonly number[] | undefined;
+}
+
+/** Undefined if the message lacks the key, or its function throws. The stage that needs it will then say so. */
+export function keyTextOf({ fields, positions }: PartitionKey, message: unknown): string | undefined {
+  try {
+    const given = fields.map((field) =>
+      typeof field === 'string' ? (message as Record<string, unknown>)[field] : field(message),
+    );
+    // One function may give all parts of a key.
+    const values = given.length === 1 && Array.isArray(given[0]) ? (given[0] as unknown[]) : given;
+    return values.includes(undefined) ? undefined : textOfValue(positions?.map((at) => values[at]) ?? values);
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Values that any stage may take for equal have one text: `7`, `7n`, `'7'` and `'7.00'` do. Which partition a record is
+ * in follows from it, so it is part of the store's format.
+ */
+export function textOfValue(value: unknown): string {
+  if (typeof value === 'string') return encodeDecimal(value) ?? `t${value}`;
+  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isNaN(value))) return encodeNumber(value);
+  if (Array.isArray(value)) return value.map(textOfValue).join('\0');
+  if (value instanceof BsonValue) return textOfValue(value.text);
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return `d${encodeDate(value)}`;
+  if (value instanceof Uint8Array) return `x${Buffer.from(value).toString('hex')}`;
+  if (value instanceof Promise) value.catch(() => {});
+  return typeof value === 'boolean' ? `b${value}` : '';
+}
+
+/** FNV-1a, whose high bits are then mixed into the low ones. */
+export function bucketOf(text: string, count: number): number {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
+  return ((hash ^ (hash >>> 13)) >>> 0) % count;
+}
+
+export function nameOfKey(fields: readonly KeyField[]): string {
+  return fields.map((field) => (typeof field === 'string' ? `'${field}'` : 'a function')).join(' and ');
+}
