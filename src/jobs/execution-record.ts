@@ -34,6 +34,8 @@ export interface ExecutionRecord {
   status: Outcome | 'running' | 'interrupted' | 'abandoned';
   /** Set if an operator asked it to stop. */
   stopRequested?: true;
+  /** The planned pause at which it stopped. */
+  pausedAt?: string | undefined;
   startedAt: Date;
   endedAt?: Date;
   /** What the instance had committed, over all of its executions, when this one ended. */

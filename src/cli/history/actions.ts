@@ -2,5 +2,6 @@
 export { abandon } from './abandon.ts';
 export { logs } from './logs.ts';
 export { prune } from './prune.ts';
+export { resume } from './resume.ts';
 export { status } from './status.ts';
 export { stop } from './stop.ts';

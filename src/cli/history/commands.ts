@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { reportFailure } from '../exit-codes.ts';
-import { storeOption } from '../store-option.ts';
+import { resultsOption, storeOption } from '../store-option.ts';
 
 type Actions = typeof import('./actions.ts');
 
@@ -23,6 +23,10 @@ Examples:
   millrace status payments file=march.csv
   millrace status --status failed,interrupted --since 1d
   millrace status EXECUTION`;
+
+const RESUME_HELP = `
+It takes the module, the parameters, the working directory and --drain from the store. The store keeps no secrets, so
+set the job's variables as for a run, and give secret parameters again. Its exit codes are those of run.`;
 
 const PRUNE_HELP = `
 That an instance completed is never forgotten. Cursors, unfinished work and dead letters stay.
@@ -61,6 +65,16 @@ export function addHistoryCommands(program: Command): void {
     .option('--wait <duration>', 'how long to wait for it to end; 0s only asks', '1m')
     .option('--json', 'print the execution as one JSON object')
     .action(lazily(({ stop }) => stop));
+
+  command('resume', 'go on, in this process, with the work of an execution that failed, was stopped or was killed')
+    .argument('<execution>', TARGET)
+    .argument('[params...]', 'secret parameters, and non-identifying ones to change, each as name=value')
+    .option('--module <path>', 'where the flow module is now')
+    .addOption(resultsOption())
+    .option('--grace <duration>', 'how long a stop waits for the work in flight', '20s')
+    .option('--json', 'print the summary on stdout, as one JSON object')
+    .addHelpText('after', RESUME_HELP)
+    .action(lazily(({ resume }) => resume));
 
   command('abandon', 'close the unfinished instance of an execution, so that nothing resumes it')
     .argument('<execution>', "an execution's id")

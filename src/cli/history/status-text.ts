@@ -26,7 +26,7 @@ export function formatExecutions(executions: readonly ExecutionStatus[]): string
 }
 
 export function formatDetail(execution: ExecutionDetail): string {
-  const { id, job, instance, params, module, scheduledAt, steps, error } = execution;
+  const { id, job, instance, params, module, scheduledAt, pausedAt, steps, error } = execution;
   const facts = Object.entries({
     execution: id,
     job,
@@ -34,6 +34,7 @@ export function formatDetail(execution: ExecutionDetail): string {
     parameters: formatParams(params),
     module,
     scheduled: scheduledAt && formatTime(scheduledAt),
+    'paused at': pausedAt,
   }).flatMap(([name, value]) => (value ? [[name, value]] : []));
   const parts = steps.flatMap((step) => [step, ...step.partitions]);
   const table = formatTable([

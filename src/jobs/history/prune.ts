@@ -3,12 +3,13 @@ import type { Logger } from 'pino';
 import { decode } from '../../core/codec.ts';
 import type { Duration } from '../../core/duration.ts';
 import { kindOf, messageOf, RunningElsewhereError } from '../../core/errors.ts';
-import { after, getValue, keys, scanValues, withPrefix } from '../../core/keyspace.ts';
+import { after, getValue, keys, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { State, Store } from '../../core/store.ts';
-import type { DeadLetter } from '../../engine/dead-letter.ts';
+import type { Fence, State, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
+import { forgetDeadLetters } from '../dead-letters/change.ts';
+import { binsOf, instancesWithDeadLetters } from '../dead-letters/kinds.ts';
 import { type ExecutionRecord, idPrefixAt } from '../execution-record.ts';
 import { isStillRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
@@ -58,7 +59,7 @@ const pruneOptions = option.object({
 export async function pruneHistory(store: Store, options: PruneOptions = {}): Promise<Pruned> {
   const { olderThan, dryRun, signal = new AbortController().signal } = pruneOptions(options, 'pruneHistory()');
   const before = olderThan === undefined ? await retentionLimit(store) : store.records.now() - olderThan;
-  if (dryRun) return new Pruning(store, before, async () => {}).run(signal);
+  if (dryRun) return new Pruning(store, before).run(signal);
 
   const lease = new Lease(store.lanes, LEASE, () => {});
   try {
@@ -67,7 +68,7 @@ export async function pruneHistory(store: Store, options: PruneOptions = {}): Pr
       .catch((error: unknown) => {
         throw kindOf(error) === 'elsewhere' ? new RunningElsewhereError(`pruning: ${messageOf(error)}`) : error;
       });
-    const pruned = await new Pruning(store, before, (changes) => store.lanes.commit(lease, { changes })).run(signal);
+    const pruned = await new Pruning(store, before, lease).run(signal);
     if (!signal.aborted) await store.lanes.sweep(Math.max(before, store.records.now() - LEASES_STAY));
     return pruned;
   } finally {
@@ -94,15 +95,15 @@ export async function pruneWhenDue(
 
 class Pruning {
   readonly #store: Store;
-  readonly #commit: (changes: Change[]) => Promise<void>;
+  /** A dry run has none. */
+  readonly #fence: Fence | undefined;
   readonly #pruned: Pruned;
-  /** By job, the instances that have dead letters. */
-  readonly #lettered = new Map<string, Set<string>>();
+  #lettered: Set<string> | undefined;
   #removals: Change[] = [];
 
-  constructor(store: Store, before: number, commit: (changes: Change[]) => Promise<void>) {
+  constructor(store: Store, before: number, fence?: Fence) {
     this.#store = store;
-    this.#commit = commit;
+    this.#fence = fence;
     this.#pruned = { before: new Date(before), executions: 0, instances: 0, kept: 0 };
   }
 
@@ -131,6 +132,7 @@ class Pruning {
       return;
     }
     if (isLast) {
+      if (this.#fence) await forgetDeadLetters(this.#store, record.job, [record.instance]);
       await this.#removeUnder(keys.work(record.instance));
       this.#pruned.instances++;
     }
@@ -140,7 +142,7 @@ class Pruning {
   }
 
   /** Whether anything may yet go on with the instance that this execution was the last to work on. */
-  async #isNeeded({ job, subject, instance, status, totals }: ExecutionRecord): Promise<boolean> {
+  async #isNeeded({ job, subject, instance, status }: ExecutionRecord): Promise<boolean> {
     if (status !== 'completed') {
       // A new instance that is refused gives its place back, so one that it has replaced is safe only after its run.
       const isRunning = await isStillRunning(this.#store, subject);
@@ -149,18 +151,10 @@ class Pruning {
       // Only a commit that is in doubt tells the next reader of a shared queue that messages may be repeated.
       for await (const page of keysUnder(this.#store.state, keys.work(instance)))
         if (page.some((key) => key.endsWith('/prepared'))) return true;
-    } else if (totals?.deadLetters === 0) return false;
-    return (await this.#instancesWithLetters(job)).has(instance);
-  }
-
-  async #instancesWithLetters(job: string): Promise<Set<string>> {
-    if (!this.#lettered.has(job)) {
-      const instances = new Set<string>();
-      for await (const { instance } of scanValues<DeadLetter>(this.#store.state, keys.deadLetters(job)))
-        instances.add(instance.split('/', 1)[0]!);
-      this.#lettered.set(job, instances);
     }
-    return this.#lettered.get(job)!;
+    this.#lettered ??= await instancesWithDeadLetters(this.#store);
+    // A replay that was ending meanwhile may have left letters again.
+    return this.#lettered.has(instance) || (await binsOf(this.#store.state, { job, instance })).length > 0;
   }
 
   async #removeUnder(prefix: string): Promise<void> {
@@ -173,7 +167,7 @@ class Pruning {
   async #flush(): Promise<void> {
     const changes = this.#removals;
     this.#removals = [];
-    if (changes.length > 0) await this.#commit(changes);
+    if (this.#fence && changes.length > 0) await this.#store.lanes.commit(this.#fence, { changes });
   }
 }
 

@@ -18,7 +18,7 @@ export interface Opening extends Pick<ExecutionRecord, 'subject' | 'instance' | 
   startedBy?: string | undefined;
 }
 
-export interface Closing extends Pick<ExecutionRecord, 'status'> {
+export interface Closing extends Pick<ExecutionRecord, 'status' | 'pausedAt'> {
   endedAt: Date;
   totals: NonNullable<ExecutionRecord['totals']>;
   error?: ExecutionRecord['error'] | undefined;
