@@ -33,7 +33,7 @@ function reportOf({ stdout }: Finished): { seconds: number } {
   return JSON.parse(stdout.trim().split('\n').at(-1)!) as { seconds: number };
 }
 
-function millrace(input: string, atOnce: number, stored = 0): Contender {
+function millrace(input: string, atOnce: number, { stored = 0, keepOpen = '100ms' } = {}): Contender {
   return async (folder) => {
     const [store, data] = [join(folder, 'store.db'), join(folder, 'entries.db')];
     if (stored > 0) {
@@ -45,6 +45,7 @@ function millrace(input: string, atOnce: number, stored = 0): Contender {
       MILLRACE_STORE: store,
       DATABASE_URL: `sqlite:${data}`,
       INPUT: input,
+      KEEP_OPEN: keepOpen,
       WARM_UP: String(WARM_UP),
       JOBS: String(JOBS),
       AT_ONCE: String(atOnce),
@@ -103,7 +104,9 @@ export async function benchSmallJobs(base: string): Promise<void> {
       contenders: {
         ...peers,
         Millrace: millrace(input, atOnce),
-        'Millrace, a million stored': millrace(input, atOnce, 1e6),
+        'Millrace, a million stored': millrace(input, atOnce, { stored: 1e6 }),
+        // The others, like the peer with its pool, keep their connection from job to job.
+        'Millrace, no keepOpen': millrace(input, atOnce, { keepOpen: '' }),
       },
       targets: [
         ...Object.keys(peers).map((peer): Target => ['Millrace', 2, peer]),

@@ -165,6 +165,7 @@ export class Execution {
       await Promise.allSettled(lastWork.map((work) => work()));
       await this.#recorder.leave();
       await owner.release();
+      if (this.#outcome !== 'stopped') await this.#recorder.tidy();
       await store.close();
     }
   }

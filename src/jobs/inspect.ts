@@ -1,8 +1,25 @@
+import { setTimeout } from 'node:timers/promises';
+import { getValue, keys } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
 import { isHolderAlive } from '../engine/lease.ts';
+import { loadRecord } from './execution-record.ts';
+import type { Instance } from './instance.ts';
+
+const LEAVING = { takes: 2000, lookEvery: 20 };
 
 /** The next owner of the lease closes the record, so a live holder is this execution. */
 export async function isStillRunning(store: Store, subject: string): Promise<boolean> {
   const holding = await store.lanes.holding(subject);
   return holding !== undefined && isHolderAlive(holding) !== false;
+}
+
+/** The same, but an execution that has recorded its end gets a moment to give up its lease. */
+export async function staysRunning(store: Store, subject: string): Promise<boolean> {
+  for (let waited = 0; await isStillRunning(store, subject); waited += LEAVING.lookEvery) {
+    const last = (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution;
+    if (last === undefined || waited >= LEAVING.takes) return true;
+    if ((await loadRecord(store.state, last))?.status === 'running') return true;
+    await setTimeout(LEAVING.lookEvery);
+  }
+  return false;
 }

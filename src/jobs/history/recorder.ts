@@ -110,10 +110,14 @@ export class Recorder {
     return [...executionChanges(ended as ExecutionRecord, record), ...this.#book.unsaved().changes];
   }
 
-  /** Call it whatever happened, while the store is open. It prunes for a moment, so that history needs no service. */
+  /** Call it whatever happened, while the lease is held. */
   async leave(): Promise<void> {
     if (this.#owner) await this.#save(this.#owner);
     await this.#fallSilent();
+  }
+
+  /** Prunes for a moment if that is due, so that history needs no service. It never fails. */
+  async tidy(): Promise<void> {
     if (!this.#store || !(await isPruningDue(this.#store))) return;
     const { pruneWhenDue } = await import('./prune.ts');
     await pruneWhenDue(this.#store, { log: this.log, signal: AbortSignal.timeout(PRUNE_FOR) });

@@ -2,7 +2,7 @@ import { RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
-import { isStillRunning } from '../inspect.ts';
+import { staysRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 
 /** The instance of an execution. It is refused unless it has work left that a run would take up. */
@@ -19,7 +19,7 @@ export async function unfinishedInstance({ state }: Store, record: ExecutionReco
 }
 
 export async function refuseWhileRunning(store: Store, { job, subject }: ExecutionRecord): Promise<void> {
-  if (!(await isStillRunning(store, subject))) return;
+  if (!(await staysRunning(store, subject))) return;
   const running = (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution ?? job;
   throw new RunningElsewhereError(`${job} is running with these parameters. Stop it with: millrace stop ${running}`);
 }

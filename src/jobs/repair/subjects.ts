@@ -4,7 +4,7 @@ import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { executionRecords } from '../history/executions.ts';
-import { isStillRunning } from '../inspect.ts';
+import { staysRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
@@ -69,7 +69,7 @@ export async function findSubjects(
 
 export async function refuseRunning(store: Store, job: string, subjects: readonly Subject[]): Promise<void> {
   for (const { name } of subjects)
-    if (await isStillRunning(store, name))
+    if (await staysRunning(store, name))
       throw new RunningElsewhereError(`${job} is running. Stop it first, and then try again`);
 }
 

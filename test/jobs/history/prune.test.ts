@@ -159,6 +159,18 @@ describeStores((newStore, kind) => {
   });
 });
 
+test('an execution that has just ended can be abandoned before it has given up its lease', async () => {
+  const store = await testStore();
+  const leaving = gate();
+  const release = async (fence) => {
+    if (!fence.name.endsWith('/read')) await setTimeout(100, leaving.open());
+    return store.lanes.release(fence);
+  };
+  const execution = start(failingAt(new Set([1])).build, { store: { ...store, lanes: { ...store.lanes, release } } });
+  await leaving.opened;
+  expect(await abandonExecution(store, (await execution.started)!)).toMatchObject({ status: 'abandoned' });
+});
+
 test('a pruning that is cut off at any commit is finished by the next', async () => {
   for (let crashAt = 0, hasCrashed = true; hasCrashed; crashAt++) {
     const store = await testStore();
