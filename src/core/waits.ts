@@ -2,7 +2,9 @@ import type { LimiterView, Wait } from './flow-view.ts';
 
 /** What a limiter knows of itself, whichever flows use it. */
 export interface LimiterGauge {
-  gauge(): Pick<LimiterView, 'name' | 'quotas' | 'pausedUntil'>;
+  /** Limiters with one name share their quota. It may hold a secret. */
+  readonly name: string;
+  gauge(): Pick<LimiterView, 'quotas' | 'pausedUntil'>;
 }
 
 /** Hears how one stage fares at one limiter. */

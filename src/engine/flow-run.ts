@@ -4,7 +4,7 @@ import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { inputsOf, isPolling } from '../core/plan.ts';
-import { type Committed, FlowGauge } from '../telemetry/flow-gauge.ts';
+import { FlowGauge } from '../telemetry/flow-gauge.ts';
 import { watchFlow } from '../telemetry/live.ts';
 import { loadTracing, traceFlow } from '../telemetry/tracing.ts';
 import {
@@ -36,15 +36,18 @@ export class FlowRun {
   constructor(settings: RunSettings, onFailure: (error: unknown) => void) {
     this.#onFailure = onFailure;
     const { job, shownAs, plan, store, clock } = settings;
-    const committed = (): Committed => {
-      const { atStart, now } = this.checkpoints;
-      return { ...tallyOf(now, atStart), totals: tallyOf(now).stages };
-    };
     this.#run = {
       ...settings,
       policy: new FailurePolicy(settings.plan),
       finishLine: new FinishLine(settings.plan, () => checkOwnShares(settings.plan, this.checkpoints.now)),
-      gauge: new FlowGauge({ name: { job, ...shownAs }, plan, state: store.state, clock, committed }),
+      gauge: new FlowGauge({
+        name: { job, ...shownAs },
+        plan,
+        state: store.state,
+        clock,
+        committed: () => tallyOf(this.checkpoints.now, this.#checkpointsAtStart),
+        totals: () => tallyOf(this.checkpoints.now).stages,
+      }),
       checkpoints: new Map(),
     };
   }

@@ -100,8 +100,8 @@ export class Bottleneck {
 
   #limitOf(part: StageGauge): Wait | undefined {
     const limiter = part.limitedBy(this.#now);
-    if (!limiter) return this.#holds(part.id) > 0 ? part.parkedFor : undefined;
-    return { kind: 'rate-limit', stage: part.id, text: `the rate limit of ${limiter.gauge().name}, at ${part.id}` };
+    if (limiter === undefined) return this.#holds(part.id) > 0 ? part.parkedFor : undefined;
+    return { kind: 'rate-limit', stage: part.id, text: `the rate limit of ${limiter}, at ${part.id}` };
   }
 
   #delayOf(lane: LaneGauge, part: StageGauge): Wait | undefined {

@@ -22,7 +22,7 @@ export interface Series {
   counts: number[];
 }
 
-const OTHER = 'other';
+export const OTHER = 'other';
 
 const LONGEST_LABEL = 120;
 
@@ -75,7 +75,7 @@ export class Family {
   }
 
   #seriesOf(labels: readonly string[]): Series {
-    const key = labels.length === 1 ? labels[0]! : JSON.stringify(labels);
+    const key = labels.join('\0');
     const known = this.#admitted.get(key);
     if (known) return known;
     const { maxSeries, isPerFirstLabel } = this.definition;

@@ -5,26 +5,22 @@ import type { FlowName, FlowView, LimiterView, QueueView, Wait } from '../core/f
 import type { FlowPlan, LanePlan } from '../core/plan.ts';
 import { redact } from '../core/secrets.ts';
 import type { State } from '../core/store.ts';
-import type { LimiterGauge } from '../core/waits.ts';
 import { Bottleneck } from './bottleneck.ts';
+import type { FlowCounts } from './flow-metrics.ts';
 import { LaneGauge } from './lane-gauge.ts';
 import type { WatchedFlow } from './live.ts';
 import { SharedQueues } from './shared-queues.ts';
 import type { StageGauge } from './stage-gauge.ts';
 import { Trouble } from './trouble.ts';
 
-/** What has committed. `stages` are this execution's counts, and `totals` those of its whole instance. */
-export interface Committed extends Pick<FlowView, 'read' | 'written' | 'deadLetters'> {
-  stages: StageCounts;
-  totals: StageCounts;
-}
-
 export interface FlowGaugeSettings {
   name: FlowName;
   plan: FlowPlan;
   state: State;
   clock: Clock;
-  committed: () => Committed;
+  /** What has committed in this execution, and in its whole instance. */
+  committed: () => Pick<FlowView, 'read' | 'written' | 'deadLetters'> & { stages: StageCounts };
+  totals: () => StageCounts;
 }
 
 /** The gauges of a running flow, and the view that they give. */
@@ -59,9 +55,16 @@ export class FlowGauge implements WatchedFlow {
     return this.#sharedQueues.measure();
   }
 
+  counts(): FlowCounts {
+    const { stages, ...sums } = this.#settings.committed();
+    const counted = Object.entries(stages).map(([id, counts]) => ({ id, counts }));
+    return { ...sums, stages: counted, limiters: limitersOf(this.#lanes.values()) };
+  }
+
   view(): FlowView {
     const { plan, committed } = this.#settings;
-    const { stages: counts, totals, read, written, deadLetters } = committed();
+    const { stages: counts, read, written, deadLetters } = committed();
+    const totals = this.#settings.totals();
     const { nodes, edges } = (this.#graph ??= describeFlow(plan));
     const now = performance.now();
     const lanes = [...this.#lanes.values()];
@@ -89,7 +92,7 @@ export class FlowGauge implements WatchedFlow {
       edges,
       ...(wait && { waitingFor: shown(wait) }),
       queues: [...this.#queues(), ...this.#sharedQueues.views()],
-      limiters: limitersOf(parts.map(({ part }) => part)),
+      limiters: limitersOf(lanes),
     };
   }
 
@@ -111,21 +114,18 @@ function shown(wait: Wait): Wait {
   return { ...wait, text: redact(wait.text).slice(0, LONGEST_TEXT) };
 }
 
-/** Limiters with one name share their quota, and so are one. */
-function limitersOf(parts: readonly StageGauge[]): LimiterView[] {
-  const gauges = new Map<LimiterGauge, ReturnType<LimiterGauge['gauge']>>();
+const UNUSED = { waiting: 0, permits: 0, waits: 0, waitedMs: 0, refusals: 0 };
+
+function limitersOf(lanes: Iterable<LaneGauge>): LimiterView[] {
   const views = new Map<string, LimiterView>();
-  for (const { id, usages } of parts) {
-    for (const [limiter, usage] of usages) {
-      const gauge = gauges.get(limiter) ?? limiter.gauge();
-      gauges.set(limiter, gauge);
-      const view = views.get(gauge.name) ?? { ...gauge, ...UNUSED, stages: [] };
-      views.set(gauge.name, view);
+  for (const { id, usages } of [...lanes].flatMap(({ input, parts }) => [input, ...parts])) {
+    for (const [given, usage] of usages) {
+      const name = redact(given);
+      const view = views.get(name) ?? { name, stages: [], quotas: [], ...usage.limiter?.gauge(), ...UNUSED };
+      views.set(name, view);
       if (!view.stages.includes(id)) view.stages.push(id);
       for (const field of Object.keys(UNUSED) as (keyof typeof UNUSED)[]) view[field] += Math.round(usage[field]);
     }
   }
   return [...views.values()];
 }
-
-const UNUSED = { waiting: 0, permits: 0, waits: 0, waitedMs: 0, refusals: 0 };

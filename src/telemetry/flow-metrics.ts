@@ -1,22 +1,28 @@
-import type { FlowView, QueueView } from '../core/flow-view.ts';
+import type { FlowName, FlowView, QueueView, StageView } from '../core/flow-view.ts';
 import { kept, type Momentary } from './built-in.ts';
+
+/** The part of a view that counters are made of. */
+export interface FlowCounts extends Pick<FlowView, 'read' | 'written' | 'deadLetters' | 'limiters'> {
+  stages: Pick<StageView, 'id' | 'counts'>[];
+}
 
 const OUTCOMES = ['in', 'out', 'filtered', 'dead'] as const;
 
-/** Adds what a flow has done since an earlier view of it. Partitions add up in their step's series. */
-export function countProgress(view: FlowView, earlier: FlowView | undefined): void {
-  const flow = [view.job, view.step ?? ''];
+/** Adds what a flow has done since it was last counted. Partitions add up in their step's series. */
+export function countProgress({ job, step = '' }: FlowName, now: FlowCounts, earlier: FlowCounts | undefined): void {
+  const flow = [job, step];
   for (const field of ['read', 'written', 'deadLetters'] as const)
-    kept[field].add(flow, view[field] - (earlier?.[field] ?? 0));
-  for (const [index, { id, counts }] of view.stages.entries()) {
+    kept[field].add(flow, now[field] - (earlier?.[field] ?? 0));
+  for (const { id, counts } of now.stages) {
+    const before = earlier?.stages.find((stage) => stage.id === id)?.counts;
     for (const outcome of OUTCOMES) {
-      const added = counts[outcome] - (earlier?.stages[index]!.counts[outcome] ?? 0);
-      if (added !== 0 || !earlier) kept.messages.add([...flow, id, outcome], added);
+      const added = counts[outcome] - (before?.[outcome] ?? 0);
+      if (added > 0) kept.messages.add([...flow, id, outcome], added);
     }
   }
-  for (const { name, permits, waits, waitedMs, refusals } of view.limiters) {
+  for (const { name, permits, waits, waitedMs, refusals } of now.limiters) {
     const before = earlier?.limiters.find((limiter) => limiter.name === name);
-    const limiter = [view.job, name];
+    const limiter = [job, name];
     kept.permits.add(limiter, permits - (before?.permits ?? 0));
     kept.waits.add(limiter, waits - (before?.waits ?? 0));
     kept.waitTime.add(limiter, (waitedMs - (before?.waitedMs ?? 0)) / 1000);

@@ -1,10 +1,12 @@
 import { abortable } from '../core/clock.ts';
 import type { FlowName, FlowView } from '../core/flow-view.ts';
-import { countProgress } from './flow-metrics.ts';
+import { countProgress, type FlowCounts } from './flow-metrics.ts';
 
 export interface WatchedFlow {
   readonly name: FlowName;
   view(): FlowView;
+  /** Cheaper than a view, which a small job would notice. */
+  counts(): FlowCounts;
   /** Brings up to date what must be read from the store. It never rejects. */
   measure?(): Promise<void> | undefined;
 }
@@ -12,8 +14,8 @@ export interface WatchedFlow {
 /** Nobody who looks waits longer for a store. */
 const MEASURE_WITHIN = 500;
 
-/** With the view up to which each has been counted in the metrics. */
-const running = new Map<WatchedFlow, FlowView | undefined>();
+/** With what the metrics have of each. */
+const running = new Map<WatchedFlow, FlowCounts | undefined>();
 
 let diverted: typeof watchFlow | undefined;
 
@@ -29,7 +31,7 @@ export function watchFlow(flow: WatchedFlow): () => void {
   running.set(flow, undefined);
   return () => {
     if (!running.has(flow)) return;
-    look(flow);
+    countProgress(flow.name, flow.counts(), running.get(flow));
     running.delete(flow);
   };
 }
@@ -45,7 +47,7 @@ export async function liveFlows(execution?: string): Promise<FlowView[]> {
 
 function look(flow: WatchedFlow): FlowView {
   const view = flow.view();
-  countProgress(view, running.get(flow));
+  countProgress(flow.name, view, running.get(flow));
   running.set(flow, view);
   return view;
 }

@@ -1,9 +1,13 @@
 import { endsByItself } from '../core/call-scope.ts';
 import type { Wait } from '../core/flow-view.ts';
 import type { LimiterGauge, LimiterUse, Waits } from '../core/waits.ts';
+import { OTHER } from './family.ts';
 import { Share } from './share.ts';
 import { Trouble } from './trouble.ts';
 import { Usage } from './usage.ts';
+
+/** A stage that makes a client for each tenant would otherwise show limiters without end. */
+const MAX_LIMITERS = 20;
 
 /** A source, a stage, or a lane's commit. It outlives the lane's attempts. */
 export class StageGauge implements Waits {
@@ -13,7 +17,8 @@ export class StageGauge implements Waits {
   /** It has been what its lane waited for. */
   readonly holdsBack: Share;
   readonly trouble = new Trouble();
-  readonly usages = new Map<LimiterGauge, Usage>();
+  /** By the limiter's name. */
+  readonly usages = new Map<string, Usage>();
   /** Why it last put a message aside. */
   parkedFor: Wait | undefined;
   #chunks = 0;
@@ -45,15 +50,18 @@ export class StageGauge implements Waits {
     this.busy.set(false, now);
   }
 
-  /** The limiter that sets its pace, if one does. */
-  limitedBy(now: number): LimiterGauge | undefined {
-    for (const [limiter, usage] of this.usages) if (usage.setsPace(now)) return limiter;
+  /** The name of the limiter that sets its pace, if one does. */
+  limitedBy(now: number): string | undefined {
+    for (const [name, usage] of this.usages) if (usage.setsPace(now)) return name;
     return undefined;
   }
 
   useOf(limiter: LimiterGauge): LimiterUse {
-    let usage = this.usages.get(limiter);
-    if (!usage) this.usages.set(limiter, (usage = new Usage()));
+    const isNamed = this.usages.size < MAX_LIMITERS || this.usages.has(limiter.name);
+    const name = isNamed ? limiter.name : OTHER;
+    let usage = this.usages.get(name);
+    if (!usage) this.usages.set(name, (usage = new Usage()));
+    if (isNamed) usage.limiter = limiter;
     return usage;
   }
 

@@ -60,7 +60,8 @@ export class ThreadTelemetry {
   }
 
   #watch(id: number, view: FlowView): { view: FlowView; unwatch: () => void } {
-    const flow = { view, unwatch: watchFlow({ name: view, view: (): FlowView => flow.view }) };
+    const latest = (): FlowView => flow.view;
+    const flow = { view, unwatch: watchFlow({ name: view, view: latest, counts: latest }) };
     this.#flows.set(id, flow);
     return flow;
   }

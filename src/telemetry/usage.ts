@@ -1,4 +1,4 @@
-import type { LimiterUse } from '../core/waits.ts';
+import type { LimiterGauge, LimiterUse } from '../core/waits.ts';
 import { Share } from './share.ts';
 
 /**
@@ -15,6 +15,8 @@ const WEIGHT = 0.1;
 
 /** How one stage has fared at one limiter. */
 export class Usage implements LimiterUse {
+  /** The one with this name that was used last. Absent if it stands for many. */
+  limiter: LimiterGauge | undefined;
   permits = 0;
   waits = 0;
   waitedMs = 0;

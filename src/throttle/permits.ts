@@ -3,7 +3,6 @@ import { setMaxListeners } from 'node:events';
 import Bottleneck from 'bottleneck';
 import type { Clock } from '../core/clock.ts';
 import type { QuotaView } from '../core/flow-view.ts';
-import { redact } from '../core/secrets.ts';
 import type { Records } from '../core/store.ts';
 import type { LimiterGauge } from '../core/waits.ts';
 import { type Charge, pacedOf, Quota } from './quota.ts';
@@ -79,6 +78,10 @@ export class Permits implements LimiterGauge {
     return this.#lineOf(key).quotas[0]!.isAtCap;
   }
 
+  get name(): string {
+    return this.#settings.name;
+  }
+
   gauge(): ReturnType<LimiterGauge['gauge']> {
     const now = this.#clock.now();
     const busiest = new Map<string, QuotaView>();
@@ -92,7 +95,6 @@ export class Permits implements LimiterGauge {
     }
     const pause = this.#whole.pausedUntil - now;
     return {
-      name: redact(this.#settings.name),
       quotas: [...this.#whole.views(now), ...busiest.values()],
       ...(pause > 0 && { pausedUntil: Math.round(Date.now() + pause) }),
     };

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import { from, keepSecret, liveFlows, OutageError, poll, read, results, type Source } from 'millrace';
 import { api } from 'millrace/channels';
-import { describe, expect, test } from 'vitest';
-import { gate, listSink, listSource, range, start } from '../support/flows.ts';
+import { describe, expect, test, vi } from 'vitest';
+import { gate, listSink, listSource, range, start, testStore } from '../support/flows.ts';
 import { serveJson } from '../support/json-server.ts';
 
 /** Numbers without end. Each read takes `latency`, and gives at most `most`. */
@@ -157,6 +157,17 @@ describe('a flow names what holds it back', () => {
     expect(text).toBe('waiting out an outage: no route with ***');
     expect(since).toBeGreaterThanOrEqual(startedAt);
     expect(retryAt! - since!).toBeGreaterThan(400);
+  });
+
+  test('a store that is slow to take what goes into a queue', async () => {
+    const store = await testStore();
+    const commit = store.lanes.commit.bind(store.lanes);
+    vi.spyOn(store.lanes, 'commit').mockImplementation(async (fence, record) => {
+      if (fence.name.endsWith('/read')) await setTimeout(100);
+      return commit(fence, record);
+    });
+    start(() => read(numbers(), { chunk: 10 }).queue('work').write(listSink()), { store });
+    await expect.poll(verdicts()).toBe('store at work');
   });
 
   test('a pause as unhealthy', async () => {

@@ -182,3 +182,17 @@ test('limits for each key show the busiest, and name no key', async () => {
   expect(flow.limiters[0]!.quotas).toEqual([{ window: 3_600_000, limit: 100, used: 3, isPerKey: true }]);
   expect(JSON.stringify(flow)).not.toMatch(/acme|globex/);
 });
+
+test('a stage that makes a client for each message shows only so many limiters', async () => {
+  const { url } = await serveJson();
+  const call = (n) => api({ baseUrl: url, quota: `quota-${n % 30}` }).get('/');
+  start(() =>
+    poll(listSource(range(60)))
+      .transform(call)
+      .write(listSink()),
+  );
+  await expect.poll(view).toMatchObject({ written: 60 });
+  const { limiters } = await view();
+  expect(limiters.map(({ permits }) => permits)).toEqual([...Array(20).fill(2), 20]);
+  expect(limiters.at(-1)).toMatchObject({ name: 'other', quotas: [] });
+});
