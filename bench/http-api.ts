@@ -72,7 +72,8 @@ async function callAll(call: Call): Promise<void> {
   for (let round = 0; round < ROUNDS; round++) {
     for (const path of ['/', '/livez', '/readyz', '/metrics', '/api/openapi.json', '/api/overview'])
       await call(`GET ${path}`);
-    for (const path of ['jobs/entries', 'jobs/entries/graph', 'retention']) await call(`GET /api/${path}`);
+    for (const path of ['jobs/entries', 'jobs/entries/graph', 'executions/latest', 'retention'])
+      await call(`GET /api/${path}`);
 
     const until = new Date(Date.now() - (round + 2) * 86_400_000).toISOString();
     const { items, next } = await call('GET /api/executions?until=:time', { names: [until] });
@@ -98,6 +99,8 @@ async function callAll(call: Call): Promise<void> {
     const resumed = await call('POST /api/executions/:id/resume', { names: [await launch(`broken-${round}`)] });
     await call('POST /api/executions/:id/abandon', { names: [await ended('entries', resumed.execution)] });
     await call('POST /api/jobs/nightly/backfill', { body: { from: `201${round}-01-01`, to: `201${round}-01-01` } });
+
+    await call('POST /api/jobs/nightly/cancel');
 
     const running = (): Promise<Reply> =>
       call('GET /api/executions?job=orders-feed&status=running', { isTimed: false });

@@ -5,6 +5,7 @@ import { createInterface } from 'node:readline';
 
 export interface Serving {
   url: URL;
+  pid: number;
   /** Its peak resident memory so far. */
   megabytes(): number;
 }
@@ -28,7 +29,11 @@ export async function withService<T>(
       child.on('close', () => reject(new Error(`${args.join(' ')} did not start:\n${said.join('\n')}`)));
     });
     const status = (): string => readFileSync(`/proc/${child.pid}/status`, 'utf8');
-    return await use({ url, megabytes: () => (Number(/VmHWM:\s*(\d+)/.exec(status())![1]) * 1024) / 1e6 });
+    return await use({
+      url,
+      pid: child.pid!,
+      megabytes: () => (Number(/VmHWM:\s*(\d+)/.exec(status())![1]) * 1024) / 1e6,
+    });
   } finally {
     child.kill();
     await exited;

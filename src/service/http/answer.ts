@@ -18,10 +18,15 @@ export async function answer(route: Route, surroundings: Surroundings, context: 
     ...surroundings,
     context,
     path: route.path && checked(route.path, context.req.param(), 'the path'),
-    query: route.query && checked(route.query, context.req.query(), 'the query'),
+    query: route.query && checked(route.query, queryOf(context), 'the query'),
     body: route.body && checked(route.body, await jsonOf(context), 'the body'),
   });
   return route.mediaType ? (result as Response) : context.json(result as object);
+}
+
+/** A name that is repeated has a list, which only some schemas take. */
+function queryOf({ req }: NodeContext): object {
+  return Object.fromEntries(Object.entries(req.queries()).map(([name, all]) => [name, all.length > 1 ? all : all[0]]));
 }
 
 async function jsonOf({ env: { incoming } }: NodeContext): Promise<unknown> {

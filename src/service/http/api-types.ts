@@ -19,10 +19,12 @@ export type Overview = z.input<typeof jobs.overview>;
 export type Job = z.input<typeof jobs.job>;
 export type JobDetail = z.input<typeof jobs.jobDetail>;
 export type CheckedJob = z.input<typeof jobs.checkedJob>;
+export type PlanNode = jobs.PlanNode;
 export type DryRun = z.input<typeof jobs.dryRun>;
 export type Reset = z.input<typeof jobs.reset>;
 export type Rewind = z.input<typeof jobs.rewind>;
 export type Backfill = z.input<typeof jobs.backfill>;
+export type Cancelled = z.input<typeof jobs.cancelled>;
 export type Pruned = z.input<typeof jobs.pruned>;
 
 export type Launch = z.input<typeof executions.launch>;

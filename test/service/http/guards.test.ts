@@ -151,7 +151,15 @@ test('a wrong request is told what is wrong with it, and starts nothing', async 
   expect(await launch('', { ...json, 'content-length': 2 ** 25 + 1 })).toMatchObject({ code: 'too-large' });
   expect(await launch({ module: 'other.js' })).toMatchObject({ message: expect.stringContaining('"module"') });
   expect(await launch({ params: { a: [] } })).toMatchObject({ code: 'invalid', issues: [{ path: 'params.a' }] });
-  for (const query of ['limit=1001', 'limit=0', 'limit=x', 'status=done', 'jobs=count', 'since=yesterday'])
+  for (const query of [
+    'limit=1001',
+    'limit=0',
+    'limit=x',
+    'status=done',
+    'jobs=count',
+    'job=a&job=b',
+    'since=yesterday',
+  ])
     expect([query, (await send('GET', `/api/executions?${query}`)).status]).toEqual([query, 400]);
   expect(await send('GET', '/api/jobs/count/launch')).toMatchObject({ status: 405, headers: { allow: 'POST' } });
   expect((await send('GET', '/api/executions')).json).toEqual({ items: [] });

@@ -1,7 +1,9 @@
 import { createHmac } from 'node:crypto';
-import { expect, test } from 'vitest';
+import Database from 'better-sqlite3';
+import { expect, onTestFinished, test } from 'vitest';
 import { cli, jsonLines } from '../../support/cli.ts';
 import { projectOf, sender, startService } from '../../support/http-service.ts';
+import { describeWith } from '../../support/servers.ts';
 
 const SECRET = 'the-signing-secret';
 const TOKEN = 'the-token-of-the-operator';
@@ -108,4 +110,39 @@ test('the webhook port has the signed webhooks, and nothing else', async () => {
   expect((await send('POST', '/webhooks/orders', ...signed(1, 'a'))).status).toBe(202);
   expect((await send('POST', '/webhooks/inside', 1)).status).toBe(404);
   for (const path of ['/', '/api/overview', '/metrics']) expect((await send('GET', path)).status).toBe(404);
+});
+
+test("while the store can't commit, a delivery is answered 503 and the caller learns nothing of the store", async () => {
+  const project = projectOf({ orders: hook('orders') });
+  const { send } = await startService(project);
+  expect((await send('POST', '/webhooks/orders', 1)).status).toBe(202);
+  const other = new Database(project.store).exec('BEGIN IMMEDIATE');
+  onTestFinished(() => void other.close());
+  expect(await send('POST', '/webhooks/orders', 2)).toMatchObject({
+    status: 503,
+    headers: { 'retry-after': '5' },
+    json: { error: { message: "the delivery can't be stored now" } },
+  });
+  other.exec('ROLLBACK');
+  expect((await send('POST', '/webhooks/orders', 3)).status).toBe(202);
+  await expect
+    .poll(async () => (await send('GET', '/api/results/orders')).json.items)
+    .toMatchObject([{ value: 1 }, { value: 3 }]);
+});
+
+describeWith('with MongoDB as the store', ['mongodb'], (mongodb) => {
+  test('a body larger than a document comes through, and once', async () => {
+    const project = projectOf({ orders: hook('orders').replace('=> body', '=> body.length') });
+    const { send } = await startService(project, { args: ['--store', await mongodb.database()] });
+    for (const [key, length] of [
+      ['a', 17_000_000],
+      ['a', 1],
+      ['b', 2],
+    ] as const) {
+      const headers = { 'content-type': 'text/plain', 'idempotency-key': key };
+      expect((await send('POST', '/webhooks/orders', 'x'.repeat(length), headers)).status).toBe(202);
+    }
+    const through = async () => (await send('GET', '/api/results/orders')).json.items.map(({ value }) => value);
+    await expect.poll(through).toEqual([17_000_000, 2]);
+  });
 });

@@ -1,9 +1,16 @@
 import { z } from 'zod';
 import { abandonExecution } from '../../../jobs/history/abandon.ts';
-import { findExecutions, getExecution, MAX_PAGE, requireRecord } from '../../../jobs/history/executions.ts';
+import {
+  findExecutions,
+  getExecution,
+  latestExecutions,
+  MAX_PAGE,
+  requireRecord,
+} from '../../../jobs/history/executions.ts';
 import { followLogs, LOG_LEVELS, readLogs } from '../../../jobs/history/read-logs.ts';
 import { stopExecution } from '../../../jobs/history/stop.ts';
 import { liveFlows } from '../../../telemetry/live.ts';
+import { pageByName } from '../page-by-name.ts';
 import { found } from '../problem.ts';
 import { rawRoute, route } from '../route.ts';
 import { cursor, day, limit, name, params, position, text, wait } from '../schemas/common.ts';
@@ -12,6 +19,8 @@ import { event, EVENTS, lastEventId, streamEvents } from '../stream.ts';
 import { launched } from './jobs.ts';
 
 const path = z.object({ id: name });
+
+const pair = text.regex(/^[^=]+=/, 'must be NAME=VALUE');
 
 const logFilter = z.strictObject({
   step: text.optional(),
@@ -35,10 +44,11 @@ export const executionRoutes = {
           .optional()
           .describe(`One or more of ${schemas.status.options.join(', ')}, with commas between them.`),
         instance: name.optional(),
-        param: text
-          .regex(/^[^=]+=/, 'must be NAME=VALUE')
-          .transform((pair) => ({ [pair.split('=')[0]!]: pair.slice(pair.indexOf('=') + 1) }))
-          .optional(),
+        param: z
+          .union([pair, z.array(pair)])
+          .transform((given) => Object.fromEntries([given].flat().map((each) => each.split(/=(.*)/s, 2))))
+          .optional()
+          .describe('NAME=VALUE. It may be repeated.'),
         since: day,
         until: day,
         limit: limit(50, MAX_PAGE),
@@ -50,6 +60,17 @@ export const executionRoutes = {
       const { executions, next } = await findExecutions(service.store, { ...filter, params: param });
       return { items: executions, next };
     },
+  ),
+
+  listLatestExecutions: route(
+    {
+      method: 'get',
+      at: '/api/executions/latest',
+      summary: 'The latest execution of each job in the store, served or not',
+      query: z.strictObject({ limit: limit(MAX_PAGE, MAX_PAGE), after: cursor }),
+      reply: schemas.executionPage,
+    },
+    async ({ service, query }) => pageByName(await latestExecutions(service.store), ({ job }) => job, query),
   ),
 
   getExecution: route(

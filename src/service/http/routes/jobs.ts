@@ -17,7 +17,16 @@ import { found, Problem } from '../problem.ts';
 import { route } from '../route.ts';
 import { name, params, text } from '../schemas/common.ts';
 import { launch } from '../schemas/executions.ts';
-import { backfill, checkedJob, job as jobReply, jobDetail, reset, rewind } from '../schemas/jobs.ts';
+import {
+  backfill,
+  cancelled,
+  checkedJob,
+  job as jobReply,
+  jobDetail,
+  type PlanNode,
+  reset,
+  rewind,
+} from '../schemas/jobs.ts';
 
 const MOST_INSTANCES = 1000;
 
@@ -60,6 +69,12 @@ async function check(job: Job, given: GivenParams = {}): Promise<z.output<typeof
   return { ...checked, mermaid: toMermaid(checked) };
 }
 
+function resultsIn(nodes: PlanNode[]): string[] {
+  return nodes.flatMap(({ place = '', inner }) =>
+    inner ? resultsIn(inner.nodes) : (/^the results '(.+)'$/.exec(place)?.[1] ?? []),
+  );
+}
+
 function paramsSchemaOf({ params: schema }: Job): Record<string, unknown> | undefined {
   if (!schema) return { type: 'object', properties: {} };
   let described: Record<string, unknown> | undefined;
@@ -84,7 +99,7 @@ export const jobRoutes = {
       return {
         ...(await stateOf(service, job.name)),
         params: paramsSchemaOf(job),
-        results: [...new Set(nodes.flatMap(({ place = '' }) => /^the results '(.+)'$/.exec(place)?.[1] ?? []))],
+        results: [...new Set(resultsIn(nodes))],
         webhooks: (await inboundsOf(job)).map((inbound) => inbound.name),
       };
     },
@@ -149,6 +164,17 @@ export const jobRoutes = {
       reply: backfill,
     },
     async ({ service, path, body }) => ({ runs: await service.backfill(servedJob(service, path.job).name, body) }),
+  ),
+
+  cancelRuns: route(
+    {
+      method: 'post',
+      at: '/api/jobs/:job/cancel',
+      summary: "Drops a job's launches and backfills that aren't running",
+      path: jobPath,
+      reply: cancelled,
+    },
+    async ({ service, path }) => ({ cancelled: await service.cancel(servedJob(service, path.job).name) }),
   ),
 
   resetJob: route(

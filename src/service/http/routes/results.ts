@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { listResults, pageResults, readResults, type Result } from '../../../jobs/read-results.ts';
 import { shown } from '../masking.ts';
+import { pageByName } from '../page-by-name.ts';
 import { rawRoute, route } from '../route.ts';
 import { cursor, limit, name, position } from '../schemas/common.ts';
 import { result, resultNames, resultPage } from '../schemas/results.ts';
@@ -21,9 +22,8 @@ export const resultRoutes = {
     },
     async ({ service, query }) => {
       const names: string[] = [];
-      for await (const each of listResults(service.store)) if (each > (query.after ?? '')) names.push(each);
-      const items = names.sort().slice(0, query.limit);
-      return { items, next: items.length < names.length ? items.at(-1) : undefined };
+      for await (const each of listResults(service.store)) names.push(each);
+      return pageByName(names, String, query);
     },
   ),
 

@@ -55,12 +55,32 @@ export const overview = z.object({
   flows: z.array(flowBrief).describe('Those that run in this process.'),
 });
 
+export interface PlanNode extends z.infer<typeof flowNode> {
+  description?: string | undefined;
+  inner?: { nodes: PlanNode[]; edges: z.infer<typeof flowEdge>[] } | undefined;
+}
+
+const planNode: z.ZodType<PlanNode, PlanNode> = named(
+  'PlanNode',
+  flowNode.extend({
+    description: z.string().optional(),
+    get inner() {
+      return z
+        .object({ nodes: z.array(planNode), edges: z.array(flowEdge) })
+        .optional()
+        .describe('The flow or the job that a step runs, unless that depends on an outcome.');
+    },
+  }),
+);
+
 export const checkedJob = named(
   'CheckedJob',
   z.object({
     job: z.string(),
     polling: z.boolean(),
-    nodes: z.array(flowNode),
+    isPlan: z.boolean().describe('Whether its nodes are steps, rather than the stages of one flow.'),
+    schedule: z.object({ description: z.string(), timeZone: z.string(), nextRuns: z.array(time) }).optional(),
+    nodes: z.array(planNode),
     edges: z.array(flowEdge),
     unset: z.object({ env: z.array(z.string()), params: z.array(z.string()) }),
     mermaid: z.string(),
@@ -109,5 +129,7 @@ export const rewind = z.object({
 });
 
 export const backfill = z.object({ runs: z.array(time) });
+
+export const cancelled = z.object({ cancelled: count });
 
 export const pruned = z.object({ before: time, executions: count, instances: count, kept: count });
