@@ -172,6 +172,29 @@ test('status filters and pages, logs shows the failure, and prune says what it d
     });
 });
 
+test("status shows a failed partition's error beside the others' counts, and logs has its lines", async () => {
+  const { path, write } = folder();
+  for (const name of ['a', 'b']) write(`${name}.jsonl`, name === 'a' ? '1\n2\n' : '3\n');
+  write(
+    'flow.js',
+    `import { job, read, results } from 'millrace';
+     import { jsonl } from 'millrace/channels';
+     export default job({ name: 'parts', build: () =>
+       read(jsonl('*.jsonl'), { partitions: 2 })
+         .transform((n, { log }) => { log.info('saw ' + n); if (n === 3) throw new Error('no three'); return n; })
+         .write(results('kept')) });`,
+  );
+  const here = { cwd: path() };
+  const { execution: id } = JSON.parse((await cli(['run', 'flow.js', '--json'], here)).stdout);
+  const { steps } = JSON.parse((await cli(['status', id, '--json'], here)).stdout);
+  const { partition } = steps[0].partitions.find(({ status }) => status === 'failed');
+  const { stdout } = await cli(['status', id], here);
+  expect(stdout).toMatch(/\n {4}\S+ +completed +\S+ +\S+ +2 +2 /);
+  expect(stdout).toMatch(new RegExp(`\nparts/${partition}: .*no three`));
+  const said = (await cli(['logs', id, '--partition', partition], here)).stdout;
+  expect(said.match(/saw \d/g)).toEqual(['saw 3']);
+});
+
 test('a resume has the values that a program gave, but for those that hold a secret', async () => {
   const store = await testStore();
   const seen: unknown[] = [];

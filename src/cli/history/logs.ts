@@ -38,7 +38,7 @@ export async function logs(name: string, { step, partition, follow, json, ...fla
 }
 
 function format({ time, level, step, partition, message, fields: { stack, ...fields } = {} }: LogLine): string {
-  const place = [step, partition].filter((name) => name !== undefined).join('/');
+  const place = [step, partition].filter(Boolean).join('/');
   const trace = typeof stack === 'string' ? `\n${stack}` : '';
   const text = `${place && `[${place}] `}${message}${formatFields(fields)}${trace}`;
   // Indented, so that no message can pass for a line of its own.

@@ -36,7 +36,8 @@ export function formatDetail(execution: ExecutionDetail): string {
     scheduled: scheduledAt && formatTime(scheduledAt),
     'paused at': pausedAt,
   }).flatMap(([name, value]) => (value ? [[name, value]] : []));
-  const parts = steps.flatMap((step) => [step, ...step.partitions]);
+  // A job that is one flow has a step with no name, which only holds its partitions.
+  const parts = steps.flatMap((step) => [...(step.name ? [step] : []), ...step.partitions]);
   const table = formatTable([
     ['', ...COLUMNS, ''],
     [job, ...cellsOf(execution), ''],
@@ -47,7 +48,7 @@ export function formatDetail(execution: ExecutionDetail): string {
     ]),
   ]);
   const errors = parts.flatMap(({ name, partition, error: own }) =>
-    own ? `${name}${partition === undefined ? '' : `/${partition}`}: ${own.message}` : [],
+    own ? `${name || job}${partition === undefined ? '' : `/${partition}`}: ${own.message}` : [],
   );
   return paragraphs(
     formatTable(facts),
