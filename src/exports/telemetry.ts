@@ -3,7 +3,7 @@ import type { Service } from '../service/service.ts';
 export type { FlowView, LimiterView, QueueView, QuotaView, StageView, Wait, WaitKind } from '../core/flow-view.ts';
 export { type Pusher, pusherTo } from '../service/metrics/push.ts';
 export { liveFlows } from '../telemetry/live.ts';
-export { traceCall, type TracedSpan } from '../telemetry/tracing.ts';
+export { type CallDescription, traceCall, type TracedSpan } from '../telemetry/tracing.ts';
 export {
   type Counter,
   type Gauge,

@@ -1,23 +1,27 @@
 import type { FlowView } from '../core/flow-view.ts';
 import { divertFlows, type WatchedFlow, watchFlow } from './live.ts';
+import { noteCalls, offerTrace } from './thread-spans.ts';
+import type { EndedCall } from './tracing.ts';
 import { addSamples, type Samples, takeSamples } from './user-metrics.ts';
 
 /** What a thread that runs flows tells its parent. It is plain data. */
 export interface TelemetryReport {
   flows: { id: number; view: FlowView; hasEnded: boolean }[];
   samples: Samples | undefined;
+  calls: EndedCall[];
 }
 
 const REPORT_EVERY = 500;
 
-/** In a thread: reports on its flows and its users' metrics. The returned function makes a last report, and ends that. */
+/** In a thread: reports on its flows, their calls and users' metrics. The returned function makes a last report, and ends that. */
 export function relayTelemetry(send: (report: TelemetryReport) => void): () => void {
   const running = new Map<WatchedFlow, number>();
+  const calls: EndedCall[] = [];
   let started = 0;
   function report(ended?: WatchedFlow): void {
     const flows = [...running].map(([flow, id]) => ({ id, view: flow.view(), hasEnded: flow === ended }));
     const samples = takeSamples();
-    if (flows.length > 0 || samples) send({ flows, samples });
+    if (flows.length + calls.length > 0 || samples) send({ flows, samples, calls: calls.splice(0) });
   }
   const restore = divertFlows((flow) => {
     running.set(flow, started++);
@@ -27,6 +31,10 @@ export function relayTelemetry(send: (report: TelemetryReport) => void): () => v
       running.delete(flow);
     };
   });
+  const stopNoting = noteCalls(
+    () => [...running.keys()].at(-1)?.name,
+    (call) => calls.push(call),
+  );
   const timer = setInterval(() => {
     for (const flow of running.keys()) void flow.measure?.();
     report();
@@ -34,15 +42,19 @@ export function relayTelemetry(send: (report: TelemetryReport) => void): () => v
   return () => {
     clearInterval(timer);
     restore();
+    stopNoting();
     report();
   };
 }
 
-/** In the parent: shows one thread's flows among its own. */
+/** In the parent: shows one thread's flows among its own. Make it right before the thread, which then knows of the trace. */
 export class ThreadTelemetry {
   readonly #flows = new Map<number, { view: FlowView; unwatch: () => void }>();
 
-  hear({ flows, samples }: TelemetryReport): void {
+  readonly #addSpan = offerTrace();
+
+  hear({ flows, samples, calls }: TelemetryReport): void {
+    for (const call of calls) this.#addSpan(call);
     addSamples(samples);
     for (const { id, view, hasEnded } of flows) {
       const flow = this.#flows.get(id) ?? this.#watch(id, view);

@@ -13,6 +13,22 @@ export interface TracedSpan {
   headers(): Record<string, string>;
 }
 
+export interface CallDescription {
+  name: string;
+  attributes: SpanAttributes;
+  /** Keeps an SDK's own instrumentation from making a second span for the call. */
+  isLeaf?: boolean;
+}
+
+/** A call that was made on another thread. It is plain data. */
+export interface EndedCall extends CallDescription {
+  startedAt: number;
+  endedAt: number;
+  failure?: [type: string, message: string];
+}
+
+type CallTaker = <T>(described: CallDescription, call: (span: TracedSpan) => Promise<T>) => Promise<T>;
+
 /** What a flow's calls share. */
 interface FlowScope {
   attributes: SpanAttributes;
@@ -35,6 +51,7 @@ const MAX_CHILDREN = 1000;
 const LONGEST_MESSAGE = 500;
 
 let api: typeof Api | undefined;
+let diverted: CallTaker | undefined;
 let loading: Promise<void> | undefined;
 
 /** Loads the API if the user has registered an SDK. Without one it returns nothing, and nothing is ever loaded. */
@@ -77,66 +94,111 @@ export function traceFlow<T>(name: FlowName, isEndless: boolean, work: () => Pro
   return api.context.with((isEndless ? api.trace.deleteSpan(active) : active).setValue(FLOW, scope), work);
 }
 
-/**
- * Makes a call to the outside in a span, if the user has an OpenTelemetry SDK. Otherwise `describe` is not called, and `call`
- * gets no span. With `isLeaf`, an SDK's own instrumentation makes no second span for it.
- */
-export function traceCall<T>(
-  describe: () => { name: string; attributes: SpanAttributes; isLeaf?: boolean },
-  call: (span?: TracedSpan) => Promise<T>,
-): Promise<T> {
-  if (!api) return call();
-  const { context, trace, SpanKind } = api;
-  const { name, attributes, isLeaf } = describe();
-  const active = context.active();
+/** Makes a call to the outside in a span, if the user has an OpenTelemetry SDK. Otherwise `describe` is not called, and `call` gets no span. */
+export function traceCall<T>(describe: () => CallDescription, call: (span?: TracedSpan) => Promise<T>): Promise<T> {
+  if (!api && !diverted) return call();
+  const described = describe();
+  const work = (span: TracedSpan): Promise<T> =>
+    api && described.isLeaf
+      ? api.context.with(api.context.active().setValue(SUPPRESSED, true), call, undefined, span)
+      : call(span);
+  if (diverted) return diverted(described, work);
+  const active = api!.context.active();
+  return inSpan(api!, described.name, callOptions(api!, active, described.attributes), active, work);
+}
+
+/** Has another take this thread's calls, until the returned function is called. */
+export function divertCalls(take: CallTaker): () => void {
+  diverted = take;
+  return () => (diverted = undefined);
+}
+
+/** The span that is active now, for calls that are made elsewhere: the headers that name it, and a way to add them to it. */
+export function openTrace(): { headers: Record<string, string>; add(call: EndedCall): void } | undefined {
+  const loaded = api;
+  if (!loaded) return undefined;
+  const active = loaded.context.active();
+  const scope: FlowScope = { attributes: {}, parent: loaded.trace.getSpan(active), room: MAX_CHILDREN };
+  const outer = active.setValue(FLOW, scope);
+  return {
+    headers: headersOf(loaded, active),
+    add({ name, attributes, startedAt, endedAt, failure }) {
+      const options = { ...callOptions(loaded, outer, attributes), startTime: new Date(startedAt) };
+      const { span, traced } = start(loaded, name, options, outer);
+      if (failure) traced.fail(...failure);
+      span.end(new Date(endedAt));
+    },
+  };
+}
+
+function callOptions(
+  { trace, SpanKind }: typeof Api,
+  active: Api.Context,
+  attributes: SpanAttributes,
+): Api.SpanOptions {
   const flow = active.getValue(FLOW) as FlowScope | undefined;
   const current = trace.getSpan(active);
   const isOwnTrace = flow !== undefined && (!current || current === flow.parent) && flow.room-- <= 0;
-  const options: Api.SpanOptions = {
+  return {
     kind: SpanKind.CLIENT,
     attributes: masked({ ...flow?.attributes, ...attributes }),
     ...(isOwnTrace && { root: true, links: flow.parent ? [{ context: flow.parent.spanContext() }] : [] }),
   };
-  return inSpan(api, name, options, active, (span) =>
-    isLeaf ? context.with(context.active().setValue(SUPPRESSED, true), call, undefined, span) : call(span),
-  );
 }
 
 async function inSpan<T>(
-  { context, propagation, trace, SpanStatusCode }: typeof Api,
+  loaded: typeof Api,
   name: string,
   options: Api.SpanOptions,
   outer: Api.Context,
   work: (span: TracedSpan) => Promise<T>,
 ): Promise<T> {
-  const span = trace.getTracer('millrace').startSpan(redact(name), options, outer);
-  const inner = trace.setSpan(outer, span);
-  const traced: TracedSpan = {
-    set: (attributes) => span.setAttributes(masked(attributes)),
-    fail(type, message) {
-      span.setAttribute('error.type', type);
-      span.setStatus({
-        code: SpanStatusCode.ERROR,
-        ...(message && { message: redact(message).slice(0, LONGEST_MESSAGE) }),
-      });
-    },
-    headers() {
-      const headers: Record<string, string> = {};
-      propagation.inject(inner, headers);
-      return headers;
-    },
-  };
+  const { span, inner, traced } = start(loaded, name, options, outer);
   try {
-    return await context.with(inner, work, undefined, traced);
+    return await loaded.context.with(inner, work, undefined, traced);
   } catch (error) {
-    if (kindOf(error) !== 'interrupted') traced.fail(error instanceof Error ? error.name : 'Error', messageOf(error));
+    failing(traced, error);
     throw error;
   } finally {
     span.end();
   }
 }
 
-function masked(attributes: SpanAttributes): Api.Attributes {
+function start(
+  loaded: typeof Api,
+  name: string,
+  options: Api.SpanOptions,
+  outer: Api.Context,
+): { span: Api.Span; inner: Api.Context; traced: TracedSpan } {
+  const span = loaded.trace.getTracer('millrace').startSpan(redact(name), options, outer);
+  const inner = loaded.trace.setSpan(outer, span);
+  const traced: TracedSpan = {
+    set: (attributes) => span.setAttributes(masked(attributes)),
+    fail(type, message) {
+      span.setAttribute('error.type', type);
+      span.setStatus({ code: loaded.SpanStatusCode.ERROR, ...(message && { message: shownMessage(message) }) });
+    },
+    headers: () => headersOf(loaded, inner),
+  };
+  return { span, inner, traced };
+}
+
+function headersOf({ propagation }: typeof Api, context: Api.Context): Record<string, string> {
+  const headers: Record<string, string> = {};
+  propagation.inject(context, headers);
+  return headers;
+}
+
+/** Work that was called off has not failed. */
+export function failing(span: TracedSpan, error: unknown): void {
+  if (kindOf(error) !== 'interrupted') span.fail(error instanceof Error ? error.name : 'Error', messageOf(error));
+}
+
+export function shownMessage(message: string = ''): string {
+  return redact(message).slice(0, LONGEST_MESSAGE);
+}
+
+export function masked(attributes: SpanAttributes): Record<string, string | number> {
   return Object.fromEntries(
     Object.entries(attributes).flatMap(([name, value]) =>
       value === undefined ? [] : [[name, typeof value === 'string' ? redact(value) : value]],

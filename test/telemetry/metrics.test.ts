@@ -2,6 +2,7 @@ import {
   from,
   job,
   keepSecret,
+  liveFlows,
   loadJob,
   metric,
   metricsText,
@@ -10,6 +11,7 @@ import {
   runJob,
   sequence,
   serve,
+  startJob,
   step,
 } from 'millrace';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -86,6 +88,43 @@ test('a service answers while its store is down, and says so', async () => {
   });
   isDown = false;
   expect(await scrape('store_up', service)).toEqual({ store_up: 1 });
+});
+
+test('partitions on threads each have a view, and add up in one series', async () => {
+  const { write, path } = folder();
+  const module = write(
+    'parts.js',
+    `import { from, job, metric, read, results } from 'millrace';
+    import { existsSync } from 'node:fs';
+    import { isMainThread } from 'node:worker_threads';
+    const parted = metric.counter('parted', { help: 'Parted.', labels: ['main'] });
+    export default job({
+      name: 'parts',
+      build: () => read(from(Array.from({ length: 100 }, (_, n) => n)), { partitions: { count: 2, threads: 2, hash: (n) => n } })
+        .transform((n) => (parted.add(1, { main: isMainThread }), n))
+        .waitUntil(() => existsSync(${JSON.stringify(path('go'))}), { every: '100ms' })
+        .write(results('out')),
+    });`,
+  );
+  const execution = startJob(await loadJob(module), { store: 'memory:', grace: 0 });
+  onTestFinished(() => execution.stop());
+  await expect
+    .poll(() => scrape(/parts|parted/))
+    .toMatchObject({
+      'flows_waiting{job_name="parts",reason="delay"}': 2,
+      'stage_held_messages{job_name="parts",stage="waitUntil-1"}': 100,
+      'parted_total{main="false"}': 100,
+    });
+  expect(new Set((await liveFlows()).map(({ partition }) => partition)).size).toBe(2);
+
+  write('go', '');
+  const { read: total } = await execution.finished;
+  expect(await liveFlows()).toEqual([]);
+  expect(await scrape(/parts|parted/)).toMatchObject({
+    'records_read_total{job_name="parts"}': total,
+    'records_written_total{job_name="parts"}': 100,
+    'parted_total{main="false"}': 100,
+  });
 });
 
 describe("users' metrics", () => {

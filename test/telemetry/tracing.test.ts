@@ -1,6 +1,6 @@
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
-import { from, keepSecret, poll, read, sequence, step, traceCall } from 'millrace';
+import { from, keepSecret, loadJob, poll, read, runJob, sequence, step, traceCall } from 'millrace';
 import { api } from 'millrace/channels';
 import { beforeEach, expect, test } from 'vitest';
 import { cli } from '../support/cli.ts';
@@ -113,6 +113,28 @@ test("a long job's trace stops growing, and a span of the user's keeps its child
   expect(calls.filter((span) => span.parentSpanContext)).toHaveLength(1000);
   expect(calls.filter(({ links }) => links.length === 1)).toHaveLength(100);
   expect(spans('inner').map(parentOf)).toEqual(['own']);
+});
+
+test("calls on a partition's thread are in their step's trace", async () => {
+  const { url, seen } = await serveJson();
+  const module = folder().write(
+    'parts.js',
+    `import { from, job, read, results, sequence, step } from 'millrace';
+    import { api } from 'millrace/channels';
+    import { isMainThread } from 'node:worker_threads';
+    const flow = () => read(from([1, 2, 3, 4, 5, 6]), { partitions: { count: 2, hash: (n) => n } })
+      .transform(() => api({ baseUrl: '${url}' }).get(isMainThread ? '/main' : '/thread'))
+      .write(results('out'));
+    export default job({ name: 'parts', build: () => sequence(step('find', flow())) });`,
+  );
+  await runJob(await loadJob(module), { store: 'memory:' });
+  const calls = spans('GET');
+  expect(
+    calls.map((span) => [parentOf(span), span.attributes['url.full'], span.attributes['http.response.status_code']]),
+  ).toEqual(Array(6).fill(['step find', `${url}/thread`, 200]));
+  expect(new Set(calls.map(({ attributes }) => attributes['millrace.partition'])).size).toBe(2);
+  const { traceId, spanId } = spans('step find')[0]!.spanContext();
+  expect(new Set(seen.map(({ headers }) => headers.traceparent))).toEqual(new Set([`00-${traceId}-${spanId}-01`]));
 });
 
 test("an SDK's own instrumentation makes no second span for a request", async () => {
