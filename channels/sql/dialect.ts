@@ -93,6 +93,12 @@ export interface Batch {
   fields?: string[] | undefined;
 }
 
+/** A row that the database has refused. With no `error`, inserting it alone tells why. */
+export interface Sifted {
+  index: number;
+  error: Error | undefined;
+}
+
 /** Gives a batch's values again, from what was sent. */
 export type Recall = () => unknown[];
 
@@ -127,6 +133,11 @@ export interface Session {
   send(statement: Statement): void;
   /** By the fastest route that keeps the database's checks. */
   insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void;
+  /**
+   * Inserts the rows that the database takes, as if one by one, and names the others. Undefined if it can't for this table:
+   * what it has done must then be undone.
+   */
+  sift?(table: Table, batch: Batch, onConflict?: Statement): Promise<Sifted[] | undefined>;
   /** Has the database start on all that is not sent yet. With it, a transaction may begin while `commit` waits. */
   push?(): void;
   /** Resolves with how many rows each statement matched or gave. */

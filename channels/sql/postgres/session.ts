@@ -7,6 +7,7 @@ import {
   type Result,
   type Session,
   type SessionSettings,
+  type Sifted,
 } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
@@ -15,6 +16,7 @@ import { looseColumn, type Table } from '../table.ts';
 import { CopyIn } from './copy-in.ts';
 import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
+import { SIFTED, siftedOf, siftStatements } from './sift.ts';
 import { heldBy, PARSERS } from './values.ts';
 
 const COMMIT = raw('COMMIT');
@@ -49,6 +51,12 @@ export class PostgresSession implements Session {
   insert(table: Table, batch: Batch, onConflict?: Statement): Recall | void {
     if (onConflict || table.needsPlainInserts) return this.send(insertArrays(table, batch, onConflict ?? NOTHING));
     return this.#copies.add(this.#open(), table, batch);
+  }
+
+  async sift(table: Table, batch: Batch, onConflict?: Statement): Promise<Sifted[]> {
+    for (const statement of siftStatements(table, batch, onConflict ?? NOTHING)) this.send(statement);
+    const { rows } = await this.read(SIFTED);
+    return siftedOf(rows[0]![0] as string, !onConflict && !table.needsPlainInserts);
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {

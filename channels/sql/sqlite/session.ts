@@ -1,5 +1,5 @@
 import { FatalError, type SqliteLogSync } from 'millrace';
-import type { Batch, Result, Session } from '../dialect.ts';
+import type { Batch, Result, Session, Sifted } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';
 import { raw, type Statement } from '../statement.ts';
@@ -8,6 +8,7 @@ import { wholeNumberOf } from '../values.ts';
 import { type Connection, DURABLE } from './connection.ts';
 import { insertsOf } from './inserts.ts';
 import type { Lists } from './packed-values.ts';
+import { sift } from './sift.ts';
 
 /** A transaction that starts by reading would fail at its first write without waiting for the lock. */
 export const BEGIN = raw('BEGIN IMMEDIATE');
@@ -46,6 +47,10 @@ export class SqliteSession implements Session {
 
   insert(table: Table, batch: Batch, onConflict?: Statement): void {
     for (const [sql, lists] of insertsOf(table, batch, onConflict)) this.#connection.send(sql, each(lists));
+  }
+
+  async sift(table: Table, batch: Batch, onConflict?: Statement): Promise<Sifted[] | undefined> {
+    return sift(this.#connection, table, batch, onConflict);
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {

@@ -2,8 +2,8 @@ import { kindOf, messageOf, RunningElsewhereError, type Sink, type SinkContext, 
 import { Database, type DatabaseSettings } from '../database.ts';
 import { NoDatabaseError } from '../no-database.ts';
 import { q } from '../statement.ts';
-import { commitRows } from './commit-rows.ts';
 import { Marker, readMarkers, resetMarkers } from './marker.ts';
+import { RowCommits } from './row-commits.ts';
 import { forgetStages } from './stage.ts';
 import type { Writes } from './writes.ts';
 
@@ -15,7 +15,7 @@ export interface SinkSpec {
   open(database: Database, context: SinkContext<void>): Promise<Writer<unknown, void>>;
 }
 
-const STATEMENT = '(statement)';
+export const STATEMENT = '(statement)';
 
 export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, void> {
   const { identity, table, create = false } = spec;
@@ -54,12 +54,13 @@ export async function plainWriter(
   writesOfCommit: () => Writes,
 ): Promise<Writer<unknown, void>> {
   const marker = await Marker.raise(database, table ?? STATEMENT, context);
+  const commits = new RowCommits(database, marker);
   /** Kept while a commit is repeated without its refused rows. */
   let writes: Writes | undefined;
   return {
     marker: marker.sequence,
     async commit(rows, sequence) {
-      await commitRows(database, marker, (writes ??= writesOfCommit()), rows, sequence);
+      await commits.commit((writes ??= writesOfCommit()), rows, sequence);
       writes = undefined;
     },
     close: () => database.close(),

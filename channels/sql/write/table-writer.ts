@@ -9,10 +9,10 @@ import {
 import type { Database } from '../database.ts';
 import { refuseUnwritable, type Table } from '../table.ts';
 import { isRow, notARow } from '../values.ts';
-import { commitRows } from './commit-rows.ts';
 import { createTable } from './create-table.ts';
 import { forgetCommits, Marker } from './marker.ts';
 import { OverlappedCommits } from './overlapped-commits.ts';
+import { RowCommits } from './row-commits.ts';
 import { Stage } from './stage.ts';
 import { TableWrites, type WriteRules } from './table-writes.ts';
 import type { Writes } from './writes.ts';
@@ -30,6 +30,7 @@ export class TableWriter implements Writer<unknown, void> {
   readonly #target: TableTarget;
   readonly #context: SinkContext<void>;
   readonly #marker: Marker;
+  readonly #commits: RowCommits;
   /** Kept from the start, because chunks may queue up while the table is being created. */
   readonly #expected: unknown[][] = [];
   /** Set once the table is there. */
@@ -43,6 +44,7 @@ export class TableWriter implements Writer<unknown, void> {
     this.#target = target;
     this.#context = context;
     this.#marker = marker;
+    this.#commits = new RowCommits(database, marker);
   }
 
   static async open(database: Database, target: TableTarget, context: SinkContext<void>): Promise<TableWriter> {
@@ -70,8 +72,7 @@ export class TableWriter implements Writer<unknown, void> {
   readonly commit = async (rows: unknown[], sequence: number): Promise<void> => {
     if (this.#expected[0] === rows) this.#expected.shift();
     const writes = this.#writes ?? (await this.#create(rows));
-    if (!(await this.#overlap?.commit(rows, sequence)))
-      await commitRows(this.#database, this.#marker, writes, rows, sequence);
+    await this.#commits.commit(writes, rows, sequence, () => this.#overlap?.commit(rows, sequence));
   };
 
   async close(complete: boolean): Promise<void> {

@@ -1,5 +1,5 @@
 import { FatalError, RecordError, show } from 'millrace';
-import { type Batch, type Dialect, locking, type Session } from '../dialect.ts';
+import { type Batch, type Dialect, locking, type Session, type Sifted } from '../dialect.ts';
 import { equal, list, matching, NOTHING, q, type Statement } from '../statement.ts';
 import { type Column, isIndexOn, isUnique, type Table } from '../table.ts';
 import { Batches } from './batches.ts';
@@ -67,6 +67,28 @@ export class TableWrites implements Writes {
     }
   }
 
+  sift(session: Session, rows: readonly unknown[]): Promise<Sifted[] | undefined> | undefined {
+    return session.sift && this.isBulk ? this.#sift(session, rows) : undefined;
+  }
+
+  async #sift(session: Session, rows: readonly unknown[]): Promise<Sifted[] | undefined> {
+    const isUpsert = this.#rules.mode === 'upsert';
+    const all: Sifted[] = [];
+    let first = 0;
+    for (const batch of this.#batchesOf(rows)) {
+      if (isUpsert && !this.#canUpsert(batch.columns)) return undefined;
+      const sifted = await session.sift!(this.#table, batch, isUpsert ? this.#onConflict(batch) : undefined);
+      if (!sifted) return undefined;
+      for (const { index, error } of sifted) all.push({ index: first + index, error });
+      first += batch.count;
+    }
+    return all;
+  }
+
+  #onConflict({ columns }: Batch): Statement {
+    return this.#dialect.onConflict(this.#key, this.#updated(columns), this.#newerBy);
+  }
+
   *#batchesOf(rows: readonly unknown[]): Generator<Batch> {
     if (!this.#fit) return yield* this.#batches.of(rows);
     for (const batch of this.#batches.of(rows.map(this.#fit))) yield { ...batch, fields: undefined };
@@ -76,7 +98,7 @@ export class TableWrites implements Writes {
     const { columns } = batch;
     const rounds = (): Batch[] => roundsOf(batch, this.#keyAt(batch), this.#newerBy !== undefined);
     if (this.#canUpsert(columns)) {
-      const onConflict = this.#dialect.onConflict(this.#key, this.#updated(columns), this.#newerBy);
+      const onConflict = this.#onConflict(batch);
       for (const round of this.#dialect.upserts.twice ? [batch] : rounds())
         session.insert(this.#table, round, onConflict);
       return;

@@ -5,6 +5,7 @@ import org.springframework.batch.core.job.Job;
 import org.springframework.batch.core.job.builder.JobBuilder;
 import org.springframework.batch.core.repository.JobRepository;
 import org.springframework.batch.core.step.builder.StepBuilder;
+import org.springframework.batch.infrastructure.item.database.JdbcBatchItemWriter;
 import org.springframework.batch.infrastructure.item.database.builder.JdbcBatchItemWriterBuilder;
 import org.springframework.beans.factory.annotation.Value;
 import org.springframework.context.annotation.Bean;
@@ -17,7 +18,17 @@ class LoadJob {
   @Bean
   Job load(JobRepository repository, PlatformTransactionManager transactions, DataSource database,
       @Value("${file}") String file, @Value("${chunk}") int chunk) {
-    var writer = new JdbcBatchItemWriterBuilder<Payment>()
+    var step = new StepBuilder("load", repository)
+        .<Payment, Payment>chunk(chunk)
+        .transactionManager(transactions)
+        .reader(Formats.csvReader(file))
+        .writer(writer(database))
+        .build();
+    return new JobBuilder("load", repository).start(step).build();
+  }
+
+  static JdbcBatchItemWriter<Payment> writer(DataSource database) {
+    return new JdbcBatchItemWriterBuilder<Payment>()
         .dataSource(database)
         .sql("INSERT INTO payments (id, booked_on, account, amount, quantity, memo) VALUES (?, ?, ?, ?, ?, ?)")
         .itemPreparedStatementSetter((payment, statement) -> {
@@ -29,12 +40,5 @@ class LoadJob {
           statement.setString(6, payment.memo());
         })
         .build();
-    var step = new StepBuilder("load", repository)
-        .<Payment, Payment>chunk(chunk)
-        .transactionManager(transactions)
-        .reader(Formats.csvReader(file))
-        .writer(writer)
-        .build();
-    return new JobBuilder("load", repository).start(step).build();
   }
 }
