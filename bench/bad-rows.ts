@@ -8,8 +8,6 @@ import { checkQuery, writePayments } from './support/payments.ts';
 import { timeFlow } from './support/programs.ts';
 import { timeSpringBatch } from './support/spring-batch.ts';
 
-const COUNT = Number(process.env.BENCH_ROWS || 1e6);
-
 /** A database with an empty table `payments`, which has a primary key and a check. */
 interface Place {
   name: string;
@@ -21,27 +19,30 @@ interface Place {
 
 interface Fault {
   title: string;
+  count: number;
   /** Makes a bad line of the cells of a good one. */
-  spoil(cells: string[]): string[];
+  spoil: (cells: string[]) => string[];
   /** Spring Batch writes a chunk with a refused row again row by row, so there a small one serves it best. */
   chunks: number[];
 }
 
 const FAULTS: Fault[] = [
-  { title: "that don't parse", spoil: (cells) => cells.with(3, 'n/a'), chunks: [1000, 10_000] },
+  { title: "that don't parse", count: 1e6, spoil: (cells) => cells.with(3, 'n/a'), chunks: [1000, 10_000] },
   {
     title: 'that the database refuses',
+    // A million would take Spring Batch many minutes.
+    count: 2e5,
     // Half repeat a key, and half break the check.
     spoil: (cells) => (Math.random() < 0.5 ? cells : cells.with(0, `-${cells[0]!}`).with(4, '-1')),
-    chunks: [10, 20],
+    chunks: [20, 50],
   },
 ];
 
 const CHECK = 'CHECK (quantity >= 0)';
 
 /** Adds a bad line after one good line in a hundred, at random. */
-function writeInput(path: string, { spoil }: Fault): { sums: number[]; bad: number } {
-  const sums = writePayments(path, COUNT);
+function writeInput(path: string, { spoil, count }: Fault): { sums: number[]; bad: number } {
+  const sums = writePayments(path, count);
   const [header, ...good] = readFileSync(path, 'utf8').trimEnd().split('\n');
   const lines = good.flatMap((line) => (Math.random() < 0.01 ? [line, spoil(line.split(',')).join(',')] : line));
   writeFileSync(path, `${header!}\n${lines.join('\n')}\n`);
@@ -69,8 +70,8 @@ async function contest(base: string, place: Place): Promise<void> {
       deepStrictEqual(await place.takeSums(true), sums);
       return finished;
     };
-    const title = `${COUNT.toLocaleString('en')} CSV rows into ${place.name}, and 1% more ${fault.title}`;
-    await compete(base, { title, count: COUNT, rounds: 3, contenders, targets });
+    const title = `${fault.count.toLocaleString('en')} CSV rows into ${place.name}, and 1% more ${fault.title}`;
+    await compete(base, { title, count: fault.count, rounds: 3, contenders, targets });
   }
 }
 

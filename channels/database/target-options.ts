@@ -51,5 +51,5 @@ export function combined<Settings extends { mode: string; atomic: boolean }>(
 
 /** The options for rows that are added to a completed output, which must not be swapped out for them. */
 export function adding<Settings extends { mode: string; atomic: boolean }>(settings: Settings): Settings {
-  return { ...settings, atomic: false, ...(settings.mode === 'replace' && { mode: 'insert', scope: undefined }) };
+  return { ...settings, atomic: false, ...(settings.mode === 'replace' && { mode: 'insert' }) };
 }

@@ -59,7 +59,7 @@ export function addDeadLettersCommand(program: Command): void {
   )
     .option('--all', 'those of all jobs')
     .option('--param <name=value...>', 'secret parameters, which the store does not keep')
-    .option('--force', 'also those that would form a group of their own, or give parts again')
+    .option('--force', 'also those that would form a group of their own, miss a dedupe, or give parts again')
     .option('--wait <duration>', 'how long to wait for a running job (default: 30s)')
     .addOption(resultsOption());
   filtered(add('discard', 'discard', 'remove them for good', 'print the outcome as one JSON object'))

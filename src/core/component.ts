@@ -28,9 +28,10 @@ export interface Component<In = unknown, Out = unknown> {
   readonly remembers?: boolean;
   /**
    * Set if it acts on the end of its input. It says what becomes of messages that are replayed after that: they are
-   * handled `apart` from the others, `regrouped` without them, or `unpaired`. The key `seal` must first leave its state.
+   * handled `apart` from the others, `regrouped` without them, `unchecked` against them, or `unpaired`. The key `seal`
+   * must first leave its state.
    */
-  readonly latecomers?: { fate: 'apart' | 'regrouped' | 'unpaired'; seal?: string };
+  readonly latecomers?: { fate: 'apart' | 'regrouped' | 'unchecked' | 'unpaired'; seal?: string };
   /** Whether all open splits end before it. It then gets no notes, and only origins that are keys. */
   readonly endsSplits?: boolean;
   /** Whether it passes messages on as they are, so that the source's columns describe them still. */

@@ -18,6 +18,7 @@ import { FailurePolicy } from './failure-policy.ts';
 import { FinishLine } from './finish-line.ts';
 import { runLane } from './lane.ts';
 import { Lease } from './lease.ts';
+import { Suspects } from './replay/suspects.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
 import { changeShape } from './shape/adopt.ts';
 import { type Shape, shapeOf } from './shape/shape.ts';
@@ -48,6 +49,7 @@ export class FlowRun {
         committed: () => tallyOf(this.checkpoints.now, this.#checkpointsAtStart),
         totals: () => tallyOf(this.checkpoints.now).stages,
       }),
+      suspects: new Suspects(),
       checkpoints: new Map(),
     };
   }

@@ -118,7 +118,7 @@ export class Intake {
     const wakes = [...this.#wakes].filter(([stage]) => !this.isHeldBack(stage));
     const wake = Math.min(...wakes.map(([, time]) => time));
     const takesNone = wake <= now || this.isHeldBack(READ);
-    if (!takesNone && replays.advance(ledger.size)) return replays.take(ledger);
+    if (!takesNone && replays.advance()) return replays.take(ledger);
     const fed = takesNone ? Infinity : (feed?.advance(ledger.size) ?? Infinity);
     if (fed !== 'ready' && wake > now && (!feed?.ending || this.#sentEnding || ledger.mustGoOn))
       return Math.min(wake, fed);

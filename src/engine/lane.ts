@@ -16,6 +16,9 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
   const gauge = run.gauge.laneOf(lane);
   let outage: { since: number; tries: number; committed: string } | undefined;
   const retries = new Retries(run, lane);
+  function failUnlessReplayed(error: unknown): void {
+    if (!run.suspects.blame(lane.name, error)) throw error;
+  }
   for (;;) {
     stopping.throwIfAborted();
     try {
@@ -32,14 +35,14 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
           { kind: 'unhealthy' },
         );
       } else if (error instanceof RetriedError) {
-        await retries.waitAfter(error);
+        await retries.waitAfter(error).catch(failUnlessReplayed);
       } else if (kindOf(error) === 'outage') {
         // It is the same outage for as long as nothing commits.
         const committed = JSON.stringify(run.checkpoints.get(lane.name)?.counts ?? {});
         if (outage?.committed !== committed) outage = { since: clock.now(), tries: 0, committed };
         await outages.waitOut(error, outage.since, ++outage.tries, stopping, gauge.trouble);
       } else {
-        throw error;
+        failUnlessReplayed(error);
       }
     }
   }

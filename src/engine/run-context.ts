@@ -10,6 +10,7 @@ import type { FailurePolicy } from './failure-policy.ts';
 import type { FinishLine } from './finish-line.ts';
 import type { Lease } from './lease.ts';
 import type { Outages } from './outages.ts';
+import type { Suspects } from './replay/suspects.ts';
 
 /** What a flow needs to know of the execution that runs it. */
 export interface RunSettings {
@@ -40,6 +41,7 @@ export interface RunSettings {
 export interface RunContext extends RunSettings {
   readonly policy: FailurePolicy;
   readonly finishLine: FinishLine;
+  readonly suspects: Suspects;
   readonly gauge: FlowGauge;
   /** The latest of each lane. */
   readonly checkpoints: Map<string, Checkpoint>;

@@ -31,6 +31,7 @@ export function dedupe(key: unknown, options: unknown, { declared, isPolling }: 
     definedBy: key,
     key: rule,
     remembers: true,
+    latecomers: { fate: 'unchecked' },
     keepsShape: true,
     operator: (context) =>
       keyedOperator(context, async () => receiver(await openKeys(rule, declared, context), within)),

@@ -9,6 +9,12 @@ interface Found {
   from: number;
 }
 
+const TOO_LATE = {
+  regrouped: 'has released its groups, so it would form one of its own, without the others of its key',
+  unchecked: 'has ended and forgotten its keys, so it could let a duplicate through',
+  unpaired: 'has ended, and no longer has the messages to pair it with',
+};
+
 /** The first stage of a lane with no source only gives messages out: one that failed there did so on its way in. */
 export function findEntrance({ lanes }: FlowPlan, { stage: id, lane: name }: Entrance): Found | undefined {
   const found = lanes.flatMap((lane): Found[] => {
@@ -64,10 +70,8 @@ function unfitStage({ stage: id, depth, as, isAwaited }: Entrance, { stage }: Fo
 function tooLate(plan: FlowPlan, { lane, from }: Found, force: boolean): string | undefined {
   for (const { id, component } of stagesFrom(plan, lane, from)) {
     const fate = component.latecomers?.fate;
-    const advice = 'Mend the input or the flow, and run the job with --new-instance';
-    if (fate === 'unpaired') return `'${id}' has ended, and no longer has the messages to pair it with. ${advice}`;
-    if (fate === 'regrouped' && !force)
-      return `'${id}' has released its groups, so it would form one of its own, without the others of its key. ${advice}, or pass --force`;
+    if (fate === undefined || fate === 'apart' || (force && fate !== 'unpaired')) continue;
+    return `'${id}' ${TOO_LATE[fate]}. Mend the input or the flow, and run the job with --new-instance${fate === 'unpaired' ? '' : ', or pass --force'}`;
   }
   return undefined;
 }

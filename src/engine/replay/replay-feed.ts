@@ -14,6 +14,9 @@ import { watchRequests } from './watch.ts';
 
 const MOST_REQUESTS = 1000;
 
+/** A chunk that took fewer milliseconds than this is followed by one of twice its size, and any other by one of half. */
+const QUICK = 500;
+
 interface Taken {
   key: string;
   request: ReplayRequest;
@@ -36,6 +39,7 @@ export class ReplayFeed {
   /** Where this pass over the requests has got to. Those of other lanes are passed over. */
   #cursor: string | undefined;
   #taken: Taken[] = [];
+  #size = 8;
   #failure: { error: unknown } | undefined;
 
   constructor(run: RunContext, lane: LanePlan, onNews: () => void) {
@@ -61,12 +65,12 @@ export class ReplayFeed {
     return this.#state === 'settled';
   }
 
-  /** Works towards a chunk of at most `size` letters, and says whether there is one. */
-  advance(size: number): boolean {
+  /** Works towards a chunk, and says whether there is one. */
+  advance(): boolean {
     if (this.#failure) throw this.#failure.error;
     if (this.#state === 'due') {
       this.#state = 'reading';
-      this.#read(Math.min(size, MOST_REQUESTS))
+      this.#read(this.#size)
         .catch((error: unknown) => void (this.#failure = { error }))
         .then(this.#onNews, () => {});
     }
@@ -80,7 +84,16 @@ export class ReplayFeed {
       leaving: new Map<string, Batch>(),
     });
     const chunk: Chunk = { values: [], origins: [], ledger };
-    for (const { key, request, refusal, letter, parsed } of this.#taken.splice(0)) {
+    const { suspects, plan } = this.#run;
+    const taken = this.#taken.splice(0);
+    // A letter of which another lane may have taken a part can't be turned down any more.
+    const isWhole = ({ all }: ReplayRequest): boolean =>
+      all.every((each) => findEntrance(plan, each)?.lane === this.#lane);
+    suspects.noteInFlight(
+      this.#lane.name,
+      taken.filter(({ refusal, request }) => refusal === undefined && isWhole(request)).map(({ key }) => key),
+    );
+    for (const { key, request, refusal, letter, parsed } of taken) {
       ledger.changes.set(key, undefined);
       if (refusal !== undefined) {
         if (letter) ledger.changes.set(...letterChange({ ...letter, status: 'dead', notReplayed: refusal }));
@@ -91,12 +104,17 @@ export class ReplayFeed {
       for (const fault of request.faults) {
         if (stage === this.#lane.input?.id) this.#addRecord(chunk, fault, parsed ?? { value: fault.message });
         else add(as === 'parsed' ? replay.leaving : replay.entering, fault);
-        ledger.taken++;
-        ledger.weigh(fault.message, ledger.taken);
       }
     }
     this.#state = 'in flight';
-    ledger.onCommit.push(() => (this.#state = 'due'));
+    const startedAt = performance.now();
+    ledger.onCommit.push(() => {
+      this.#size =
+        performance.now() - startedAt < QUICK ? Math.min(MOST_REQUESTS, taken.length * 2) : Math.ceil(taken.length / 2);
+      this.#state = 'due';
+      suspects.noteInFlight(this.#lane.name, []);
+      for (const { key } of taken) suspects.clear(key);
+    });
     return chunk;
   }
 
@@ -116,7 +134,7 @@ export class ReplayFeed {
   }
 
   async #read(limit: number): Promise<void> {
-    const { store, instance, plan } = this.#run;
+    const { store, instance, plan, suspects } = this.#run;
     const range = withPrefix(letterKeys.replays(instance));
     const taken: Taken[] = [];
     while (taken.length === 0) {
@@ -128,7 +146,8 @@ export class ReplayFeed {
         if (taken.length >= limit && request.letter !== taken.at(-1)!.request.letter) break;
         this.#cursor = after(key);
         const lane = findEntrance(plan, request.entrance)?.lane ?? plan.lanes[0];
-        if (lane === this.#lane) taken.push({ key, request, refusal: whyRefused(plan, request) });
+        if (lane === this.#lane)
+          taken.push({ key, request, refusal: suspects.reasonAgainst(key) ?? whyRefused(plan, request) });
       }
     }
     await this.#complete(taken);

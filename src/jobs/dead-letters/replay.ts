@@ -14,7 +14,7 @@ import { listDeadLetters } from './list.ts';
 import type { ReplaySettings } from './unit-replay.ts';
 
 export interface ReplayOptions extends GivenAgain {
-  /** Replays a letter also where it would form a group of its own, or give the parts of a split again. */
+  /** Replays a letter also where it would form a group of its own, miss a dedupe, or give a split's parts again. */
   force?: boolean | undefined;
   /** How long to wait for a running service to take the letters, or for a job to be free. Default `30s`. */
   wait?: Duration | undefined;
