@@ -13,11 +13,14 @@ const COLUMNS = ['id', 'job', 'step', 'partition', 'failed_at', 'stage', 'part',
 /** Without it, Excel takes UTF-8 for the machine's own code page. */
 const BYTE_ORDER_MARK = '\uFEFF';
 
-/**
- * What a spreadsheet would not keep as text: a formula, also behind space or in full-width signs, and what it takes for
- * a number, a date, a time or a truth value. A text that starts with the mark gets another, so that one can be dropped.
- */
-const NOT_TEXT = /^(?:\s*[=+\-@＝＋－＠]|['\t\r\n]|[^\p{L}]*\d[^\p{L}]*(?:e[^\p{L}]+)?$|\s*(?:true|false)\s*$)/iu;
+/** A formula, also behind space or in full-width signs. The mark itself gets another, so that one can always be dropped. */
+const FORMULA = String.raw`\s*[=+\-@＝＋－＠]|['\t\r\n]`;
+
+/** Digits, with no words but those of a number, a date or a time in English; or a truth value. */
+const VALUE = String.raw`(?=[^]*\d)(?:\P{L}|(?<=\d)e|[ap]m|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\p{L}*(?!\p{L}))+$|\s*(?:true|false)\s*$`;
+
+/** What a spreadsheet would not keep as text, and so gets an apostrophe in front. */
+const NOT_TEXT = new RegExp(`^(?:${FORMULA}|${VALUE})`, 'iu');
 
 const PIECE = 64 * 1024;
 

@@ -7,9 +7,12 @@ import type { ExecutionRecord } from '../execution-record.ts';
 import { type GivenAgain, launchOf } from '../history/launch.ts';
 import type { Instance } from '../instance.ts';
 import { subjectOf, validateParams, withScheduled } from '../params.ts';
+import { consolidatingFlow } from '../partitions/consolidation.ts';
+import { CONSOLIDATION, loadDivision, unitOfPartition } from '../partitions/stored-plan.ts';
 import { JobPlan, WHOLE_JOB } from '../plan/job-plan.ts';
 import { loadPartStates, outcomeOf, unitOfStep } from '../plan/part-state.ts';
 import type { Unit } from '../plan/run-flow.ts';
+import { routeResults } from '../route-results.ts';
 
 /** The flow that made a letter, as its module has it now. */
 export interface LetterFlow {
@@ -59,8 +62,11 @@ export async function letterFlowOf(
       throw new RefusedError(`${what} has not completed. Run the job again to its end, and then replay`);
   }
   const { subject, instance } = source;
+  const flow = plan.flowOf(step, (name) => outcomeOf(states.get(name)));
+  const division =
+    instance === unitOfPartition(unit, CONSOLIDATION).instance && (await loadDivision(store.state, unit));
   return {
-    flow: plan.flowOf(step, (name) => outcomeOf(states.get(name))),
+    flow: division ? consolidatingFlow(routeResults(flow, store.results), unit, division, []) : flow,
     unit: { subject, instance, markerName: subject + unit.markerName.slice(unit.subject.length) },
     outageLimit: job.outageLimit,
   };
