@@ -96,7 +96,8 @@ export class InstanceRun {
     const { store, outages, stopping } = host;
     if (chosen.lastExecution !== undefined) {
       const states = (this.#states = await outages.outlast(() => loadPartStates(store.state, chosen.id), stopping));
-      if (chosen.steps) {
+      // A test has replaced the channels that these checks would ask.
+      if (chosen.steps && !plan.job.trial) {
         const { checkResumable } = await import('./plan/resume-checks.ts');
         const check = (): Promise<void> => checkResumable(plan, unitOf(chosen), states, chosen.steps!, context);
         await outages.outlast(() => abortable(check(), stopping), stopping);

@@ -1,7 +1,8 @@
 import { sleep, systemClock } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
-import { FatalError, messageOf, RunningElsewhereError } from '../../core/errors.ts';
-import { Lease } from '../../engine/lease.ts';
+import { FatalError, RunningElsewhereError } from '../../core/errors.ts';
+import { type Holder, isAlive } from '../../engine/holder.ts';
+import { Lease, LEASE_TIME } from '../../engine/lease.ts';
 import type { Host } from './run-flow.ts';
 
 const LOOK_EVERY = 100;
@@ -39,31 +40,42 @@ export async function withLocks<T>(
   }
 }
 
-async function take(
-  { outages, log, stopping }: Host,
-  lease: Lease,
-  name: string,
-  settings: LockSettings,
-): Promise<void> {
+async function take(host: Host, lease: Lease, name: string, settings: LockSettings): Promise<void> {
+  const { outages, log, stopping } = host;
   const reason = `waiting for the lock '${name}'`;
   const since = Date.now();
+  const patience = { looks: 0 };
   for (let tries = 0; ; tries++) {
+    const holder = await outages.outlast(() => takeUnlessHeld(host, lease, patience, () => log.info(reason)), stopping);
+    if (!holder) return tries > 0 ? settings.onWait(undefined) : undefined;
+    const who = `process ${holder.pid} on ${holder.host}`;
+    if (Date.now() - since >= settings.wait)
+      throw new FatalError(`${who} still has the lock '${name}' after ${formatDuration(settings.wait)}, which is the job's lockWait. Run again to resume`);
+    if (tries === 0) {
+      log.info(`${reason}, which ${who} has`);
+      await settings.onWait(reason);
+    }
+    await sleep(systemClock, LOOK_EVERY, stopping);
+  }
+}
+
+/**
+ * Resolves with who has the lock, or with nothing once it is taken. Nothing fences what a lock guards, so a holder that is
+ * known to be alive keeps it although its lease has run out, as happens during a long synchronous call.
+ */
+async function takeUnlessHeld({ store, stopping }: Host, lease: Lease, patience: { looks: number }, onWait: () => void): Promise<Holder | undefined> {
+  for (;;) {
+    const holding = await store.lanes.holding(lease.name);
+    const holder = holding && (JSON.parse(holding.holder) as Holder);
+    // A lease of this process that stays expired while the event loop turns is one that an outage kept from being released.
+    patience.looks = holding?.expired && holder!.pid === process.pid ? patience.looks + 1 : 0;
+    if (holder && isAlive(holder) && patience.looks * LOOK_EVERY < LEASE_TIME / 2) return holder;
     try {
-      await outages.outlast(() => lease.take(() => log.info(reason), stopping), stopping);
-      if (tries > 0) await settings.onWait(undefined);
-      return;
+      await lease.take(onWait, stopping);
+      return undefined;
     } catch (error) {
       if (!(error instanceof RunningElsewhereError)) throw error;
-      const holder = messageOf(error).replace(/^.*, in /, '');
-      if (Date.now() - since >= settings.wait)
-        throw new FatalError(
-          `${holder} still has the lock '${name}' after ${formatDuration(settings.wait)}, which is the job's lockWait. Run again to resume`,
-        );
-      if (tries === 0) {
-        log.info(`${reason}, which ${holder} has`);
-        await settings.onWait(reason);
-      }
-      await sleep(systemClock, LOOK_EVERY, stopping);
+      if (holder) return holder;
     }
   }
 }

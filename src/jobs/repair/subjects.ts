@@ -1,9 +1,12 @@
+import { setImmediate } from 'node:timers/promises';
 import { messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
-import { keys, scanValues } from '../../core/keyspace.ts';
+import { getValue, keys, scanValues } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
-import { executionRecords } from '../history/executions.ts';
+import { jobInstanceOf } from '../dead-letters/filter.ts';
+import { binsOf } from '../dead-letters/kinds.ts';
+import { executionRecords, lastRecordOf } from '../history/executions.ts';
 import { staysRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
@@ -33,11 +36,12 @@ export async function findSubjects(
   params: GivenParams | undefined,
 ): Promise<Subject[]> {
   const name = nameOf(job);
-  const { newest, histories } = await historyOf(store, name);
+  let newest: ExecutionRecord | undefined;
+  for await (newest of executionRecords(store.state, name)) break;
   const modules = new Map<string | undefined, Promise<Job>>();
   const load = (last: ExecutionRecord | undefined): Promise<Job> =>
     modules.get(last?.module) ?? modules.set(last?.module, jobOf(job, last)).get(last?.module)!;
-  const subject = (key: string, given?: GivenParams): Subject => {
+  const subject = (histories: Histories, key: string, given?: GivenParams): Subject => {
     const { latest = newest, instances = new Set<string>() } = histories.get(key) ?? {};
     const shown = given ? displayParams(given) : (histories.get(key)?.latest.params ?? {});
     const scheduledAt = histories.get(key)?.latest.scheduledAt;
@@ -53,17 +57,21 @@ export async function findSubjects(
   if (params) {
     const loaded = await load(newest);
     const validated = await validateParams(loaded, params);
+    const unscheduled = subjectOf(loaded, validated);
+    const isScheduled = loaded.schedule !== undefined || newest?.scheduledAt !== undefined;
+    const histories = await historiesOf(
+      isScheduled ? executionRecords(store.state, name) : recordsThatMatter(store, name, unscheduled),
+    );
     // Each time that a schedule has launched it for is a subject of its own.
     const known = [...histories].filter(
       ([key, { latest }]) => key === subjectOf(loaded, validated, latest.scheduledAt),
     );
-    return (known.length > 0 ? known.map(([key]) => key) : [subjectOf(loaded, validated)]).map((key) =>
-      subject(key, params),
-    );
+    return (known.length > 0 ? known.map(([key]) => key) : [unscheduled]).map((key) => subject(histories, key, params));
   }
+  const histories = await historiesOf(executionRecords(store.state, name));
   const subjects: Subject[] = [];
   for await (const instance of scanValues<Instance>(store.state, keys.instance(`${name}/`)))
-    subjects.push(subject(instance.subject));
+    subjects.push(subject(histories, instance.subject));
   return subjects;
 }
 
@@ -73,20 +81,32 @@ export async function refuseRunning(store: Store, job: string, subjects: readonl
       throw new RunningElsewhereError(`${job} is running. Stop it first, and then try again`);
 }
 
-interface History {
-  newest: ExecutionRecord | undefined;
-  histories: Map<string, { latest: ExecutionRecord; instances: Set<string> }>;
+/** By subject. */
+type Histories = Map<string, { latest: ExecutionRecord; instances: Set<string> }>;
+
+/** A long history must not keep a service from its other work. */
+const YIELD_EVERY = 200;
+
+/** For each subject, its newest record must come first. */
+async function historiesOf(records: AsyncIterable<ExecutionRecord>): Promise<Histories> {
+  const histories: Histories = new Map();
+  let count = 0;
+  for await (const record of records) {
+    if (!histories.has(record.subject)) histories.set(record.subject, { latest: record, instances: new Set() });
+    histories.get(record.subject)!.instances.add(record.instance);
+    if (++count % YIELD_EVERY === 0) await setImmediate();
+  }
+  return histories;
 }
 
-async function historyOf(store: Store, job: string): Promise<History> {
-  const history: History = { newest: undefined, histories: new Map() };
-  for await (const record of executionRecords(store.state, job)) {
-    history.newest ??= record;
-    if (!history.histories.has(record.subject))
-      history.histories.set(record.subject, { latest: record, instances: new Set() });
-    history.histories.get(record.subject)!.instances.add(record.instance);
+/** The last records of a subject's latest instance, and of those that have dead letters. Pruning clears the others away. */
+async function* recordsThatMatter({ state }: Store, job: string, subject: string): AsyncGenerator<ExecutionRecord> {
+  const latest = await getValue<Instance>(state, keys.instance(subject));
+  const withLetters = (await binsOf(state, { job })).map(({ instance }) => jobInstanceOf(instance));
+  for (const instance of new Set([...(latest ? [latest.id] : []), ...withLetters])) {
+    const record = await lastRecordOf(state, instance);
+    if (record?.subject === subject) yield record;
   }
-  return history;
 }
 
 /** A job that is only named is loaded from the module that it last ran from. */
