@@ -159,6 +159,19 @@ test("a reset forgets every step's work, markers and dead letters", async () => 
   expect([(await run(build)).status, rows('a')]).toEqual(['completed', [1, 0, 1, 0]]);
 });
 
+test('a partitioned step is counted, found completed and reset as any other', async () => {
+  const { run, db, store, path, load, noting, rows } = await setUp();
+  const copy = () =>
+    read(db().table('a', { key: ['n'] }), { partitions: { count: 2, threads: 1 } }).write(db().table('copy'));
+  exec(path('out.db'), 'CREATE TABLE a (n INTEGER PRIMARY KEY); CREATE TABLE copy (n INTEGER)');
+  const build = () => sequence(noting('first'), load('a'), step('copy', copy()));
+  expect((await run(build)).steps![2]).toMatchObject({ status: 'completed', read: 2, written: 2 });
+  expect((await run(build)).completedBefore).toBe(true);
+  expect((await resetJob(store, job({ name: 'test', build }))).instances).toMatchObject([{ read: 4, written: 4 }]);
+  exec(path('out.db'), 'DELETE FROM a');
+  expect([(await run(build)).status, rows('copy').length]).toEqual(['completed', 4]);
+});
+
 test("a rewind moves the cursor of a step that hasn't completed", async () => {
   const { run, db, store, path, noting, broken } = await setUp();
   exec(path('out.db'), 'CREATE TABLE t (n INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)');

@@ -220,11 +220,16 @@ test('a crash at any commit never starts a second instance of a job that runs as
 test('a lock is not taken from a live process whose lease has run out', async () => {
   const { start, run, noting, store } = await planBench();
   const [begun, release] = [gate(), gate()];
-  const lanes = { ...store.lanes, holding: async (name) => store.lanes.holding(name).then((found) => found && { ...found, expired: true }) };
+  const lanes = {
+    ...store.lanes,
+    holding: async (name) => store.lanes.holding(name).then((found) => found && { ...found, expired: true }),
+  };
   start(() => task('hold', () => (begun.open(), release.opened), { lock: 'l' }));
   await begun.opened;
   const definition = { name: 'other', lock: 'l', lockWait: 150 };
-  expect((await run(() => noting('a'), { definition, store: { ...store, lanes } })).error!.message).toContain("still has the lock 'l'");
+  expect((await run(() => noting('a'), { definition, store: { ...store, lanes } })).error!.message).toContain(
+    "still has the lock 'l'",
+  );
 });
 
 test('a plan that has begun may gain or lose a step, but no step may change its name, nor the plan become a flow', async () => {

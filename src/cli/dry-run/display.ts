@@ -7,7 +7,8 @@ import { counted, printable } from '../output.ts';
 import { formatError, formatTally } from '../progress-text.ts';
 
 /** What the report on stdout says better, or what is of no use for a store that is thrown away. */
-const NOT_SHOWN = /^(?:starting {2}\(instance=|warning: dead letter: |starting step |step \S+ has completed|error: step \S+ has failed)/;
+const NOT_SHOWN =
+  /^(?:starting {2}\(instance=|warning: dead letter: |starting step |step \S+ has completed|error: step \S+ has failed)/;
 
 /** A dry run is for a person to read, also through a pipe. It has no live progress, which would run into its output. */
 export function dryRunDisplay(): Display {

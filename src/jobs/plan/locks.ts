@@ -50,7 +50,9 @@ async function take(host: Host, lease: Lease, name: string, settings: LockSettin
     if (!holder) return tries > 0 ? settings.onWait(undefined) : undefined;
     const who = `process ${holder.pid} on ${holder.host}`;
     if (Date.now() - since >= settings.wait)
-      throw new FatalError(`${who} still has the lock '${name}' after ${formatDuration(settings.wait)}, which is the job's lockWait. Run again to resume`);
+      throw new FatalError(
+        `${who} still has the lock '${name}' after ${formatDuration(settings.wait)}, which is the job's lockWait. Run again to resume`,
+      );
     if (tries === 0) {
       log.info(`${reason}, which ${who} has`);
       await settings.onWait(reason);
@@ -63,7 +65,12 @@ async function take(host: Host, lease: Lease, name: string, settings: LockSettin
  * Resolves with who has the lock, or with nothing once it is taken. Nothing fences what a lock guards, so a holder that is
  * known to be alive keeps it although its lease has run out, as happens during a long synchronous call.
  */
-async function takeUnlessHeld({ store, stopping }: Host, lease: Lease, patience: { looks: number }, onWait: () => void): Promise<Holder | undefined> {
+async function takeUnlessHeld(
+  { store, stopping }: Host,
+  lease: Lease,
+  patience: { looks: number },
+  onWait: () => void,
+): Promise<Holder | undefined> {
   for (;;) {
     const holding = await store.lanes.holding(lease.name);
     const holder = holding && (JSON.parse(holding.holder) as Holder);

@@ -59,9 +59,3 @@ export function outcomeOf(state: PartState | undefined): StepOutcome | undefined
 export function unitOfStep(instance: Unit, { name, round }: Pick<PartState, 'name' | 'round'>): Unit {
   return name === WHOLE_JOB ? instance : subUnit(instance, 'step', name, round);
 }
-
-/** The instance's own unit, and that of each step which has begun. */
-export async function loadUnits(state: State, instance: Unit): Promise<Unit[]> {
-  const states = [...(await loadPartStates(state, instance.instance)).values()];
-  return [instance, ...states.filter(({ name }) => name !== WHOLE_JOB).map((each) => unitOfStep(instance, each))];
-}

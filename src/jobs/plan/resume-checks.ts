@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import type { ChannelContext, SourceContext } from '../../core/channel.ts';
 import { kindOf, messageOf, RefusedError } from '../../core/errors.ts';
 import { keys, scanValues } from '../../core/keyspace.ts';
@@ -7,7 +8,7 @@ import { outsideInputs, type StepInput, touchedByTasks } from './inputs.ts';
 import type { JobPlan } from './job-plan.ts';
 import { type PartStates, unitOfStep } from './part-state.ts';
 import type { Unit } from './run-flow.ts';
-import { pathsOf, signatureOf } from './watch-files.ts';
+import { pathsOf } from './watch-files.ts';
 
 /** Refuses to resume a plan if passing over what it has done would skip work, or a new name would repeat it. */
 export async function checkResumable(
@@ -64,7 +65,7 @@ async function hasChanged(
   before: string | undefined,
   context: ChannelContext,
 ): Promise<boolean> {
-  if (before === undefined || (await Promise.all(pathsOf(source).map(signatureOf))).includes('')) return false;
+  if (before === undefined || !pathsOf(source).every((path) => existsSync(path))) return false;
   return (await source.fingerprint?.(context).catch(() => before)) !== before;
 }
 

@@ -174,11 +174,11 @@ export class StepRun {
     const { name, work } = this.#step;
     if (plan.job.trial?.run) return plan.job.trial.run(this.#step, context, name);
     if (!work.hasEffects) return work.run(context);
-    const touched = await watchFiles(plan);
+    const touched = watchFiles(plan);
     try {
       return await work.run(context);
     } finally {
-      this.#save({ touched: [...new Set([...(this.#state.touched ?? []), ...(await touched())])] });
+      this.#save({ touched: [...new Set([...(this.#state.touched ?? []), ...touched()])] });
     }
   }
 

@@ -1,4 +1,4 @@
-import { readdir, stat } from 'node:fs/promises';
+import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Source } from '../../core/channel.ts';
 import { inputsOf } from '../../core/plan.ts';
@@ -10,22 +10,24 @@ export function pathsOf(source: Source<unknown>): string[] {
 }
 
 /** Returns a function that gives the identities of the plan's sources whose files have been made, changed or moved since. */
-export async function watchFiles({ previews }: JobPlan): Promise<() => Promise<string[]>> {
+export function watchFiles({ previews }: JobPlan): () => string[] {
   const sources = [...previews.values()].flatMap(inputsOf).flatMap(({ source }) => (source.fingerprint ? source : []));
-  const look = (): Promise<string[]> =>
-    Promise.all(sources.map(async (source) => (await Promise.all(pathsOf(source).map(signatureOf))).join()));
-  const before = await look();
-  return async () => (await look()).flatMap((now, index) => (now === before[index] ? [] : sources[index]!.identity));
+  const look = (source: Source<unknown>): string =>
+    pathsOf(source)
+      .map((path) => signatureOf(path, true))
+      .join();
+  const before = sources.map(look);
+  return () => sources.flatMap((source, index) => (look(source) === before[index] ? [] : source.identity));
 }
 
-/** Empty if there is nothing at the path. */
-export async function signatureOf(path: string): Promise<string> {
-  const names = await readdir(path).catch(() => []);
-  const each = [path, ...names.map((name) => join(path, name))].map((file) =>
-    stat(file, { bigint: true }).then(
-      ({ ino, size, ctimeNs }) => `${ino} ${size} ${ctimeNs}`,
-      () => '',
-    ),
-  );
-  return (await Promise.all(each)).join();
+/** Empty if nothing can be seen at the path. */
+function signatureOf(path: string, withEntries: boolean): string {
+  try {
+    const stats = statSync(path, { throwIfNoEntry: false });
+    const entries = withEntries && stats?.isDirectory() ? readdirSync(path) : [];
+    const own = stats ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : '';
+    return own + entries.map((name) => signatureOf(join(path, name), false)).join();
+  } catch {
+    return '';
+  }
 }

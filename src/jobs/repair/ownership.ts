@@ -6,8 +6,8 @@ import type { Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import type { Shape } from '../../engine/shape/shape.ts';
-import { type Instance, unitOf } from '../instance.ts';
-import { loadUnits } from '../plan/part-state.ts';
+import type { Instance } from '../instance.ts';
+import { loadUnits } from './units.ts';
 
 export interface Ownership {
   latest: Instance | undefined;
@@ -31,10 +31,10 @@ export async function asOwner<T>(
     const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running the job`);
     await owner.take(onWait, new AbortController().signal);
     const latest = await getValue<Instance>(store.state, keys.instance(subject));
-    for (const unit of latest ? await loadUnits(store.state, unitOf(latest)) : []) {
-      const shape = await getValue<Shape>(store.state, keys.shape(unit.instance));
-      for (const lane of shape?.lanes ?? []) {
-        leases.push(leaseOn(`${unit.subject}/${lane}`));
+    for (const { subject: name, instance, role } of await loadUnits(store.state, latest)) {
+      const { lanes = [] } = (await getValue<Shape>(store.state, keys.shape(instance))) ?? {};
+      for (const each of [...(role === 'step' ? [] : [name]), ...lanes.map((lane) => `${name}/${lane}`)]) {
+        leases.push(leaseOn(each));
         await leases.at(-1)!.seize(owner);
       }
     }

@@ -15,13 +15,13 @@ import { binsOf } from '../dead-letters/kinds.ts';
 import { createInstance, type Instance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
-import { loadUnits } from '../plan/part-state.ts';
 import { storedFlows } from '../plan/stored-flows.ts';
 import { sumTallies, tallyOf } from '../summary.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
 import { removalsUnder, removeUnder } from './removal.ts';
 import { findSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
+import { loadUnits } from './units.ts';
 
 /** What a reset forgets of a job with one set of parameters. */
 export interface ResetInstance {
@@ -100,7 +100,7 @@ async function describe(store: Store, subject: Subject, letters: Map<string, num
 
 /** For each of its units. */
 async function checkpointsOf({ state }: Store, instance: Instance | undefined): Promise<Checkpoint[][]> {
-  const units = instance ? await loadUnits(state, unitOf(instance)) : [];
+  const units = (await loadUnits(state, instance)).filter(({ role }) => role !== 'consolidation');
   return Promise.all(units.map((unit) => loadCheckpoints(state, unit.instance)));
 }
 
