@@ -1,7 +1,7 @@
 import type { ChannelContext } from '../core/channel.ts';
 import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { type FlowPlan, inputsOf } from '../core/plan.ts';
+import { type FlowPlan, inputsOf, isPartitioned } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
 import { loadCheckpoints, refuseOtherDestination } from '../engine/checkpoint.ts';
 import { disagreement, loadDelivered, markerOf } from '../engine/delivery.ts';
@@ -135,6 +135,8 @@ async function checkSinksAgree(store: Store, plan: FlowPlan, unit: Unit, isLast:
   // Its work has been pruned.
   if (!shape) return;
   refuseOtherDestination(await loadCheckpoints(store.state, unit.instance), plan);
+  if (isLast && isPartitioned(plan))
+    await (await import('./partitions/markers.ts')).checkPartitionMarkers(store, plan, unit);
   for (const { output, destination } of plan.lanes) {
     if (destination && !shape.nodes.some(({ id }) => id === destination.id))
       throw new RefusedError(

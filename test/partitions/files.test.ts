@@ -32,6 +32,10 @@ test('the ranges of a CSV file are exactly its records and its bad lines, whatev
     '"say ""hi""\n"',
     '5" disk',
     '"open',
+    '"',
+    '"a""',
+    'a"b,"',
+    ' "padded\n"',
     'a,b',
     '"\n\n"',
   );

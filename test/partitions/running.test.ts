@@ -8,7 +8,7 @@ import { expect, test } from 'vitest';
 import { cli, launch } from '../support/cli.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, range, storedResults, testStore } from '../support/flows.ts';
-import { query } from '../support/folder.ts';
+import { exec, query } from '../support/folder.ts';
 import { describeStores, project } from './support.ts';
 
 const reading = (options) => `read(csv(at('in.csv'), { columns }), { ${options} })`;
@@ -238,6 +238,16 @@ test.each([
   });
   await resetJob(store, await loadJob(job.module));
   expect(await job.run(store)).toMatchObject({ status: 'completed', written: 100 });
+});
+
+test('a completed job is not taken for done once its table is gone, or its file has changed', async () => {
+  const job = project(`${reading('partitions: 2')}.write(${TABLE})`);
+  const store = await testStore();
+  await job.run(store);
+  exec(job.path('out.db'), 'DROP TABLE t');
+  expect((await job.run(store)).error?.message).toContain('counts 0 commits of this job');
+  job.write('in.csv', 'id,account\n');
+  expect((await job.run(store)).error?.message).toContain('in.csv has changed since');
 });
 
 test('a dry run reads the partitions in order, and writes nothing', async () => {

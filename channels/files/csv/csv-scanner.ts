@@ -1,5 +1,6 @@
 import { RecordError, show } from 'millrace';
 import type { FileCells } from '../columns/file-cells.ts';
+import { escapePattern } from '../records/escape-pattern.ts';
 import { type Line, LineScanner } from '../records/line-scanner.ts';
 import { type LineTypes, unknownType } from '../records/line-types.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
@@ -48,8 +49,12 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     return maker.make(detail!);
   }
 
+  /** Only a quote can carry a row past a line break, and not one of a cell that plainly opens and closes on one line. */
   protected override maySpanLines(lines: string): boolean {
-    return lines.includes('"');
+    const { delimiter, newline } = this.state;
+    if (delimiter.length > 1) return lines.includes('"');
+    const [edge, text] = [`${escapePattern(delimiter)}|\\r*${newline}`, `[^"${newline}]*`];
+    return lines.replaceAll(new RegExp(`"(?<=(?:^|${edge})")${text}(?:""${text})*"(?=${edge})`, 'g'), '').includes('"');
   }
 
   protected override examine(record: Line<Cells>): 'record' | 'blank' | 'unfinished' {
