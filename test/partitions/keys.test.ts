@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { eachOf, FatalError, read, sharedQueue } from 'millrace';
 import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { listSink, listSource, range, testStore } from '../support/flows.ts';
+import { heldKeys, listSink, listSource, range, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { typeErrors } from '../support/types.ts';
 import { readIn, runHere, sinkByPartition } from './support.ts';
@@ -247,6 +247,33 @@ test("a row that a consolidated sink refuses is a dead letter with its source's 
   expect((await load(1)).error?.message).toContain('in.csv line 9, at write: refused');
   expect(await load(2)).toMatchObject({ status: 'completed', written: 8, deadLetters: 1 });
   expect(sink.rows.map(({ id }) => id)).toEqual([1, 2, 3, 4, 5, 6, 7, 9]);
+});
+
+test('values reach a consolidated sink as they were', async () => {
+  const cell = fc.oneof(
+    fc.string({ unit: 'binary' }),
+    fc.constantFrom('', '\x7f', '\ud800', null, undefined, 7n, new Date(5), [1], Buffer.from('a')),
+  );
+  const alike = fc.array(fc.record({ text: fc.string({ unit: 'binary' }), cell }, { noNullPrototype: true }));
+  await fc.assert(
+    fc.asyncProperty(
+      fc.oneof(alike, fc.array(fc.oneof(cell, fc.constantFrom({}, { a: 1 }, { a: 1, b: 2 }, { b: 2, a: 1 })))),
+      async (rows) => {
+        const [sink, store] = [{ ...listSink(), inParallel: false }, await testStore()];
+        await runHere(
+          () =>
+            read(
+              eachOf([1], () => listSource<unknown>(rows)),
+              { partitions: true },
+            ).write(sink),
+          { store },
+        );
+        expect(sink.rows).toStrictEqual(rows);
+        expect(await heldKeys(store)).toEqual([]);
+      },
+    ),
+    { seed: 7, numRuns: 40 },
+  );
 });
 
 test('keys and fields are typed with no annotation', () => {

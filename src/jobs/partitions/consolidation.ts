@@ -9,10 +9,12 @@ import { type FlowPlan, type Input, inputsOf, type LanePlan, type Stage } from '
 import { StageOutput } from '../../core/stage-output.ts';
 import type { State } from '../../core/store.ts';
 import type { Checkpoint } from '../../engine/checkpoint.ts';
+import type { Change } from '../../engine/delivery.ts';
 import { locate, placeOf } from '../../engine/places.ts';
 import { countNameOf } from '../../engine/skip-limits.ts';
 import type { Unit } from '../plan/run-flow.ts';
 import { outputOf } from './markers.ts';
+import { type PackedRows, packRows, unpackRows } from './packed-rows.ts';
 import { type Division, unitOfPartition } from './stored-plan.ts';
 
 /*
@@ -21,7 +23,7 @@ import { type Division, unitOfPartition } from './stored-plan.ts';
  */
 
 interface Gathered {
-  values: unknown[];
+  rows: PackedRows;
   origins: SourceKey[];
 }
 
@@ -37,6 +39,8 @@ const BATCH_SIZE = 1000;
 /** A page of the store may hold many batches, but they are decoded one at a time. */
 const BATCHES_AHEAD = 16;
 
+const REMOVED_AT_ONCE = 500;
+
 /** Takes a sink's place in a partition. */
 export function gatherer(id: string): Stage {
   const operator: Component['operator'] = (context) => {
@@ -47,7 +51,7 @@ export function gatherer(id: string): Stage {
         Array.from({ length: Math.ceil(values.length / BATCH_SIZE) }, (_, index) => {
           const range = [index * BATCH_SIZE, (index + 1) * BATCH_SIZE] as const;
           return new Encoded({
-            values: values.slice(...range),
+            rows: packRows(values.slice(...range)),
             origins: origins.slice(...range).map(flatten),
           } satisfies Gathered);
         });
@@ -71,7 +75,23 @@ export function gatherer(id: string): Stage {
   return { id, component: { kind: 'write', holds: true, operator }, aggregated: [], splits: [], depth: 0 };
 }
 
-export function gatheredPrefix(step: Unit, partition: number, sink: string): string {
+/** Deletes the rows that have been consolidated. */
+export async function removeGathered(
+  state: State,
+  step: Unit,
+  { count, consolidated }: Division,
+  commit: (changes: Change[]) => Promise<void>,
+): Promise<void> {
+  for (let partition = 0; partition < count; partition++) {
+    for (const sink of consolidated) {
+      const range = withPrefix(gatheredPrefix(step, partition, sink));
+      for (let page; (page = await state.scanKeys(range, REMOVED_AT_ONCE)).length > 0;)
+        await commit(page.map((key) => [key, undefined]));
+    }
+  }
+}
+
+function gatheredPrefix(step: Unit, partition: number, sink: string): string {
   return keys.stage(unitOfPartition(step, partition).instance, sink) + HELD;
 }
 
@@ -139,7 +159,7 @@ function readGathered(
 ): Reader<unknown, Position> {
   let { partition, from, skipped } = start;
   let ahead: { key: string; value: string }[] = [];
-  let batch: Gathered | undefined;
+  let batch: { values: unknown[]; origins: SourceKey[] } | undefined;
   return {
     async read(max) {
       while (ahead.length === 0) {
@@ -149,7 +169,7 @@ function readGathered(
         if (ahead.length === 0) [partition, from] = [partition + 1, ''];
       }
       const { key, value } = ahead[0]!;
-      const { values, origins } = (batch ??= decode(value) as Gathered);
+      const { values, origins } = (batch ??= unpack(decode(value) as Gathered));
       const taken = [skipped, Math.min(values.length, skipped + max)] as const;
       [from, skipped] = [key, taken[1]];
       if (skipped === values.length) {
@@ -165,4 +185,8 @@ function readGathered(
     },
     close() {},
   };
+}
+
+function unpack({ rows, origins }: Gathered): { values: unknown[]; origins: SourceKey[] } {
+  return { values: unpackRows(rows), origins };
 }

@@ -7,11 +7,10 @@ import { BadRecordError } from '../../engine/failure-policy.ts';
 import { checkSkipTotals } from '../../engine/skip-limits.ts';
 import { type FlowEnd, type Host, runFlow } from '../plan/run-flow.ts';
 import type { StepContext } from '../plan/step-work.ts';
-import { removeUnder } from '../repair/removal.ts';
 import { routeResults } from '../route-results.ts';
 import { Stopper } from '../stopper.ts';
 import { arrange, type Arrangement } from './arrange.ts';
-import { consolidatingFlow, gatheredPrefix } from './consolidation.ts';
+import { consolidatingFlow, removeGathered } from './consolidation.ts';
 import { Crew } from './crew.ts';
 import { begunInPartitions, fingerprintsOf, refuseChangedInput, refuseIfBegunWhole } from './input-checks.ts';
 import { makePlan, threadsOf } from './make-plan.ts';
@@ -205,7 +204,7 @@ class PartitionedRun {
 
   async #consolidate(plan: StoredPlan, standing: Standing): Promise<void> {
     const { unit } = this.#context;
-    const { store, shownAs } = this.#host;
+    const { store, shownAs, outages, signal } = this.#host;
     const flow = consolidatingFlow(
       this.#flow,
       unit,
@@ -221,9 +220,10 @@ class PartitionedRun {
     await this.#history.around({ id: CONSOLIDATING, kind: 'consolidation', description, standing }, () =>
       this.#untilDone(standing, start),
     );
-    for (const { index } of plan.partitions)
-      for (const sink of plan.consolidated)
-        await removeUnder(store.state, gatheredPrefix(unit, index, sink), (changes) => this.#context.commit(changes));
+    await outages.outlast(
+      () => removeGathered(store.state, unit, plan, (changes) => this.#context.commit(changes)),
+      signal,
+    );
   }
 
   #listed({ id, index, description }: PlannedPartition): Listed {
