@@ -5,7 +5,7 @@ export const idle = (index) =>
   job({
     name: `idle-${index}`,
     build: () =>
-      poll(sql(env('DATABASE_URL')).table(`orders_${index}`, { incremental: { by: 'id' } }), {
-        every: env('EVERY'),
-      }).write(results(`orders-${index}`)),
+      poll(sql(env('DATABASE_URL')).table(`orders_${index}`, { incremental: { by: 'id' } })).write(
+        results(`orders-${index}`),
+      ),
   });

@@ -1,11 +1,11 @@
 import { readdirSync, realpathSync, statSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { abortable } from '../core/clock.ts';
 import { RefusedError } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
 import { isJob, type Job } from '../jobs/job.ts';
 import { importModule, loadJob } from '../jobs/load-job.ts';
 import type { BrokenModule } from './service.ts';
+import { endsWithin } from './within.ts';
 
 /** The jobs that a replica serves. */
 export interface Catalog {
@@ -31,7 +31,10 @@ export async function loadCatalog(sources: readonly (string | Job)[]): Promise<C
   const paths = sources.filter((source) => typeof source === 'string');
   for (const [module, isNamed] of modulesAt(paths)) {
     try {
-      const job = await inTime(load(module, isNamed), module);
+      const loading = load(module, isNamed);
+      if (!(await endsWithin(LOAD_SECONDS * 1000, loading)))
+        throw new RefusedError(`the flow module ${module} was still loading after ${LOAD_SECONDS}s`);
+      const job = await loading;
       if (job) add(job);
     } catch (error) {
       broken.push({ module, error: reportOf(error) });
@@ -62,13 +65,4 @@ function modulesAt(paths: readonly string[]): Iterable<[string, boolean]> {
 /** A folder may also hold the code that its jobs share, which has no default export. */
 async function load(module: string, isNamed: boolean): Promise<Job | undefined> {
   return isNamed || 'default' in (await importModule(module, module)) ? loadJob(module) : undefined;
-}
-
-async function inTime<T>(loading: Promise<T>, module: string): Promise<T> {
-  const patience = new AbortController();
-  const timer = setTimeout(
-    () => patience.abort(new RefusedError(`the flow module ${module} was still loading after ${LOAD_SECONDS}s`)),
-    LOAD_SECONDS * 1000,
-  );
-  return abortable(loading, patience.signal).finally(() => clearTimeout(timer));
 }

@@ -115,7 +115,7 @@ export class Launcher {
     }
     const id = await this.#lastExecution(subject);
     const record = id === undefined || id === request?.after ? undefined : await getExecution(this.#settings.store, id);
-    return record !== undefined && (record.stopRequested === true || 'pausedAt' in record);
+    return record?.stopRequested ?? record?.pausedAt !== undefined;
   }
 
   #paramsOf({ request }: Run): GivenParams {

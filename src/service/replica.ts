@@ -1,6 +1,6 @@
 import { pathToFileURL } from 'node:url';
 import type { Logger } from 'pino';
-import { abortable, type Clock, systemClock } from '../core/clock.ts';
+import { type Clock, systemClock } from '../core/clock.ts';
 import { FatalError, kindOf, messageOf, RefusedError } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
@@ -29,6 +29,7 @@ import { setPaused } from './pause.ts';
 import { Repeater } from './repeater.ts';
 import { explain, Rounds } from './rounds.ts';
 import type { BrokenModule, Health, Launch, LaunchOptions, ServedExecution, ServedJob, Service } from './service.ts';
+import { endsWithin } from './within.ts';
 
 const CHORES_EVERY = 10_000;
 
@@ -38,6 +39,7 @@ const STUCK_ROUND = 600_000;
 
 /** How long a drain goes on beyond the grace period, to hand runs back and send notices. */
 const LAST_WORDS = 3000;
+const LEAVE_WITHIN = 500;
 
 export interface ReplicaSettings {
   store: Store;
@@ -293,22 +295,18 @@ export class Replica implements Service {
     const { rounds, chores, pruning } = this.#repeaters;
     this.#dispatcher.drain();
     const upkeep = Promise.all([chores.stop(), pruning.stop()]);
-    const handOver = async (): Promise<void> => {
+    const ended = Promise.all(this.#dispatcher.running().map(({ execution }) => execution.finished));
+    const handBack = async (): Promise<void> => {
       await upkeep;
       while (!this.#dispatcher.isIdle || !this.#notifier.isIdle) await this.#roundEnded.wait();
       await rounds.stop();
-      await this.#presence.leave();
     };
-    const patience = new AbortController();
-    const cancel = systemClock.setTimer(this.#settings.grace + LAST_WORDS, () => patience.abort());
-    const ended = Promise.all(this.#dispatcher.running().map(({ execution }) => execution.finished));
-    void ended.then(() => setTimeout(() => patience.abort(), LAST_WORDS).unref());
-    await abortable(handOver(), patience.signal).catch(() => {
+    await endsWithin(this.#settings.grace, ended);
+    if (!(await endsWithin(LAST_WORDS, handBack()))) {
       this.log.warn('not all was handed back in time, so other replicas will find out by themselves');
       void rounds.stop();
-      return abortable(this.#presence.leave(), AbortSignal.timeout(1000)).catch(() => {});
-    });
-    cancel();
+    }
+    await endsWithin(LEAVE_WITHIN, this.#presence.leave());
     await this.#settings.close();
     if (this.#isStarted) this.log.info('drained');
   }

@@ -11,11 +11,12 @@ import { isJob, type Job } from '../jobs/job.ts';
 import { createLogger } from '../jobs/log.ts';
 import { anything } from '../jobs/run-job.ts';
 import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/schedule/notify.ts';
-import { openStore, withResultsAt } from '../store/open-store.ts';
+import { storeFor } from '../jobs/store-for.ts';
 import { loadCatalog } from './catalog.ts';
 import type { Listening, ListenOptions } from './http/listen.ts';
 import { Replica } from './replica.ts';
 import type { Service } from './service.ts';
+import { endsWithin } from './within.ts';
 
 export interface ServeOptions extends ListenOptions {
   /** An open store, which stays open, or the URL of one. Default: see `openStore`; it looks from the first module. */
@@ -66,15 +67,13 @@ export async function startService(served: Served, options: ServeOptions = {}): 
   const { store: given, log = createLogger(), clock, port, host, token, webhookPort, webhookHost } = options;
   const sources = sourcesOption([served].flat(), 'what serve() is given');
   const catalog = await loadCatalog(sources);
-  const store =
-    typeof given === 'object'
-      ? await withResultsAt({ ...given, close: async () => {} }, results)
-      : await whenItIsUp(() => openStore(given, { near: folderOf(sources[0]!), results }), log);
+  const store = await whenItIsUp(() => storeFor(given, { near: folderOf(sources[0]!), results }), log);
 
   let listening: Listening | undefined;
   const close = async (): Promise<void> => {
-    await listening?.close();
-    await store.close();
+    // Neither may keep a drain waiting for a store that doesn't answer.
+    await endsWithin(5500, listening?.close());
+    await endsWithin(1000, store.close());
   };
   const replica = new Replica(catalog, { store, log, concurrency, grace, notify, clock, close });
   try {

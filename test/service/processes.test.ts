@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { range, storedResults, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
+import { cuttingProxy } from '../support/proxy.ts';
 import { describeWith } from '../support/servers.ts';
 
 const IMPORTS = `import { setTimeout as sleep } from 'node:timers/promises';
@@ -89,6 +90,17 @@ describeWith('on MongoDB', ['mongodb'], (server) => {
     async () => twoReplicasWithKills(await server.database()),
     120_000,
   );
+
+  test('it drains in time although the store has stopped answering', async () => {
+    let isSilent = false;
+    const proxy = await cuttingProxy(await server.database(), () => isSilent && 1);
+    const url = new URL(proxy.url);
+    url.search = 'directConnection=true';
+    const service = await project({ 'counter.js': COUNTER }).serve('--store', url.href, '--grace', '100ms');
+    await service.said('"starting"');
+    isSilent = true;
+    expect(await service.stop()).toMatchObject({ code: 0, stderr: expect.stringContaining('not all was handed back') });
+  });
 });
 
 test('SIGTERM lets the work in flight commit, exits 0, and hands the job to the standby', async () => {

@@ -1,13 +1,12 @@
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
-import type { Store } from '../../core/store.ts';
-import { openStore, withResultsAt } from '../../store/open-store.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
 import { type GivenParams, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import { anything, jobOption, paramsOption, type RunOptions, startJob } from '../run-job.ts';
+import { storeFor } from '../store-for.ts';
 import type { Summary } from '../summary.ts';
 import { timesBetween } from './recurrence.ts';
 import { momentOption } from './schedule.ts';
@@ -101,10 +100,7 @@ export async function backfill(job: Job, options: BackfillOptions): Promise<Back
   } = backfillOptions(options, 'backfill()');
   const { store: given, log = createLogger(), signal } = options;
   const times = await backfillTimes(jobOption(job, 'the job to backfill'), options);
-  const store: Store =
-    typeof given === 'object'
-      ? await withResultsAt({ ...given, close: async () => {} }, results)
-      : await openStore(given, { near, results });
+  const store = await storeFor(given, { near, results });
   const done = { times: times.length, completed: 0, completedBefore: 0 };
   const unfinished: BackfillRun[] = [];
   const left = times.values();
