@@ -33,5 +33,6 @@ export type {
 } from './mongo/options.ts';
 export type { ModifyOptions, QueryOptions, SqlOptions, TableOptions } from './sql/options.ts';
 export { sql, type SqlDatabase } from './sql/sql.ts';
+export type { Delivery } from './webhook/delivery.ts';
 export type { Signature } from './webhook/signatures.ts';
-export { type Delivery, webhook, type WebhookOptions } from './webhook/webhook.ts';
+export { webhook, type WebhookOptions } from './webhook/webhook.ts';

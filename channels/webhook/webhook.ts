@@ -11,21 +11,10 @@ import {
   show,
 } from 'millrace';
 import { parseBody, parseFields } from './body.ts';
+import type { Delivery, StoredDelivery } from './delivery.ts';
 import { firstDeliveries } from './first-deliveries.ts';
 import { SeenIds } from './seen-ids.ts';
 import { type Scheme, schemeOption, type Signature } from './signatures.ts';
-
-/** One request to a webhook. */
-export interface Delivery<Body = unknown> {
-  /** What a redelivery would repeat, if it has such a thing. */
-  id?: string;
-  receivedAt: Date;
-  /** Those that `headers` names, in lower case. */
-  headers: Record<string, string>;
-  /** The URL's parameters, if it has any, but for those named like a secret. */
-  query?: Record<string, string | string[]>;
-  body: Body;
-}
 
 type Verify = (request: InboundRequest) => boolean | Promise<boolean>;
 type IdOf<Body> = (delivery: { body: Body; headers: InboundRequest['headers'] }) => unknown;
@@ -65,11 +54,11 @@ export function webhook<Body = unknown>(name: string, options?: WebhookOptions<B
   const scheme: Scheme | undefined = typeof verify === 'function' ? undefined : verify;
   const idOf = (id ?? scheme?.id ?? idempotencyKey) as IdOf<unknown>;
   const kept = [...(scheme?.headers ?? []), ...headers.map((header) => header.toLowerCase())];
-  const queue = sharedQueue<Delivery<Body>>(`webhook.${name}`, capacity === undefined ? {} : { capacity });
+  const queue = sharedQueue<StoredDelivery<Body>>(`webhook.${name}`, capacity === undefined ? {} : { capacity });
   const prefix = queue.keyPrefix!;
   const identity = `the webhook '${name}'`;
 
-  const admit = (request: InboundRequest, objection: string | undefined): Received<Delivery<Body>> =>
+  const admit = (request: InboundRequest, objection: string | undefined): Received<StoredDelivery<Body>> =>
     objection === undefined ? deliveryOf(request, idOf, kept) : { status: 401, reason: objection };
 
   return {
@@ -106,10 +95,14 @@ async function objectionOf(verify: Verify, request: InboundRequest): Promise<str
   }
 }
 
-function deliveryOf<Body>(request: InboundRequest, idOf: IdOf<unknown>, kept: string[]): Received<Delivery<Body>> {
+function deliveryOf<Body>(
+  request: InboundRequest,
+  idOf: IdOf<unknown>,
+  kept: string[],
+): Received<StoredDelivery<Body>> {
   const parsed = parseBody(request);
   if (!('message' in parsed)) return parsed;
-  const delivery: Delivery<Body> = { receivedAt: new Date(), headers: {}, body: parsed.message as Body };
+  const delivery: StoredDelivery<Body> = { receivedAt: Date.now(), headers: {}, body: parsed.message as Body };
   for (const name of kept) if (request.headers[name] !== undefined) delivery.headers[name] = request.headers[name];
   if (request.query)
     delivery.query = Object.fromEntries(

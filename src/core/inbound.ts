@@ -14,18 +14,18 @@ export interface InboundRequest {
 export type Received<T> = { message: T } | { status: 400 | 401 | 415; reason: string };
 
 /** How a service turns the requests to `/webhooks/NAME` into messages in a shared queue. */
-export interface Inbound<T = unknown> {
+export interface Inbound {
   readonly name: string;
   readonly queue: SharedQueueSettings;
   readonly maxBytes: number;
   /** If `receive` doesn't check who is calling, the service guards it as it does its API. */
   readonly checksCaller: boolean;
-  receive(request: InboundRequest): Received<T> | Promise<Received<T>>;
+  receive(request: InboundRequest): Received<unknown> | Promise<Received<unknown>>;
 }
 
 /** Reads the queue that its `inbound` fills. */
 export interface InboundSource<T> extends Source<T, number> {
-  readonly inbound: Inbound<T>;
+  readonly inbound: Inbound;
 }
 
 export function inboundOf(source: Source<unknown>): Inbound | undefined {

@@ -29,7 +29,7 @@ describe('signatures', () => {
     expect(await receive({ verify }, 'Hello, World!', headers)).toEqual({
       message: {
         id: 'd-1',
-        receivedAt: expect.any(Date),
+        receivedAt: expect.any(Number),
         headers: { 'x-github-event': 'ping' },
         body: 'Hello, World!',
       },
@@ -142,7 +142,7 @@ describe('bodies', () => {
     expect(await receive({ headers: ['X-Shop'] }, '', headers, 'topic=paid&token=abc')).toEqual({
       message: {
         id: 'k',
-        receivedAt: expect.any(Date),
+        receivedAt: expect.any(Number),
         headers: { 'x-shop': 'one' },
         query: { topic: 'paid' },
         body: null,

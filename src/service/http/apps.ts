@@ -7,7 +7,7 @@ import { answer } from './answer.ts';
 import { dashboardFiles } from './dashboard-files.ts';
 import type { Guard } from './guard.ts';
 import { answerProblem, Problem, problemOf } from './problem.ts';
-import type { Surroundings } from './route.ts';
+import type { NodeContext, Surroundings } from './route.ts';
 import { ROUTES } from './routes/index.ts';
 import type { Webhooks } from './webhooks.ts';
 
@@ -36,42 +36,41 @@ export async function apiApp(surroundings: Surroundings, webhooks: Webhooks): Pr
   const app = webhookApp(surroundings.service, webhooks, surroundings.guard);
   const methods = new Map<string, string[]>();
   for (const route of Object.values(ROUTES)) {
-    app.on(route.method, route.at, (context) => answer(route, surroundings, context));
+    app.on(route.method, route.at, (context) => answer(route, surroundings, secured(context)));
     methods.set(route.at, [...(methods.get(route.at) ?? []), route.method.toUpperCase()]);
   }
-  for (const [at, allowed] of methods) allowOnly(app, at, allowed.join(', '));
+  for (const [at, allowed] of methods) app.all(at, () => Promise.reject(takesOnly(allowed.join(', '))));
   try {
-    app.get('*', await dashboardFiles());
+    const serveFile = await dashboardFiles();
+    app.get('*', (context, next) => serveFile(secured(context), next));
   } catch (error) {
     surroundings.service.log.warn(`there is no dashboard, because its files can't be read: ${messageOf(error)}`);
   }
   return app;
 }
 
-/** With no guard, it has only the webhooks that check their callers. */
+/** With no guard, it has only the webhooks that check their callers. It has no middleware, which each delivery would pay for. */
 export function webhookApp({ log }: Service, webhooks: Webhooks, guard?: Guard): App {
   const app: App = new Hono();
-  app.post('/webhooks/:name', async (context) => {
+  app.all('/webhooks/:name', async (context) => {
     const { incoming, outgoing } = context.env;
+    if (incoming.method !== 'POST') throw takesOnly('POST');
     await webhooks.receive(context.req.param('name'), incoming, guard);
     outgoing.writeHead(202, ['Content-Length', '0']).end();
     return RESPONSE_ALREADY_SENT;
   });
-  app.use((context, next) => {
-    context.env.outgoing.setHeaders(HEADERS);
-    return next();
-  });
-  allowOnly(app, '/webhooks/:name', 'POST');
-  app.notFound((context) => answerProblem(context, new Problem('not-found', 'there is nothing at this path')));
-  app.onError((error, context) => {
-    context.env.outgoing.setHeaders(HEADERS);
-    return answerProblem(context, problemOf(error, log));
-  });
-  return app;
+  const refuse = (error: unknown, context: NodeContext): Response =>
+    answerProblem(secured(context), problemOf(error, log));
+  return app
+    .onError(refuse)
+    .notFound((context) => refuse(new Problem('not-found', 'there is nothing at this path'), context));
 }
 
-function allowOnly(app: App, at: string, methods: string): void {
-  app.all(at, () => {
-    throw new Problem('wrong-method', `this path takes ${methods}`, { headers: { Allow: methods } });
-  });
+function secured(context: NodeContext): NodeContext {
+  context.env.outgoing.setHeaders(HEADERS);
+  return context;
+}
+
+function takesOnly(methods: string): Problem {
+  return new Problem('wrong-method', `this path takes ${methods}`, { headers: { Allow: methods } });
 }

@@ -54,6 +54,24 @@ test('what was answered survives kill -9 at that instant, and what is then sent 
   expect((await drained(project)).toSorted((a, b) => a - b)).toEqual(upTo(200));
 });
 
+test('a flow gets the id, the time, the kept headers, the query and the body', async () => {
+  const { send } = await startService(
+    projectOf({ orders: hook('orders', SIGNED).replace('({ body }) => body', '(all) => all') }),
+    { env },
+  );
+  const [body, headers] = signed({ n: 1 }, 'a');
+  await send('POST', '/webhooks/orders?shop=one', body, { ...headers, 'x-github-event': 'push' });
+  await expect
+    .poll(async () => (await send('GET', '/api/results/orders')).json.items[0]?.value)
+    .toEqual({
+      id: 'a',
+      receivedAt: { $: ['date', expect.stringMatching(/^2\d{3}-/)] },
+      headers: { 'x-github-event': 'push' },
+      query: { shop: 'one' },
+      body: { n: 1 },
+    });
+});
+
 test('a full queue answers 429 with Retry-After, stores nothing of it, and takes more once it has room', async () => {
   const { send } = await startService(projectOf({ orders: hook('orders', '{ capacity: 3 }') }));
   await send('POST', '/api/jobs/orders/pause');
