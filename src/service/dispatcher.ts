@@ -15,6 +15,8 @@ export interface DispatcherSettings {
   concurrency: number;
   now(): number;
   start(entry: Entry, run: Run): Execution;
+  /** Never rejects. */
+  wasAskedToStop(execution: string): Promise<boolean>;
   onStart(started: ServedExecution): void;
   onEnd(ended: ServedExecution, summary: Summary): void;
 }
@@ -184,8 +186,17 @@ export class Dispatcher {
       wasHalted: false,
     };
     this.#underway.set(claim.id, underway);
-    void underway.execution.finished.then((summary) => this.#settings.onEnd(underway, (underway.summary = summary)));
+    void this.#awaitEnd(underway);
     this.#settings.onStart(underway);
+  }
+
+  async #awaitEnd(underway: Underway): Promise<void> {
+    const summary = await underway.execution.finished;
+    // An operator's stop holds, also if a drain or a window has come on top of it.
+    if (underway.wasHalted && summary.execution && (await this.#settings.wasAskedToStop(summary.execution)))
+      underway.wasHalted = false;
+    underway.summary = summary;
+    this.#settings.onEnd(underway, summary);
   }
 }
 

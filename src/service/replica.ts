@@ -93,7 +93,12 @@ export class Replica implements Service {
     const dispatcher = (this.#dispatcher = new Dispatcher({
       ...shared,
       start: (entry, run) => launcher.start(entry, run),
-      onStart: (started) => this.#listeners.forEach((listener) => listener(started)),
+      wasAskedToStop: (id) =>
+        requireRecord(store, id).then(
+          ({ stopRequested = false }) => stopRequested,
+          () => false,
+        ),
+      onStart: (started) => this.#onStart(started),
       onEnd: (ended, summary) => this.#onEnd(ended, summary),
     }));
     const targets = [...entries].map(([name, entry]) => [name, entry.notify] as const);
@@ -268,6 +273,16 @@ export class Replica implements Service {
     this.#launcher.follow(agendas);
     this.#dispatcher.follow(agendas);
     this.#notifier.follow(agendas);
+  }
+
+  #onStart(started: ServedExecution): void {
+    for (const listener of this.#listeners) {
+      try {
+        listener(started);
+      } catch (error) {
+        this.log.error({ job: started.job }, `a listener of onStart failed: ${messageOf(error)}`);
+      }
+    }
   }
 
   #onEnd({ cause, scheduledAt }: ServedExecution, { stages: _stages, error, ...summary }: Summary): void {

@@ -121,6 +121,19 @@ test('what an operator has stopped stays stopped until it is resumed', async () 
   expect(service.status()).toMatchObject({ state: 'running', runCount: 1 });
 });
 
+test("an operator's stop holds although a drain comes on top of it", async () => {
+  const { replica, store } = await fleet();
+  const [called, slow] = [gate(), gate()];
+  const orders = poller('orders', [1], () => (called.open(), slow.opened));
+  const first = await replica(orders);
+  await called.opened;
+  await stopExecution(store, (await first.running()[0]!.execution.started)!);
+  const stopped = first.stop();
+  slow.open();
+  await stopped;
+  expect((await replica(orders)).status()).toMatchObject({ state: 'paused', reason: 'its execution was stopped' });
+});
+
 test("a plan's own pause ends a scheduled run, and a resume goes on with that time's instance", async () => {
   const { replica, clock, stored } = await fleet();
   const write = (name) => step(name, read(from([name])).write(results('steps')));
