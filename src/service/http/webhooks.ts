@@ -12,6 +12,9 @@ import type { ProblemCode } from './schemas/problem.ts';
 /** Of all bodies that are being read or stored. A signature can't be checked until all of its body is here. */
 const MAX_BYTES_IN_FLIGHT = 256 * 1024 * 1024;
 
+/** A body of this size always has room, so that strangers' large ones can't keep the usual deliveries out. */
+const SMALL_BODY = 64 * 1024;
+
 /** Anyone may call a signed webhook, so only so often is a refusal logged. */
 const WARN_EVERY = 10_000;
 
@@ -45,7 +48,8 @@ export class Webhooks {
       const objection = hook.inbound.checksCaller ? undefined : guard!.objection(incoming);
       if (objection) throw objection;
       const body = await readBody(incoming, hook.inbound.maxBytes, (more) => {
-        if (this.#bytesInFlight > MAX_BYTES_IN_FLIGHT + bytes) throw busy('too many large bodies are on their way', 1);
+        if (bytes + more > SMALL_BODY && this.#bytesInFlight - bytes > MAX_BYTES_IN_FLIGHT)
+          throw busy('too many large bodies are on their way', 1);
         this.#bytesInFlight += more;
         bytes += more;
       });

@@ -1,4 +1,6 @@
 import { createHmac } from 'node:crypto';
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import Database from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
 import { cli, jsonLines } from '../../support/cli.ts';
@@ -86,6 +88,19 @@ test('a full queue answers 429 with Retry-After, stores nothing of it, and takes
   const through = async () => (await send('GET', '/api/results/orders')).json.items.map(({ value }) => value).sort();
   await expect.poll(through).toEqual(taken);
   await expect.poll(async () => (await send('POST', '/webhooks/orders', 10)).status).toBe(202);
+});
+
+test('large bodies that never end are bounded together, and keep no small one out', async () => {
+  const { send, url } = await startService(projectOf({ orders: hook('orders') }));
+  const part = Buffer.alloc(24_000_000);
+  const uploads = upTo(13).map(() => connect(Number(new URL(url).port), '127.0.0.1').on('error', () => {}));
+  onTestFinished(() => uploads.forEach((socket) => socket.destroy()));
+  for (const socket of uploads) {
+    socket.write('POST /webhooks/orders HTTP/1.1\r\nHost: localhost\r\nContent-Length: 25000000\r\n\r\n');
+    socket.write(part);
+  }
+  expect(String(await Promise.any(uploads.map((socket) => once(socket, 'data'))))).toMatch(/^HTTP\/1.1 429/);
+  expect((await send('POST', '/webhooks/orders', 1)).status).toBe(202);
 });
 
 test('a wrong request is told why, is logged once, and leaves nothing behind', async () => {
