@@ -129,7 +129,9 @@ export class Database {
   /** The error as a `RecordError`, if a row is to blame for it. */
   asRowFault(error: unknown): RecordError | undefined {
     if (error instanceof RecordError) return error;
-    return this.#classOf(error) === 'row' ? new RecordError(this.dialect.explain(error as Error)) : undefined;
+    return this.#classOf(error) === 'row'
+      ? new RecordError(this.dialect.explain(error as Error), { cause: error })
+      : undefined;
   }
 
   failure(error: unknown): FatalError {

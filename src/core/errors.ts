@@ -18,6 +18,14 @@ export abstract class MillraceError extends Error {
 export class RecordError extends MillraceError {
   override name = 'RecordError';
   readonly kind = 'record';
+
+  /** It has no stack, which nothing would show, and which costs more than all else that a bad record does. */
+  constructor(message?: string, options?: ErrorOptions) {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
+    super(message, options);
+    Error.stackTraceLimit = stackTraceLimit;
+  }
 }
 
 export class OutageError extends MillraceError {

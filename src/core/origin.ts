@@ -107,6 +107,7 @@ export function asReplayed(origin: Origin, replay: ReplayMark, isCorrected: bool
 
 /** The latest replay that the message descends from. `isSameMessage` is false for a part or a copy of what was replayed. */
 export function replayOf(origin: Origin): (ReplayMark & { isSameMessage: boolean }) | undefined {
+  if (typeof origin === 'number') return undefined;
   const { steps } = lineageOf(origin);
   const at = steps.findLastIndex(({ replay }) => replay);
   const mark = steps[at]?.replay;

@@ -35,6 +35,8 @@ export function lettersOf(
   }
 
   for (const fault of ledger.deadLetters)
-    letters.add({ ...historyOf(fault), ...source, status: 'dead', phase: phaseOf(fault), lane, ...fault });
+    letters.add(
+      Object.assign(historyOf(fault), source, { status: 'dead' as const, phase: phaseOf(fault), lane }, fault),
+    );
   return letters;
 }

@@ -2,11 +2,11 @@ import fc from 'fast-check';
 import { poll, read } from 'millrace';
 import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
+import { runThroughCrashes } from '../support/crashes.ts';
 import { listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { onBothStores } from '../support/plans.ts';
-import { jobBench } from './support.ts';
+import { atSteps, jobBench } from './support.ts';
 
 const entries = (sizes: number[]) =>
   sizes.flatMap((size, group) => range(size).map((n) => ({ group, isLast: n === size })));
@@ -40,11 +40,11 @@ test("chunks of the engine's own size part no group either", async () => {
   expect([sink.commits.filter((size) => size % 7 !== 0), sink.rows.length]).toEqual([[], 21_000]);
 });
 
-onBothStores((newStore) => {
+onBothStores((newStore, kind) => {
   test('a group is in the sink wholly or not at all, at whatever step the process dies', async () => {
     const store = await testStore(await newStore());
     const path = folder().write('in.csv', 'k\na\na\na\nb\nc\nc\n');
-    await atEveryStep(async (step) => {
+    await atSteps(kind, async (step) => {
       const sink = listSink<Record<string, string>>();
       const build = () => read(csv(path), { chunk: { size: 2, by: ({ k }) => k } }).write(sink);
       const { crashes } = await runThroughCrashes({ name: `groups-${step}`, build, identity: 'params' }, store, [step]);

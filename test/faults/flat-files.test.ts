@@ -3,15 +3,15 @@ import { join } from 'node:path';
 import { read } from 'millrace';
 import { csv, fixedWidth } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
+import { runThroughCrashes } from '../support/crashes.ts';
 import { listSink, listSource, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { onBothStores } from '../support/plans.ts';
-import { failing, jobBench } from './support.ts';
+import { atSteps, failing, jobBench } from './support.ts';
 
 const columns = { n: 'integer' } as const;
 
-onBothStores((newStore) => {
+onBothStores((newStore, kind) => {
   const bench = async (build) => jobBench(await newStore(), build);
 
   async function copying(source, chunk: number, failAt: number) {
@@ -119,7 +119,7 @@ onBothStores((newStore) => {
 
   test('a file has one header and one trailer, and no name until it is whole, at whatever step its writer dies', async () => {
     const store = await testStore(await newStore());
-    await atEveryStep(async (step) => {
+    await atSteps(kind, async (step) => {
       const path = folder().path('out.csv');
       const build = () => read(listSource(names), { chunk: 1 }).write(withTrailer(path));
       const { crashes } = await runThroughCrashes({ name: `write-${step}`, build, identity: 'params' }, store, [step]);

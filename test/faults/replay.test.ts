@@ -15,11 +15,10 @@ import {
 import { csv, fixedWidth, json, jsonl, sql, xml } from 'millrace/channels';
 import { expect, test, vi } from 'vitest';
 import { crashingStore } from '../../src/testing/crashing-store.ts';
-import { atEveryStep } from '../support/crashes.ts';
-import { listSink, listSource, range, storedResults } from '../support/flows.ts';
+import { capturedLog, gate, listSink, listSource, range, storedResults } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
 import { onBothStores } from '../support/plans.ts';
-import { expectBalanced, failing, jobBench } from './support.ts';
+import { atSteps, expectBalanced, failing, jobBench } from './support.ts';
 
 const skip = { limit: 100 };
 const once = { replayed: 1, failed: 0, refused: 0, pending: 0 };
@@ -32,7 +31,7 @@ function outputs(path: string) {
   );
 }
 
-onBothStores((newStore) => {
+onBothStores((newStore, kind) => {
   test('a corrected line is parsed again, and stays a letter with its new error for as long as it fails', async () => {
     const { path, write } = folder();
     exec(path('data.db'), "CREATE TABLE t (id PRIMARY KEY, amount CHECK (amount NOT LIKE '-%'))");
@@ -96,7 +95,7 @@ onBothStores((newStore) => {
 
   test('a replay takes effect once in a table and a file, at whatever step its process dies', async () => {
     const url = await newStore();
-    await atEveryStep(async (crashAt) => {
+    await atSteps(kind, async (crashAt) => {
       const [{ path }, { pass, broken }, table] = [folder(), failing(2, 3), listSink()];
       const name = `replay-${crashAt}`;
       const build = () =>
@@ -417,4 +416,35 @@ test('a replay is refused while its job is unfinished, and once its stage is gon
     { reason: expect.stringContaining("no longer has a stage 'first'") },
   ]);
   expect(sink.rows).toEqual([2]);
+});
+
+test("a replay waits for its job's lock", async () => {
+  const [url, sink, { pass, broken }, [holding, done], { log, lines }] = [
+    folder().store,
+    listSink(),
+    failing(1),
+    [gate(), gate()],
+    capturedLog(),
+  ];
+  const job = await jobBench(
+    url,
+    () =>
+      read(listSource([1]), { skip })
+        .transform(pass)
+        .write(sink),
+    { lock: 'ledger' },
+  );
+  const other = await jobBench(url, () => task('hold', () => (holding.open(), done.opened)), {
+    name: 'other',
+    lock: 'ledger',
+  });
+  await job.run();
+  broken.clear();
+  other.start();
+  await holding.opened;
+  const replay = job.replay({}, { log });
+  await vi.waitFor(() => expect(lines.at(-1)?.msg).toContain("waiting for the lock 'ledger'"), 20_000);
+  expect(sink.rows).toEqual([]);
+  done.open();
+  expect(await replay).toMatchObject(once);
 });

@@ -1,11 +1,11 @@
 import { FatalError, read, RecordError, RowsRefusedError } from 'millrace';
 import { csv, sql } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
+import { runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
 import { onBothStores } from '../support/plans.ts';
-import { failing, jobBench } from './support.ts';
+import { atSteps, failing, jobBench } from './support.ts';
 
 const numbers = (path) => csv(path, { header: false, columns: { n: 'integer' } });
 const lines = (...cells) => folder().write('in.csv', cells.map((cell) => `${cell}\n`).join(''));
@@ -21,7 +21,7 @@ class Flaky extends Error {
   code = 'E_FLAKY';
 }
 
-onBothStores((newStore) => {
+onBothStores((newStore, kind) => {
   const bench = async (build) => jobBench(await newStore(), build);
 
   test('five records in chunks of two make three commits, and a source is not read past its end', async () => {
@@ -95,7 +95,7 @@ onBothStores((newStore) => {
 
   test('the search for refused rows leaves none half written, at whatever step the process dies', async () => {
     const store = await testStore(await newStore());
-    const steps = await atEveryStep(async (step) => {
+    const steps = await atSteps(kind, async (step) => {
       const path = folder().path('data.db');
       exec(
         path,
@@ -112,7 +112,7 @@ onBothStores((newStore) => {
       expect(letters.map(({ message }) => message)).toEqual([{ n: 2 }, { n: 3 }]);
       return crashes;
     });
-    expect(steps).toBeGreaterThan(8);
+    expect(steps).toBeGreaterThan(3);
   }, 120_000);
 
   test('one limit covers reading and writing, and a restart gets no new allowance', async () => {

@@ -1,5 +1,6 @@
 import { job, replayDeadLetters, startJob } from 'millrace';
 import { expect, onTestFinished } from 'vitest';
+import { atEveryStep } from '../support/crashes.ts';
 import { deadLetters, testStore } from '../support/flows.ts';
 
 /** One job on one store, which can be run, and replayed into, as often as a test likes. */
@@ -51,4 +52,9 @@ export async function expectBalanced(store) {
   }
   expect(totals.size).toBeGreaterThan(0);
   expect([...totals].filter(([, [gap, held]]) => gap !== 0 || held !== 0)).toEqual([]);
+}
+
+/** Each step on SQLite. On MongoDB, which is slower, every third, and so ones both before and after a commit. */
+export function atSteps(kind: string, scenario: (step: number) => Promise<number>) {
+  return atEveryStep((index) => scenario(kind === 'sqlite' ? index : 3 * index));
 }

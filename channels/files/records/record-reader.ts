@@ -163,7 +163,15 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
     if (spans) {
       for (const span of spans) this.#addGroup(records, found, made, span);
     } else if (audit || errors) {
-      for (const [at, record] of found.entries()) this.#add(records, [record], rows[at], errors?.get(at));
+      for (let at = 0; at < found.length; at++) {
+        const error = errors?.get(at);
+        if (audit || error) {
+          this.#add(records, [found[at]!], rows[at], error);
+        } else {
+          records.values.push(rows[at] as T);
+          records.keys.push(this.#keyOf(found[at]!));
+        }
+      }
     } else {
       records.values = rows as T[];
       for (const record of found) records.keys.push(this.#keyOf(record));

@@ -118,7 +118,9 @@ export class Stage {
       this.#log.append(session, rows);
       await session.run([]).catch((error: unknown) => {
         const fault = database.asRowFault(error);
-        throw fault ? new RecordError(fault.message.replaceAll(copyOf(this.#name), table.name)) : error;
+        throw fault
+          ? new RecordError(fault.message.replaceAll(copyOf(this.#name), table.name), { cause: fault.cause })
+          : error;
       });
     } else {
       session.send(raw('SAVEPOINT millrace_rehearsal'));

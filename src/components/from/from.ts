@@ -57,6 +57,11 @@ export function from<T>(input: Messages<T> | Maker<T>, options?: unknown): Sourc
     identity: `from(${isLive ? 'live' : cursor ? 'cursor' : ''})`,
     ...(Array.isArray(input) && !isLive && { fingerprint: async () => fingerprintOf(input) }),
     async openReader(context, position) {
+      if (context.partition && (isUsedUp || isLive)) {
+        throw new RefusedError(
+          "from() was given messages that come only once, so partitions can't each read them. Give it a function that makes them anew, and no live option",
+        );
+      }
       if (hasOpened && isUsedUp) {
         throw new FatalError(
           'from() has to start again, but was given an iterator or a stream, which can be read only once. Give it a function that makes one',

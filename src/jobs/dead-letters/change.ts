@@ -66,49 +66,50 @@ async function inTurn<T>(
   return work((changes) => store.lanes.commit(lease, { changes })).finally(() => lease.release());
 }
 
-/** Gives the letters that fit in batches of one instance, and commits what `changesFor` makes of those that are still there. */
+/** Reads the letters that are still there, some at a time, and commits what `changesFor` makes of them. */
 export async function changeLetters(
   store: Store,
-  filter: DeadLetterFilter,
+  job: string,
+  ids: readonly string[],
   changesFor: (letters: DeadLetter[]) => Promise<Change[]> | Change[],
 ): Promise<void> {
-  let batch: DeadLetter[] = [];
-  async function flush(): Promise<void> {
-    const { job } = batch[0]!;
-    const ids = batch.map(({ id }) => id);
-    batch = [];
+  for (let start = 0; start < ids.length; start += BATCH) {
     await inTurn(store, job, async (commit) => {
-      const byInstance = new Map<string, DeadLetter[]>();
-      for (const letter of await lettersById(store.state, job, ids)) {
-        if (!byInstance.has(letter.instance)) byInstance.set(letter.instance, []);
-        byInstance.get(letter.instance)!.push(letter);
-      }
-      const changes = (await Promise.all([...byInstance.values()].map(async (letters) => changesFor(letters)))).flat();
+      const changes = await changesFor(await lettersById(store.state, job, ids.slice(start, start + BATCH)));
       if (changes.length > 0) await commit(changes);
     });
   }
-  for await (const letter of listDeadLetters(store, filter)) {
-    if (batch.length === BATCH || (batch[0] && batch[0].job !== letter.job)) await flush();
-    batch.push(letter);
-  }
-  if (batch.length > 0) await flush();
 }
 
 /** Removes the letters that fit, for good. An empty filter fits all. */
 export async function discardDeadLetters(store: Store, filter: DeadLetterFilter): Promise<Discarded> {
   option.define('an object', (value) => value ?? undefined)(filter, 'the filter');
   const result = { discarded: 0, replaying: 0 };
-  await changeLetters(store, filter, async (letters) => {
-    const dead = letters.filter(({ status }) => status === 'dead');
-    result.discarded += dead.length;
-    result.replaying += letters.length - dead.length;
-    if (dead.length === 0) return [];
-    const source = sourceOf(dead[0]!);
-    const tally = await getValue<LetterTally>(store.state, letterKeys.tallies(source.job, source.instance) + DISCARDS);
-    const removal = new LetterChanges(source, DISCARDS, tally);
-    for (const letter of dead) removal.remove(letter);
-    return removal.changes;
-  });
+
+  async function removalsOf(letters: DeadLetter[]): Promise<Change[]> {
+    const byInstance = new Map<string, LetterChanges>();
+    for (const letter of letters) {
+      const { job, instance, status } = letter;
+      result[status === 'dead' ? 'discarded' : status]++;
+      if (status !== 'dead') continue;
+      if (!byInstance.has(instance)) {
+        const tally = await getValue<LetterTally>(store.state, letterKeys.tallies(job, instance) + DISCARDS);
+        byInstance.set(instance, new LetterChanges(sourceOf(letter), DISCARDS, tally));
+      }
+      byInstance.get(instance)!.remove(letter);
+    }
+    return [...byInstance.values()].flatMap(({ changes }) => changes);
+  }
+
+  let batch = { job: '', ids: [] as string[] };
+  for await (const { job, id } of listDeadLetters(store, filter)) {
+    if (job !== batch.job || batch.ids.length === BATCH) {
+      await changeLetters(store, batch.job, batch.ids, removalsOf);
+      batch = { job, ids: [] };
+    }
+    batch.ids.push(id);
+  }
+  await changeLetters(store, batch.job, batch.ids, removalsOf);
   return result;
 }
 

@@ -6,6 +6,7 @@ import type { LetterSource } from '../../engine/dead-letter.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { type GivenAgain, launchOf } from '../history/launch.ts';
 import type { Instance } from '../instance.ts';
+import type { Job } from '../job.ts';
 import { subjectOf, validateParams, withScheduled } from '../params.ts';
 import { consolidatingFlow } from '../partitions/consolidation.ts';
 import { CONSOLIDATION, loadDivision, unitOfPartition } from '../partitions/stored-plan.ts';
@@ -18,7 +19,9 @@ import { routeResults } from '../route-results.ts';
 export interface LetterFlow {
   flow: FlowPlan;
   unit: Unit;
-  outageLimit: number;
+  job: Job;
+  /** Those that the job and the step hold while the flow runs. */
+  locks: string[];
 }
 
 /** Refuses an instance that can't take a replay. `record` is its last execution. The caller has its job's lease. */
@@ -68,7 +71,11 @@ export async function letterFlowOf(
   return {
     flow: division ? consolidatingFlow(routeResults(flow, store.results), unit, division, []) : flow,
     unit: { subject, instance, markerName: subject + unit.markerName.slice(unit.subject.length) },
-    outageLimit: job.outageLimit,
+    job,
+    locks: [
+      ...plan.locks,
+      ...(plan.steps.find(({ name }) => name === step)!.settings.lock ?? job.stepDefaults.lock ?? []),
+    ],
   };
 }
 

@@ -17,16 +17,17 @@ import { withResultsAt } from '../../store/open-store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { lastRecordOf } from '../history/executions.ts';
 import type { GivenAgain } from '../history/launch.ts';
+import { withLocks } from '../plan/locks.ts';
 import { runFlow } from '../plan/run-flow.ts';
 import { Stopper } from '../stopper.ts';
 import { changeLetters } from './change.ts';
 import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
+import { listDeadLetters } from './list.ts';
 import { refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
 
 const LOOK_EVERY = 100;
 const GRACE = 20_000;
-const IDS_AT_ONCE = 1000;
 
 export interface ReplaySettings extends GivenAgain {
   force: boolean;
@@ -138,11 +139,11 @@ export class UnitReplay {
       this.supplements.push(label);
     };
 
-    await this.#forEachLetter((letters) => {
-      for (const { id, status } of letters) if (status === 'replaying') this.requested.add(id);
-      return [];
-    });
-    if (await getValue(state, open)) await finish(await this.#find(record));
+    if (await getValue(state, open)) {
+      for await (const { id } of listDeadLetters(this.#store, { job, ids: this.#ids, status: 'replaying' }))
+        this.requested.add(id);
+      await finish(await this.#find(record));
+    }
     if (this.#ids.length === this.requested.size) return;
     const found = await this.#find(record);
     await refuseClosedSinks(this.#store, this.#source, found.flow);
@@ -161,23 +162,14 @@ export class UnitReplay {
     return letterFlowOf(this.#store, this.#source, record, this.#settings);
   }
 
-  #request(): Promise<void> {
-    return this.#forEachLetter((letters) =>
+  async #request(): Promise<void> {
+    await changeLetters(this.#store, this.#source.job, this.#ids, (letters) =>
       letters.flatMap((letter) => {
         const isNew = !this.requested.has(letter.id) && letter.status === 'dead';
         this.requested.add(letter.id);
         return isNew ? requestChanges(letter, this.#settings.force) : [];
       }),
     );
-  }
-
-  async #forEachLetter(changesFor: Parameters<typeof changeLetters>[2]): Promise<void> {
-    for (let start = 0; start < this.#ids.length; start += IDS_AT_ONCE)
-      await changeLetters(
-        this.#store,
-        { job: this.#source.job, ids: this.#ids.slice(start, start + IDS_AT_ONCE) },
-        changesFor,
-      );
   }
 
   async #hasRequests(): Promise<boolean> {
@@ -205,7 +197,7 @@ export class UnitReplay {
   async #runFlow(
     record: ExecutionRecord,
     owner: Lease,
-    { unit, outageLimit }: LetterFlow,
+    { unit, locks, job: { outageLimit, lockWait } }: LetterFlow,
     flow: FlowPlan,
   ): Promise<void> {
     const { job, step, partition } = this.#source;
@@ -218,12 +210,28 @@ export class UnitReplay {
     const shared: Shared = { records, state, clock, outageLimit, atEnd: (work) => void lastWork.push(work) };
     const outages = new Outages(outageLimit, clock, log);
     const shownAs = { execution: record.id, step, partition };
+    const host = {
+      job,
+      shownAs,
+      store,
+      shared,
+      owner,
+      outages,
+      log,
+      clock,
+      drain: true,
+      grace: GRACE,
+      stopping,
+      signal,
+    };
+    const locking = {
+      held: new Set<string>(),
+      wait: lockWait,
+      onWait: async () => {},
+      onLost: () => this.#stopper.stop(0),
+    };
     try {
-      await runFlow(
-        { job, shownAs, store, shared, owner, outages, log, clock, drain: true, grace: GRACE, stopping, signal },
-        unit,
-        flow,
-      );
+      await withLocks(host, locks, locking, () => runFlow(host, unit, flow));
     } finally {
       await Promise.allSettled(lastWork.map((work) => work()));
       await store.close();

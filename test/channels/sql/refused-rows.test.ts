@@ -14,6 +14,8 @@ function rowsOf(count: number, seed: number, oneIn: number) {
   );
 }
 
+const DUPLICATE = ['23505', 'ER_DUP_ENTRY', 'SQLITE_CONSTRAINT_PRIMARYKEY'];
+
 describeSql((open) => {
   test.each([
     ['insert', 1],
@@ -32,6 +34,17 @@ describeSql((open) => {
     expect(await load(rows, sink, { chunk: 300, skip: { limit: 1500 } })).toMatchObject({ status: 'completed' });
     expect(await query('SELECT id, n FROM t ORDER BY id')).toEqual([...kept].toSorted(([a], [b]) => a - b));
     expect((await deadLetters(store)).map(({ message }) => message)).toEqual(refused);
+  });
+
+  test("a refused row can be skipped by the database's code for its error", async () => {
+    const { load, table } = await open(TABLE);
+    const rows = [1, 1, 2, -3].map((id) => ({ id, n: id }));
+    expect(await load(rows, table(), { chunk: 3, skip: { limit: 9, on: DUPLICATE } })).toMatchObject({
+      status: 'failed',
+      written: 2,
+      deadLetters: 1,
+      error: { message: expect.stringMatching(/^list record 4, .*No skip rule takes/s) },
+    });
   });
 
   test('rows that were sifted stay out of the table when their chunk may not commit, and hold no lock', async () => {
