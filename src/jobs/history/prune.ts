@@ -126,7 +126,10 @@ class Pruning {
   /** The record goes last, so that a pruning which is cut off finds its place again. */
   async #prune(record: ExecutionRecord): Promise<void> {
     const { state } = this.#store;
-    const isLast = record.status === 'completed' || (await lastRecordOf(state, record.instance))?.id === record.id;
+    const latest = await getValue<Instance>(state, keys.instance(record.subject));
+    // Ids follow the clocks of their hosts, which may disagree about which execution came last.
+    const isLast =
+      latest?.lastExecution === record.id || (await lastRecordOf(state, record.instance))?.id === record.id;
     if (record.status === 'running' || (isLast && (await this.#isNeeded(record)))) {
       this.#pruned.kept++;
       return;
