@@ -5,6 +5,7 @@ import { findExecutions } from '../../../jobs/history/executions.ts';
 import { pruneHistory } from '../../../jobs/history/prune.ts';
 import { getRetention, setRetention } from '../../../jobs/history/retention.ts';
 import { liveFlows } from '../../../telemetry/live.ts';
+import { METRICS_CONTENT_TYPE, metricsText } from '../../metrics/metrics.ts';
 import { Problem } from '../problem.ts';
 import { rawRoute, route } from '../route.ts';
 import { text } from '../schemas/common.ts';
@@ -45,10 +46,8 @@ export const serviceRoutes = {
 
   getMetrics: rawRoute(
     { method: 'get', at: '/metrics', summary: "Metrics, in Prometheus's format", mediaType: 'text/plain' },
-    async ({ service, context }) => {
-      const { metricsText, METRICS_CONTENT_TYPE } = await import('../../metrics/metrics.ts');
-      return context.body(await metricsText(service), 200, { 'Content-Type': METRICS_CONTENT_TYPE });
-    },
+    async ({ service, context }) =>
+      context.body(await metricsText(service), 200, { 'Content-Type': METRICS_CONTENT_TYPE }),
   ),
 
   getSession: route(
