@@ -5,7 +5,7 @@ import type { FlowEdge, FlowNode } from './describe-flow.ts';
  * - `source`: it has nothing new, or gives it more slowly than the flow could take it.
  * - `rate-limit`: calls wait for a quota.
  * - `consumers`: the calls behind a queue are all busy. `stage`: so is any other stage.
- * - `sink`: its commits. `store`: those of a lane that ends in a queue.
+ * - `sink`: its commits, with the store's part in them. `store`: those of a lane that ends in a queue.
  * - `outage`: something is down. `unhealthy`: too many messages in a row have failed, so the flow has paused.
  * - `delay`: messages are not due yet.
  */
