@@ -20,6 +20,7 @@ export const execution = named(
     drain: z.boolean().optional(),
     status,
     stopRequested: z.boolean().optional(),
+    pausedAt: z.string().optional().describe('The name of the `pause()` at which it has stopped.'),
     startedAt: time,
     endedAt: time.optional(),
     totals: tally.describe('What its instance has committed, over all executions.'),
