@@ -25,7 +25,7 @@ import { queryFrom, type Readable, readableQuery, readableTable, storedColumnsOf
 import { KEYS_AT_ONCE, RowFinder } from './read/row-finder.ts';
 import { placeOfRow } from './read/selection.ts';
 import { TableClaims } from './read/table-claims.ts';
-import { cutRelation, rowsIn } from './read/table-ranges.ts';
+import { type Asked, cutRelation, rowsIn } from './read/table-ranges.ts';
 import { type StatementSink, statementSink } from './statement-sink.ts';
 import type { Statement } from './statement.ts';
 import { refuseUnwritable } from './table.ts';
@@ -129,8 +129,8 @@ function keysetSource<T>(
   incremental: TableSettings['incremental'],
   describe: (database: Database) => Promise<Readable>,
 ): Omit<Source<T>, 'identity'> {
-  const rowsOf = async (database: Database, polling: boolean, part?: unknown): Promise<OrderedRows<T>> =>
-    rowsIn(database, await describe(database), polling, part);
+  const rowsOf = async (database: Database, asked: Asked): Promise<OrderedRows<T>> =>
+    rowsIn(database, await describe(database), asked);
   return {
     partition: (count, context) =>
       Database.open(settings, context, async (database) =>
@@ -141,7 +141,7 @@ function keysetSource<T>(
     place: (key) => placeOfRow(name, key),
     ...(incremental && {
       seek: (context, to) =>
-        Database.open(settings, context, async (database) => seekRows(await rowsOf(database, true), to)),
+        Database.open(settings, context, async (database) => seekRows(await rowsOf(database, { polling: true }), to)),
     }),
     async openReader(context: SourceContext, cursor) {
       if (context.polling && !incremental) {
@@ -151,12 +151,7 @@ function keysetSource<T>(
       }
       const limits = incremental?.lookBack ?? lookBackOptions({}, 'lookBack');
       return Database.open(settings, context, async (database) =>
-        openKeysetReader(
-          await rowsOf(database, context.polling, context.part),
-          limits,
-          context,
-          cursor as Cursor | undefined,
-        ),
+        openKeysetReader(await rowsOf(database, context), limits, context, cursor as Cursor | undefined),
       );
     },
   };

@@ -20,7 +20,32 @@ const keepsTogether = (byId, field) => {
 
 const groups = fc.array(fc.oneof(fc.constant(null), fc.constant(5), fc.nat(12)), { maxLength: 40, size: 'max' });
 
+/** The ids that each partition gets, and how many rows the source has given for that. */
+async function listed(source, by, values, field = 'id') {
+  let given = 0;
+  async function openReader(context, position) {
+    const reader = await source.openReader(context, position);
+    async function read(max) {
+      const page = await reader.read(max);
+      if (page !== 'end') given += page.values.length;
+      return page;
+    }
+    return { read, close: () => reader.close() };
+  }
+  const { byId } = await readIn({ ...source, openReader }, { by, values });
+  return { given, ...Object.fromEntries(Object.entries(byId).map(([id, rows]) => [id, ids(rows, field)])) };
+}
+
 describeSql((open) => {
+  test("the database selects a list's rows, and its own idea of equal text loses none", async () => {
+    const { table } = await open(
+      `CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9)); INSERT INTO t VALUES (1, 'DE'), (2, 'US'), (3, NULL), (4, '07'), (5, 'us')`,
+    );
+    expect(await listed(table(), 'code', ['DE'])).toEqual({ given: 6, DE: [1], other: [2, 3, 4, 5] });
+    expect(await listed(table(), 'id', { low: [1, 2] })).toEqual({ given: 7, low: [1, 2], other: [3, 4, 5] });
+    expect(await listed(table(), 'code', ['US', '7'])).toMatchObject({ US: [2], 7: [4], other: [1, 3, 5] });
+  });
+
   test('ranges of a skewed key are even in rows', async () => {
     const { table, db } = await open(
       `CREATE TABLE t (id BIGINT PRIMARY KEY); INSERT INTO t VALUES (${skewed.join('), (')})`,
@@ -135,6 +160,18 @@ describeWith('mongodb', ['mongodb'], (server) => {
       ),
       { seed: 7, numRuns: 12 },
     );
+  });
+
+  test("the server selects a list's documents", async () => {
+    const { channel } = await mongoDatabase(
+      server,
+      ['DE', 'US', 'FR', null].map((code, _id) => ({ _id, code })),
+    );
+    expect(await listed(channel.collection('items'), 'code', ['DE'], '_id')).toEqual({
+      given: 6,
+      DE: [0],
+      other: [1, 2, 3],
+    });
   });
 
   test('partitions write to one new collection side by side', async () => {

@@ -1,7 +1,8 @@
-import type { Part, PartitionContext } from 'millrace';
+import type { Part, PartitionContext, SourceContext } from 'millrace';
 import type { Document } from 'mongodb';
 import { type CountedRows, cutIntoRanges, partOfRange } from '../../database/key-ranges.ts';
 import type { Mark, MarkRange } from '../../database/ordered-rows.ts';
+import { areWords } from '../../database/wanted.ts';
 import { toBson } from '../driver.ts';
 import { ascending } from '../indexes.ts';
 import type { Fields } from '../options.ts';
@@ -47,4 +48,11 @@ export async function cutDocuments(
 export function stagesOf(order: string[], { after, upTo }: MarkRange): Document[] {
   const [low, high] = [after, upTo].map((mark) => mark && (toBson(mark) as Mark));
   return rangeFilters({ order, by: undefined }, low, high).map(($match) => ({ $match }));
+}
+
+/** What leaves out the documents whose field has other text than a partition wants. */
+export function stagesOfWanted({ wanted }: SourceContext): Document[] {
+  if (!wanted || !areWords(wanted.values) || /^\$|\./.test(wanted.field)) return [];
+  const { field, values } = wanted;
+  return [{ $match: { $or: [{ [field]: { $in: values } }, { [field]: { $not: { $type: 'string' } } }] } }];
 }

@@ -8,7 +8,7 @@ import { warnUnlessIndexed } from '../indexes.ts';
 import type { CollectionSettings, Fields, QuerySettings } from '../options.ts';
 import type { Place } from '../place.ts';
 import { DocumentClaims } from './document-claims.ts';
-import { stagesOf } from './document-ranges.ts';
+import { stagesOf, stagesOfWanted } from './document-ranges.ts';
 import { type DocumentSet, OrderedDocuments } from './ordered-documents.ts';
 import { queryOf } from './selection.ts';
 import { splitPipeline } from './split-pipeline.ts';
@@ -43,9 +43,9 @@ export async function openCollectionReader<T>(
     const claims = new DocumentClaims<T>(place, { ...claim, instance: context.instance, filter, projection });
     return openClaimReader(claims, claim, context, position as ClaimId | undefined);
   }
-  const isWhole = isStored && !context.polling && !context.part && Object.keys(filter).length === 0;
+  const isWhole = isStored && !context.polling && !context.part && !context.wanted && Object.keys(filter).length === 0;
   const total = isWhole ? await place.collection.estimatedDocumentCount() : undefined;
-  const set = { stages: [{ $match: filter }], projection, total };
+  const set = { stages: [{ $match: filter }, ...stagesOfWanted(context)], projection, total };
   return openOrdered(place, set, { key: ['_id'], incremental }, context, position);
 }
 

@@ -27,6 +27,8 @@ export interface Relation {
 /** A relation, and what a dialect puts around its rows. */
 export interface Readable {
   relation: Relation;
+  /** The columns of a table, whose kinds are known. */
+  stored?: Column[] | undefined;
   guard: <T>(rows: OrderedRows<T>) => OrderedRows<T>;
 }
 
@@ -34,6 +36,7 @@ export async function readableTable(database: Database, name: string, ordering: 
   const table = await database.table(name);
   return {
     relation: await tableRelation(database, table, ordering),
+    stored: table.isView ? undefined : table.columns.all,
     guard: (rows) => database.dialect.guardRowKey?.(rows, table, database) ?? rows,
   };
 }

@@ -1,8 +1,9 @@
-import type { Part, PartitionContext } from 'millrace';
+import type { Part, PartitionContext, SourceContext } from 'millrace';
 import { cutIntoRanges, type KeyRange, partOfRange } from '../../database/key-ranges.ts';
 import type { Mark, OrderedRows } from '../../database/ordered-rows.ts';
+import { areWords } from '../../database/wanted.ts';
 import type { Database } from '../database.ts';
-import { q } from '../statement.ts';
+import { list, q, raw, type Statement } from '../statement.ts';
 import { Columns } from '../table.ts';
 import { KeysetRows } from './keyset-rows.ts';
 import type { Readable, Relation } from './relation.ts';
@@ -12,11 +13,17 @@ interface TableRange extends KeyRange {
   first?: Mark | undefined;
 }
 
-/** The rows of a relation, or those of one of its ranges. */
-export function rowsIn<T>(database: Database, readable: Readable, polling: boolean, part: unknown): OrderedRows<T> {
+export type Asked = Pick<SourceContext, 'polling' | 'part' | 'wanted'>;
+
+/** More values than this make a statement too long for some databases. */
+const MOST_VALUES = 10_000;
+
+/** The rows of a relation, or those that a partition asks for. */
+export function rowsIn<T>(database: Database, readable: Readable, { polling, part, wanted }: Asked): OrderedRows<T> {
   const { relation, guard } = readable;
   const range = part as KeyRange | undefined;
-  if (!range) return guard(new KeysetRows<T>(database, relation, polling));
+  if (!range)
+    return guard(new KeysetRows<T>(database, relation, polling, wanted && having(database, readable, wanted)));
   const counted = { ...relation, total: range.rows };
   if (!range.nulls && range.columns.join() === relation.order.map(({ name }) => name).join())
     return guard(new KeysetRows<T>(database, counted, polling).within(range));
@@ -57,6 +64,19 @@ export async function cutRelation(
   }
   const { rows } = await database.read(q`SELECT COUNT(*) FROM ${relation.from} WHERE ${ordered.order[0]!.sql} IS NULL`);
   return (await cutIntoRanges(new KeysetRows(database, ordered, false), count, Number(rows[0]![0]))).map(partOfRange);
+}
+
+/** A condition that each wanted row meets, where the database is sure to find equal what the partition does. */
+function having(
+  { dialect }: Database,
+  { stored }: Readable,
+  { field, values }: NonNullable<Asked['wanted']>,
+): Statement | undefined {
+  const column = stored?.find(({ name }) => name === field);
+  const isInteger = column?.kind === 'integer' && values.length > 0 && values.every(Number.isSafeInteger);
+  if (!column || values.length > MOST_VALUES || !(isInteger || (column.kind === 'text' && areWords(values))))
+    return undefined;
+  return q`${column.sql} IN (${list(isInteger ? values.map((value) => raw(String(value))) : values.map((value) => dialect.bind(value, column)))})`;
 }
 
 function orderedBy(relation: Relation, names: readonly string[]): Relation {

@@ -84,7 +84,8 @@ function byValues(lists: NonNullable<Arrangement['values']>): Pick<StoredPlan, '
         throw new RefusedError(`the partitions overlap: both ${ids[before]} and ${id} have ${show(value)}`);
       listed.set(textOfValue(value), index);
     }
-    return { id, index, description: id === OTHER ? 'all other values' : show(lists[id]) };
+    const values = id === OTHER ? undefined : lists[id];
+    return { id, index, values, description: values ? show(values) : 'all other values' };
   });
   return { partitions, listed: [...listed] };
 }

@@ -28,7 +28,7 @@ export function partitionFlow(
   flow: FlowPlan,
   step: Unit,
   division: Division,
-  { id, index, part }: PlannedPartition,
+  { id, index, part, values }: PlannedPartition,
 ): FlowPlan {
   const { keys, checked } = arrange(flow);
   const { count, consolidated } = division;
@@ -39,9 +39,12 @@ export function partitionFlow(
   function inputOf(input: Input): Input {
     const { source } = input;
     const key = keys?.get(input.id);
+    const [field, ...others] = key?.fields ?? [];
+    const wanted = values && typeof field === 'string' && others.length === 0 ? { field, values } : undefined;
     const own: Source<unknown> = {
       ...source,
-      openReader: (context, position) => source.openReader({ ...context, partition, part: part?.data }, position),
+      openReader: (context, position) =>
+        source.openReader({ ...context, partition, part: part?.data, wanted }, position),
     };
     return {
       ...input,

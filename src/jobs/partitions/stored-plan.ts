@@ -20,6 +20,8 @@ export interface PlannedPartition extends Partition {
   description: string | undefined;
   /** Set if the source has cut itself. */
   part?: Part | undefined;
+  /** Set if it has only the records with these values. */
+  values?: readonly unknown[] | undefined;
 }
 
 export interface StoredPlan extends Division {
