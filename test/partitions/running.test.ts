@@ -207,6 +207,25 @@ test.each([
   expect(idsIn(job.path('out.db'))).toEqual(range(100));
 });
 
+test('a partition that another has is waited for, and the others go on meanwhile', async () => {
+  const job = project(`${reading('partitions: { count: 2, threads: 2 }')}.write(${TABLE})`);
+  const store = await testStore();
+  let taken: string | undefined;
+  let isHeld = true;
+  // The lease of the first partition to ask for one looks like that of a process elsewhere, which keeps renewing it.
+  async function holding(name: string) {
+    if (/:[^/]+$/.test(name)) taken ??= name;
+    if (name !== taken || !isHeld) return store.lanes.holding(name);
+    return { token: 1, holder: '{"host":"elsewhere","pid":1}', expiresAt: Date.now() + 15_000, expired: false };
+  }
+  const { execution, logged } = await job.start({ ...store, lanes: { ...store.lanes, holding } });
+  const count = (text) => logged.filter(({ msg }) => String(msg).includes(text)).length;
+  await expect.poll(() => count('has completed') === 1 && count('running elsewhere') > 0).toBe(true);
+  expect(execution.progress().written).toBeLessThan(100);
+  isHeld = false;
+  expect(await execution.finished).toMatchObject({ status: 'completed', written: 100 });
+});
+
 test("a skip limit is the step's, and a dead letter names its partition", async () => {
   const job = project(
     `${reading('partitions: 2, skip: { limit: 3 }')}.transform((row) => { if (row.id % 25 === 0) throw new Error('no'); return row; }).write(csv(at('out.csv')))`,

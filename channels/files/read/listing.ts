@@ -3,10 +3,14 @@ import { type ChannelContext, FatalError, RefusedError } from 'millrace';
 import { companionOf, companionTemplates } from '../companions.ts';
 import { refuseOwnOutput } from '../own-output.ts';
 import type { FileEntry } from '../places/place.ts';
+import { versionAt } from './download.ts';
 import type { Input } from './input-file.ts';
 
 /** A link may lead round in a circle. */
 const DEEPEST = 32;
+
+/** So many files are sooner asked for by name than listed. */
+const FEW = 16;
 
 /** A file that a glob matches. Its name counts from the site's folder. */
 export interface Listed {
@@ -56,7 +60,13 @@ export async function listFiles(input: Input, context: ChannelContext): Promise<
         await walk(`${name}/`, depth + 1);
     }
   }
-  await walk('', 0);
+  // With a partition for each file, listing the folder for each would take quadratic time.
+  if (input.only && input.only.size <= FEW) {
+    for (const name of input.only) {
+      const version = await versionAt(place, folder + name, context);
+      if (version !== undefined) found.set(name, { name, version });
+    }
+  } else await walk('', 0);
 
   const templates = companionTemplates(settings);
   const isCompanion = templates.map((template) => matcher(`**/${template.replaceAll(/\{\w+\}/g, '*')}`));

@@ -166,10 +166,13 @@ class PartitionedRun {
 
   /** While another has it, it is waited for. */
   async #untilDone(standing: Standing, start: () => Promise<PartitionEnd>): Promise<void> {
-    const { outages, stopping, signal } = this.#host;
+    const { outages, log, stopping, signal } = this.#host;
     this.#running.add(standing);
     try {
-      while ((await start()) === 'taken') await sleep(systemClock, LOOK_EVERY, stopping);
+      for (let tries = 0; (await start()) === 'taken'; tries++) {
+        if (tries === 0) log.info('waiting for a partition that is running elsewhere');
+        await sleep(systemClock, LOOK_EVERY, stopping);
+      }
     } catch (error) {
       await standing.refresh().catch(() => {});
       throw error;

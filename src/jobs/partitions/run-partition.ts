@@ -44,7 +44,7 @@ export async function withLease(
   unit: Unit,
   work: (host: Host, unit: Unit) => Promise<{ fingerprints: Record<string, string> }>,
 ): Promise<PartitionEnd> {
-  const { store, outages, log } = host;
+  const { store, outages } = host;
   const stopper = new Stopper(host);
   const { stopping, signal } = stopper;
   let lost: RunningElsewhereError | undefined;
@@ -52,10 +52,9 @@ export async function withLease(
     lost = error;
     stopper.stop(0);
   });
-  const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running a partition`);
   try {
     const isOwn = await outages
-      .outlast(() => owner.take(onWait, stopping), stopping)
+      .outlast(() => owner.take(() => {}, stopping), stopping)
       .then(
         () => true,
         (error: unknown) => (error instanceof RunningElsewhereError ? false : Promise.reject(error)),
