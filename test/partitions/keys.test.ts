@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { eachOf, FatalError, read, sharedQueue } from 'millrace';
 import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { heldKeys, listSink, listSource, range, testStore } from '../support/flows.ts';
+import { deadLetters, heldKeys, listSink, listSource, range, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { typeErrors } from '../support/types.ts';
 import { readIn, runHere, sinkByPartition } from './support.ts';
@@ -247,6 +247,15 @@ test("a row that a consolidated sink refuses is a dead letter with its source's 
   expect((await load(1)).error?.message).toContain('in.csv line 9, at write: refused');
   expect(await load(2)).toMatchObject({ status: 'completed', written: 8, deadLetters: 1 });
   expect(sink.rows.map(({ id }) => id)).toEqual([1, 2, 3, 4, 5, 6, 7, 9]);
+});
+
+test("a bad record of eachOf() can be read again by its own source's rules", async () => {
+  const files = folder();
+  const source = eachOf([files.write('in.csv', 'id\nx\n')], (file) => csv(file, { columns: { id: 'integer' } }));
+  const store = await testStore();
+  await runHere(() => read(source, { partitions: true, skip: { limit: 1 } }).write(listSink()), { store });
+  const [letter] = await deadLetters(store);
+  expect(await source.reparse!('7', letter!.raw!.hint)).toEqual({ id: 7 });
 });
 
 test('values reach a consolidated sink as they were', async () => {

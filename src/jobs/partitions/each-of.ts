@@ -1,4 +1,4 @@
-import type { Source } from '../../core/channel.ts';
+import type { BadRecord, Source } from '../../core/channel.ts';
 import { isPlainObject, whyUnstorable } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
@@ -47,7 +47,22 @@ export function eachOf<Value, T>(
       if (!isSource(source))
         throw new RefusedError(`the second argument of eachOf() must return a source, but it returned ${show(source)}`);
       opened = source;
-      return source.openReader(context, position);
+      const reader = await source.openReader(context, position);
+      const read = reader.read.bind(reader);
+      // The reader's other methods stay as they are.
+      reader.read = async (max) => {
+        const page = await read(max);
+        if (typeof page === 'string' || !page.bad?.length) return page;
+        const hinted = (bad: BadRecord): BadRecord =>
+          bad.hint === undefined ? bad : { ...bad, hint: [part, bad.hint] };
+        return { ...page, bad: page.bad.map(hinted) };
+      };
+      return reader;
+    },
+
+    reparse(raw, hint) {
+      const [{ value }, own] = hint as [{ value: Value }, unknown];
+      return sourceOf(value).reparse!(raw, own);
     },
   };
 }
