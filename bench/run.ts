@@ -3,21 +3,30 @@ import { mkdirSync, mkdtempSync, rmSync } from 'node:fs';
 import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { benchApi } from './api.ts';
+import { benchBadRows } from './bad-rows.ts';
+import { benchDashboard } from './dashboard.ts';
+import { benchDeadLetters } from './dead-letters.ts';
 import { benchExport } from './export.ts';
 import { benchFanOut, benchSharedQueue } from './fan-out.ts';
 import { benchFinding } from './finding.ts';
 import { benchFormats } from './formats.ts';
+import { benchHttpApi } from './http-api.ts';
 import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchMongo } from './mongo-load.ts';
+import { benchPartitions } from './partitions.ts';
 import { benchPatterns } from './patterns.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
+import { benchService } from './service.ts';
+import { benchSmallJobs } from './small-jobs.ts';
 import { benchMatch, benchSort } from './sort.ts';
 import { benchState } from './state.ts';
 import { MissingProgram } from './support/programs.ts';
 import { benchThreads } from './threads.ts';
+import { benchWatching } from './watching.ts';
+import { benchWebhooks } from './webhooks.ts';
 
 const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   load: benchLoad,
@@ -43,6 +52,15 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   limits: benchLimits,
   finding: benchFinding,
   api: benchApi,
+  'bad-rows': benchBadRows,
+  'dead-letters': benchDeadLetters,
+  'small-jobs': benchSmallJobs,
+  partitions: benchPartitions,
+  service: benchService,
+  watching: benchWatching,
+  webhooks: benchWebhooks,
+  'http-api': benchHttpApi,
+  dashboard: benchDashboard,
 };
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

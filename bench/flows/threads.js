@@ -1,34 +1,14 @@
 import { env, job, read } from 'millrace';
 import { jsonl } from 'millrace/channels';
-
-const NAMES = Array.from({ length: Number(env('NAMES')) }, (_, index) => `listed person number ${index * 7919}`);
-
-/** The edit distance between two texts. */
-function distance(a, b) {
-  const row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 1; i <= a.length; i++) {
-    let corner = row[0];
-    row[0] = i;
-    for (let j = 1; j <= b.length; j++) {
-      const cost = Math.min(row[j] + 1, row[j - 1] + 1, corner + (a[i - 1] === b[j - 1] ? 0 : 1));
-      corner = row[j];
-      row[j] = cost;
-    }
-  }
-  return row[b.length];
-}
-
-/** Compares the order's text with each name on a watch list. */
-function screen(order) {
-  const text = `${order.customer} ${order.note}`;
-  return NAMES.every((name) => distance(text, name) > 2);
-}
+import { isUnlisted } from './watch-list.js';
 
 export default job({
   name: 'screen',
   build: () =>
     read(jsonl(env('INPUT')))
-      .filter(screen, { threads: Number(env('THREADS')) || undefined })
+      .filter((order) => isUnlisted(`${order.customer} ${order.note}`), {
+        threads: Number(env('THREADS')) || undefined,
+      })
       .transform((order) => order.id)
       .write(jsonl(env('OUTPUT'))),
 });

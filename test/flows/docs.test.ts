@@ -5,7 +5,12 @@ import { cli } from '../support/cli.ts';
 import { folder, query, root } from '../support/folder.ts';
 import { typeErrors } from '../support/types.ts';
 
-const pages = ['README.md', ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`)];
+const pages = [
+  'README.md',
+  ...readdirSync(join(root, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
 
 /** A folder with each example of the manual as a module, named for its page. */
 function examples() {
