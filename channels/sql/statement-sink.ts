@@ -3,9 +3,7 @@ import type { Database, DatabaseSettings } from './database.ts';
 import { NamedStatement } from './named-statement.ts';
 import { asRow } from './values.ts';
 import { Marker } from './write/marker.ts';
-import { plainWriter, sqlSink } from './write/sql-sink.ts';
-
-const STATEMENT = '(statement)';
+import { plainWriter, sqlSink, STATEMENT } from './write/sql-sink.ts';
 
 /** A sink that runs a statement for each message. `task()` runs it once. */
 export type StatementSink<T> = Sink<T, void> & { readonly asTask: Sink<T, void> };
