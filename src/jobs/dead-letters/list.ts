@@ -3,6 +3,7 @@ import { after, keys, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { State, Store } from '../../core/store.ts';
 import { type DeadLetter, idPrefixAt, letterKeys } from '../../engine/dead-letter.ts';
+import { pageLimitOption } from '../page-limit.ts';
 import { type DeadLetterFilter, filterOption, filterOptions, fits, idOption } from './filter.ts';
 import { binsOf } from './kinds.ts';
 
@@ -30,14 +31,7 @@ const MOST_BINS = 64;
 
 const pageOptions = option.object({
   ...filterOptions,
-  limit: option.withDefault(
-    option.define(`a whole number from 1 to ${MOST_IN_PAGE}`, (value) =>
-      Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MOST_IN_PAGE
-        ? (value as number)
-        : undefined,
-    ),
-    100,
-  ),
+  limit: pageLimitOption(MOST_IN_PAGE, 100),
   after: option.optional(
     option.define('the next of an earlier page', (value) =>
       typeof value === 'string' && /^[\w.-]+\/[a-z\d]+$/.test(value) ? value : undefined,
