@@ -1,9 +1,8 @@
-import { symlinkSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Browser, BrowserContextOptions, Locator } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished } from 'vitest';
 import { startChromium } from '../../scripts/chromium.ts';
-import { launch } from './cli.ts';
 import { folder, root } from './folder.ts';
 import { chromiumPath } from './server-check.ts';
 
@@ -19,25 +18,10 @@ export function describeInChromium(name: string, define: () => void) {
   });
 }
 
-/** A folder with a flow module for each of these options of `job()`. */
-export function jobsFolder(jobs: Record<string, string>) {
-  const files = folder();
-  symlinkSync(join(root, 'node_modules/zod'), files.path('node_modules/zod'), 'junction');
-  const imports = `import * as m from 'millrace'; import * as channels from 'millrace/channels'; import { z } from 'zod';`;
-  const modules = Object.entries(jobs).map(([name, options]) =>
-    files.write(`${name}.js`, `${imports}\nexport default m.job({ name: '${name}', ${options} });`),
-  );
-  return { ...files, modules };
-}
-
-/** Runs `millrace serve` as a real process. */
-export async function startServe({ modules, store, path }, { env = {}, port = '0' } = {}) {
-  const args = ['serve', ...modules, '--store', store, '--port', port];
-  const service = launch(args, { cwd: path(), env: { MILLRACE_TOKEN: '', ...env } });
-  await service.said('listening');
-  const url = /"url":"(http:[^"]+)"/.exec(service.output.stderr)?.[1];
-  if (!url) throw new Error(`the service did not start:\n${service.output.stderr}`);
-  return { ...service, url };
+/** A folder with a copy of flows/geocode.ts, so that its store is the folder's own. */
+export function geocodeProject() {
+  const project = folder();
+  return { ...project, modules: [project.write('geocode.ts', readFileSync(join(root, 'flows/geocode.ts')))] };
 }
 
 /**

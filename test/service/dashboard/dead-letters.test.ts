@@ -1,23 +1,26 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { cli } from '../../support/cli.ts';
-import { describeInChromium, jobsFolder, startServe, visit } from '../../support/dashboard.ts';
+import { describeInChromium, geocodeProject, visit } from '../../support/dashboard.ts';
+import { projectOf, startService } from '../../support/http-service.ts';
 import { range } from '../../support/flows.ts';
+import { geocoding } from '../../support/geocode.ts';
+import { serveJson } from '../../support/json-server.ts';
 
 const ORDERS = `
-  build: () => m.read(channels.jsonl('orders.jsonl'), { skip: { limit: 100 } })
+  build: () => read(jsonl('orders.jsonl'), { skip: { limit: 100 } })
     .transform((order, { log }) => {
       if (order.note) log.warn(order.note);
       if (order.amount < 0) throw new Error('below zero: ' + (order.note ?? order.id));
       return order;
     })
-    .write(m.results('orders'))`;
+    .write(results('orders'))`;
 
 async function serveAfterRun(orders) {
-  const files = jobsFolder({ orders: ORDERS });
+  const files = projectOf({ orders: ORDERS });
   files.write('orders.jsonl', orders.map((order) => `${JSON.stringify(order)}\n`).join(''));
   const run = await cli(['run', ...files.modules, '--json'], { cwd: files.path() });
-  return { ...(await startServe(files)), execution: JSON.parse(run.stdout).execution };
+  return { ...(await startService(files)), execution: JSON.parse(run.stdout).execution };
 }
 
 describeInChromium('dead letters on the dashboard', () => {
@@ -46,6 +49,28 @@ describeInChromium('dead letters on the dashboard', () => {
     await expect
       .poll(() => card('orders').locator('code').allTextContents())
       .toEqual(['{"id":2,"amount":7}', '{"id":1,"amount":5}']);
+  });
+
+  test('a part of a group is corrected, and the running flow takes the replay', async () => {
+    const provider = await serveJson(({ url }) => (url.includes('Upper') ? [400, 'no such town'] : [200, ['found']]));
+    const { url } = await startService(geocodeProject(), {
+      env: { ...(await geocoding(1)), GEOCODER_URL: provider.url },
+    });
+    const { page, card, press, confirm } = await visit(`${url}/#/dead-letters`);
+    await press('Replay all');
+    await confirm('Replay all');
+    await expect.poll(() => page.getByRole('status').textContent()).toContain('1 failed again');
+
+    await card('Oldest first').getByRole('link').click();
+    await press('Correct');
+    await page.getByRole('textbox', { name: 'Message of part 1' }).fill('1 Weir Road, Old Town');
+    await press('Save');
+    await card('Details').getByText('Corrected').waitFor();
+    await press('Replay');
+    await page.getByText('No dead letters').waitFor();
+    expect(provider.seen.filter((call) => call.url.includes('Old'))).toHaveLength(1);
+    await page.getByRole('link', { name: 'Results' }).click();
+    await card('geocoded').getByText('"parts":[["found"],["found"]]').waitFor();
   });
 
   test('they are paged, searched by a link that can be shared, exported and discarded', async () => {

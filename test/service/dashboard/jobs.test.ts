@@ -1,26 +1,26 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
-import { describeInChromium, factsIn, jobsFolder, startServe, visit } from '../../support/dashboard.ts';
-import { root } from '../../support/folder.ts';
+import { describeInChromium, factsIn, geocodeProject, visit } from '../../support/dashboard.ts';
+import { projectOf, startService } from '../../support/http-service.ts';
 import { geocoding } from '../../support/geocode.ts';
+import { serveJson } from '../../support/json-server.ts';
 
 const COUNT = `
   params: z.object({ to: z.coerce.number().int().describe('The last number'), unit: z.enum(['kg', 'lb']).default('kg') }),
-  build: ({ params }) => m.read(m.from(Array.from({ length: params.to }, (_, n) => n + 1 + params.unit))).write(m.results('weights'))`;
+  build: ({ params }) => read(from(Array.from({ length: params.to }, (_, n) => n + 1 + params.unit))).write(results('weights'))`;
 
 /** Goes slowly until there is a file called `hurry`. */
 const SLOW = `
-  build: () => m.read(m.from(Array.from({ length: 2000 }, (_, n) => n)), { chunk: 5 })
+  build: () => read(from(Array.from({ length: 2000 }, (_, n) => n)), { chunk: 5 })
     .transform(async (n) => {
       if (!process.getBuiltinModule('fs').existsSync('hurry')) await new Promise((resolve) => setTimeout(resolve, 30));
       return n;
     }, { concurrency: 1 })
-    .write(m.results('numbers'))`;
+    .write(results('numbers'))`;
 
 describeInChromium('jobs on the dashboard', () => {
   test('a job is launched from a form of its parameters, and its results arrive', async () => {
-    const { url } = await startServe(jobsFolder({ count: COUNT }));
+    const { url } = await startService(projectOf({ count: COUNT }));
     const { page, card, press, confirm, hasStatus, errors } = await visit(`${url}/#/results/weights`);
     await page.getByText('No results yet').waitFor();
     const other = await visit(url);
@@ -48,8 +48,7 @@ describeInChromium('jobs on the dashboard', () => {
 
   test('a flow shows what it waits for, and its consumers grow with its queue and shrink again', async () => {
     const env = { ...(await geocoding(400)), GEOCODER_RATE: '100/s' };
-    const files = { ...jobsFolder({}), modules: [join(root, 'flows/geocode.ts')] };
-    const { url } = await startServe(files, { env });
+    const { url } = await startService(geocodeProject(), { env });
     const { page, card } = await visit(`${url}/#/jobs/geocode`);
     const queue = () => factsIn(page.getByRole('figure', { name: 'Queue addresses' }));
 
@@ -74,8 +73,7 @@ describeInChromium('jobs on the dashboard', () => {
   });
 
   test('a polling job is paused once that is confirmed, and resumed', async () => {
-    const files = { ...jobsFolder({}), modules: [join(root, 'flows/geocode.ts')] };
-    const { url } = await startServe(files, { env: await geocoding(1) });
+    const { url } = await startService(geocodeProject(), { env: await geocoding(1) });
     const { page, card, press, confirm, hasStatus, requests } = await visit(`${url}/#/jobs/geocode`);
     const history = () => card('History').locator('.badge').allTextContents();
     await hasStatus('Running');
@@ -95,8 +93,8 @@ describeInChromium('jobs on the dashboard', () => {
   });
 
   test('an execution is stopped, and resumed with each message written once', async () => {
-    const files = jobsFolder({ slow: SLOW });
-    const { url } = await startServe(files);
+    const files = projectOf({ slow: SLOW });
+    const { url } = await startService(files);
     const { card, press, confirm, hasStatus } = await visit(`${url}/#/jobs/slow`);
     const written = async () => Number((await factsIn(card('Totals'))).Written?.replace(',', ''));
     await press('Launch…');
@@ -111,5 +109,92 @@ describeInChromium('jobs on the dashboard', () => {
     await press('Resume');
     await hasStatus('Completed');
     expect(await written()).toBe(2000);
+  });
+
+  test('a resume asks for the secret that history does not keep', async () => {
+    const files = projectOf({
+      upload: `params: z.object({ password: z.string() }),
+        build: ({ params }) => read(from([1]))
+          .transform(() => process.getBuiltinModule('fs').appendFileSync('out/sent', params.password) ?? 'sent')
+          .write(results('sent'))`,
+    });
+    const { url } = await startService(files);
+    const { page, press, confirm, hasStatus } = await visit(`${url}/#/jobs/upload`);
+    const password = page.locator('dialog [type=password]');
+    await press('Launch…');
+    await password.fill('open sesame');
+    await confirm('Launch');
+    await hasStatus('Failed');
+    expect(await page.content()).not.toContain('sesame');
+
+    mkdirSync(files.path('out'));
+    await press('Resume…');
+    await password.fill('open sesame');
+    await confirm('Resume');
+    await hasStatus('Completed');
+    expect(readFileSync(files.path('out/sent'), 'utf8')).toBe('open sesame');
+  });
+
+  test('an outage needs attention, and is marked on its stage, until it ends', async () => {
+    let isDown = true;
+    const provider = await serveJson(() => (isDown ? [503, 'down for repairs'] : [200, []]));
+    const { url } = await startService(geocodeProject(), {
+      env: { ...(await geocoding(1)), GEOCODER_URL: provider.url },
+    });
+    const { page, card } = await visit(url);
+    await card('Needs attention').getByText('down for repairs').waitFor();
+    await expect.poll(() => page.title()).toBe('(1) Overview · Millrace');
+    await card('Needs attention').getByRole('link', { name: 'geocode is held up' }).click();
+    await card('Flow').locator('.stage', { hasText: 'transform-1' }).getByText('outage').waitFor();
+
+    isDown = false;
+    await page.getByRole('link', { name: 'Overview' }).click();
+    await page.getByText('All is well').waitFor();
+  });
+
+  test("a plan's failure is on the overview, and leads to its steps, partitions, error and logs", async () => {
+    const files = projectOf({
+      nightly: `schedule: { cron: '30 2 1 1 *' }, build: () => sequence(
+        step('load', read(jsonl('part-*.jsonl'), { partitions: 2 }).write(results('loaded'))),
+        step('close', read(from([1]))
+          .transform((_, { log }) => { log.warn('closing the day'); throw new Error('the books are locked'); })
+          .write(results('closed'))),
+      )`,
+    });
+    files.write('part-1.jsonl', '1\n2\n');
+    files.write('part-2.jsonl', '3\n4\n');
+    const { url } = await startService({
+      ...files,
+      modules: [...files.modules, files.write('broken.js', 'throw new Error("no such setting")')],
+    });
+    const { page, card, press, confirm, hasStatus } = await visit(`${url}/#/jobs/nightly`, {
+      timezoneId: 'Asia/Tokyo',
+    });
+    await expect.poll(() => card('Next runs').locator('dd').first().textContent()).toMatch(/-01-01 11:30:00$/);
+    await expect.poll(() => card('Plan').locator('.stage strong').allTextContents()).toEqual(['load', 'close']);
+    await card('Plan').getByLabel('Step to show').selectOption('load');
+    await card('Flow of load').getByText("the results 'loaded'").waitFor();
+    await press('Launch…');
+    await confirm('Launch');
+    await hasStatus('Failed');
+
+    await page.getByRole('link', { name: 'Overview' }).click();
+    await card('Needs attention').getByText('no such setting').waitFor();
+    await card('Needs attention').getByRole('link', { name: 'nightly has failed' }).click();
+    await card('Steps').getByText('the books are locked').waitFor();
+    expect(await card('Steps').locator('.badge').allTextContents()).toEqual([
+      'Completed',
+      'Completed',
+      'Completed',
+      'Failed',
+    ]);
+    expect(await card('Steps').locator('[data-title=Written]').allTextContents()).toEqual(['4', '2', '2', '0']);
+    await card('Recent logs').getByText('closing the day').waitFor();
+    await card('Recent logs').getByLabel('Step').selectOption('load');
+    await card('Recent logs').getByText('closing the day').waitFor({ state: 'detached' });
+
+    await press('Abandon');
+    await confirm('Abandon');
+    await hasStatus('Abandoned');
   });
 });

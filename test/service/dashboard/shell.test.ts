@@ -1,13 +1,14 @@
 import { request } from 'node:http';
 import { expect, test } from 'vitest';
-import { describeInChromium, jobsFolder, startServe, visit } from '../../support/dashboard.ts';
+import { describeInChromium, visit } from '../../support/dashboard.ts';
+import { projectOf, startService } from '../../support/http-service.ts';
 import { serve } from '../../support/server.ts';
 
 const TOKEN = 'a-token-for-this-test';
 
 const GREET = `
   params: z.object({ name: z.string() }),
-  build: ({ params }) => m.read(m.from([params.name])).transform((name) => name).write(m.results('greetings'))`;
+  build: ({ params }) => read(from([params.name])).transform((name) => name).write(results('greetings'))`;
 
 const launchJob = (url, name) =>
   fetch(`${url}/api/jobs/greet/launch`, {
@@ -18,7 +19,7 @@ const launchJob = (url, name) =>
 
 describeInChromium("the dashboard's shell", () => {
   test('behind a path prefix, it asks for the token and keeps to the prefix', async () => {
-    const { url } = await startServe(jobsFolder({ greet: GREET }), { env: { MILLRACE_TOKEN: TOKEN } });
+    const { url } = await startService(projectOf({ greet: GREET }), { env: { MILLRACE_TOKEN: TOKEN } });
     const proxy = await serve((incoming, outgoing) => {
       const { method, headers } = incoming;
       const onward = request(url + incoming.url!.replace('/team/millrace', ''), { method, headers }, (reply) =>
@@ -46,7 +47,7 @@ describeInChromium("the dashboard's shell", () => {
   });
 
   test('a job is found and launched by the keyboard alone, with the focus in view', async () => {
-    const { url } = await startServe(jobsFolder({ other: GREET, greet: GREET }));
+    const { url } = await startService(projectOf({ other: GREET, greet: GREET }));
     const { page, card, hasStatus } = await visit(url);
     const { keyboard } = page;
     const focused = () =>
@@ -82,8 +83,8 @@ describeInChromium("the dashboard's shell", () => {
   });
 
   test('it asks for nothing while hidden, says when the service is gone, and recovers by itself', async () => {
-    const files = jobsFolder({ greet: GREET });
-    const service = await startServe(files);
+    const files = projectOf({ greet: GREET });
+    const service = await startService(files);
     const { page, card, errors, requests } = await visit(service.url);
     await page.clock.install();
     await page.reload();
@@ -103,7 +104,7 @@ describeInChromium("the dashboard's shell", () => {
     await hide(false);
     await page.getByText('The connection to the service is lost.').waitFor();
     expect(await card('Jobs').getByRole('link').allTextContents()).toEqual(['greet']);
-    await startServe(files, { port: new URL(service.url).port });
+    await startService(files, { args: ['--port', new URL(service.url).port] });
     await launchJob(service.url, 'again');
     await card('Jobs')
       .getByRole('link', { name: /Completed/ })
@@ -113,7 +114,7 @@ describeInChromium("the dashboard's shell", () => {
   });
 
   test("each page fits a phone, and the theme follows the system's until it is switched", async () => {
-    const { url } = await startServe(jobsFolder({ greet: GREET }));
+    const { url } = await startService(projectOf({ greet: GREET }));
     const { execution } = await launchJob(url, 'long'.repeat(100));
     const { page, press, errors } = await visit(url, { viewport: { width: 360, height: 740 }, colorScheme: 'dark' });
     const pages = {

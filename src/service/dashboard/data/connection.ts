@@ -6,12 +6,18 @@ export const lostSince = new Signal<number | undefined>(undefined);
 /** Goes up when all that is shown should be asked for again at once. */
 export const refreshes = new Signal(0);
 
+/** Where one address always fails and the others answer, each recovery would otherwise bring on the next. */
+const BETWEEN_RECOVERIES = 10_000;
+
 let answeredAt = Date.now();
+let recoveredAt = 0;
 
 export function noteAnswer(): void {
   answeredAt = Date.now();
   if (lostSince.value === undefined) return;
   lostSince.value = undefined;
+  if (answeredAt - recoveredAt < BETWEEN_RECOVERIES) return;
+  recoveredAt = answeredAt;
   refresh();
 }
 

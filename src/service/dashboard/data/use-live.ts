@@ -60,7 +60,7 @@ export function useLive<T>(
         return Math.max(pause, Math.min(LONGEST_PAUSE, (performance.now() - startedAt) / SHARE));
       } catch (error) {
         if (signal.aborted && signal.reason !== TOO_SLOW) return Infinity;
-        const isGone = error instanceof Refusal && error.status < 500;
+        const isGone = error instanceof Refusal && error.status < 500 && error.status !== 429;
         setState({ address, error: error as Error, ...(!isGone && { data: shown?.data }) });
         return isGone ? Infinity : Math.min(LONGEST_PAUSE, 1000 * 2 ** failures++);
       }

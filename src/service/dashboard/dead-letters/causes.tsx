@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import type { DeadLetterGroups } from '../../http/api-types.ts';
 import { addressOf, linkTo } from '../data/route.ts';
 import { useLive } from '../data/use-live.ts';
-import { count } from '../text/format.ts';
+import { count, pathText } from '../text/format.ts';
 import { Card } from '../ui/card.tsx';
 import { Paged } from '../ui/pager.tsx';
 import { Table } from '../ui/table.tsx';
@@ -30,7 +30,7 @@ export function Causes({ filter }: { filter: Record<string, string | undefined> 
                   </a>
                 ),
               },
-              { title: 'Job', cell: ({ job, step }) => (step === undefined ? job : `${job} / ${step}`) },
+              { title: 'Job', cell: ({ job, step }) => pathText(job, step) },
               { title: 'Letters', kind: 'number', cell: (group) => count(group.count) },
               {
                 title: 'Actions',

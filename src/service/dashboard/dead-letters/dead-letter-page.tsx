@@ -31,7 +31,8 @@ export function DeadLetterPage({ job, id }: { job: string; id: string }): VNode 
     setSettled(true);
     location.replace(linkTo(['dead-letters'], { job }));
   };
-  const saver = (part?: number) => (message: unknown) => send(address, { message, part }, 'PUT');
+  const saver = (part?: number): ((message: unknown) => Promise<unknown>) | undefined =>
+    live.data?.status === 'dead' ? (message) => send(address, { message, part }, 'PUT') : undefined;
 
   return (
     <Loaded live={live}>

@@ -2,7 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { DeadLetterBrief } from '../../http/api-types.ts';
 import { linkTo } from '../data/route.ts';
-import { count } from '../text/format.ts';
+import { count, pathText } from '../text/format.ts';
 import { Badge } from '../ui/badge.tsx';
 import { Table } from '../ui/table.tsx';
 import { Relative } from '../ui/time.tsx';
@@ -59,7 +59,7 @@ export function LetterList({ letters }: { letters: DeadLetterBrief[] }): VNode {
                 <a class="clamped" href={linkTo(['dead-letters', job, id])}>
                   {place}
                 </a>
-                <span class="muted">{[job, step, stage].filter(Boolean).join(' / ')}</span>
+                <span class="muted">{pathText(job, step, stage)}</span>
               </>
             ),
           },

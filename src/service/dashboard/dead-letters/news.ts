@@ -24,7 +24,7 @@ export function discardNews(replies: Discarded[]): Label {
 export function replayNews(replies: Replayed[]): Label {
   const text = sentences(replies, {
     replayed: 'replayed',
-    pending: 'waiting for the job to run',
+    pending: 'handed over, for the job to take when it can',
     failed: 'failed again',
     refused: 'turned down',
   });

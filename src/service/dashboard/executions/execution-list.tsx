@@ -41,7 +41,7 @@ export function ExecutionList({ title, job, size, filters }: Props): VNode {
     },
     { title: 'Status', cell: (row) => <Badge {...EXECUTION_STATUSES[row.status]} /> },
     {
-      title: filters ? 'Job' : 'Parameters',
+      title: filters ? 'Job' : 'Details',
       kind: 'long',
       cell: (row) => <Described execution={row} hasJob={Boolean(filters)} />,
     },

@@ -38,6 +38,11 @@ export function ExecutionPage({ id, overview }: { id: string; overview: Overview
               <p>What it had committed is kept, and the next attempt goes on from there.</p>
             </Notice>
           )}
+          {execution.pausedAt && (
+            <Notice tone="warn" title={`It has paused at ${execution.pausedAt}, as its plan says`}>
+              <p>Resume it to go on from there.</p>
+            </Notice>
+          )}
           <Totals execution={execution} />
           {execution.steps.length > 0 && <Timeline execution={execution} />}
           {isUnderWay(execution) && <LiveFlows execution={id} />}

@@ -4,7 +4,7 @@ import type { ExecutionDetail, LogLine, LogPage } from '../../http/api-types.ts'
 import { addressOf, route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
 import { useLive } from '../data/use-live.ts';
-import { clockTime, dateTime } from '../text/format.ts';
+import { clockTime, dateTime, pathText } from '../text/format.ts';
 import { Card } from '../ui/card.tsx';
 import { Empty } from '../ui/empty.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
@@ -25,10 +25,10 @@ export function Logs({ execution: { id, steps } }: { execution: ExecutionDetail 
     address: ({ next }) => linesAfter(next),
     merge: (shown, reply) => ({ ...reply, lines: [...shown.lines, ...reply.lines].slice(-SHOWN) }),
   });
-  const partitions = steps.find(({ name }) => name === step)?.partitions.map((each) => each.partition!) ?? [];
+  const partitions = steps.find(({ name }) => name === (step ?? ''))?.partitions.map((each) => each.partition!) ?? [];
   const filters = (
     <>
-      {steps.length > 0 && (
+      {steps[0]?.name && (
         <ChoiceFilter
           name="step"
           label="Step"
@@ -50,7 +50,7 @@ export function Logs({ execution: { id, steps } }: { execution: ExecutionDetail 
           lines.length > 0 ? (
             <Lines lines={lines} />
           ) : (
-            <Empty title={(level ?? step) ? 'No line matches' : 'Nothing was logged'} />
+            <Empty title={(level ?? step ?? partition) ? 'No line matches' : 'Nothing was logged'} />
           )
         }
       </Loaded>
@@ -84,9 +84,7 @@ function Lines({ lines }: { lines: LogLine[] }): VNode {
             {level}
           </span>
           <div>
-            {step !== undefined && (
-              <span class="muted">[{partition === undefined ? step : `${step} / ${partition}`}] </span>
-            )}
+            {(step || partition) && <span class="muted">[{pathText(step, partition)}] </span>}
             {message}
             <span class="muted">
               {Object.entries(fields).map(([name, value]) => ` ${name}=${JSON.stringify(value)}`)}

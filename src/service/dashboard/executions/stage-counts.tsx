@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { type Counts, isWrite, READ } from '../../../core/counts.ts';
 import type { ExecutionDetail } from '../../http/api-types.ts';
-import { capitalised, count } from '../text/format.ts';
+import { capitalised, count, pathText } from '../text/format.ts';
 import { Card } from '../ui/card.tsx';
 import { Paged } from '../ui/pager.tsx';
 import { type Column, Table } from '../ui/table.tsx';
@@ -24,12 +24,11 @@ const rankOf = (id: string): number => (id === READ ? -1 : Number(isWrite(id)));
 
 /** What became of the messages at each stage. */
 export function StageCounts({ execution: { steps, totals } }: { execution: ExecutionDetail }): VNode | null {
-  const parts =
-    steps.length > 0 ? steps.map((step) => [`${step.name} / `, step.totals] as const) : [['', totals] as const];
-  const rows = parts.flatMap(([prefix, { stages }]) =>
+  const parts = steps.length > 0 ? steps : [{ name: '', totals }];
+  const rows = parts.flatMap(({ name, totals: { stages } }) =>
     Object.entries(stages)
       .toSorted(([a], [b]) => rankOf(a) - rankOf(b))
-      .map(([id, counts]) => ({ ...counts, stage: prefix + id })),
+      .map(([id, counts]) => ({ ...counts, stage: pathText(name, id) })),
   );
   if (rows.length === 0) return null;
   return (

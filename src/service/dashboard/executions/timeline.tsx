@@ -12,7 +12,7 @@ import { FIGURES } from './columns.tsx';
 /** An execution's steps, each followed by its partitions, with a bar for the time that each took. */
 export function Timeline({ execution }: { execution: ExecutionDetail }): VNode {
   const now = useNow();
-  const rows = execution.steps.flatMap((step) => [step, ...(step.partitions as Step[])]);
+  const rows = execution.steps.flatMap((step) => [...(step.name ? [step] : []), ...(step.partitions as Step[])]);
   const endOf = (part: Step | ExecutionDetail): number =>
     isUnderWay(part) ? now : Date.parse(part.endedAt ?? part.startedAt);
   const from = Date.parse(execution.startedAt);
@@ -39,14 +39,14 @@ export function Timeline({ execution }: { execution: ExecutionDetail }): VNode {
     </div>
   );
   return (
-    <Card title="Steps">
+    <Card title={execution.steps[0]?.name ? 'Steps' : 'Partitions'}>
       <Paged items={rows} size={40} name="steps">
         {(shown) => (
           <Table<Step>
             rows={shown}
             keyOf={({ name, partition }) => JSON.stringify([name, partition])}
             columns={[
-              { title: 'Step', kind: 'name', cell: (row) => <StepName step={row} /> },
+              { title: 'Name', kind: 'name', cell: (row) => <StepName step={row} /> },
               { title: 'Status', cell: ({ status }) => <Badge {...STEP_STATUSES[status]} /> },
               { title: 'Timeline', head: scale, kind: 'timeline', cell: bar },
               ...FIGURES,
@@ -60,8 +60,8 @@ export function Timeline({ execution }: { execution: ExecutionDetail }): VNode {
 
 function StepName({ step: { name, partition, kind, description, error } }: { step: Step }): VNode {
   return (
-    <div class={partition === undefined ? undefined : 'partition'}>
-      {partition === undefined ? <strong>{name}</strong> : `${name} / ${partition}`}{' '}
+    <div class={name && partition !== undefined ? 'partition' : undefined}>
+      {partition === undefined ? <strong>{name}</strong> : `Partition ${partition}`}{' '}
       <span class="muted">{description ?? (partition === undefined && kind !== 'flow' && kind)}</span>
       {error && (
         <div class="toned clamped" data-tone="bad" title={error.message}>

@@ -47,7 +47,7 @@ function About({ job }: { job: Job }): VNode {
   const { results = [], webhooks = [] } = useLive<JobDetail>(addressOf(['jobs', job.name]), Infinity).data ?? {};
   return (
     <>
-      {capitalised(triggerOf(job))}
+      {triggerOf(job)}
       {webhooks.map((webhook) => ` · webhook ${webhook}`)}
       {results.map((name, index) => (
         <span key={name}>

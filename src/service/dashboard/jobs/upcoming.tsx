@@ -1,6 +1,9 @@
 import type { VNode } from 'preact';
-import type { Job } from '../../http/api-types.ts';
-import { capitalised, count } from '../text/format.ts';
+import type { Cancelled, Job } from '../../http/api-types.ts';
+import { send } from '../data/request.ts';
+import { addressOf } from '../data/route.ts';
+import { capitalised, count, counted } from '../text/format.ts';
+import { ActionButton } from '../ui/action-button.tsx';
 import { Card } from '../ui/card.tsx';
 import { Table } from '../ui/table.tsx';
 import { Exact, Relative } from '../ui/time.tsx';
@@ -14,7 +17,15 @@ export function Upcoming({ job }: { job: Job }): VNode {
   return (
     <>
       {owed.length > 0 && (
-        <Card title="Waiting to start" tools={unlisted > 0 && <span class="muted">and {count(unlisted)} more</span>}>
+        <Card
+          title="Waiting to start"
+          tools={
+            <>
+              {unlisted > 0 && <span class="muted">and {count(unlisted)} more</span>}
+              {owed.some(({ cause }) => cause === 'launch' || cause === 'backfill') && <CancelButton job={job.name} />}
+            </>
+          }
+        >
           <Table
             rows={owed}
             keyOf={({ index }) => String(index)}
@@ -59,5 +70,21 @@ export function Upcoming({ job }: { job: Job }): VNode {
         </Card>
       )}
     </>
+  );
+}
+
+function CancelButton({ job }: { job: string }): VNode {
+  return (
+    <ActionButton
+      label="Drop launches"
+      kind="danger"
+      confirm={{
+        question: `Drop the waiting launches of ${job}?`,
+        consequence: 'Its launches and backfills that are not running will not be run. Its schedule goes on.',
+      }}
+      act={async () =>
+        `Dropped ${counted((await send<Cancelled>(addressOf(['jobs', job, 'cancel']))).cancelled, 'run')}.`
+      }
+    />
   );
 }

@@ -3,14 +3,14 @@ import type { FlowView, LiveView } from '../../http/api-types.ts';
 import { addressOf, linkTo, route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
 import { useLive } from '../data/use-live.ts';
+import { pathText } from '../text/format.ts';
 import { isTrouble } from '../text/waits.ts';
 import { Card } from '../ui/card.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { LiveFlow } from './live-flow.tsx';
 
-const nameOf = ({ step, partition }: FlowView): string =>
-  [step, partition].filter((part) => part !== undefined).join(' / ');
+const nameOf = ({ step, partition }: FlowView): string => pathText(step, partition && `partition ${partition}`);
 
 /** One of an execution's running flows: the one that the address names, else one in trouble, else the first. */
 export function LiveFlows({ execution, hasLink }: { execution: string; hasLink?: boolean }): VNode | null {

@@ -25,7 +25,7 @@ export function concernsOf({ brokenModules, jobs, flows }: Overview): Concern[] 
     ...new Map(
       flows.flatMap(({ job, execution, step, waitingFor: wait }): [string, Concern][] => {
         if (!isTrouble(wait)) return [];
-        const title = `${job}${step === undefined ? '' : `, step ${step},`} is held up`;
+        const title = `${job}${step ? `, step ${step},` : ''} is held up`;
         const page = { path: execution === undefined ? ['jobs', job] : ['executions', execution] };
         return [
           [
@@ -56,6 +56,13 @@ function stateConcern({ name, state, reason, runs, lastExecution: last }: Job): 
       page,
     };
   }
+  if (last?.status === 'stopped' && last.pausedAt)
+    return {
+      tone: 'warn',
+      title: `${name} waits at ${last.pausedAt} to be resumed`,
+      since: last.endedAt,
+      page: { path: ['executions', last.id] },
+    };
   if (last?.status !== 'failed' && last?.status !== 'refused' && last?.status !== 'interrupted') return undefined;
   return {
     tone: 'bad',

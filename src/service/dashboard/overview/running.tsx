@@ -65,7 +65,7 @@ function Doing({ execution, flows }: { execution: Execution; flows: FlowBrief[] 
     <div class="doing" data-tone={wait ? WAITS[wait.kind].tone : 'active'}>
       <span class="dot" />
       <span class="clamped">
-        {flow.step !== undefined && <strong>{flow.step}: </strong>}
+        {flow.step && <strong>{flow.step}: </strong>}
         {waitText(wait)}
         {flows.length > 1 && <span class="muted"> (and {count(flows.length - 1)} more)</span>}
       </span>

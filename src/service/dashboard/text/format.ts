@@ -70,6 +70,11 @@ export function withoutFolders(text: string): string {
   return text.replaceAll(/(?<=^|\s)(?:[a-z]:)?[/\\]\S*[/\\](?=\S)/gi, '');
 }
 
+/** Such as `load / part-2`. The step of a job that is one flow has no name. */
+export function pathText(...names: (string | undefined)[]): string {
+  return names.filter(Boolean).join(' / ');
+}
+
 export function paramsText(params: Record<string, string>): string {
   return Object.entries(params)
     .map(([name, value]) => `${name}=${value}`)

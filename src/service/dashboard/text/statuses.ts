@@ -34,5 +34,6 @@ export function isUnderWay({ status }: Execution | Step): boolean {
 }
 
 export function triggerOf({ kind, schedule }: Job): string {
-  return schedule ?? (kind === 'polling' ? 'Runs all the time' : 'Runs when launched');
+  if (schedule) return `Schedule: ${schedule}`;
+  return kind === 'polling' ? 'Runs all the time' : 'Runs when launched';
 }
