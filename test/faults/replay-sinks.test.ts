@@ -29,7 +29,9 @@ test('a sink that publishes at completion, and has no supplement, is not opened 
     async openWriter({ receipt: rows = [] as unknown[] }) {
       return {
         commit: async (more) => (rows = [...rows, ...more]),
-        close: (complete) => void (complete && (published = rows)),
+        close(complete) {
+          if (complete) published = rows;
+        },
       };
     },
   };
