@@ -196,7 +196,9 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
     if (error) {
       const { scanner, cells } = this.#parts;
       const hint = { scanner: scanner.stateFor?.(first) ?? scanner.state, conventions: cells.conventions };
-      bad.push({ key, index: values.length + bad.length, raw: this.#rawOf(lines), hint, error });
+      // A copy, since a slice would keep all the text around it in memory until its chunk commits.
+      const raw = structuredClone(this.#rawOf(lines));
+      bad.push({ key, index: values.length + bad.length, raw, hint, error });
     } else {
       values.push(value as T);
       keys.push(key);
