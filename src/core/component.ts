@@ -7,6 +7,7 @@ import type { FileLine, Origin } from './origin.ts';
 import type { StageKey } from './partition.ts';
 import type { Outlets } from './plan.ts';
 import type { SharedQueueSettings } from './queue-inlet.ts';
+import type { Shard, ShardedQueue } from './shards.ts';
 import type { Shared } from './shared.ts';
 import type { ResultsCollection } from './store.ts';
 import type { Waits } from './waits.ts';
@@ -44,6 +45,10 @@ export interface Component<In = unknown, Out = unknown> {
   readonly calls?: boolean;
   /** Set if it must see all messages that have equal values of this key, which partitions must not part. */
   readonly key?: StageKey | undefined;
+  /** Whether it judges messages by the order in which those of all keys come. */
+  readonly needsOrder?: boolean;
+  /** Set if it gives out the messages of a queue that has shards. */
+  readonly shards?: ShardedQueue | undefined;
   /** Set if it writes results. A store that keeps them outside its transactions puts a sink in its place. */
   readonly results?: ResultsCollection;
   /** Set if it writes to a shared queue. */
@@ -93,7 +98,14 @@ export interface StageContext {
   readonly isCaught: boolean;
   /** Set for a fan-out. */
   readonly outlets: Outlets | undefined;
+  /** Each shard has its own, but for a queue, whose ends all share one. */
   readonly state: StageState;
+  /** Set if the lane is one of a queue's shards. */
+  readonly shard: Shard | undefined;
+  /** How many lanes feed this one. */
+  readonly feeders: number;
+  /** Set if some of the flow's lanes may run in other processes: the stage's name in the store, and what all have committed. */
+  readonly spread: { readonly name: string; readonly committed: StageState } | undefined;
   /** Names the stage among those of all jobs, the same in each of their instances. */
   readonly fullName: string;
   readonly shared: Shared;

@@ -83,6 +83,8 @@ export interface FlowName {
   execution?: string | undefined;
   step?: string | undefined;
   partition?: string | undefined;
+  /** Set if it is one shard, which runs apart from the rest of its flow. */
+  shard?: string | undefined;
 }
 
 /** A running flow at one instant, as plain data. Times are milliseconds since 1970. Rates follow from two views. */

@@ -2,6 +2,7 @@ import type { ColumnType, Sink, Source } from './channel.ts';
 import type { Component } from './component.ts';
 import type { Partitioning } from './partition.ts';
 import type { Retry } from './retry.ts';
+import type { Shard, Sharding } from './shards.ts';
 import type { SkipRule } from './skip.ts';
 
 /** A finished flow, as the engine runs it. */
@@ -27,6 +28,10 @@ export interface LanePlan {
   readonly destination?: Destination | undefined;
   /** Absent when the sink is in the store. The last stage then writes to it, and has the destination's id. */
   readonly output?: Output | undefined;
+  /** Set if it runs once for each shard. `queue` is the id of the one that the user has given shards. */
+  readonly shards?: (Sharding & { readonly queue: string }) | undefined;
+  /** Set in its place on each of those copies, which `withShards` makes. */
+  readonly shard?: Shard;
 }
 
 export interface Input {

@@ -5,6 +5,7 @@ import { FatalError, RowsRefusedError } from '../core/errors.ts';
 import { keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
 import { retryDelay } from '../core/retry.ts';
+import { homeOf } from '../core/shards.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import type { Fence } from '../core/store.ts';
 import { type Checkpoint, firstCheckpoint } from './checkpoint.ts';
@@ -52,7 +53,8 @@ export class Committer {
 
   /** Finds where the lane stands. The fence's token must be new. */
   static async recover(run: RunContext, lane: LanePlan, fence: Fence, signal: AbortSignal): Promise<Committer> {
-    const delivery = lane.output && (await Delivery.recover(run, fence, lane.destination!.id, lane.output, signal));
+    const delivery =
+      lane.output && (await Delivery.recover(homeOf(run, lane), fence, lane.destination!.id, lane.output, signal));
     try {
       const prefixes = [keys.checkpoints(run.instance), letterKeys.tallies(run.job, run.instance)];
       const stored = await run.store.state.get(prefixes.map((prefix) => prefix + lane.name));
@@ -61,7 +63,7 @@ export class Committer {
         LetterTally?,
       ];
       const committer = new Committer(run, lane, fence, delivery, { checkpoint, tally });
-      const outbox = delivery?.hasOutbox && (await Outbox.load(run, delivery.id));
+      const outbox = delivery?.hasOutbox && (await Outbox.load(homeOf(run, lane), delivery.id));
       if (outbox) await committer.#deliver(delivery, outbox);
       return committer;
     } catch (error) {
@@ -144,7 +146,8 @@ export class Committer {
       counts.out = rows.length - held;
       const { changes, ...standing } = this.#record(ledger, held);
       const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
-      const outbox = held > 0 ? new Outbox(this.#run, delivery.id, { values: rows, origins }) : undefined;
+      const outbox =
+        held > 0 ? new Outbox(homeOf(this.#run, this.#lane), delivery.id, { values: rows, origins }) : undefined;
       if (outbox) changes.push(outbox.fill());
       // A record that changes no state is read by nothing in the lane but recovery, which would apply it first.
       const mayPutOff = !ledger.ending && ledger.changes.size === 0;

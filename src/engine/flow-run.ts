@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Ending } from '../core/chunk.ts';
+import { abortable } from '../core/clock.ts';
 import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { inputsOf, isPolling } from '../core/plan.ts';
+import { type FlowPlan, inputsOf, isPolling, type LanePlan } from '../core/plan.ts';
+import { withShards } from '../core/shards.ts';
 import { FlowGauge } from '../telemetry/flow-gauge.ts';
 import { watchFlow } from '../telemetry/live.ts';
 import { loadTracing, traceFlow } from '../telemetry/tracing.ts';
@@ -21,14 +23,17 @@ import { Lease } from './lease.ts';
 import { Suspects } from './replay/suspects.ts';
 import type { RunContext, RunSettings } from './run-context.ts';
 import { changeShape } from './shape/adopt.ts';
-import { type Shape, shapeOf } from './shape/shape.ts';
+import { otherShape, type Shape, shapeOf } from './shape/shape.ts';
 import { checkOwnShares } from './skip-limits.ts';
 import { becomeSoleReader } from './sole-reader.ts';
 import { tallyOf } from './tally.ts';
 
-/** Runs all lanes of a flow side by side. When one fails, the others stop. The caller owns the execution's lease. */
+/** Runs the lanes of a flow, or its share of them, side by side. When one fails, the others stop. The caller owns the execution's lease. */
 export class FlowRun {
   readonly #run: RunContext;
+  /** As it was built, with one lane for all shards of a queue. */
+  readonly #flow: FlowPlan;
+  readonly #lanes: readonly LanePlan[];
   readonly #leases = new Map<string, Lease>();
   readonly #onFailure: (error: unknown) => void;
   #checkpointsAtStart: Checkpoint[] = [];
@@ -36,14 +41,19 @@ export class FlowRun {
   /** `onFailure` hears of the first failure at once, while other lanes may still be finishing their work. */
   constructor(settings: RunSettings, onFailure: (error: unknown) => void) {
     this.#onFailure = onFailure;
-    const { job, shownAs, plan, store, clock } = settings;
+    const { job, shownAs, share, store, clock } = settings;
+    const plan = withShards((this.#flow = settings.plan));
+    this.#lanes = plan.lanes.filter(({ shard }) => !share || shard?.name === share.shard);
     this.#run = {
       ...settings,
-      policy: new FailurePolicy(settings.plan),
-      finishLine: new FinishLine(settings.plan, () => checkOwnShares(settings.plan, this.checkpoints.now)),
+      plan,
+      policy: new FailurePolicy(plan),
+      finishLine: new FinishLine(plan, () => checkOwnShares(plan, this.checkpoints.now)),
       gauge: new FlowGauge({
         name: { job, ...shownAs },
-        plan,
+        plan: this.#flow,
+        lanes: this.#lanes,
+        catchUp: share && (() => this.#catchUp()),
         state: store.state,
         clock,
         committed: () => tallyOf(this.checkpoints.now, this.#checkpointsAtStart),
@@ -59,7 +69,7 @@ export class FlowRun {
   }
 
   get queues(): QueueGauge[] {
-    return this.#run.plan.lanes.flatMap(({ stages }) =>
+    return this.#flow.lanes.flatMap(({ stages }) =>
       stages.flatMap(({ id, component }) => (component.gauge ? { name: id, ...component.gauge() } : [])),
     );
   }
@@ -82,14 +92,8 @@ export class FlowRun {
   async #runLanes(): Promise<Ending | undefined> {
     try {
       await this.#run.outages.outlast(() => this.#adoptState(), this.#run.stopping, this.#run.gauge.trouble);
-      const endings = await Promise.all(
-        this.#run.plan.lanes.map((lane) =>
-          runLane(this.#run, lane, this.#leases.get(lane.name)!).catch((error: unknown) => {
-            if (kindOf(error) !== 'interrupted') this.#onFailure(error);
-            return undefined;
-          }),
-        ),
-      );
+      const endings = await Promise.all(this.#lanes.map((lane) => this.#runLane(lane)));
+      if (this.#run.share) await abortable(this.#catchUp(), this.#run.signal).catch(() => {});
       if (endings.includes(undefined)) return undefined;
       return endings.includes('drained') ? 'drained' : 'complete';
     } finally {
@@ -97,17 +101,47 @@ export class FlowRun {
     }
   }
 
-  /** Fences every lane that the instance has had, and checks that its state fits the flow as it is now. */
-  async #adoptState(): Promise<void> {
-    const { plan, store, instance, subject, owner, policy, checkpoints } = this.#run;
-    const shape = shapeOf(plan);
-    const stored = await getValue<Shape>(store.state, keys.shape(instance));
-    for (const lane of new Set([...shape.lanes, ...(stored?.lanes ?? [])])) {
-      if (!this.#leases.has(lane))
-        this.#leases.set(lane, new Lease(store.lanes, `${subject}/${lane}`, this.#onFailure));
-      await this.#leases.get(lane)!.seize(owner);
+  async #runLane(lane: LanePlan): Promise<Ending | undefined> {
+    const { share, signal } = this.#run;
+    const lease = this.#leases.get(lane.name)!;
+    try {
+      return await runLane(this.#run, lane, lease);
+    } catch (error) {
+      if (kindOf(error) === 'interrupted') return undefined;
+      this.#onFailure(error);
+      // A worker that wakes may have stumbled over what its successor has done, and nothing else may tell it so.
+      if (share)
+        await abortable(lease.retake(), signal).catch((lost) => kindOf(lost) === 'elsewhere' && this.#onFailure(lost));
+      return undefined;
     }
-    if (!isDeepStrictEqual(stored, shape)) await changeShape(this.#run, this.#leases, stored, shape);
+  }
+
+  /** Learns what lanes have committed elsewhere. That counts in the instance's totals, and not as this run's work. */
+  async #catchUp(): Promise<void> {
+    const { store, instance, checkpoints } = this.#run;
+    const isOwn = ({ lane }: Checkpoint): boolean => this.#lanes.some(({ name }) => name === lane);
+    const others = (await loadCheckpoints(store.state, instance).catch(() => undefined))?.filter((one) => !isOwn(one));
+    if (!others) return;
+    for (const checkpoint of others) checkpoints.set(checkpoint.lane, checkpoint);
+    this.#checkpointsAtStart = [...this.#checkpointsAtStart.filter(isOwn), ...others];
+  }
+
+  /** Fences the lanes that it is to run, and checks that the instance's state fits the flow as it is now. */
+  async #adoptState(): Promise<void> {
+    const { plan, store, instance, share, owner, policy, checkpoints } = this.#run;
+    const shape = shapeOf(this.#flow);
+    const stored = await getValue<Shape>(store.state, keys.shape(instance));
+    const own = this.#lanes.map(({ name }) => name);
+    if (share?.shard !== undefined) this.#leases.set(share.shard, owner);
+    if (isDeepStrictEqual(stored, shape)) {
+      await this.#seize(own);
+    } else {
+      if (share?.shard !== undefined) throw otherShape();
+      // No lane that the instance has had may commit while its shape changes.
+      await this.#seize([...shape.lanes, ...(stored?.lanes ?? [])]);
+      await changeShape(this.#run, this.#leases, stored, shape);
+      for (const [lane, lease] of share ? this.#leases : []) if (!own.includes(lane)) await lease.release();
+    }
 
     this.#checkpointsAtStart = await loadCheckpoints(store.state, instance);
     for (const checkpoint of this.#checkpointsAtStart) {
@@ -116,6 +150,15 @@ export class FlowRun {
     }
     refuseOtherSource(this.#checkpointsAtStart, plan);
     refuseOtherDestination(this.#checkpointsAtStart, plan);
-    for (const lane of plan.lanes) await becomeSoleReader(this.#run, lane, this.#leases.get(lane.name)!);
+    for (const lane of this.#lanes) await becomeSoleReader(this.#run, lane, this.#leases.get(lane.name)!);
+  }
+
+  async #seize(lanes: readonly string[]): Promise<void> {
+    const { store, subject, owner } = this.#run;
+    for (const lane of new Set(lanes)) {
+      if (!this.#leases.has(lane))
+        this.#leases.set(lane, new Lease(store.lanes, `${subject}/${lane}`, this.#onFailure));
+      if (this.#leases.get(lane) !== owner) await this.#leases.get(lane)!.seize(owner);
+    }
   }
 }

@@ -160,7 +160,7 @@ export class LaneAttempt {
     return this.#lane.stages
       .reduce((chunks, stage, index) => {
         const gauges = { lane: gauge, stage: gauge.stages[index]! };
-        const context = createStageContext(run, stage, intake, this.#signals, token, gauges);
+        const context = createStageContext(run, this.#lane, stage, intake, this.#signals, token, gauges);
         return chunks.pipe(gauge.around(gauges.stage, stageOperator(stage, context)), this.#endOnError());
       }, intake.chunks(feed).pipe(this.#endOnError()))
       .pipe(

@@ -27,6 +27,11 @@ export interface RunSettings {
   readonly markerName: string;
   /** The execution's lease, on the subject. */
   readonly owner: Lease;
+  /**
+   * Set if the lanes of a polling flow are spread over processes. This run then has one shard, whose lease is its
+   * `owner`, or else all lanes that belong to none.
+   */
+  readonly share?: { readonly shard?: string } | undefined;
   readonly drain: boolean;
   readonly outages: Outages;
   readonly log: Logger;
@@ -39,6 +44,8 @@ export interface RunSettings {
 
 /** What the lanes of one running flow share. */
 export interface RunContext extends RunSettings {
+  /** It has a lane for each shard. */
+  readonly plan: FlowPlan;
   readonly policy: FailurePolicy;
   readonly finishLine: FinishLine;
   readonly suspects: Suspects;

@@ -1,6 +1,7 @@
 import type { StageContext } from '../core/component.ts';
 import { keys } from '../core/keyspace.ts';
-import type { Stage } from '../core/plan.ts';
+import type { LanePlan, Stage } from '../core/plan.ts';
+import { instanceOfShard } from '../core/shards.ts';
 import type { LaneGauge } from '../telemetry/lane-gauge.ts';
 import type { StageGauge } from '../telemetry/stage-gauge.ts';
 import type { Intake } from './intake.ts';
@@ -15,19 +16,24 @@ export interface LaneSignals {
 
 export function createStageContext(
   run: RunContext,
-  { id, depth, aggregated, isCaught = false, outlets }: Stage,
+  { shard, after }: LanePlan,
+  { id, component, depth, aggregated, isCaught = false, outlets }: Stage,
   intake: Intake,
   { stopping, signal }: LaneSignals,
   token: number,
   gauges: { lane: LaneGauge; stage: StageGauge },
 ): StageContext {
+  const prefix = keys.stage(instanceOfShard(run.instance, component.kind === 'queue' ? 0 : shard?.index), id);
   return {
     id,
     depth,
     isAggregated: (partDepth) => aggregated[partDepth - 1] ?? false,
     isCaught,
     outlets,
-    state: new OverlaidState(run.store.state, keys.stage(run.instance, id)),
+    state: new OverlaidState(run.store.state, prefix),
+    shard,
+    feeders: after.length,
+    spread: run.share && { name: prefix, committed: new OverlaidState(run.store.state, prefix) },
     fullName: `${run.job}/${id}`,
     shared: run.shared,
     waits: gauges.stage,

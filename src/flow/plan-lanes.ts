@@ -2,6 +2,7 @@ import type { Component } from '../core/component.ts';
 import { WRITE } from '../core/counts.ts';
 import { RefusedError } from '../core/errors.ts';
 import type { FlowPlan, LanePlan, Stage } from '../core/plan.ts';
+import type { Sharding } from '../core/shards.ts';
 import {
   type BranchHead,
   discardsIn,
@@ -11,6 +12,7 @@ import {
   type Junction,
   type Outline,
 } from './outline.ts';
+import { keepsOrder, ONE_LANE, outOfOrder, regroupingFor } from './regrouping.ts';
 import { scoped, StageIds } from './stage-ids.ts';
 
 /** A split as one path of the flow sees it. Past a fan-out each path has its own, since each may gather the parts or not. */
@@ -24,7 +26,7 @@ interface Split {
 
 /** Whether a split is aggregated is known only at the end, so stages are made then. */
 interface OpenLane extends Omit<{ -readonly [Field in keyof LanePlan]: LanePlan[Field] }, 'stages'> {
-  readonly stages: { component: Component; isCaught?: boolean; make(): Stage }[];
+  readonly stages: { id: string; component: Component; isCaught?: boolean; make(): Stage }[];
 }
 
 /** Where the next stage goes. */
@@ -47,6 +49,9 @@ class Planner {
   /** Those that keep what they know of their other ends in themselves, and so can't be in two places. */
   readonly #used = new Set<Junction | Fork>();
 
+  /** The lanes in which the messages of several shards meet, with the queue that has those shards. */
+  readonly #mixed = new Map<OpenLane, string>();
+
   constructor(outline: Outline) {
     this.#ids = new StageIds(outline);
   }
@@ -58,6 +63,7 @@ class Planner {
       stages: lane.stages.map((stage) => ({ ...stage.make(), isCaught: stage.isCaught ?? false })),
     }));
     refuseSharing(lanes);
+    refuseShardsInPartitions(lanes);
     for (const lane of lanes) refuseParting(lane);
     const discards = discardsIn(outline);
     const kept = discards.find((id) => this.#ids.has(id));
@@ -67,10 +73,28 @@ class Planner {
 
   #follow({ head, steps }: Outline): Cursor {
     let cursor = 'source' in head ? this.#read(head) : 'ends' in head ? this.#join(head) : this.#takeOver(head);
-    for (const step of steps)
-      cursor =
-        'branches' in step ? this.#fork(cursor, step) : place(cursor, this.#ids.ofStage(cursor.scope, step), step);
+    for (const step of steps) cursor = 'branches' in step ? this.#fork(cursor, step) : this.#add(cursor, step);
     return cursor;
+  }
+
+  #add(cursor: Cursor, component: Component): Cursor {
+    const id = this.#ids.ofStage(cursor.scope, component);
+    const { shards, stages } = cursor.lane;
+    const sharding = shards && regroupingFor({ shards, stages }, id, component, cursor.splits.at(-1)?.id);
+    const next = sharding ? this.#regroup(cursor, id, sharding) : cursor;
+    const mixedBy = this.#mixed.get(next.lane);
+    if (component.needsOrder && mixedBy !== undefined) throw outOfOrder(id, mixedBy);
+    return place(next, id, component);
+  }
+
+  /** If the lane has shards, ends it in a queue that shares their messages out anew for the stage `before`. */
+  #regroup(cursor: Cursor, before: string, sharding: Sharding, what: string = 'queue'): Cursor {
+    const { shards, stages } = cursor.lane;
+    if (!shards) return cursor;
+    const { enqueue, dequeue } = stages[0]!.component.shards!.regroup(sharding);
+    const id = this.#ids.fixed(before, what);
+    place(cursor, id, enqueue);
+    return this.#begin([cursor], id, dequeue, cursor, shards.queue);
   }
 
   #read({ name, ...input }: InputHead): Cursor {
@@ -90,10 +114,14 @@ class Planner {
 
   #join(junction: Junction): Cursor {
     const { ends, start, keepsSplits } = junction;
-    const cursors = ends.map(({ outline }) => this.#follow(outline));
-    const { scope, splits } = cursors[0]!;
+    const reached = ends.map(({ outline }) => this.#follow(outline));
+    const { scope, splits } = reached[0]!;
     this.#useOnce(junction, start);
     const id = this.#ids.ofStage(scope, start);
+    // Only a queue takes the messages of several shards.
+    const cursors = reached.map((cursor, index) =>
+      start.kind === 'queue' ? cursor : this.#regroup(cursor, id, ONE_LANE, `queue-${index + 1}`),
+    );
     for (const [index, { component }] of ends.entries()) place(cursors[index]!, id, component, !keepsSplits);
     return this.#begin(cursors, id, start, { scope, splits: keepsSplits ? splits : [] });
   }
@@ -146,18 +174,31 @@ class Planner {
     return this.#begin(returning, rejoinId, rejoin, { scope: cursor.scope, splits });
   }
 
-  #begin(feeders: readonly Cursor[], id: string, start: Component, { scope, splits }: Omit<Cursor, 'lane'>): Cursor {
-    const lane = { name: id, after: feeders.map((feeder) => feeder.lane.name), stages: [] };
+  #begin(
+    feeders: readonly Cursor[],
+    id: string,
+    start: Component,
+    { scope, splits }: Omit<Cursor, 'lane'>,
+    queue: string = id,
+  ): Cursor {
+    const shards = start.shards && { count: start.shards.count, key: start.shards.key, queue };
+    const lane = { name: id, after: feeders.map((feeder) => feeder.lane.name), stages: [], ...(shards && { shards }) };
+    for (const { lane: feeder } of feeders) {
+      const mixedBy =
+        feeder.shards && !keepsOrder(feeder.shards, shards) ? feeder.shards.queue : this.#mixed.get(feeder);
+      if (mixedBy !== undefined) this.#mixed.set(lane, mixedBy);
+    }
     this.#lanes.push(lane);
     return place({ lane, scope, splits }, id, start);
   }
 
-  #end(cursor: Cursor, end: End | undefined): void {
+  #end(last: Cursor, end: End | undefined): void {
     if (!end) return;
     const { sink, columns, findColumns, retry } = end;
     const { identity } = sink;
-    const { lane, scope } = cursor;
-    const id = this.#ids.fixed(scope, WRITE);
+    const id = this.#ids.fixed(last.scope, WRITE);
+    const cursor = 'component' in sink || sink.inParallel ? last : this.#regroup(last, id, ONE_LANE);
+    const { lane } = cursor;
     if ('component' in sink) {
       place(cursor, id, sink.component as Component);
     } else {
@@ -190,6 +231,14 @@ function refuseSharing(lanes: readonly LanePlan[]): void {
   }
 }
 
+function refuseShardsInPartitions(lanes: readonly LanePlan[]): void {
+  const queue = lanes.find(({ shards }) => shards)?.shards?.queue;
+  if (queue !== undefined && lanes.some(({ input }) => input?.partitions))
+    throw new RefusedError(
+      `the flow has partitions, so the queue '${queue}' can't have shards too. Use one of the two`,
+    );
+}
+
 /** Records that are to commit together must reach their sink in the chunk that they were read in. */
 function refuseParting({ input, stages }: LanePlan): void {
   const holder = stages.find(({ component, aside }) => component.holds && !component.nesting && !aside);
@@ -212,6 +261,7 @@ function place(
   const open = endsSplits ? [] : cursor.splits;
   const splits = component.nesting === 1 ? [...open, { id, aggregated: false, before: [] }] : open;
   stages.push({
+    id,
     component,
     make: () => ({
       id,

@@ -2,6 +2,7 @@ import type { ChannelContext } from '../core/channel.ts';
 import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { type FlowPlan, inputsOf, isPartitioned } from '../core/plan.ts';
+import { homeOf, withShards } from '../core/shards.ts';
 import type { Store } from '../core/store.ts';
 import { loadCheckpoints, refuseOtherDestination } from '../engine/checkpoint.ts';
 import { disagreement, loadDelivered, markerOf } from '../engine/delivery.ts';
@@ -137,14 +138,16 @@ async function checkSinksAgree(store: Store, plan: FlowPlan, unit: Unit, isLast:
   refuseOtherDestination(await loadCheckpoints(store.state, unit.instance), plan);
   if (isLast && isPartitioned(plan))
     await (await import('./partitions/markers.ts')).checkPartitionMarkers(store, plan, unit);
-  for (const { output, destination } of plan.lanes) {
+  for (const lane of withShards(plan).lanes) {
+    const { output, destination } = lane;
+    const home = homeOf(unit, lane);
     if (destination && !shape.nodes.some(({ id }) => id === destination.id))
       throw new RefusedError(
         `the job has completed, but without its sink '${destination.id}' (${destination.identity}). Pass --new-instance to write everything again`,
       );
     if (!isLast || !destination || !output?.sink.readMarker) continue;
-    const { sequence } = await loadDelivered({ store, instance: unit.instance }, destination.id);
-    const marker = await output.sink.readMarker(markerOf(unit, destination.id).lane);
+    const { sequence } = await loadDelivered({ store, instance: home.instance }, destination.id);
+    const marker = await output.sink.readMarker(markerOf(home, destination.id).lane);
     if (marker !== sequence) throw disagreement(destination.identity, marker, store.location, sequence);
   }
 }

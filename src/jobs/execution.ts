@@ -6,6 +6,7 @@ import { kindOf, LockedError, RefusedError, RunningElsewhereError } from '../cor
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
+import { shardsOf } from '../core/shards.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
 import { BadRecordError } from '../engine/failure-policy.ts';
@@ -34,6 +35,8 @@ export interface ExecutionOptions extends InstanceOptions {
   scheduledAt?: Date | undefined;
   /** Ends a polling job once its source has nothing new, and nothing is queued or delayed. */
   drain?: boolean;
+  /** Leaves the shards of a polling job to `startShard`, unless it is drained. */
+  leavesShards?: boolean;
   /** How long a stop waits for the work in flight. Default `20s`. */
   grace?: Duration;
   /** Default: JSON lines on stderr. */
@@ -155,9 +158,23 @@ export class Execution {
     const { records, state } = store;
     const shared: Shared = { records, state, clock, dryRun, outageLimit, atEnd: (work) => void lastWork.push(work) };
     const grace = this.#grace;
+    const isSpread = this.#options.leavesShards && !drain && plan.onlyFlow && shardsOf(plan.onlyFlow).length > 0;
     try {
       await this.#own(
-        { job: job.name, store, shared, owner, outages, log, clock, drain, grace, stopping, signal },
+        {
+          job: job.name,
+          store,
+          shared,
+          owner,
+          outages,
+          log,
+          clock,
+          drain,
+          grace,
+          stopping,
+          signal,
+          ...(isSpread && { share: {} }),
+        },
         plan,
         given,
       );

@@ -39,6 +39,7 @@ const runOptions = option.object({
   results: option.optional(option.text),
   near: anything,
   drain: flag,
+  leavesShards: flag,
   newInstance: flag,
   grace: anything,
   log: anything,

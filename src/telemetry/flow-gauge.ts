@@ -16,6 +16,9 @@ import { Trouble } from './trouble.ts';
 export interface FlowGaugeSettings {
   name: FlowName;
   plan: FlowPlan;
+  /** Those that run here, and how to learn what the others have committed. */
+  lanes: readonly LanePlan[];
+  catchUp?: (() => Promise<void>) | undefined;
   state: State;
   clock: Clock;
   /** What has committed in this execution, and in its whole instance. */
@@ -37,8 +40,8 @@ export class FlowGauge implements WatchedFlow {
     this.name = settings.name;
     this.#settings = settings;
     this.#sharedQueues = new SharedQueues(settings.plan, settings.state);
-    for (const lane of settings.plan.lanes) {
-      const feeders = lane.after.map((name) => this.#lanes.get(name)!);
+    for (const lane of settings.lanes) {
+      const feeders = lane.after.flatMap((name) => this.#lanes.get(name) ?? []);
       this.#lanes.set(lane.name, new LaneGauge(lane, feeders));
     }
   }
@@ -52,7 +55,9 @@ export class FlowGauge implements WatchedFlow {
   }
 
   measure(): Promise<void> | undefined {
-    return this.#sharedQueues.measure();
+    const { catchUp } = this.#settings;
+    const queues = this.#sharedQueues.measure();
+    return catchUp ? catchUp().then(() => queues) : queues;
   }
 
   counts(): FlowCounts {

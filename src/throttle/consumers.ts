@@ -10,6 +10,8 @@ const HELD_UP_SHARE = 0.99;
 export class Consumers {
   readonly #rule: ScalingRule;
   readonly #count: BehaviorSubject<number>;
+  readonly #depths = new Set<() => number>();
+  #cancelLook: (() => void) | undefined;
   #clock: Clock | undefined;
   #heldUpCalls = 0;
   /** Time since the last look at the queue in which a call was held up, counted up to `#countedAt`. */
@@ -40,27 +42,31 @@ export class Consumers {
     this.#heldUpCalls += change;
   }
 
-  /** Looks at the depth once in each cooldown, until the returned function is called. */
+  /** Looks at the depth once in each cooldown, until the returned function is called. Of several, the deepest counts. */
   follow(depth: () => number, clock: Clock, onChange: (count: number) => void): () => void {
     this.#clock = clock;
-    let cancel: (() => void) | undefined;
-    const lookLater = (): void => {
-      this.#countHeldUpTime();
-      this.#heldUpTime = 0;
-      const since = clock.now();
-      cancel = clock.setTimer(this.#rule.cooldown, () => {
-        this.#countHeldUpTime();
-        const heldUp = this.#heldUpTime >= (clock.now() - since) * HELD_UP_SHARE;
-        const count = nextConsumerCount(this.count, { depth: depth(), heldUp }, this.#rule);
-        if (count !== this.count) {
-          this.#count.next(count);
-          onChange(count);
-        }
-        lookLater();
-      });
+    this.#depths.add(depth);
+    if (this.#depths.size === 1 && this.#rule.min < this.#rule.max) this.#lookLater(clock, onChange);
+    return () => {
+      if (this.#depths.delete(depth) && this.#depths.size === 0) this.#cancelLook?.();
     };
-    if (this.#rule.min < this.#rule.max) lookLater();
-    return () => cancel?.();
+  }
+
+  #lookLater(clock: Clock, onChange: (count: number) => void): void {
+    this.#countHeldUpTime();
+    this.#heldUpTime = 0;
+    const since = clock.now();
+    this.#cancelLook = clock.setTimer(this.#rule.cooldown, () => {
+      this.#countHeldUpTime();
+      const heldUp = this.#heldUpTime >= (clock.now() - since) * HELD_UP_SHARE;
+      const depth = Math.max(...[...this.#depths].map((depthOf) => depthOf()));
+      const count = nextConsumerCount(this.count, { depth, heldUp }, this.#rule);
+      if (count !== this.count) {
+        this.#count.next(count);
+        onChange(count);
+      }
+      this.#lookLater(clock, onChange);
+    });
   }
 
   #countHeldUpTime(): void {

@@ -79,6 +79,7 @@ export function aggregateBy(key: unknown, options: unknown, { declared, isPollin
     name,
     definedBy: key,
     key: rule,
+    needsOrder: window?.own !== undefined,
     holds: true,
     remembers: remember !== undefined || window?.own !== undefined,
     endsSplits: true,

@@ -1,27 +1,37 @@
 import { finalize, pipe } from 'rxjs';
-import { type Batch, type Chunk, MAX_CHUNK_BYTES } from '../../core/chunk.ts';
+import { type Batch, type Chunk, type Ending, MAX_CHUNK_BYTES } from '../../core/chunk.ts';
 import type { Component, StageContext, StateEntry } from '../../core/component.ts';
 import { FatalError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
 import { after } from '../../core/keyspace.ts';
 import { isNote } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
+import type { ShardedQueue } from '../../core/shards.ts';
 import type { Consumers } from '../../throttle/consumers.ts';
+import type { QueueEnds } from './queue-ends.ts';
 import { HEAD, type Head, type QueueLink, type Track } from './queue-link.ts';
 
 /** Fills the empty chunks of a lane that has no source. A message leaves the queue when its chunk commits. */
-export function dequeue(link: QueueLink, consumers: Consumers, name?: string): Component {
+export function dequeue(ends: QueueEnds, consumers: Consumers, name?: string, shards?: ShardedQueue): Component {
   return {
     kind: 'queue',
     name,
+    shards,
     holds: true,
     keepsShape: true,
-    gauge: () => ({ depth: link.depth, capacity: link.capacity, oldestAt: link.oldestAt, ...consumers.gauge() }),
+    gauge: () => ({
+      depth: ends.link.depth,
+      capacity: ends.capacity,
+      oldestAt: ends.link.oldestAt,
+      ...consumers.gauge(),
+    }),
     operator(context) {
+      const { link, close } = ends.open(context, 'taking');
       const taker = new Taker(context, link);
       const following = link.changed.subscribe(() => taker.askForChunk());
       const stopScaling = consumers.follow(
-        () => link.depth,
+        // The thresholds are for the whole queue.
+        () => taker.depth * ends.shards,
         context.clock,
         (count) => context.log.info({ depth: link.depth, consumers: count }, 'consumers scaled'),
       );
@@ -30,6 +40,7 @@ export function dequeue(link: QueueLink, consumers: Consumers, name?: string): C
         finalize(() => {
           following.unsubscribe();
           stopScaling();
+          close();
         }),
       );
     },
@@ -48,6 +59,7 @@ interface Place {
 class Taker {
   readonly #context: StageContext;
   readonly #link: QueueLink;
+  readonly #tracks: readonly Track[];
   readonly #places = new Map<Track, Place>();
   #turns = 0;
   #isLoaded = false;
@@ -56,10 +68,19 @@ class Taker {
   constructor(context: StageContext, link: QueueLink) {
     this.#context = context;
     this.#link = link;
+    this.#tracks = link.tracksOf(context.shard?.index ?? 0);
+  }
+
+  get depth(): number {
+    return this.#tracks.reduce((sum, { depth }) => sum + depth, 0);
+  }
+
+  get #ending(): Ending | undefined {
+    return this.#link.endingOf(this.#context.feeders);
   }
 
   askForChunk(): void {
-    const hasNews = this.#next() !== undefined || (this.#link.ending !== undefined && !this.#passedEnding);
+    const hasNews = this.#next() !== undefined || (this.#ending !== undefined && !this.#passedEnding);
     if (hasNews) this.#context.wakeAt(0);
   }
 
@@ -78,11 +99,11 @@ class Taker {
     for (const [track, head] of moved) state.set(ledger, HEAD + track.name, head);
     if (moved.size > 0)
       ledger.onCommit.push(() => {
-        for (const [track, head] of moved) track.head = head;
+        for (const [track, head] of moved) this.#link.move(track, { head });
         this.#link.changed.next();
       });
     const isEmpty = this.#next() === undefined;
-    ledger.ending = isEmpty ? this.#link.ending : undefined;
+    ledger.ending = isEmpty ? this.#ending : undefined;
     this.#passedEnding = ledger.ending !== undefined;
     this.#context.wakeAt(isEmpty ? undefined : 0);
     return output;
@@ -92,7 +113,7 @@ class Taker {
   #next(): Track | undefined {
     const turnOf = (track: Track): number => this.#places.get(track)?.lastTurn ?? 0;
     let next: Track | undefined;
-    for (const track of this.#link.tracks.values()) {
+    for (const track of this.#tracks) {
       if ((this.#places.get(track) ?? track).head.batch >= track.tail.batch) continue;
       if (!next || (track.priority - next.priority || turnOf(next) - turnOf(track)) > 0) next = track;
     }

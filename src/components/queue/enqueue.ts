@@ -4,11 +4,14 @@ import { abortable } from '../../core/clock.ts';
 import { Encoded } from '../../core/codec.ts';
 import type { Component, StageContext } from '../../core/component.ts';
 import { inOrder } from '../../core/in-order.ts';
-import { countMessages } from '../../core/origin.ts';
+import { countMessages, isNote } from '../../core/origin.ts';
+import { StageOutput } from '../../core/stage-output.ts';
 import { storable } from '../storable.ts';
 import { withArrival } from './arrivals.ts';
-import { byPriority, type Priority } from './priority.ts';
-import { type QueueLink, TAIL, type Tail, type Track } from './queue-link.ts';
+import { levelOf, LEVELS, type Priority } from './priority.ts';
+import type { QueueEnds } from './queue-ends.ts';
+import { type QueueLink, TAIL, type Tail, Track } from './queue-link.ts';
+import type { ShardOf } from './sharing.ts';
 
 const BATCH_SIZE = 1000;
 
@@ -19,21 +22,26 @@ export interface Feeding {
   /** Tells the lane from the others that feed the queue. It becomes part of keys. */
   feeder?: string;
   priority?: Priority<unknown> | undefined;
+  /** Set if the queue has shards. */
+  share?: ((context: StageContext) => ShardOf) | undefined;
 }
 
 /** Moves each chunk into the queue's state. A queue with any room admits a whole chunk. */
-export function enqueue(link: QueueLink, { feeder = '', priority }: Feeding = {}): Component {
-  link.endings.set(feeder, undefined);
+export function enqueue(ends: QueueEnds, feeding: Feeding = {}): Component {
   return {
     kind: 'queue',
     holds: true,
     operator(context) {
-      const adder = new Adder(context, link, feeder, priority);
+      const { link, close } = ends.open(context, 'feeding');
+      const adder = new Adder(context, link, ends.capacity, feeding);
       const following = link.changed.subscribe(() => context.roomChanged());
       context.limitIntake(() => adder.room);
       return pipe(
         inOrder(context, (chunk) => adder.append(chunk)),
-        finalize(() => following.unsubscribe()),
+        finalize(() => {
+          following.unsubscribe();
+          close();
+        }),
       );
     },
   };
@@ -42,22 +50,26 @@ export function enqueue(link: QueueLink, { feeder = '', priority }: Feeding = {}
 class Adder {
   readonly #context: StageContext;
   readonly #link: QueueLink;
+  readonly #capacity: number;
   readonly #feeder: string;
   readonly #priority: Priority<unknown> | undefined;
+  readonly #shardOf: ShardOf | undefined;
   /** Ahead of the tracks' own while chunks are on their way to the commit. */
   readonly #tails = new Map<Track, Tail>();
   #uncommitted = 0;
   #isLoaded = false;
 
-  constructor(context: StageContext, link: QueueLink, feeder: string, priority: Priority<unknown> | undefined) {
+  constructor(context: StageContext, link: QueueLink, capacity: number, { feeder = '', priority, share }: Feeding) {
     this.#context = context;
     this.#link = link;
-    this.#feeder = feeder;
+    this.#capacity = capacity;
+    this.#feeder = context.shard?.index ? `${feeder}#${context.shard.index}` : feeder;
     this.#priority = priority;
+    this.#shardOf = share?.(context);
   }
 
   get room(): number {
-    return Math.max(0, this.#link.capacity - this.#link.depth - this.#uncommitted);
+    return Math.max(0, this.#capacity - this.#link.depth - this.#uncommitted);
   }
 
   async append(chunk: Chunk): Promise<Chunk> {
@@ -66,14 +78,14 @@ class Adder {
     const link = this.#link;
     if (!this.#isLoaded) await link.load(context.state);
     this.#isLoaded = true;
-    const levels = this.#priority
-      ? byPriority(context, chunk, this.#priority)
-      : new Map([[0, storable(context, chunk)]]);
-    const count = [...levels.values()].reduce((sum, { origins }) => sum + countMessages(origins), 0);
+    const sorted = this.#priority || this.#shardOf ? this.#sort(chunk) : new Map([[0, storable(context, chunk)]]);
+    const count = [...sorted.values()].reduce((sum, { origins }) => sum + countMessages(origins), 0);
     while (count > 0 && this.room === 0) await abortable(firstValueFrom(link.changed), context.stopping);
 
-    for (const [level, entries] of levels)
-      if (entries.values.length > 0) this.#add(ledger, link.track(`${level}${this.#feeder}`), entries);
+    for (const [slot, entries] of sorted) {
+      const name = Track.nameOf(slot % LEVELS, this.#feeder, Math.floor(slot / LEVELS));
+      if (entries.values.length > 0) this.#add(ledger, link.track(name), entries);
+    }
     ledger.countsOf(context.id).held += count;
     this.#uncommitted += count;
     ledger.onCommit.push(() => {
@@ -84,6 +96,34 @@ class Adder {
     return { values: [], origins: [], ledger };
   }
 
+  /**
+   * The entries that can be stored, by a number that stands for their shard and priority. The others fail as bad records.
+   * Notes have the lowest priority.
+   */
+  #sort({ values, origins, ledger }: Chunk): Map<number, Batch> {
+    const slots = new Map<number, StageOutput>();
+    const at = (slot: number): StageOutput => {
+      let output = slots.get(slot);
+      if (!output) slots.set(slot, (output = new StageOutput(this.#context, ledger)));
+      return output;
+    };
+    const failed = new StageOutput(this.#context, ledger);
+    for (let index = 0, handled = 0; index < values.length; index++) {
+      const [value, origin] = [values[index], origins[index]!];
+      try {
+        const level = this.#priority && !isNote(origin) ? levelOf(this.#priority, value) : 0;
+        at((this.#shardOf?.(value, origin) ?? 0) * LEVELS + level).pushStorable(value, origin, handled);
+      } catch (error) {
+        failed.fail(value, origin, error, handled);
+      }
+      if (!isNote(origin)) handled++;
+    }
+    // A failed part leaves a note, which must reach its group.
+    for (const [index, note] of failed.origins.entries())
+      at((this.#shardOf?.(undefined, note) ?? 0) * LEVELS).push(failed.values[index], note);
+    return slots;
+  }
+
   #add(ledger: Ledger, track: Track, entries: Batch): void {
     const { state, clock } = this.#context;
     const tail = { ...(this.#tails.get(track) ?? track.tail) };
@@ -92,7 +132,7 @@ class Adder {
     tail.count += countMessages(entries.origins);
     state.set(ledger, TAIL + track.name, tail);
     this.#tails.set(track, tail);
-    ledger.onCommit.push(() => (track.tail = tail));
+    ledger.onCommit.push(() => this.#link.move(track, { tail }));
   }
 }
 

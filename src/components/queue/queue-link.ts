@@ -13,7 +13,7 @@ export interface Tail {
   arrivals: readonly Arrival[];
 }
 
-/** Written only by the lane that empties the queue. */
+/** Written only by the lane that empties the track. */
 export interface Head {
   batch: number;
   /** Entries of that batch that have been taken. */
@@ -26,16 +26,27 @@ export interface Head {
 export const TAIL = 'tail/';
 export const HEAD = 'head/';
 
-/** The messages of one priority from one lane, first in, first out. Its name is that priority's digit, and the feeder's name. */
+/** The messages of one priority, from one lane to one shard, first in, first out. */
 export class Track {
   readonly name: string;
   readonly priority: number;
+  readonly shard: number;
   tail: Tail = { batch: 0, count: 0, arrivals: [] };
   head: Head = { batch: 0, offset: 0, count: 0 };
 
   constructor(name: string) {
     this.name = name;
     this.priority = Number(name[0]);
+    this.shard = Number(name.split('@')[1] ?? 0);
+  }
+
+  static nameOf(priority: number, feeder: string, shard: number): string {
+    return shard === 0 ? `${priority}${feeder}` : `${priority}${feeder}@${shard}`;
+  }
+
+  /** The head may be known to be ahead of the tail, if another process moves both. */
+  get depth(): number {
+    return Math.max(0, this.tail.count - this.head.count);
   }
 
   keyOf(batch: number): string {
@@ -43,57 +54,74 @@ export class Track {
   }
 }
 
-/** What the ends of a queue know of each other: only what has committed. */
+/** What the ends of a queue know of each other: only what has committed. News may come late, and ends never move back. */
 export class QueueLink {
-  readonly capacity: number;
   readonly changed = new Subject<void>();
-  /** Those that earlier versions of the flow have filled are among them, so that nothing is left behind. */
-  readonly tracks = new Map<string, Track>();
   /** By feeder. Each is set once its lane has ended. */
   readonly endings = new Map<string, Ending | undefined>();
-
-  constructor(capacity: number) {
-    this.capacity = capacity;
-  }
+  /** Those that earlier versions of the flow have filled are among them, so that nothing is left behind. */
+  readonly #tracks = new Map<string, Track>();
+  readonly #byShard: Track[][] = [];
+  #depth = 0;
 
   /** Messages that wait, and those that are being handled but have not committed. */
   get depth(): number {
-    let depth = 0;
-    for (const { tail, head } of this.tracks.values()) depth += tail.count - head.count;
-    return depth;
+    return this.#depth;
   }
 
   get oldestAt(): number | undefined {
-    const waiting = [...this.tracks.values()].filter(({ tail, head }) => tail.count > head.count);
+    const waiting = [...this.#tracks.values()].filter(({ depth }) => depth > 0);
     return waiting.length > 0
-      ? Math.min(...waiting.map(({ tail, head }) => arrivalOf(tail.arrivals, head.batch)))
+      ? waiting.reduce((oldest, { tail, head }) => Math.min(oldest, arrivalOf(tail.arrivals, head.batch)), Infinity)
       : undefined;
   }
 
-  get ending(): Ending | undefined {
+  /** Set once that many lanes have ended. */
+  endingOf(feeders: number): Ending | undefined {
     const endings = [...this.endings.values()];
-    if (endings.includes(undefined)) return undefined;
+    if (endings.length < feeders || endings.includes(undefined)) return undefined;
     return endings.includes('drained') ? 'drained' : 'complete';
   }
 
+  tracksOf(shard: number): Track[] {
+    return (this.#byShard[shard] ??= []);
+  }
+
   track(name: string): Track {
-    let track = this.tracks.get(name);
-    if (!track) this.tracks.set(name, (track = new Track(name)));
+    let track = this.#tracks.get(name);
+    if (track) return track;
+    this.#tracks.set(name, (track = new Track(name)));
+    this.tracksOf(track.shard).push(track);
     return track;
   }
 
-  /** Each end loads when its lane starts. The others may have moved on during the read, and ends never move back. */
+  /** Says whether that was news. */
+  move(track: Track, { head = track.head, tail = track.tail }: { head?: Head; tail?: Tail }): boolean {
+    const hasTaken = (head.batch - track.head.batch || head.offset - track.head.offset) > 0;
+    const hasAdded = tail.batch > track.tail.batch;
+    this.#depth -= track.depth;
+    if (hasTaken) track.head = head;
+    if (hasAdded) track.tail = tail;
+    this.#depth += track.depth;
+    return hasTaken || hasAdded;
+  }
+
+  /** Each end loads when its lane starts. */
   async load(state: StageState): Promise<void> {
-    const [heads, tails] = await Promise.all([entriesOf<Head>(state, HEAD), entriesOf<Tail>(state, TAIL)]);
-    for (const [name, tail] of tails) {
-      const track = this.track(name);
-      if (tail.batch > track.tail.batch) track.tail = tail;
-    }
-    for (const [name, head] of heads) {
-      const track = this.track(name);
-      if ((head.batch - track.head.batch || head.offset - track.head.offset) > 0) track.head = head;
-    }
+    await this.read(state, { heads: true, tails: true });
     this.changed.next();
+  }
+
+  /** Says whether the store had news. */
+  async read(state: StageState, wanted: { heads: boolean; tails: boolean }): Promise<boolean> {
+    const [heads, tails] = await Promise.all([
+      wanted.heads ? entriesOf<Head>(state, HEAD) : [],
+      wanted.tails ? entriesOf<Tail>(state, TAIL) : [],
+    ]);
+    return [
+      ...tails.map(([name, tail]) => this.move(this.track(name), { tail })),
+      ...heads.map(([name, head]) => this.move(this.track(name), { head })),
+    ].includes(true);
   }
 }
 

@@ -2,14 +2,17 @@ import type { Component } from '../../core/component.ts';
 import type { Duration } from '../../core/duration.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
+import { MAX_SHARDS, type ShardedQueue, type Sharding } from '../../core/shards.ts';
 import { Consumers } from '../../throttle/consumers.ts';
 import type { ScalingRule } from '../../throttle/hysteresis.ts';
 import { ratesOption } from '../../throttle/rate.ts';
+import { type Key, keyOption } from '../key-order.ts';
 import type { QueueSettings } from '../map-messages.ts';
 import { dequeue } from './dequeue.ts';
 import { enqueue } from './enqueue.ts';
 import type { Priority } from './priority.ts';
-import { QueueLink } from './queue-link.ts';
+import { QueueEnds } from './queue-ends.ts';
+import { sharing } from './sharing.ts';
 
 export interface QueueOptions<T = unknown> {
   /** At this many messages, what feeds the queue waits. Default 10,000. */
@@ -20,6 +23,8 @@ export interface QueueOptions<T = unknown> {
   consumers?: number | ConsumerOptions;
   /** Lets urgent messages pass those that wait. Order is kept among messages of one priority. */
   priority?: Priority<T>;
+  /** Runs the stages behind the queue as this many lanes, which workers share. Order is kept among messages of one key. */
+  shards?: number | { count: number; by?: Key<T> };
 }
 
 export interface ConsumerOptions {
@@ -51,10 +56,22 @@ const consumerRange = option.object({
 
 export const capacityOption = option.withDefault(option.wholeNumber(1), 10_000);
 
+const shardCount = option.define(`a whole number from 1 to ${MAX_SHARDS}`, (value) =>
+  typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= MAX_SHARDS ? value : undefined,
+);
+const shardsByKey = option.object({ count: shardCount, by: option.optional(keyOption) });
+
+function shardsOption(value: unknown = 1, label: string): Sharding {
+  if (typeof value !== 'object') return { count: shardCount(value, label), key: undefined };
+  const { count, by } = shardsByKey(value, label);
+  return { count, key: by };
+}
+
 const queueOptions = option.object({
   capacity: capacityOption,
   priority: option.optional(option.function),
   rate: option.optional(ratesOption),
+  shards: shardsOption,
   consumers: (value: unknown = 1, label: string) => {
     const count = typeof value === 'number' ? option.wholeNumber(1)(value, label) : undefined;
     return consumerRange(count === undefined ? value : { min: count, max: count }, label);
@@ -64,14 +81,23 @@ const queueOptions = option.object({
 export function queue<T>(name: string, options?: QueueOptions<T>): Queue {
   option.name(name, 'the first argument of queue()');
   const label = `queue('${name}')`;
-  const { capacity, rate, priority, consumers: range } = queueOptions(options, label);
+  const { capacity, rate, priority, shards, consumers: range } = queueOptions(options, label);
   const consumers = new Consumers(scalingRule(range, capacity, label));
-  const link = new QueueLink(capacity);
-  return {
-    enqueue: enqueue(link, { priority: priority as Priority<unknown> | undefined }),
-    dequeue: dequeue(link, consumers, name),
-    settings: { consumers, maxConsumers: range.max, rate },
-  };
+
+  /** `own` is set for the user's queue, as against one that the planner adds behind it. */
+  function sharedOut(sharding: Sharding, own?: { name: string; priority: unknown }): Omit<Queue, 'settings'> {
+    const ends = new QueueEnds(capacity, sharding.count);
+    const sharded: ShardedQueue | undefined = sharding.count > 1 ? { ...sharding, regroup: sharedOut } : undefined;
+    return {
+      enqueue: enqueue(ends, {
+        priority: own?.priority as Priority<unknown> | undefined,
+        share: sharded && ((context) => sharing(sharded, context, !own)),
+      }),
+      dequeue: dequeue(ends, consumers, own?.name, sharded),
+    };
+  }
+
+  return { ...sharedOut(shards, { name, priority }), settings: { consumers, maxConsumers: range.max, rate } };
 }
 
 /** The queue at the start of a branch. */
@@ -82,9 +108,9 @@ export function plainQueue(capacity: number): Queue {
 
 /** A queue that several lanes may feed. It ends when all of them have. */
 export function joiningQueue(capacity: number): { enqueueFor: (feeder: string) => Component; dequeue: Component } {
-  const link = new QueueLink(capacity);
+  const ends = new QueueEnds(capacity);
   const consumers = new Consumers(scalingRule(queueOptions({}, 'queue()').consumers, capacity, 'queue()'));
-  return { enqueueFor: (feeder) => enqueue(link, { feeder }), dequeue: dequeue(link, consumers) };
+  return { enqueueFor: (feeder) => enqueue(ends, { feeder }), dequeue: dequeue(ends, consumers) };
 }
 
 function scalingRule(range: ReturnType<typeof consumerRange>, capacity: number, label: string): ScalingRule {

@@ -10,6 +10,9 @@ import type { SourceStream } from './source-stream.ts';
 
 const PROGRESS = 'progress';
 
+/** Each shard numbers its groups in a range of its own, since the parts of all may meet in one aggregate. */
+const GROUPS_PER_SHARD = 1e13;
+
 /** A group that has given some of its parts. */
 export interface Cut {
   group: number;
@@ -47,7 +50,8 @@ export class Groups {
 
   /** With `isCaught`, a message that fails before its first part goes on to the next stage. */
   static async open(context: StageContext, isCaught: boolean): Promise<Groups> {
-    const [progress = { nextGroup: 0 }] = await context.state.get<Progress>([PROGRESS]);
+    const first = (context.shard?.index ?? 0) * GROUPS_PER_SHARD;
+    const [progress = { nextGroup: first }] = await context.state.get<Progress>([PROGRESS]);
     return new Groups(context, progress, isCaught);
   }
 

@@ -1,4 +1,7 @@
+import type { Fault } from '../../core/fault.ts';
+import { bucketOf, keyTextOf } from '../../core/partition-key.ts';
 import type { FlowPlan, LanePlan, Stage } from '../../core/plan.ts';
+import { shardByGroup } from '../../core/shards.ts';
 import type { Entrance, ReplayRequest } from './request.ts';
 
 /** An entrance in the flow as it is now. With no stage, it is the lane's source or its sink. */
@@ -24,6 +27,21 @@ export function findEntrance({ lanes }: FlowPlan, { stage: id, lane: name }: Ent
     return lane.destination?.id === id ? [{ lane, stage: undefined, from: lane.stages.length }] : [];
   });
   return found.find(({ lane }) => lane.name === name) ?? found[0];
+}
+
+/** The lane that is to take a failed message. Its key may have been corrected, and the shards may have changed. */
+export function laneFor(plan: FlowPlan, entrance: Entrance, { message, origin, group }: Fault): LanePlan {
+  const found = findEntrance(plan, entrance);
+  if (!found?.lane.shard) return found?.lane ?? plan.lanes[0]!;
+  const { lane, stage, from } = found;
+  const { index, count, key } = lane.shard!;
+  // No stage changes a message between its queue and a keyed stage of the same lane.
+  const isKeyed = key && lane.stages.slice(from).some(({ component }) => component.key);
+  const entry = group ? { of: origin, group: group.number, index: 0 } : origin;
+  const shard = isKeyed
+    ? bucketOf(keyTextOf({ fields: key.parts.map(({ field }) => field) }, message) ?? '', count)
+    : shardByGroup(entry, count, (depth) => stage?.aggregated[depth - 1] ?? false);
+  return plan.lanes[plan.lanes.indexOf(lane) - index + (shard ?? index)]!;
 }
 
 /** Why the letter can't be replayed into this flow, if it can't. */
@@ -80,5 +98,6 @@ function* stagesFrom(plan: FlowPlan, lane: LanePlan, from: number): Generator<St
   const ahead = lane.stages.slice(from);
   yield* ahead;
   for (const next of plan.lanes)
-    if (next.after.includes(lane.name) && ahead.some(({ id }) => id === next.name)) yield* stagesFrom(plan, next, 1);
+    if (next.after.includes(lane.name) && ahead.some(({ id }) => id === next.stages[0]!.id) && !next.shard?.index)
+      yield* stagesFrom(plan, next, 1);
 }

@@ -1,5 +1,5 @@
 import type { Batch, Chunk, Ledger } from '../../core/chunk.ts';
-import { decode } from '../../core/codec.ts';
+import { decode, encode } from '../../core/codec.ts';
 import { kindOf } from '../../core/errors.ts';
 import type { Fault } from '../../core/fault.ts';
 import { after, withPrefix } from '../../core/keyspace.ts';
@@ -8,7 +8,7 @@ import { StageOutput } from '../../core/stage-output.ts';
 import { type DeadLetter, letterChange, letterKeys } from '../dead-letter.ts';
 import { placeOf } from '../places.ts';
 import type { RunContext } from '../run-context.ts';
-import { findEntrance, whyRefused } from './entrances.ts';
+import { findEntrance, laneFor, whyRefused } from './entrances.ts';
 import type { ReplayRequest } from './request.ts';
 import { watchRequests } from './watch.ts';
 
@@ -43,7 +43,9 @@ export class ReplayFeed {
   #failure: { error: unknown } | undefined;
 
   constructor(run: RunContext, lane: LanePlan, onNews: () => void) {
-    const hasLetters = (): boolean => [...run.checkpoints.values()].some(({ deadLetters }) => deadLetters > 0);
+    // A lane in another process may have made them.
+    const hasLetters = (): boolean =>
+      run.share !== undefined || [...run.checkpoints.values()].some(({ deadLetters }) => deadLetters > 0);
     const notify = (): void => {
       if (this.#state !== 'settled') return;
       this.#state = 'due';
@@ -87,8 +89,10 @@ export class ReplayFeed {
     const { suspects, plan } = this.#run;
     const taken = this.#taken.splice(0);
     // A letter of which another lane may have taken a part can't be turned down any more.
-    const isWhole = ({ all }: ReplayRequest): boolean =>
-      all.every((each) => findEntrance(plan, each)?.lane === this.#lane);
+    const isWhole = ({ all, faults }: ReplayRequest): boolean =>
+      this.#lane.shard
+        ? all.length === 1 && faults.length === 1 && !all[0]!.isAwaited
+        : all.every((each) => findEntrance(plan, each)?.lane === this.#lane);
     suspects.noteInFlight(
       this.#lane.name,
       taken.filter(({ refusal, request }) => refusal === undefined && isWhole(request)).map(({ key }) => key),
@@ -101,7 +105,11 @@ export class ReplayFeed {
       }
       if (letter) replay.letters.push(letter);
       const { stage, as } = request.entrance;
-      for (const fault of request.faults) {
+      // The parts of a group may belong to several shards, each of which leaves the rest to the next.
+      const rest = request.faults.filter((fault) => laneFor(plan, request.entrance, fault) !== this.#lane);
+      if (rest.length > 0) ledger.changes.set(key, encode({ ...request, faults: rest, isLast: false }));
+      const left = new Set(rest);
+      for (const fault of request.faults.filter((each) => !left.has(each))) {
         if (stage === this.#lane.input?.id) this.#addRecord(chunk, fault, parsed ?? { value: fault.message });
         else add(as === 'parsed' ? replay.leaving : replay.entering, fault);
       }
@@ -145,8 +153,7 @@ export class ReplayFeed {
         // A letter's requests stay in one chunk, so that a group which fails again keeps its id.
         if (taken.length >= limit && request.letter !== taken.at(-1)!.request.letter) break;
         this.#cursor = after(key);
-        const lane = findEntrance(plan, request.entrance)?.lane ?? plan.lanes[0];
-        if (lane === this.#lane)
+        if (laneFor(plan, request.entrance, request.faults[0]!) === this.#lane)
           taken.push({ key, request, refusal: suspects.reasonAgainst(key) ?? whyRefused(plan, request) });
       }
     }

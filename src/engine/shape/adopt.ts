@@ -1,11 +1,12 @@
 import { encode } from '../../core/codec.ts';
 import { keys, withPrefix } from '../../core/keyspace.ts';
+import { homeOf, instanceOfShard } from '../../core/shards.ts';
 import { loadCheckpoints, refuseOtherDestination, refuseOtherSource } from '../checkpoint.ts';
 import { type Change, Delivery } from '../delivery.ts';
 import type { Lease } from '../lease.ts';
 import type { RunContext } from '../run-context.ts';
 import { OrphanCheck } from './orphans.ts';
-import type { Shape } from './shape.ts';
+import { type Shape, shardCountOf } from './shape.ts';
 
 const DELETE_AT_ONCE = 5000;
 
@@ -25,9 +26,13 @@ export async function changeShape(
     // A flow that is refused must leave the shape as it was, so that the earlier one can go on.
     refuseOtherSource(checkpoints, run.plan);
     refuseOtherDestination(checkpoints, run.plan);
-    for (const { id } of stored.nodes.filter((node) => run.plan.discards.includes(node.id))) {
-      await deleteAll(run, lease, keys.stage(run.instance, id));
-      changes.push([keys.prepared(run.instance, id), undefined]);
+    for (const node of stored.nodes.filter(({ id }) => run.plan.discards.includes(id))) {
+      const { id } = node;
+      for (let shard = 0; shard < shardCountOf(node); shard++) {
+        const home = instanceOfShard(run.instance, shard);
+        await deleteAll(run, lease, keys.stage(home, id));
+        changes.push([keys.prepared(home, id), undefined]);
+      }
       const { source, hasEnded: _, ...rest } = checkpoints.find(({ lane }) => lane === id) ?? {};
       if (source) changes.push([keys.checkpoints(run.instance) + id, encode(rest)]);
     }
@@ -38,16 +43,18 @@ export async function changeShape(
 
 /** A commit in doubt may belong to another lane now, so it is settled before any lane starts. */
 async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>, stored: Shape): Promise<void> {
-  const { plan, store, instance, signal } = run;
-  for (const { name, destination, output } of plan.lanes) {
+  const { plan, store, signal } = run;
+  for (const lane of plan.lanes) {
+    const { name, destination, output } = lane;
+    const home = homeOf(run, lane);
     // Another sink under the same id knows nothing of that commit, and the change may yet be refused.
     if (!destination || stored.nodes.find(({ id }) => id === destination.id)?.signature !== destination.identity)
       continue;
-    const key = keys.prepared(instance, destination.id);
+    const key = keys.prepared(home.instance, destination.id);
     const [prepared] = await store.state.get([key]);
     if (prepared === undefined) continue;
     const lease = leases.get(name)!;
-    if (output) await (await Delivery.recover(run, lease, destination.id, output, signal)).close(false);
+    if (output) await (await Delivery.recover(home, lease, destination.id, output, signal)).close(false);
     else await store.lanes.commit(lease, { changes: [[key, undefined]] });
   }
 }

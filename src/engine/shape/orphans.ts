@@ -1,13 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import { HELD } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { keys, withPrefix } from '../../core/keyspace.ts';
 import { type FlowPlan, isPolling } from '../../core/plan.ts';
+import { instanceOfShard } from '../../core/shards.ts';
 import type { State } from '../../core/store.ts';
 import { type Checkpoint, sourceMarkOf } from '../checkpoint.ts';
 import { loadDelivered } from '../delivery.ts';
 import type { RunContext } from '../run-context.ts';
 import { Likeness } from './likeness.ts';
-import { Graph, type Node, type Shape, SINK, SOURCE } from './shape.ts';
+import { Graph, type Node, type Shape, shardCountOf, SINK, SOURCE } from './shape.ts';
 
 const START_OVER = 'pass --new-instance to start over';
 const FINISH = `Finish them with the earlier flow (--drain does so for a polling job), or ${START_OVER}`;
@@ -48,10 +50,13 @@ export class OrphanCheck {
       const what = `'${old.id}' ${old.parks ? 'has parked' : 'still holds'} messages`;
       const way = !fanOut && old !== owner && this.#is.get(owner.id) ? 'Put its branch back' : rename;
       if (lost) throw new RefusedError(`${what}, but ${lost}. ${way}. Otherwise: ${FINISH}`);
-      const moved = this.#likeness.whyMoved(old) ?? this.#whyOtherFirstSource();
+      const moved = this.#likeness.whyMoved(old) ?? this.#whyOtherFirstSource() ?? this.#whyOtherShards(old);
       if (moved) throw new RefusedError(`${what}, but ${moved}. ${FINISH}`);
-    } else if (lost && old.remembers && !this.#isDiscarded(old) && (await this.#hasKeys(old, ''))) {
-      throw new RefusedError(`'${old.id}' has state from earlier messages, but ${lost}. ${rename}. ${discard(old)}`);
+    } else if (old.remembers && !this.#isDiscarded(old)) {
+      const why = lost ?? this.#whyOtherShards(old);
+      if (!why || !(await this.#hasKeys(old, ''))) return;
+      const way = lost ? rename : 'Change them back, or give the stage another name to let it start afresh';
+      throw new RefusedError(`'${old.id}' has state from earlier messages, but ${why}. ${way}. ${discard(old)}`);
     }
   }
 
@@ -64,10 +69,10 @@ export class OrphanCheck {
   }
 
   async #checkSink(old: Node): Promise<void> {
-    if (this.#is.get(old.id)) return;
+    if (this.#is.get(old.id)) return this.#checkShardsOf(old);
     const gone = `the sink '${old.id}' (${old.signature}) is no longer in the flow`;
     if (await this.#hasKeys(old, '')) throw new RefusedError(`${gone}, but it has messages to deliver. ${FINISH}`);
-    const why = this.#isDiscarded(old) ? undefined : await this.#whyUnfinished(old);
+    const why = this.#isDiscarded(old) ? undefined : await this.#whyAnyUnfinished(old, this.#homesOf(old));
     if (!why) return;
     const way = this.#isElsewhere(old)
       ? 'A sink is known by its branch, so leave it where it was, and add others with tap()'
@@ -75,14 +80,32 @@ export class OrphanCheck {
     throw new RefusedError(`${gone}, but ${why}. ${way}. ${discard(old)}`);
   }
 
-  async #whyUnfinished(sink: Node): Promise<string | undefined> {
-    const { store, instance } = this.#run;
+  /** The shards that have gone must have finished with the sink, and none may owe it what another's messages could pass. */
+  async #checkShardsOf(sink: Node): Promise<void> {
+    const changed = this.#whyOtherShards(sink);
+    if (!changed) return;
+    const gone = this.#homesOf(sink).slice(shardCountOf(this.#is.get(sink.id)!));
+    const why = (await this.#hasKeys(sink, ''))
+      ? 'it has messages to deliver'
+      : await this.#whyAnyUnfinished(sink, gone);
+    if (why)
+      throw new RefusedError(
+        `the sink '${sink.id}' (${sink.signature}) can't go on: ${changed}, and ${why}. ${FINISH}`,
+      );
+  }
+
+  async #whyAnyUnfinished(sink: Node, homes: readonly string[]): Promise<string | undefined> {
+    return (await Promise.all(homes.map((home) => this.#whyUnfinished(sink, home)))).find(Boolean);
+  }
+
+  async #whyUnfinished(sink: Node, instance: string): Promise<string | undefined> {
+    const { store } = this.#run;
     const [prepared] = await store.state.get([keys.prepared(instance, sink.id)]);
     if (prepared !== undefined) return 'only it knows whether its last commit arrived';
-    const { sequence, receipt, isShown } = await loadDelivered(this.#run, sink.id);
+    const { sequence, receipt, isShown } = await loadDelivered({ store, instance }, sink.id);
     if (sequence > 0 && !isPolling(this.#plan)) return 'it has part of the output';
     if (receipt === undefined) return undefined;
-    if (this.#isElsewhere(sink)) return 'its output would be begun again';
+    if (!this.#is.get(sink.id) && this.#isElsewhere(sink)) return 'its output would be begun again';
     return isShown ? undefined : 'its last commit may not have been written out';
   }
 
@@ -110,6 +133,14 @@ export class OrphanCheck {
     return was.id === is.id || !this.#is.get(was.id) ? undefined : `'${was.id}' is no longer the flow's first source`;
   }
 
+  /** What a shard has is of no use to it once other keys come its way. */
+  #whyOtherShards(old: Node): string | undefined {
+    const now = this.#is.get(old.id)!;
+    if (isDeepStrictEqual(old.shards, now.shards)) return undefined;
+    const [was, is] = [shardCountOf(old), shardCountOf(now)];
+    return was === is ? 'its shards have changed' : `the number of its shards has changed from ${was} to ${is}`;
+  }
+
   /** The stage whose name gives this one its id: for a branch's queue, its fan-out. */
   #ownerOf(node: Node): Node {
     if (node.isNamed || node.kind !== 'queue') return node;
@@ -124,8 +155,14 @@ export class OrphanCheck {
     return this.#plan.discards.includes(id);
   }
 
-  #hasKeys({ id }: Node, prefix: string): Promise<boolean> {
-    return hasKeys(this.#run.store.state, keys.stage(this.#run.instance, id) + prefix);
+  #homesOf(node: Node): string[] {
+    return Array.from({ length: shardCountOf(node) }, (_, shard) => instanceOfShard(this.#run.instance, shard));
+  }
+
+  async #hasKeys(node: Node, prefix: string): Promise<boolean> {
+    for (const home of this.#homesOf(node))
+      if (await hasKeys(this.#run.store.state, keys.stage(home, node.id) + prefix)) return true;
+    return false;
   }
 }
 

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
+import { RefusedError } from '../../core/errors.ts';
 import type { FlowPlan, Stage } from '../../core/plan.ts';
+import { withShards } from '../../core/shards.ts';
 
 /** What stored state needs to know of the flow that has left it. */
 export interface Shape {
@@ -23,6 +25,8 @@ export interface Node {
   parks?: boolean;
   remembers?: boolean;
   copies?: boolean;
+  /** For each sharded lane that it is in: how many shards there are, and a digest of their key. */
+  shards?: [count: number, key: string][];
   /** The splits that are open at it, each with whether an aggregate waits for its parts. */
   splits: [id: string, isAggregated: boolean][];
 }
@@ -30,13 +34,15 @@ export interface Node {
 export const SOURCE = 'source';
 export const SINK = 'sink';
 
-export function shapeOf({ lanes }: FlowPlan): Shape {
+export function shapeOf(flow: FlowPlan): Shape {
   const nodes = new Map<string, Node>();
-  for (const { input, stages, destination } of lanes) {
+  for (const { input, stages, destination, shards } of flow.lanes) {
     let last: string | undefined;
     const add = (node: Omit<Node, 'after'>): void => {
       if (!nodes.has(node.id)) nodes.set(node.id, { ...node, after: [] });
-      if (last !== undefined) nodes.get(node.id)!.after.push(last);
+      const added = nodes.get(node.id)!;
+      if (last !== undefined) added.after.push(last);
+      if (shards) (added.shards ??= []).push([shards.count, digest(shards.key?.parts.map(({ field }) => field))]);
     };
     if (input) add({ id: input.id, kind: SOURCE, isNamed: true, splits: [] });
     last = input?.id;
@@ -49,7 +55,18 @@ export function shapeOf({ lanes }: FlowPlan): Shape {
     // Only the end of a stage that begins a lane has its name.
     if (!input) Object.assign(nodes.get(stages[0]!.id)!, traitsOf(stages[0]!));
   }
-  return { lanes: lanes.map(({ name }) => name), nodes: [...nodes.values()] };
+  return { lanes: withShards(flow).lanes.map(({ name }) => name), nodes: [...nodes.values()] };
+}
+
+/** The most shards that may have state of the node. */
+export function shardCountOf({ shards = [] }: Node): number {
+  return Math.max(1, ...shards.map(([count]) => count));
+}
+
+export function otherShape(): RefusedError {
+  return new RefusedError(
+    "this module's flow is not the one that the job's source last ran with, so it can't run its shards. Give all workers the same module",
+  );
 }
 
 function nodeOf(stage: Stage): Omit<Node, 'after'> {

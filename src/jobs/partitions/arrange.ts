@@ -3,7 +3,7 @@ import { keepsShape } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { Partitioning } from '../../core/partition.ts';
 import { type FlowPlan, type Input, inputsOf, isPolling, type LanePlan, type Stage } from '../../core/plan.ts';
-import { type KeyField, nameOfKey, type PartitionKey } from './partition-key.ts';
+import { type KeyField, nameOfKey, type PartitionKey } from '../../core/partition-key.ts';
 
 /** How a flow's records are shared out, such that each keyed stage sees all of a key in one partition. */
 export interface Arrangement extends Omit<Partitioning, 'key'> {

@@ -8,7 +8,7 @@ import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import { show } from '../../core/show.ts';
 import type { Arrangement } from './arrange.ts';
 import { checkPartitions } from './check-parts.ts';
-import { nameOfKey, textOfValue } from './partition-key.ts';
+import { nameOfKey, textOfValue } from '../../core/partition-key.ts';
 import type { PlannedPartition, StoredPlan } from './stored-plan.ts';
 
 /** The partition for the values that no list has. */

@@ -10,7 +10,7 @@ import type { Unit } from '../plan/run-flow.ts';
 import { arrange, takenOnce } from './arrange.ts';
 import { gatherer } from './consolidation.ts';
 import { outputOf } from './markers.ts';
-import { bucketOf, keyTextOf, nameOfKey, type PartitionKey } from './partition-key.ts';
+import { bucketOf, keyTextOf, nameOfKey, type PartitionKey } from '../../core/partition-key.ts';
 import type { Division, PlannedPartition } from './stored-plan.ts';
 
 /** Whether a key, as its text, belongs to the partition. */

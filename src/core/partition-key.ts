@@ -1,6 +1,6 @@
-import { BsonValue } from '../../core/bson-value.ts';
-import { encodeDate, encodeDecimal, encodeNumber } from '../../core/key-encoding.ts';
-import type { StageKey } from '../../core/partition.ts';
+import { BsonValue } from './bson-value.ts';
+import { encodeDate, encodeDecimal, encodeNumber } from './key-encoding.ts';
+import type { StageKey } from './partition.ts';
 
 export type KeyField = StageKey['parts'][number]['field'];
 
@@ -10,22 +10,27 @@ export interface PartitionKey {
   readonly positions?: readonly number[] | undefined;
 }
 
-/** Undefined if the message lacks the key, or its function throws. The stage that needs it will then say so. */
-export function keyTextOf({ fields, positions }: PartitionKey, message: unknown): string | undefined {
+/** Undefined if the message lacks the key. */
+export function textOfKey({ fields, positions }: PartitionKey, message: unknown): string | undefined {
+  const given = fields.map((field) =>
+    typeof field === 'string' ? (message as Record<string, unknown> | null | undefined)?.[field] : field(message),
+  );
+  // One function may give all parts of a key.
+  const values = given.length === 1 && Array.isArray(given[0]) ? (given[0] as unknown[]) : given;
+  return values.includes(undefined) ? undefined : textOfValue(positions?.map((at) => values[at]) ?? values);
+}
+
+/** Undefined also if the key's function throws. The stage that needs the key will then say so. */
+export function keyTextOf(key: PartitionKey, message: unknown): string | undefined {
   try {
-    const given = fields.map((field) =>
-      typeof field === 'string' ? (message as Record<string, unknown>)[field] : field(message),
-    );
-    // One function may give all parts of a key.
-    const values = given.length === 1 && Array.isArray(given[0]) ? (given[0] as unknown[]) : given;
-    return values.includes(undefined) ? undefined : textOfValue(positions?.map((at) => values[at]) ?? values);
+    return textOfKey(key, message);
   } catch {
     return undefined;
   }
 }
 
 /**
- * Values that any stage may take for equal have one text: `7`, `7n`, `'7'` and `'7.00'` do. Which partition a record is
+ * Values that any stage may take for equal have one text: `7`, `7n`, `'7'` and `'7.00'` do. Which partition or shard a record is
  * in follows from it, so it is part of the store's format.
  */
 export function textOfValue(value: unknown): string {
