@@ -13,6 +13,7 @@ import {
   totalsSoFar,
 } from '../execution-record.ts';
 import { isStillRunning } from '../inspect.ts';
+import { pageLimitOption } from '../page-limit.ts';
 import type { Tally } from '../summary.ts';
 import { Intersection } from './id-lists.ts';
 import { index } from './indexes.ts';
@@ -97,14 +98,7 @@ const queryOption = option.object({
       typeof value === 'string' && /^[\da-z]{15}-?$/.test(value) ? value : undefined,
     ),
   ),
-  limit: option.withDefault(
-    option.define(`a whole number from 1 to ${MAX_PAGE}`, (value) =>
-      Number.isInteger(value) && (value as number) >= 1 && (value as number) <= MAX_PAGE
-        ? (value as number)
-        : undefined,
-    ),
-    50,
-  ),
+  limit: pageLimitOption(MAX_PAGE, 50),
 });
 
 /** A page of executions, newest first. Its work is bounded, so it may be short or empty although `next` is set. */
