@@ -36,3 +36,11 @@ services:
   mongodb-standalone:
     image: mongo:8.0
     ports: ['127.0.0.1:27018:27017']
+
+  rabbitmq:
+    image: rabbitmq:4.2
+    ports: ['127.0.0.1:5672:5672']
+    healthcheck:
+      test: ['CMD', 'gosu', 'rabbitmq', 'rabbitmq-diagnostics', '-q', 'check_port_connectivity']
+      interval: 5s
+      retries: 20

@@ -3,6 +3,7 @@ import { realpathSync, writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
+import { connect as connectAmqp } from 'amqplib';
 import { MongoClient } from 'mongodb';
 import { createConnection } from 'mysql2/promise';
 import pg from 'pg';
@@ -16,7 +17,8 @@ export interface Recipe {
   env?: Record<string, string>;
   /** The program and arguments that fill a new data folder. */
   initialise?(folder: string): string[];
-  args(folder: string, port: number): string[];
+  /** `sparePort` is free too. */
+  args(folder: string, port: number, sparePort: number): string[];
   url(port: number): string;
   /** Rejects until the server takes writes. */
   ping(port: number): Promise<void>;
@@ -66,7 +68,7 @@ const mysql: Recipe = {
   ...mariadb,
   program: 'mysqld',
   initialise: (folder) => ['mysqld', ...mysqlData(folder), '--initialize-insecure', '--innodb-use-native-aio=0'],
-  args: (folder, port) => [...mariadb.args(folder, port), '--mysqlx=0', '--innodb-use-native-aio=0'],
+  args: (...place) => [...mariadb.args(...place), '--mysqlx=0', '--innodb-use-native-aio=0'],
 };
 
 async function withMongo(port: number, use: (client: MongoClient) => Promise<unknown>): Promise<void> {
@@ -96,7 +98,7 @@ const standaloneMongo: Recipe = {
 /** A replica set of one node. */
 const mongodb: Recipe = {
   ...standaloneMongo,
-  args: (folder, port) => [...standaloneMongo.args(folder, port), '--replSet=rs0'],
+  args: (...place) => [...standaloneMongo.args(...place), '--replSet=rs0'],
   ping: (port) =>
     withMongo(port, async (client) => {
       const admin = client.db().admin();
@@ -180,6 +182,16 @@ const pushgateway: Recipe = {
   args: (_folder, port) => [`--web.listen-address=127.0.0.1:${port}`, '--persistence.file='],
 };
 
+const rabbitmq: Recipe = {
+  program: 'rabbitmq-node',
+  args: (_folder, port, sparePort) => [`${port}`, `${sparePort}`],
+  url: (port) => `amqp://127.0.0.1:${port}`,
+  async ping(port) {
+    await (await connectAmqp(this.url(port))).on('error', () => {}).close();
+  },
+  crash: 'SIGKILL',
+};
+
 export const RECIPES = {
   postgres,
   mariadb,
@@ -190,6 +202,7 @@ export const RECIPES = {
   s3,
   prometheus,
   pushgateway,
+  rabbitmq,
 };
 
 export type ServerKind = keyof typeof RECIPES;

@@ -56,7 +56,7 @@ export class Server {
   async restart(): Promise<void> {
     await this.crash();
     const { program } = this.#recipe;
-    const child = spawn(...this.#command([program, ...this.#recipe.args(this.folder, this.port)]));
+    const child = spawn(...this.#command([program, ...this.#recipe.args(this.folder, this.port, await freePort())]));
     const crash = (): boolean => child.kill(this.#recipe.crash);
     process.once('exit', crash);
     child.once('exit', () => process.off('exit', crash));
