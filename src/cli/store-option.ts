@@ -5,7 +5,7 @@ import { openStore } from '../store/open-store.ts';
 export function storeOption(near: string): Option {
   return new Option(
     '--store <url>',
-    `sqlite:PATH, mongodb://… or memory: (default: $MILLRACE_STORE, or .millrace/store.db beside the package.json nearest to ${near})`,
+    `sqlite:PATH, postgres://…, mongodb://… or memory: (default: $MILLRACE_STORE, or .millrace/store.db beside the package.json nearest to ${near})`,
   );
 }
 

@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
 import { RefusedError } from '../core/errors.ts';
 import { redact } from '../core/secrets.ts';
+import { sqlServerAt } from '../core/sql-server.ts';
 import type { Store } from '../core/store.ts';
 import { isMongoUrl, mongoAddress } from '../mongo/address.ts';
 
@@ -21,8 +22,8 @@ export type ResultsPlace = Pick<Store, 'results' | 'close'>;
 const DEFAULT_DATABASE = 'millrace';
 
 /**
- * Opens `sqlite:PATH`, a bare path, `mongodb://…` or `memory:`. With no URL it opens `MILLRACE_STORE`, or else
- * `.millrace/store.db`.
+ * Opens `sqlite:PATH`, a bare path, `postgres://…`, `mongodb://…` or `memory:`. With no URL it opens `MILLRACE_STORE`,
+ * or else `.millrace/store.db`.
  */
 export async function openStore(
   url?: string,
@@ -63,12 +64,15 @@ async function openAt(url: string, create: boolean): Promise<Store> {
     const address = mongoAddress(url, DEFAULT_DATABASE);
     return (await import('./mongo/mongo-store.ts')).openMongoStore(address, create);
   }
+  const server = sqlServerAt(url);
+  if (server?.kind === 'postgres')
+    return (await server.withDriver(() => import('./sql/postgres-store.ts'))).openPostgresStore(server, create);
   const { IN_MEMORY, openSqliteStore } = await import('./sql/sqlite-store.ts');
   const path = url.replace(/^sqlite:(?:\/\/)?/, '');
   if (url === 'memory:' || path === IN_MEMORY) return openSqliteStore(IN_MEMORY, true);
   if (path === '' || (path === url && /^[a-z][\w+.-]+:/i.test(url))) {
     throw new RefusedError(
-      `the store must be sqlite:PATH, a file's path, a mongodb:// URL or memory:, but it is '${redact(url)}'`,
+      `the store must be sqlite:PATH, a file's path, a postgres:// or mongodb:// URL, or memory:, but it is '${redact(url)}'`,
     );
   }
   return openSqliteStore(resolve(path), create);

@@ -38,7 +38,7 @@ export class StateReader {
         .toArray(),
     );
     const entries: Entry[] = [];
-    for (const { _id, value: short } of boundedRows(found)) {
+    for (const { _id, value: short } of boundedRows(found, ({ value }) => value)) {
       const key = _id as string;
       const value = short ?? (await this.#sessions.run((session) => this.#readLong(key, session)));
       if (value !== undefined) entries.push({ key, value });

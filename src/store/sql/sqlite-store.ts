@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setImmediate, setTimeout } from 'node:timers/promises';
+import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import {
   codeOf,
@@ -12,15 +12,16 @@ import {
   RunningElsewhereError,
   takenOver,
 } from '../../core/errors.ts';
-import { keys, scanValues } from '../../core/keyspace.ts';
-import type { Commit, Fence, State, Store } from '../../core/store.ts';
-import { noStoreAt } from '../format.ts';
-import { LaneTable } from './lane-table.ts';
-import { RecordTable } from './record-table.ts';
+import type { Store } from '../../core/store.ts';
+import { boundedRows } from '../bounded-rows.ts';
+import { checkFormat, noStoreAt } from '../format.ts';
 import { SqliteLogSync } from './log-sync.ts';
-import { ResultTable } from './result-table.ts';
-import { prepareSchema } from './schema.ts';
-import { StateTable } from './state-table.ts';
+import type { Outcome, Row, Step } from './sql-database.ts';
+import { sqlStore } from './sql-store.ts';
+import { SQLITE, SqliteStatement } from './sqlite-statement.ts';
+import { schemaIn, type StatementName, statementsIn } from './statements.ts';
+
+const STATEMENTS = statementsIn(SQLITE);
 
 /** How long another's transaction is waited for. It stays well below a lease. */
 const BUSY_TIMEOUT = 3000;
@@ -38,19 +39,17 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const db = connect(path, create);
   const log = db.pragma('journal_mode', { simple: true }) === 'wal' ? new SqliteLogSync(db) : undefined;
   if (log) db.exec(`PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
-  const lanes = new LaneTable(db);
-  const renew = db.transaction(lanes.renew.bind(lanes));
-  const state = new StateTable(db);
-  const records = new RecordTable(db);
-  const compareAndSet = db.transaction(records.compareAndSet.bind(records));
-  const results = new ResultTable(db);
   db.pragma(`busy_timeout = ${BLOCKING_WAIT}`);
+  const prepared: Partial<Record<StatementName, SqliteStatement>> = {};
+  const statement = (name: StatementName): SqliteStatement =>
+    (prepared[name] ??= new SqliteStatement(db, STATEMENTS[name]!));
 
-  const commit = db.transaction((fence: Fence, { changes, results: appends = [] }: Commit) => {
-    if (!lanes.isHeld(fence)) throw takenOver();
-    state.apply(changes);
-    for (const append of appends) results.append(append);
-  });
+  function run([name, values]: Step): Outcome {
+    const outcome = STATEMENTS[name] ? statement(name).run(values) : { rows: [], count: 0 };
+    if (name === 'hold' && outcome.rows.length === 0) throw takenOver();
+    return outcome;
+  }
+  const transact = db.transaction((steps: readonly Step[]) => steps.map(run));
 
   function guarded<Args extends unknown[], Result>(
     operation: (...args: Args) => Result | Promise<Result>,
@@ -67,47 +66,35 @@ export function openSqliteStore(path: string, create: boolean): Store {
     };
   }
 
-  const keyspace: State = {
-    get: guarded((wanted) => state.get(wanted)),
-    scan: guarded((range, limit) => state.scan(range, limit)),
-    scanKeys: guarded((range, limit) => state.scanKeys(range, limit)),
-  };
-  return {
+  return sqlStore({
     location,
     durable: path !== IN_MEMORY,
-    lanes: {
-      // Leases don't wait for the disk: a power cut ends their holders too, and the next token follows the clock.
-      holding: guarded((name) => lanes.holding(name)),
-      acquire: guarded((name, holder, ttl, replacing) => lanes.acquire(name, holder, ttl, replacing)),
-      renew: guarded((fences, ttl) => renew.immediate(fences, ttl)),
-      release: guarded((fence) => lanes.release(fence)),
-      sweep: guarded(async (before) => {
-        for (let from: string | undefined = ''; from !== undefined; await setImmediate())
-          from = lanes.sweep(from, before);
-      }),
+    clock: { now: () => Date.now() },
+    // Several keys are read at one instant.
+    read: guarded(
+      (step) => (((step[1].keys as string[] | undefined)?.length ?? 1) > 1 ? transact([step])[0]! : run(step)).rows,
+    ),
+    readBounded: guarded(([name, values]) =>
+      boundedRows(statement(name).iterate(values), (row: Row) => row[1] as string),
+    ),
+    write: guarded(async (steps, lostBy) => {
       // A transaction that starts by reading would fail at its first write without waiting for the lock.
-      commit: guarded((fence, changes) => {
-        commit.immediate(fence, changes);
-        return changes.isFleeting ? undefined : log?.synced();
-      }),
-    },
-    state: keyspace,
-    records: {
-      get: guarded((key) => records.get(key)),
-      now: () => Date.now(),
-      compareAndSet: guarded(async (key, expected, value, expiresAt, isFleeting) => {
-        const isSet = compareAndSet.immediate(key, expected, value, expiresAt);
-        if (!isFleeting) await log?.synced();
-        return isSet;
-      }),
-    },
-    results: {
-      location,
-      names: () => scanValues(keyspace, keys.resultNames),
-      read: guarded((name, after, limit) => results.read(name, after, limit)),
-    },
+      const outcomes = transact.immediate(steps);
+      if (lostBy === 'nothing') await log?.synced();
+      return outcomes;
+    }),
     close: guarded(() => Promise.resolve(log?.close()).finally(() => db.close())),
-  };
+  });
+}
+
+/** Creates the tables in a new store. One of a newer format is refused before anything is written to it. */
+function prepareSchema(db: Database.Database): void {
+  const isNew = (): boolean => !db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'millrace_format'").get();
+  if (isNew()) {
+    db.pragma('journal_mode = WAL');
+    db.transaction(() => isNew() && db.exec(schemaIn(SQLITE).join(';'))).immediate();
+  }
+  checkFormat(db.prepare(STATEMENTS.format!).pluck().get(), `the store ${db.name}`);
 }
 
 function connect(path: string, create: boolean): Database.Database {
