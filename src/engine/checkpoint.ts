@@ -61,10 +61,20 @@ export function refuseOtherDestination(checkpoints: readonly Checkpoint[], { lan
   }
 }
 
-export function refuseOtherSource(checkpoints: readonly Checkpoint[], plan: FlowPlan): void {
+/** How a source is known in the checkpoint of a flow that has left the reading to its partitions. */
+export function inPartitions(identity: string): string {
+  return `${identity} in partitions`;
+}
+
+/** Once a flow `hasCompleted`, it no longer matters whether it ran in partitions. */
+export function refuseOtherSource(
+  checkpoints: readonly Checkpoint[],
+  plan: FlowPlan,
+  hasCompleted: boolean = false,
+): void {
   for (const { id, source } of inputsOf(plan)) {
     const before = sourceMarkOf(checkpoints, id)?.identity ?? source.identity;
-    if (before === source.identity) continue;
+    if (before === source.identity || (hasCompleted && before === inPartitions(source.identity))) continue;
     throw new RefusedError(
       `the job has read part of ${before}, but its source is now ${source.identity}. Point it back to resume, or pass --new-instance to start over`,
     );

@@ -116,6 +116,26 @@ test('a plan does not resume past a step whose file has changed, but does if tha
   expect((await run(build())).status).toBe('completed');
 });
 
+test.each([2, { hash: 'n', count: 2 }] as const)(
+  'a plan resumes past a step with the partitions %j, unless its file has changed',
+  async (partitions) => {
+    const { run, noting, broken, path, write } = await setUp();
+    const sink = listSink();
+    const build = (file) => () => sequence(step('a', read(csv(path(file)), { partitions }).write(sink)), noting('z'));
+    broken.add('z');
+    await run(build('a.csv'));
+    broken.clear();
+    expect(await run(build('b.csv'))).toMatchObject(
+      refusal(/^step 'a' has completed, but .*its source is now .*b\.csv/),
+    );
+    write('a.csv', 'n\n1\n5\n');
+    expect(await run(build('a.csv'))).toMatchObject(refusal(/^step 'a' has completed, but .*a\.csv has changed/));
+    write('a.csv', 'n\n1\n2\n');
+    expect(await run(build('a.csv'))).toMatchObject({ status: 'completed', read: 0 });
+    expect(await run(build('a.csv'))).toMatchObject({ status: 'completed', completedBefore: true });
+  },
+);
+
 test('nor past a step whose sink now points elsewhere', async () => {
   const { run, noting, broken, path } = await setUp();
   const build = (out) => () => sequence(step('a', read(csv(path('a.csv'))).write(csv(path(out)))), noting('z'));

@@ -5,7 +5,7 @@ import { RefusedError } from '../../core/errors.ts';
 import { keys } from '../../core/keyspace.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import type { State } from '../../core/store.ts';
-import { type Checkpoint, firstCheckpoint, loadCheckpoints } from '../../engine/checkpoint.ts';
+import { type Checkpoint, firstCheckpoint, inPartitions, loadCheckpoints } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { shapeOf } from '../../engine/shape/shape.ts';
 import type { Unit } from '../plan/run-flow.ts';
@@ -34,7 +34,7 @@ export function begunInPartitions(step: Unit, flow: FlowPlan): Change[] {
   const checkpoint: Checkpoint = {
     ...firstCheckpoint(id),
     source: {
-      identity: `${source.identity} in partitions`,
+      identity: inPartitions(source.identity),
       position: undefined,
       fingerprint: undefined,
       fraction: undefined,

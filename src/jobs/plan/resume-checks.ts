@@ -31,7 +31,7 @@ export async function checkResumable(
     const unit = unitOfStep(instance, state);
     try {
       const checkpoints = await loadCheckpoints(context.shared.state, unit.instance);
-      refuseOtherSource(checkpoints, flow);
+      refuseOtherSource(checkpoints, flow, true);
       refuseOtherDestination(checkpoints, { ...flow, lanes: flow.lanes.filter(({ output }) => output) });
       for (const input of inputs.filter(({ step }) => step === name))
         if (await hasChanged(input, state.fingerprints?.[input.id], context))
@@ -76,7 +76,8 @@ async function reopen(
   position: unknown,
   context: ChannelContext,
 ): Promise<void> {
-  if (position === undefined) return;
+  // Partitions have no position in common, so there any change counts.
+  if (position === undefined) throw new RefusedError(`${source.identity} has changed since`);
   const state: SourceContext['state'] = {
     values: (prefix) => scanValues(context.shared.state, keys.stage(instance, id) + prefix),
   };
