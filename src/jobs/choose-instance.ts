@@ -89,15 +89,18 @@ async function afterCompletion(
 
   const fingerprintOf = ({ source }: Pick<StepInput, 'source'>): Promise<string | undefined> =>
     source.fingerprint?.(channelContext) ?? Promise.resolve(undefined);
-  const fingerprint = combine(await Promise.all(content.map(fingerprintOf)));
+  const fingerprints = await Promise.all(content.map(fingerprintOf));
+  const fingerprint = combine(fingerprints);
+  const states = await loadPartStates(store.state, latest.id);
   if (fingerprint !== completed.fingerprint) {
-    if (!isByContent) throw refusal(content.map(({ source }) => source.identity).join(' or ') || 'its input');
+    const changed = content.filter(({ step, id }, at) => states.get(step)?.fingerprints?.[id] !== fingerprints[at]);
+    const names = new Set(changed.map(({ source }) => source.identity));
+    if (!isByContent) throw refusal([...names].join(' or ') || 'its input');
     return (
       (await getValue<Instance>(store.state, keys.completed(subject, fingerprint!))) ?? createInstance(subject, false)
     );
   }
 
-  const states = await loadPartStates(store.state, latest.id);
   const flows = plan.onlyFlow ? plan.previews : endedFlows(plan, states);
   for (const { step, id, fingerprint: before } of isByContent ? [] : (completed.others ?? [])) {
     const flow = flows.get(step) ?? plan.previews.get(step);
