@@ -61,7 +61,8 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
     const { lines, text } = this;
     let cells = this.#tokenizer.lineAt(lines, record.start, record.end, record.next);
     if (!cells) {
-      const row = this.#tokenizer.rowAt(lines, record.start);
+      const row =
+        this.#tokenizer.longRowAt(lines, record.start, record.next) ?? this.#tokenizer.rowAt(lines, record.start);
       if (row === 'open' && !text.isAtEnd && text.buffer.length - record.start <= MAX_RECORD) return 'unfinished';
       if (typeof row === 'string') {
         // Only the line on which the quote opens is bad, so that it can't swallow the records after it.

@@ -85,6 +85,15 @@ export class Tokenizer {
     return this.#hasPaddedQuote.test(raw) ? undefined : this.#unpad(cells, raw);
   }
 
+  /** After `lineAt` has failed for the line that ends at `lineEnd`: its row, if that was parsed whole along with it. */
+  longRowAt(lines: string, start: number, lineEnd: number): TokenizedRow | undefined {
+    const next = this.#starts[this.#index] === start ? this.#starts[this.#index + 1] : undefined;
+    if (next === undefined || next <= lineEnd) return undefined;
+    const end = endOfLine(lines, start, next);
+    const cells = this.lineAt(lines, start, end, next);
+    return cells && { cells, end, next, lineCount: this.#linesIn(cells) };
+  }
+
   /** The row that starts at `start` of some whole lines. It is `open` if they end within its quotes. */
   rowAt(lines: string, start: number): TokenizedRow | 'open' | 'malformed' {
     const newline = this.#newline;
@@ -133,7 +142,10 @@ export class Tokenizer {
   }
 
   #linesIn(cells: readonly string[]): number {
-    return cells.join('').split(this.#newline).length;
+    const newline = this.#newline;
+    let count = 1;
+    for (const cell of cells) for (let at = cell.indexOf(newline); at >= 0; at = cell.indexOf(newline, at + 1)) count++;
+    return count;
   }
 
   /** The first row's cells. */
