@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { benchApi } from './api.ts';
 import { benchBadRows } from './bad-rows.ts';
 import { benchDashboard } from './dashboard.ts';
+import { benchDayEnd } from './day-end.ts';
 import { benchDeadLetters } from './dead-letters.ts';
 import { benchExport } from './export.ts';
 import { benchFanOut, benchSharedQueue } from './fan-out.ts';
@@ -56,6 +57,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   'dead-letters': benchDeadLetters,
   'small-jobs': benchSmallJobs,
   partitions: benchPartitions,
+  'day-end': benchDayEnd,
   service: benchService,
   watching: benchWatching,
   webhooks: benchWebhooks,

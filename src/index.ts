@@ -18,6 +18,7 @@ export type { ReduceOptions } from './components/keyed/reducer.ts';
 export type { ResequenceOptions } from './components/keyed/resequence.ts';
 export type { TimeWindow } from './components/keyed/windows.ts';
 export type { ConcurrentOptions, MapOptions, StageOptions } from './components/map-messages.ts';
+export { nowhere } from './components/nowhere.ts';
 export type { Joined, JoinOptions, JoinType } from './components/ordered/join.ts';
 export type { Match, MatchOptions } from './components/ordered/match/match.ts';
 export type { OrderedOptions } from './components/ordered/sizes.ts';
