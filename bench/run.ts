@@ -24,6 +24,7 @@ import { benchService } from './service.ts';
 import { benchSmallJobs } from './small-jobs.ts';
 import { benchMatch, benchSort } from './sort.ts';
 import { benchState } from './state.ts';
+import { benchStores } from './stores.ts';
 import { MissingProgram } from './support/programs.ts';
 import { benchThreads } from './threads.ts';
 import { benchWatching } from './watching.ts';
@@ -45,6 +46,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   'fan-out': benchFanOut,
   'shared-queue': benchSharedQueue,
   state: benchState,
+  stores: benchStores,
   patterns: benchPatterns,
   threads: benchThreads,
   sort: benchSort,

@@ -11,15 +11,15 @@ import { seedHistory } from './support/seed-history.ts';
 /** Each process first runs jobs that are not timed, so that neither its start nor a cold compiler counts. */
 const WARM_UP = 3000;
 const JOBS = 3000;
-const ROWS = 5;
+export const ROWS = 5;
 const ALL_ROWS = (WARM_UP + JOBS) * ROWS;
 const EXPECTED = { rows: ALL_ROWS, sum: (ALL_ROWS * (ALL_ROWS - 1)) / 2 };
 
-const TABLE = 'CREATE TABLE entries (id BIGINT PRIMARY KEY, booked_on DATE, amount TEXT, memo VARCHAR(100))';
+export const TABLE = 'CREATE TABLE entries (id BIGINT PRIMARY KEY, booked_on DATE, amount TEXT, memo VARCHAR(100))';
 
-function writeInput(folder: string): void {
+export function writeInput(folder: string, jobs: number): void {
   mkdirSync(folder);
-  for (let job = 0; job < WARM_UP + JOBS; job++) {
+  for (let job = 0; job < jobs; job++) {
     const rows = Array.from(
       { length: ROWS },
       (_, row) => `${job * ROWS + row},2026-01-1${row},${job}.2${row},entry ${row}\n`,
@@ -29,7 +29,7 @@ function writeInput(folder: string): void {
 }
 
 /** Each program times its own jobs, and prints that last. */
-function reportOf({ stdout }: Finished): { seconds: number } {
+export function reportOf({ stdout }: Finished): { seconds: number } {
   return JSON.parse(stdout.trim().split('\n').at(-1)!) as { seconds: number };
 }
 
@@ -94,7 +94,7 @@ function springBatch(input: string, atOnce: number): Record<string, Contender> {
 
 export async function benchSmallJobs(base: string): Promise<void> {
   const input = join(base, 'input');
-  writeInput(input);
+  writeInput(input, WARM_UP + JOBS);
   for (const atOnce of [1, 16]) {
     const peers = springBatch(input, atOnce);
     await compete(base, {
