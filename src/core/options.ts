@@ -1,6 +1,7 @@
 import { isPlainObject } from './codec.ts';
 import { parseDuration } from './duration.ts';
 import { RefusedError } from './errors.ts';
+import { keepSecret } from './secrets.ts';
 import { show } from './show.ts';
 
 /** Checks one option and returns its value in the form that the code uses. `label` names it in the refusal. */
@@ -27,6 +28,7 @@ function wholeNumber(least: number): Option<number> {
 }
 
 function object<Shape extends Record<string, Option<unknown>>>(shape: Shape): Option<Checked<Shape>> {
+  const checks = Object.entries(shape);
   const names = Object.keys(shape).join(', ');
   const isObject = define(`an object with the options { ${names} }`, (value) =>
     isPlainObject(value) ? value : undefined,
@@ -36,8 +38,9 @@ function object<Shape extends Record<string, Option<unknown>>>(shape: Shape): Op
     const unknown = Object.keys(given).find((name) => !Object.hasOwn(shape, name));
     if (unknown !== undefined) throw new RefusedError(`${label} has no option '${unknown}'. Its options are ${names}`);
     const separator = label.endsWith(')') ? ': ' : '.';
-    const checked = Object.entries(shape).map(([name, check]) => [name, check(given[name], label + separator + name)]);
-    return Object.fromEntries(checked) as Checked<Shape>;
+    const checked: Record<string, unknown> = {};
+    for (const [name, check] of checks) checked[name] = check(given[name], label + separator + name);
+    return checked as Checked<Shape>;
   };
 }
 
@@ -82,6 +85,12 @@ export const option = {
   name: define("a name of at most 100 letters, digits, '.', '_' and '-'", (value) =>
     typeof value === 'string' && /^[A-Za-z0-9][\w.-]{0,99}$/.test(value) ? value : undefined,
   ),
+  /** Text that no log or refusal may show. */
+  secret: (value: unknown, label: string): string => {
+    if (typeof value !== 'string') throw new RefusedError(`${label} must be text`);
+    keepSecret(value);
+    return value;
+  },
   function: define('a function', (value) => (typeof value === 'function' ? value : undefined)),
   duration: define("a duration such as '250ms', '5s' or '1h30m', or a number of milliseconds", parseDuration),
   positiveDuration: define(

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { encode } from '../core/codec.ts';
 import { keys } from '../core/keyspace.ts';
 import type { Change } from '../engine/delivery.ts';
@@ -28,7 +28,8 @@ export interface Instance {
 }
 
 export function createInstance(subject: string, isFirst: boolean): Instance {
-  const id = randomBytes(8).toString('hex');
+  // It starts with the time, so that new work lies together in a store, however much that holds.
+  const id = Date.now().toString(36).padStart(9, '0') + randomUUID().slice(-11);
   return { id, subject, markerName: `${subject}/${isFirst ? 'first' : id}` };
 }
 

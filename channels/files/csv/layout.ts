@@ -136,17 +136,17 @@ function noHeader([sample]: Sample[], file: string): FatalError {
 
 /** The header is the first row that has every declared name. What stands above it is a title. */
 function byNames(samples: Sample[], declared: string[], isAll: boolean, file: string): Choice | undefined {
-  const candidates = samples.flatMap((sample) =>
-    sample.rows.map((header) => {
-      const names = new Set(header.cells.map(simplify));
-      const missing = declared.filter((name) => !names.has(simplify(name)));
-      return { sample, header, width: header.cells.length, missing };
-    }),
-  );
-  const [best] = candidates.toSorted(
-    (a, b) => a.missing.length - b.missing.length || a.header.line - b.header.line || b.width - a.width,
-  );
-  if (best?.missing.length === 0) return best;
+  const wanted = declared.map(simplify);
+  const rows = samples
+    .flatMap((sample) => sample.rows.map((header) => ({ sample, header, width: header.cells.length })))
+    .sort((a, b) => a.header.line - b.header.line || b.width - a.width);
+  let best: (Required<Choice> & { missing: string[] }) | undefined;
+  for (const row of rows) {
+    const names = new Set(row.header.cells.map(simplify));
+    const missing = declared.filter((_, at) => !names.has(wanted[at]!));
+    if (missing.length === 0) return row;
+    if (!best || missing.length < best.missing.length) best = { ...row, missing };
+  }
   if (!isAll) return undefined;
   if (!best) throw noHeader(samples, file);
   const advice = best.missing.length === declared.length ? '. If the file has no header, set header: false' : '';

@@ -3,6 +3,7 @@ import {
   createReadStream,
   createWriteStream,
   fstatSync,
+  readFileSync,
   renameSync,
   statSync,
   unlinkSync,
@@ -19,6 +20,9 @@ import type { Entry, Place } from './place.ts';
 /** Each read is a round trip to another thread, so reads are large. */
 const READ_SIZE = 256 * 1024;
 
+/** A file up to this size is read in place, which takes a tenth of the time of those trips. */
+const SMALL = 32 * 1024;
+
 /** What says nothing about the file, but about this machine or its network just now. */
 const PASSING = /^E(?:[MN]FILE|NOMEM|STALE|BUSY|AGAIN)$/;
 
@@ -31,14 +35,19 @@ export const localPlace: Place = {
     if (!stats) return undefined;
     if (stats.isDirectory()) throw new FatalError(`${path} is a folder. To read its files, add /* or /*.csv to it`);
     if (!stats.isFile()) return readPipe(path, () => createReadStream(path), context);
+    const version = versionOf(stats);
+    const found = { size: Number(stats.size), version, offset: from?.version === version ? from.offset : 0 };
+    if (found.size <= SMALL) {
+      const bytes = await orMissing(path, readSmall(path));
+      if (bytes && contentOf(statNow(path) ?? stats) !== contentOf(stats)) throw new ChangedFileError(path);
+      return bytes && { ...found, blocks: [bytes.subarray(found.offset)] };
+    }
     const file = await orMissing(path, open(path));
     if (!file) return undefined;
     const close = (): void => void file.close().catch(() => {});
     if (context.signal.aborted) close();
     else context.signal.addEventListener('abort', close);
-    const version = versionOf(stats);
-    const offset = from?.version === version ? from.offset : 0;
-    return { blocks: readsOf(file, path, stats, offset), size: Number(stats.size), version, offset };
+    return { ...found, blocks: readsOf(file, path, stats, found.offset) };
   },
 
   async list(folder) {
@@ -47,6 +56,10 @@ export const localPlace: Place = {
     return entries?.filter((entry) => entry !== undefined);
   },
 };
+
+async function readSmall(path: string): Promise<Buffer> {
+  return readFileSync(path);
+}
 
 function statOf(path: string): Promise<BigIntStats> {
   return stat(path, { bigint: true });

@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { keepSecret, option, redact, RefusedError } from 'millrace';
+import { option, redact, RefusedError } from 'millrace';
 import type { PlacedPath } from './location.ts';
 import { S3Place } from './s3-place.ts';
 
@@ -14,12 +14,6 @@ export interface S3Options {
   pathStyle?: boolean;
 }
 
-function secret(value: unknown, label: string): string {
-  const text = option.text(value, label);
-  keepSecret(text);
-  return text;
-}
-
 const s3Options = option.object({
   region: option.optional(option.text),
   endpoint: option.optional(
@@ -28,7 +22,11 @@ const s3Options = option.object({
     ),
   ),
   credentials: option.optional(
-    option.object({ accessKeyId: option.text, secretAccessKey: secret, sessionToken: option.optional(secret) }),
+    option.object({
+      accessKeyId: option.text,
+      secretAccessKey: option.secret,
+      sessionToken: option.optional(option.secret),
+    }),
   ),
   pathStyle: option.optional(option.boolean),
 });

@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { keepSecret, option, redact, RefusedError } from 'millrace';
+import { option, redact, RefusedError } from 'millrace';
 import type { PlacedPath } from './location.ts';
 import { sftpPlace } from './sftp-place.ts';
 import { fingerprintOf, type HostKey } from './sftp-session.ts';
@@ -23,12 +23,7 @@ const hostKey = option.define(
 );
 
 /** Checked without being shown. */
-function secret(value: unknown, label: string): string | undefined {
-  if (value === undefined) return undefined;
-  if (typeof value !== 'string') throw new RefusedError(`${label} must be text`);
-  keepSecret(value);
-  return value;
-}
+const secret = option.optional(option.secret);
 
 const sftpOptions = option.object({ hostKey, privateKey: secret, passphrase: secret, password: secret });
 

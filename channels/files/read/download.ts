@@ -50,9 +50,12 @@ async function briefly<Context extends ChannelContext, T>(
   try {
     return await use({ ...context, signal: closer.signal });
   } finally {
-    closer.abort();
+    closer.abort(CLOSED);
   }
 }
+
+/** The reason with which a closer fires. Each would otherwise make an error of its own, with a stack. */
+export const CLOSED = new DOMException('the file has been closed', 'AbortError');
 
 /** A controller that follows a signal, and leaves nothing on it once it has fired. */
 export function closerOf(signal: AbortSignal): AbortController {

@@ -11,7 +11,7 @@ import { type TextMark, TextStream } from '../text-stream.ts';
 import { checksumIn } from './checksum.ts';
 import { contentOf } from './content.ts';
 import { type Anchor, DecodedText } from './decoded-text.ts';
-import { closerOf, digestOf, type Download, download } from './download.ts';
+import { CLOSED, closerOf, digestOf, type Download, download } from './download.ts';
 
 /** What a source reads, and how. */
 export interface Input<T = unknown> {
@@ -93,7 +93,7 @@ export class InputFile<T> {
   }
 
   close(): void {
-    this.#closer.abort();
+    this.#closer.abort(CLOSED);
   }
 
   async #textFrom(mark: TextMark | undefined): Promise<TextStream> {
