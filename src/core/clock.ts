@@ -24,6 +24,16 @@ export const systemClock: Clock = {
   },
 };
 
+/** Tells the time as a store does, so that all who share that agree on it, whatever their own clocks say. */
+export function clockOfStore(records: Pick<Clock, 'now'>): Clock {
+  return { ...systemClock, now: () => records.now() };
+}
+
+/** False for a test's clock. */
+export function isRealTime(clock: Clock): boolean {
+  return clock.setTimer === systemClock.setTimer;
+}
+
 /** Rejects with the signal's reason. */
 export function sleep(clock: Clock, delay: number, signal?: AbortSignal): Promise<void> {
   let cancel: () => void;

@@ -3,6 +3,7 @@ import type { Duration } from '../core/duration.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { schemaOption } from '../core/schema-option.ts';
+import type { Placement } from './plan/placement.ts';
 import type { Plan, StepSettings } from './plan/plan.ts';
 import { lockOption, type StepDefaults, stepDefaultsOption } from './plan/step-options.ts';
 import type { Trial } from './plan/step-work.ts';
@@ -73,6 +74,8 @@ export interface Job {
   readonly home: Home | undefined;
   /** Set while it is only being tried out. */
   readonly trial?: Trial | undefined;
+  /** Set while it runs in a process that shares its work with others. */
+  readonly placement?: Placement | undefined;
   /** As the user wrote it. `JobPlan` calls it. */
   readonly build: JobDefinition<unknown>['build'];
 }

@@ -1,4 +1,4 @@
-import { systemClock } from '../../core/clock.ts';
+import { isRealTime } from '../../core/clock.ts';
 import type { StageContext } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { StageWork } from '../../core/stage-work.ts';
@@ -42,7 +42,7 @@ export function threaded<In, Result>(
     work,
     executorIn(context) {
       // A thread would know neither a test's clock, nor that it must change nothing outside.
-      if (context.clock !== systemClock || context.shared.dryRun) return { fn };
+      if (!isRealTime(context.clock) || context.shared.dryRun) return { fn };
       return new ThreadPool<In, Result>(context, work, threads, timeout !== undefined);
     },
   };

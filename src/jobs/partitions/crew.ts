@@ -1,4 +1,4 @@
-import { systemClock } from '../../core/clock.ts';
+import { isRealTime } from '../../core/clock.ts';
 import { messageOf } from '../../core/errors.ts';
 import type { FlowAddress } from '../../core/stage-work.ts';
 import type { FlowRun } from '../../engine/flow-run.ts';
@@ -6,20 +6,22 @@ import type { StepContext } from '../plan/step-work.ts';
 import { type PartitionEnd, type PartitionHost, runPartition } from './run-partition.ts';
 import { NotOnThreadError, ThreadHandle } from './thread-handle.ts';
 
+type CrewContext = Pick<StepContext, 'unit' | 'isTrial' | 'address' | 'freshFlow'>;
+
 /** Runs a step's partitions on threads, or on this one if no other can build the flow. */
 export class Crew {
-  readonly #context: StepContext;
+  readonly #context: CrewContext;
   readonly #host: PartitionHost;
   readonly #threads: ThreadHandle[] = [];
   readonly #idle: ThreadHandle[] = [];
   #address: FlowAddress | undefined;
 
-  constructor(context: StepContext, host: PartitionHost) {
+  constructor(context: CrewContext, host: PartitionHost) {
     this.#context = context;
     this.#host = host;
     try {
       // A trial has put its own channels and clock in the flow.
-      if (!context.isTrial && host.clock === systemClock) this.#address = context.address();
+      if (!context.isTrial && isRealTime(host.clock)) this.#address = context.address();
     } catch (error) {
       this.#stayHere(error);
     }

@@ -1,6 +1,6 @@
 // The entry of a thread that runs partitions of one step, one after another.
 import { parentPort, workerData } from 'node:worker_threads';
-import { systemClock } from '../../core/clock.ts';
+import { clockOfStore } from '../../core/clock.ts';
 import { type PackedError, packError } from '../../core/packed-error.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { Outages } from '../../engine/outages.ts';
@@ -31,7 +31,7 @@ async function run(index: number): Promise<FromPartitionThread> {
   }
   const lastWork: (() => Promise<void>)[] = [];
   const { records, state } = store;
-  const clock = systemClock;
+  const clock = clockOfStore(records);
   const shared = { records, state, clock, outageLimit, atEnd: (work: () => Promise<void>) => void lastWork.push(work) };
   const outages = new Outages(outageLimit, clock, log);
   const { stopping, signal } = stopper;

@@ -1,10 +1,14 @@
 import { isDeepStrictEqual } from 'node:util';
+import PQueue from 'p-queue';
 import { abortable, sleep, systemClock } from '../../core/clock.ts';
 import { FatalError, kindOf, messageOf } from '../../core/errors.ts';
 import { keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
+import { Pulse } from '../../core/pulse.ts';
 import { BadRecordError } from '../../engine/failure-policy.ts';
 import { checkSkipTotals } from '../../engine/skip-limits.ts';
+import { isStillRunning } from '../inspect.ts';
+import type { Withdraw } from '../plan/placement.ts';
 import { type FlowEnd, type Host, runFlow } from '../plan/run-flow.ts';
 import type { StepContext } from '../plan/step-work.ts';
 import { routeResults } from '../route-results.ts';
@@ -28,6 +32,12 @@ import {
 
 /** How often the store is asked how far the partitions are, and whether one that another has is free. */
 const LOOK_EVERY = 250;
+
+/** More partitions than this are looked at in turns, so that a large fleet doesn't load the store. */
+const AT_A_LOOK = 16;
+
+/** How long other processes may take to hear that a step has ended. */
+const RECALL_TAKES = 2000;
 
 /** After this many failures in a row that are no record's fault, the other partitions would fail too. */
 const HOPELESS = 3;
@@ -64,6 +74,10 @@ class PartitionedRun {
   /** A failure of the step as a whole, which stops all partitions. */
   #overall: { error: unknown } | undefined;
   #failuresInARow = 0;
+  readonly #threads = new PQueue();
+  /** How many partitions have a thread here, or wait for one. */
+  #asking = 0;
+  readonly #changed = new Pulse();
 
   constructor(context: StepContext, flow: FlowPlan) {
     this.#context = context;
@@ -127,14 +141,26 @@ class PartitionedRun {
   async #runAll({ partitions }: StoredPlan): Promise<void> {
     const { stopping, shared } = this.#host;
     const waiting = partitions.filter(({ index }) => !this.#standings[index]!.done);
-    const work = async (): Promise<void> => {
-      while (waiting.length > 0 && !stopping.aborted && this.#failuresInARow < HOPELESS)
-        await this.#runOne(waiting.shift()!);
-    };
-    const watch = setInterval(() => void this.#look(), LOOK_EVERY).unref();
+    const withdraw = waiting.length > 0 ? await this.#context.offer() : undefined;
+    const threads = this.#threads;
     // A dry run prints its rows, which are easier to read in order.
-    await Promise.all(Array.from({ length: shared.dryRun ? 1 : threadsOf(this.#arrangement) }, work));
+    threads.concurrency = shared.dryRun ? 1 : threadsOf(this.#arrangement);
+    const watch = setInterval(() => void this.#look(), LOOK_EVERY).unref();
+    const runs: Promise<void>[] = [];
+    while (waiting.length > 0) {
+      const changed = this.#changed.wait();
+      const standing = this.#standings[waiting[0]!.index]!;
+      // Others take them in the same order. One that they have needs no thread here.
+      const isElsewhere = withdraw !== undefined && (await this.#isElsewhere(standing));
+      if (stopping.aborted || this.#failuresInARow >= HOPELESS) break;
+      if (isElsewhere || this.#asking < threads.concurrency) runs.push(this.#runOne(waiting.shift()!, isElsewhere));
+      else await changed;
+    }
+    // What others have must end too, if this process gives up.
+    if (waiting.length > 0 && withdraw) this.#stopper.stop(this.#host.grace);
+    await Promise.all(runs);
     clearInterval(watch);
+    if (withdraw) await this.#recall(withdraw);
     const takeover = this.#failures.find(({ error }) => kindOf(error) === 'elsewhere');
     if (takeover) throw takeover.error;
     if (this.#failures.length > 0) throw summaryOf(this.#failures, waiting.length);
@@ -142,14 +168,28 @@ class PartitionedRun {
     if (this.#standings.some(({ done }) => !done)) throw stopping.reason;
   }
 
-  async #runOne(partition: PlannedPartition): Promise<void> {
+  async #runOne(partition: PlannedPartition, isElsewhere: boolean): Promise<void> {
     const standing = this.#standings[partition.index]!;
     const log = this.#host.log.child({ partition: partition.id });
-    const start = (): Promise<PartitionEnd> => this.#crew.run(partition.index, (run) => (standing.live = run));
+    let isAsking = false;
+    const setAsking = (isNow: boolean): void => {
+      this.#asking += Number(isNow) - Number(isAsking);
+      isAsking = isNow;
+      if (!isNow) this.#changed.notify();
+    };
+    const start = async (): Promise<PartitionEnd> => {
+      if (!isAsking && (await this.#isElsewhere(standing))) return standing.done ? 'completed' : 'taken';
+      setAsking(true);
+      const end = await this.#threads.add(() => this.#crew.run(partition.index, (run) => (standing.live = run)));
+      if (end === 'taken') setAsking(false);
+      return end;
+    };
+    setAsking(!isElsewhere);
     try {
       await this.#history.around(this.#listed(partition), () => {
-        log.info(`${standing.atStart.length > 0 ? 'resuming' : 'starting'} ${nameOf(partition)}`);
-        return this.#untilDone(standing, start);
+        const verb = isElsewhere ? 'another process has' : standing.atStart.length > 0 ? 'resuming' : 'starting';
+        log.info(`${verb} ${nameOf(partition)}`);
+        return this.#untilDone(standing, start, isElsewhere);
       });
       this.#failuresInARow = 0;
       log.info(`partition ${partition.id} has completed`);
@@ -161,17 +201,42 @@ class PartitionedRun {
       this.#failures.push({ partition, error });
       if (!(error instanceof BadRecordError)) this.#failuresInARow++;
       if (kind === 'elsewhere' || kind === 'refused') this.#stopper.stop(kind === 'refused' ? this.#host.grace : 0);
+    } finally {
+      setAsking(false);
     }
   }
 
+  /** Whether another process is running it, or has completed it. An outage is left to the partition to wait out. */
+  async #isElsewhere(standing: Standing): Promise<boolean> {
+    const look = async (): Promise<boolean> => {
+      if (await isStillRunning(this.#host.store, standing.unit.subject)) return true;
+      await standing.refresh();
+      return standing.done !== undefined;
+    };
+    return look().catch(() => false);
+  }
+
+  /** What follows a step that has stopped or failed must not meet partitions that others still run. */
+  async #recall(withdraw: Withdraw): Promise<void> {
+    const { store, grace } = this.#host;
+    const signal = AbortSignal.any([this.#context.host.signal, AbortSignal.timeout(grace + RECALL_TAKES)]);
+    const recall = async (): Promise<void> => {
+      await withdraw();
+      for (const { unit } of this.#standings.filter(({ done }) => !done))
+        while (await isStillRunning(store, unit.subject)) await sleep(systemClock, LOOK_EVERY, signal);
+    };
+    if (this.#failures.some(({ error }) => kindOf(error) === 'elsewhere')) return void withdraw().catch(() => {});
+    await abortable(recall(), signal).catch(() => {});
+  }
+
   /** While another has it, it is waited for. */
-  async #untilDone(standing: Standing, start: () => Promise<PartitionEnd>): Promise<void> {
+  async #untilDone(standing: Standing, start: () => Promise<PartitionEnd>, isKnown = false): Promise<void> {
     const { outages, log, stopping, signal } = this.#host;
     this.#running.add(standing);
     try {
       for (let tries = 0; (await start()) === 'taken'; tries++) {
-        if (tries === 0) log.info('waiting for a partition that is running elsewhere');
-        await sleep(systemClock, LOOK_EVERY, stopping);
+        if (tries === 0 && !isKnown) log.info('waiting for a partition that is running elsewhere');
+        await sleep(systemClock, LOOK_EVERY * Math.ceil(this.#running.size / AT_A_LOOK), stopping);
       }
     } catch (error) {
       await standing.refresh().catch(() => {});
@@ -184,7 +249,11 @@ class PartitionedRun {
   }
 
   async #look(): Promise<void> {
-    await Promise.allSettled([...this.#running].map((standing) => standing.refresh()));
+    this.#changed.notify();
+    const some = [...this.#running].slice(0, AT_A_LOOK);
+    // They go to the end of the line.
+    for (const standing of some) if (this.#running.delete(standing)) this.#running.add(standing);
+    await Promise.allSettled(some.map((standing) => standing.refresh()));
     this.#stopIfOverLimit();
   }
 

@@ -38,6 +38,11 @@ export async function runPartition(
   });
 }
 
+/** Whoever finds it taken has other work to do, and asks again. */
+function giveWay(holder: string): never {
+  throw new RunningElsewhereError(`${holder} may still be running it`);
+}
+
 /** Does a unit's work unless it is done or taken, and then stores that it is done. */
 export async function withLease(
   host: PartitionHost,
@@ -54,7 +59,7 @@ export async function withLease(
   });
   try {
     const isOwn = await outages
-      .outlast(() => owner.take(() => {}, stopping), stopping)
+      .outlast(() => owner.take(giveWay, stopping), stopping)
       .then(
         () => true,
         (error: unknown) => (error instanceof RunningElsewhereError ? false : Promise.reject(error)),

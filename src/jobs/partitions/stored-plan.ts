@@ -79,3 +79,13 @@ export function doneChange(unit: Unit, done: Done): Change {
 export function loadDone(state: State, unit: Unit): Promise<Done | undefined> {
   return getValue(state, doneKey(unit));
 }
+
+/** Those of a step's partitions that have not completed. */
+export async function loadUndone(
+  state: State,
+  step: Unit,
+  partitions: readonly PlannedPartition[],
+): Promise<PlannedPartition[]> {
+  const done = await state.get(partitions.map(({ index }) => doneKey(unitOfPartition(step, index))));
+  return partitions.filter((_, at) => done[at] === undefined);
+}

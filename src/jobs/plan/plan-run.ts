@@ -5,6 +5,7 @@ import { type StepSummary, sumTallies } from '../summary.ts';
 import { callUser } from './call-user.ts';
 import { isChoice, targetFor } from './compose.ts';
 import { newState, type PartState } from './part-state.ts';
+import { labelsFor } from './placement.ts';
 import type { PlanContext } from './plan-context.ts';
 import type { Branch, Pause, Plan, Step } from './plan.ts';
 import { StepRun, summaryOfState } from './step-run.ts';
@@ -89,6 +90,8 @@ export class PlanRun {
       return state.status === 'completed' || this.#walk(onFailure);
     }
     if (this.#run.host.stopping.aborted) return false;
+    const { plan } = this.#run;
+    if (plan.job.placement?.admits(labelsFor(plan, step)) === false) return false;
     const run = new StepRun(this.#run, step);
     this.#reached.push(run);
     const end = await run.run();

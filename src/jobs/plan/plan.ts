@@ -41,6 +41,7 @@ export interface StepSettings {
   readonly always?: boolean | undefined;
   readonly startLimit?: number | undefined;
   readonly timeout?: number | undefined;
+  readonly label?: string | undefined;
   readonly lock?: readonly string[] | undefined;
   readonly before?: ((context: TaskContext) => unknown) | undefined;
   readonly after?: ((result: StepOutcome, context: TaskContext) => unknown) | undefined;

@@ -9,6 +9,8 @@ export interface StepDefaults<Value = unknown> {
   startLimit?: number;
   /** How long one start may take. The step then fails. */
   timeout?: Duration;
+  /** In a service, only workers that have this label run it. */
+  label?: string;
   /** Called at each start. If it throws, the step fails. */
   before?: (context: TaskContext) => unknown;
   /** Called when the work has completed or failed, before that is stored. If it throws, the step fails. */
@@ -30,6 +32,7 @@ export const lockOption: Option<string[]> = (value, label) =>
 const defaults = {
   startLimit: option.optional(option.wholeNumber(1)),
   timeout: option.optional(option.positiveDuration),
+  label: option.optional(option.name),
   before: option.optional(option.function) as Option<StepSettings['before']>,
   after: option.optional(option.function) as Option<StepSettings['after']>,
 };

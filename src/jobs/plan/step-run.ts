@@ -5,6 +5,7 @@ import type { FlowPlan } from '../../core/plan.ts';
 import { observeStep } from '../../telemetry/observe.ts';
 import { Stopper } from '../stopper.ts';
 import { noTally, type StepSummary, sumTallies } from '../summary.ts';
+import { versionOf } from '../version.ts';
 import { callUser } from './call-user.ts';
 import { JobPlan } from './job-plan.ts';
 import { withLocks } from './locks.ts';
@@ -216,6 +217,14 @@ export class StepRun {
       flow: () => flowIn(plan),
       freshFlow: () => flowIn(new JobPlan(plan.job, plan.params, plan.scheduledAt)),
       address: () => plan.addressOf(name, outcomes),
+      offer: async () =>
+        plan.job.placement?.offer({
+          job: plan.job.name,
+          execution: this.#run.execution,
+          step: name,
+          version: versionOf([context.freshFlow()]),
+          label: this.#settings.label,
+        }),
       runFlow: (unit, flow, changed) =>
         runFlow({ ...host, ...changed }, unit, flow, (run) => context.measure(meterOf(run))),
       measure: (meter) => void this.#meters.push(meter),
@@ -224,7 +233,12 @@ export class StepRun {
         return journal.flush(host.signal);
       },
       runJob: (job, params) => {
-        const running = this.#run.runJob(job, params, { name, context, locks, isRepeated: this.#state.round > 0 });
+        const running = this.#run.runJob({ ...job, placement: plan.job.placement }, params, {
+          name,
+          context,
+          locks,
+          isRepeated: this.#state.round > 0,
+        });
         context.measure(running);
         return running.ended;
       },

@@ -5,6 +5,7 @@ import type { Change } from '../../engine/delivery.ts';
 import type { Job } from '../job.ts';
 import type { GivenParams } from '../params.ts';
 import type { Tally } from '../summary.ts';
+import type { Withdraw } from './placement.ts';
 import type { Earlier, Step, TaskContext } from './plan.ts';
 import type { FlowEnd, Host, Unit } from './run-flow.ts';
 
@@ -47,6 +48,8 @@ export interface StepContext extends TaskContext {
   freshFlow(): FlowPlan;
   /** Where another thread finds the same flow. It throws a `RefusedError` if none can. */
   address(): FlowAddress;
+  /** Invites other processes to take the flow's partitions, if there are any. See `Placement`. */
+  offer(): Promise<Withdraw | undefined>;
   /** As the function `runFlow`, on the step's host with these changes, such as another `log`. What the flow commits counts as the step's. */
   runFlow(unit: Unit, plan: FlowPlan, changed?: Partial<Host>): Promise<FlowEnd>;
   /** Adds to the step's counts, for work that doesn't go through `runFlow`. */

@@ -17,7 +17,8 @@ export function mongoRecords(connection: MongoConnection): Records {
   const { db, location } = connection;
   const records = db.collection<RecordDocument>(RECORDS);
   const guard = <T>(work: () => Promise<T>): Promise<T> => connection.guard(work, `the store ${location}`);
-  let clock = { ahead: 0, comparedAt: -Infinity };
+  // It counts from the steady clock, so that it isn't moved when this machine's is set.
+  let clock = { origin: performance.timeOrigin, comparedAt: -Infinity };
 
   /** A difference that the round trip could explain is taken for none. */
   async function compareClocks(): Promise<void> {
@@ -25,7 +26,9 @@ export function mongoRecords(connection: MongoConnection): Records {
     const { localTime } = (await db.command({ hello: 1 })) as { localTime: Date };
     const after = Date.now();
     const theirs = localTime.getTime();
-    clock = { ahead: theirs - Math.min(after, Math.max(before, theirs)), comparedAt: performance.now() };
+    const ahead = theirs - Math.min(after, Math.max(before, theirs));
+    const comparedAt = performance.now();
+    clock = { origin: after + ahead - comparedAt, comparedAt };
   }
 
   return {
@@ -36,7 +39,7 @@ export function mongoRecords(connection: MongoConnection): Records {
         const found = await records.findOne({ _id }, { readConcern: { level: 'local' } });
         return found?.value;
       }),
-    now: () => Date.now() + clock.ahead,
+    now: () => Math.round(clock.origin + performance.now()),
     compareAndSet: (_id, expected, value, expiresAt) =>
       guard(async () => {
         if (value === undefined)

@@ -1,0 +1,237 @@
+import { hash } from 'node:crypto';
+import PQueue from 'p-queue';
+import { clockOfStore, sleep, systemClock } from '../../core/clock.ts';
+import { InterruptedError, kindOf, RefusedError } from '../../core/errors.ts';
+import { reportOf } from '../../core/fault.ts';
+import { follow } from '../../core/follow.ts';
+import { getValue, keys } from '../../core/keyspace.ts';
+import { option } from '../../core/options.ts';
+import type { Store } from '../../core/store.ts';
+import { loadCheckpoints } from '../../engine/checkpoint.ts';
+import { Outages } from '../../engine/outages.ts';
+import type { Instance } from '../instance.ts';
+import type { Job } from '../job.ts';
+import { createLogger } from '../log.ts';
+import { subjectOf, validateParams, withScheduled } from '../params.ts';
+import { JobPlan } from '../plan/job-plan.ts';
+import type { Offer, Placement } from '../plan/placement.ts';
+import { type RunOptions, startJob } from '../run-job.ts';
+import { Stopper } from '../stopper.ts';
+import { storeFor } from '../store-for.ts';
+import { noTally, type Summary, sumTallies, type Tally, tallyOf } from '../summary.ts';
+import { type Share, withShare } from './share.ts';
+import { type PlannedPartition, unitOfPartition } from './stored-plan.ts';
+
+export interface PodOptions extends Omit<RunOptions, 'sameInstance' | 'resumes' | 'drain'> {
+  /** From 0. It takes each partition whose index, divided by `count`, leaves this. */
+  index: number;
+  count: number;
+  /** The same for all processes that are to do one launch together, and for no other. */
+  launch: string;
+}
+
+/** `completed`: its share is done. The counts are what its own partitions have committed while it ran. */
+export interface PodSummary extends Summary {
+  /** The ids of the partitions that it has seen to their end. */
+  partitions: string[];
+  isJobComplete: boolean;
+}
+
+/** What the pods of one launch share. */
+interface Launch {
+  /** The subject's last execution before the launch. An instance with a later one is the launch's own. */
+  after: string | undefined;
+  offer?: Offer;
+}
+
+const LOOK_EVERY = 500;
+const KEPT = 30 * 86_400_000;
+
+const podOptions = option.object({
+  index: option.wholeNumber(0),
+  count: option.wholeNumber(1),
+  launch: option.text,
+  grace: option.withDefault(option.duration, '20s'),
+});
+
+/** Does a fixed share of a job's first partitioned step. The first to come plans it, and the last to finish completes the job. */
+export function startPartition(job: Job, options: PodOptions): { stop(): void; finished: Promise<PodSummary> } {
+  const pod = new Pod(job, options);
+  return { stop: () => pod.stop(), finished: pod.run() };
+}
+
+class Pod {
+  readonly #job: Job;
+  readonly #own: ReturnType<typeof podOptions>;
+  readonly #options: RunOptions & Required<Pick<RunOptions, 'log'>>;
+  readonly #stopper = new Stopper();
+  readonly #outages: Outages;
+  readonly #partitions: string[] = [];
+  readonly #tallies: Tally[] = [];
+
+  constructor(job: Job, { index, count, launch, ...options }: PodOptions) {
+    this.#job = job;
+    this.#own = podOptions({ index, count, launch, grace: options.grace }, 'startPartition()');
+    if (index >= count) throw new RefusedError(`the index is ${index}, but must be below the count, ${count}`);
+    this.#options = { ...options, log: options.log ?? createLogger() };
+    this.#outages = new Outages(job.outageLimit, systemClock, this.#options.log);
+  }
+
+  stop(): void {
+    this.#stopper.stop(this.#own.grace);
+  }
+
+  async run(): Promise<PodSummary> {
+    const startedAt = performance.now();
+    const plain = { job: this.#job.name, completedBefore: false, ...noTally() };
+    const last = await this.#open().catch((error: unknown): Partial<Summary> => {
+      const kind = kindOf(error);
+      if (kind === 'interrupted') return { status: 'stopped' };
+      const status = kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
+      return { status, error: reportOf(error) };
+    });
+    this.#stopper.dispose();
+    return {
+      status: 'completed',
+      ...plain,
+      ...last,
+      ...(this.#tallies.length > 0 && sumTallies(this.#tallies.map((tally) => ['', tally]))),
+      durationMs: Math.round(performance.now() - startedAt),
+      partitions: this.#partitions,
+      isJobComplete: last?.status === 'completed',
+    };
+  }
+
+  async #open(): Promise<Summary | undefined> {
+    const job = this.#job;
+    const { scheduledAt, params: given } = this.#options;
+    const params = await validateParams(job, withScheduled(job, given, scheduledAt));
+    refuseInPods(new JobPlan(job, params, scheduledAt));
+    const store = await this.#ask(() => storeFor(this.#options.store, this.#options));
+    try {
+      if (!store.durable) throw new RefusedError(`processes can't share the store ${store.location}`);
+      return await this.#work(store, subjectOf(job, params, scheduledAt));
+    } finally {
+      await store.close();
+    }
+  }
+
+  /** Resolves with the execution that has ended the job, if this pod has run it. */
+  async #work(store: Store, subject: string): Promise<Summary | undefined> {
+    const key = `pods/${subject}/${hash('sha256', this.#own.launch).slice(0, 32)}`;
+    for (;;) {
+      const launch = await this.#ask(() =>
+        changeLaunch(store, key, async (known) => {
+          return known ?? { after: (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution };
+        }),
+      );
+      if (launch.offer && !(await this.#doShare(store, launch.offer))) return undefined;
+      const summary = await this.#execute(store, key, launch);
+      if (summary?.status === 'running-elsewhere') await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
+      else if (summary) return summary;
+    }
+  }
+
+  /** Tells whether all of the step's partitions are done. Each pod asks after its own last commit, so the last one finds that. */
+  async #doShare(store: Store, offer: Offer): Promise<boolean> {
+    const { index, count, grace } = this.#own;
+    const { log, params, scheduledAt } = this.#options;
+    const { stopping, signal } = this.#stopper;
+    const job = this.#job;
+    const settings = {
+      store,
+      job,
+      offer,
+      log,
+      grace,
+      stopping,
+      signal,
+      params: withScheduled(job, params, scheduledAt),
+    };
+    const left = await withShare(settings, async (share) => {
+      const threads = new PQueue({ concurrency: share.threads });
+      const own = (await share.undone()).filter((partition) => partition.index % count === index);
+      const ends = await Promise.allSettled(own.map((each) => threads.add(() => this.#finish(store, share, each))));
+      const failures = ends.flatMap((end) => (end.status === 'rejected' ? [end.reason as unknown] : []));
+      if (failures.length > 0) throw failures.find((error) => kindOf(error) !== 'interrupted') ?? failures[0];
+      return share.undone();
+    });
+    return !left?.length;
+  }
+
+  async #finish({ state }: Store, share: Share, partition: PlannedPartition): Promise<void> {
+    const { instance } = unitOfPartition(share.unit, partition.index);
+    for (let tries = 0; ; tries++) {
+      const before = await this.#ask(() => loadCheckpoints(state, instance));
+      if ((await share.run(partition)) === 'completed') {
+        this.#partitions.push(partition.id);
+        this.#tallies.push(tallyOf(await this.#ask(() => loadCheckpoints(state, instance)), before));
+        return;
+      }
+      if (tries === 0) share.log.info(`waiting for partition ${partition.id}, which is running elsewhere`);
+      await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
+    }
+  }
+
+  /** Runs the job as far as it gets without the pods' partitions. Resolves with undefined if it has stopped at those. */
+  async #execute(store: Store, key: string, { after }: Launch): Promise<Summary | undefined> {
+    let hasOffered = false;
+    const placement: Placement = {
+      admits: () => true,
+      offer: async (offer) => {
+        const isOwn = offer.job === this.#job.name;
+        const launch = await this.#ask(() =>
+          changeLaunch(store, key, async (known = { after }) =>
+            isOwn && (known.offer ?? offer).step === offer.step ? { after, offer } : known,
+          ),
+        );
+        // The pod that completes the job runs any other partitioned step by itself.
+        if (!isOwn || launch.offer?.step !== offer.step) return undefined;
+        hasOffered = true;
+        throw new InterruptedError('its partitions are left to the pods');
+      },
+    };
+    const execution = startJob(
+      { ...this.#job, placement },
+      {
+        clock: clockOfStore(store.records),
+        ...this.#options,
+        store,
+        results: undefined,
+        sameInstance: ({ lastExecution }) => lastExecution !== after,
+      },
+    );
+    const stop = new AbortController();
+    stop.signal.addEventListener('abort', () => execution.stop());
+    const summary = await execution.finished.finally(follow(this.#stopper.stopping, stop));
+    return hasOffered && summary.status === 'stopped' ? undefined : summary;
+  }
+
+  #ask<T>(question: () => Promise<T>): Promise<T> {
+    return this.#outages.outlast(question, this.#stopper.stopping);
+  }
+}
+
+async function changeLaunch(
+  { records }: Store,
+  key: string,
+  change: (known: Launch | undefined) => Promise<Launch>,
+): Promise<Launch> {
+  for (;;) {
+    const before = await records.get(key);
+    const launch = await change(before === undefined ? undefined : (JSON.parse(before) as Launch));
+    const after = JSON.stringify(launch);
+    if (after === before || (await records.compareAndSet(key, before, after, records.now() + KEPT))) return launch;
+  }
+}
+
+/** No execution runs while the pods work, so nothing could hold a lock. */
+export function refuseInPods({ job, isPolling, locks, steps }: JobPlan): void {
+  const why = isPolling
+    ? 'it polls, and so has no partitions'
+    : !job.restartable
+      ? 'it has restartable: false, and the last of them would have to resume it'
+      : (locks.length > 0 || steps.some(({ settings }) => settings.lock)) &&
+        'none of them would hold its lock throughout';
+  if (why) throw new RefusedError(`${job.name} can't be shared out among pods: ${why}`);
+}
