@@ -15,11 +15,12 @@ interface ServeFlags {
   webhookPort?: string;
   webhookHost?: string;
   concurrency: string;
+  label?: string[];
   grace: string;
   notify?: string;
 }
 
-export function serve(paths: string[], flags: ServeFlags): Promise<never> {
+export function serve(paths: string[], { label, ...flags }: ServeFlags): Promise<never> {
   return exitAfter({}, async () => {
     const log = plainLog();
     let service: Service | undefined;
@@ -36,6 +37,7 @@ export function serve(paths: string[], flags: ServeFlags): Promise<never> {
         port: portOption(flags.port, '--port'),
         webhookPort: portOption(flags.webhookPort, '--webhook-port'),
         concurrency: countOption(flags.concurrency, '--concurrency'),
+        labels: labelsIn(label ?? [env('MILLRACE_LABELS', '')]),
         grace: option.duration(flags.grace, '--grace'),
         notify: flags.notify ?? (env('MILLRACE_NOTIFY', '') || undefined),
         log,
@@ -45,6 +47,11 @@ export function serve(paths: string[], flags: ServeFlags): Promise<never> {
       end();
     }
   });
+}
+
+function labelsIn(lists: string[]): string[] {
+  const names = lists.flatMap((list) => list.split(',')).map((name) => name.trim());
+  return [...new Set(names.filter(Boolean))].map((name) => option.name(name, '--label'));
 }
 
 const portOption = option.optional(

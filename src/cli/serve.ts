@@ -3,7 +3,7 @@ import { resultsOption, storeOption, withExistingStore } from './store-option.ts
 
 const HELP = `
 It keeps each polling job running, fires schedules, and resumes what was interrupted. Any number of
-replicas may share a store. SIGTERM or Ctrl-C lets the work in flight commit, and exits 0.
+workers may share a store, and the work. SIGTERM or Ctrl-C lets the work in flight commit, and exits 0.
 
 Examples:
   millrace serve flows/
@@ -21,6 +21,11 @@ export function addServeCommand(program: Command): void {
     .option('--webhook-port <number>', 'a second port, which has only the webhooks that check their callers')
     .option('--webhook-host <address>', 'the address of that port (default: 127.0.0.1)')
     .option('--concurrency <count>', "how many batch executions run at once; polling flows don't count", '8')
+    .option(
+      '--label <name>',
+      'one that steps may ask for; repeat it for more (default: $MILLRACE_LABELS)',
+      (name, earlier: string[] | undefined) => [...(earlier ?? []), name],
+    )
     .option('--grace <duration>', 'how long a stop waits for the work in flight', '20s')
     .option('--notify <url>', 'a webhook for the jobs that have no notify of their own (default: $MILLRACE_NOTIFY)')
     .addHelpText('after', HELP)

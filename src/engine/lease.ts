@@ -119,7 +119,7 @@ export function isHolderAlive(holding: Holding): boolean | undefined {
   return !holding.expired && isAlive(holderOf(holding));
 }
 
-function holderOf({ holder }: Holding): Holder {
+export function holderOf({ holder }: Holding): Holder {
   return JSON.parse(holder) as Holder;
 }
 

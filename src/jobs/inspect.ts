@@ -1,7 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
 import { getValue, keys } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
-import { isHolderAlive } from '../engine/lease.ts';
+import type { Holder } from '../engine/holder.ts';
+import { holderOf, isHolderAlive } from '../engine/lease.ts';
 import { loadRecord } from './execution-record.ts';
 import type { Instance } from './instance.ts';
 
@@ -9,8 +10,13 @@ const LEAVING = { takes: 2000, lookEvery: 20 };
 
 /** The next owner of the lease closes the record, so a live holder is this execution. */
 export async function isStillRunning(store: Store, subject: string): Promise<boolean> {
-  const holding = await store.lanes.holding(subject);
-  return holding !== undefined && isHolderAlive(holding) !== false;
+  return (await liveHolder(store, subject)) !== undefined;
+}
+
+/** The process that has a lease, unless that has expired or the process is known to be dead. */
+export async function liveHolder({ lanes }: Store, name: string): Promise<Holder | undefined> {
+  const holding = await lanes.holding(name);
+  return holding && isHolderAlive(holding) !== false ? holderOf(holding) : undefined;
 }
 
 /** The same, but an execution that has recorded its end gets a moment to give up its lease. */

@@ -1,31 +1,31 @@
 import { NEVER, type Records } from '../core/store.ts';
 import type { Agenda, Agendas } from './agenda.ts';
 
-const KEY = 'service/agendas';
-
-interface Edit {
-  apply(agendas: Agendas): unknown;
+interface Edit<Item> {
+  apply(items: Map<string, Item>): unknown;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-/** The agendas, as one record that any replica changes by compare-and-set. So there is no leader. */
-export class Board {
+/** Items by name, as one record that any replica changes by compare-and-set. So there is no leader. */
+export class Board<Item = Agenda> {
   readonly #records: Records;
-  readonly #onRead: (agendas: Agendas) => void;
-  #current: Agendas = new Map();
+  readonly #key: string;
+  readonly #onRead: (items: Map<string, Item>) => void;
+  #current: Map<string, Item> = new Map();
   #size = 0;
-  #waiting: Edit[] = [];
+  #waiting: Edit<Item>[] = [];
   #isWriting = false;
 
   /** `onRead` gets each version that the store is known to have had, in order. */
-  constructor(records: Records, onRead: (agendas: Agendas) => void = () => {}) {
+  constructor(records: Records, key: string, onRead: (items: Map<string, Item>) => void = () => {}) {
     this.#records = records;
+    this.#key = key;
     this.#onRead = onRead;
   }
 
   /** As last read or written. */
-  get current(): Agendas {
+  get current(): Map<string, Item> {
     return this.#current;
   }
 
@@ -35,14 +35,19 @@ export class Board {
   }
 
   /**
-   * Changes the latest agendas, durably, together with the other edits that are waiting. `edit` is called again if another
+   * Changes the latest items, durably, together with the other edits that are waiting. `edit` is called again if another
    * replica was first, so it must change nothing else. If it throws, it must not have changed them.
    */
-  change<Result>(edit: (agendas: Agendas) => Result): Promise<Result> {
+  change<Result>(edit: (items: Map<string, Item>) => Result): Promise<Result> {
     return new Promise<unknown>((resolve, reject) => {
       this.#waiting.push({ apply: edit, resolve, reject });
       if (!this.#isWriting) void this.#writeAll();
     }) as Promise<Result>;
+  }
+
+  /** As the store has them now. It writes nothing, and is not heard by `onRead`. */
+  async read(): Promise<Map<string, Item>> {
+    return parse(await this.#records.get(this.#key));
   }
 
   async #writeAll(): Promise<void> {
@@ -56,25 +61,33 @@ export class Board {
     this.#isWriting = false;
   }
 
-  async #write(edits: Edit[]): Promise<void> {
+  async #write(edits: Edit<Item>[]): Promise<void> {
     for (;;) {
-      const before = await this.#records.get(KEY);
-      const agendas = new Map(JSON.parse(before ?? '[]') as [string, Agenda][]);
+      const before = await this.#records.get(this.#key);
+      const items = parse<Item>(before);
       const answers = edits.map((edit) => {
         try {
-          const result = edit.apply(agendas);
+          const result = edit.apply(items);
           return () => edit.resolve(result);
         } catch (error) {
           return () => edit.reject(error);
         }
       });
-      const after = JSON.stringify([...agendas]);
-      if (after !== before && !(await this.#records.compareAndSet(KEY, before, after, NEVER))) continue;
-      this.#current = agendas;
+      const after = JSON.stringify([...items]);
+      if (after !== (before ?? '[]') && !(await this.#records.compareAndSet(this.#key, before, after, NEVER))) continue;
+      this.#current = items;
       this.#size = after.length;
-      this.#onRead(agendas);
+      this.#onRead(items);
       for (const answer of answers) answer();
       return;
     }
   }
+}
+
+function parse<Item>(record: string | undefined): Map<string, Item> {
+  return new Map(JSON.parse(record ?? '[]') as [string, Item][]);
+}
+
+export function agendaBoard(records: Records, onRead?: (agendas: Agendas) => void): Board {
+  return new Board(records, 'service/agendas', onRead);
 }

@@ -1,12 +1,26 @@
 import { RefusedError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
+import { shardsOf } from '../core/shards.ts';
 import type { Job } from '../jobs/job.ts';
 import { type GivenParams, missingParams, subjectOf, validateParams } from '../jobs/params.ts';
 import { JobPlan } from '../jobs/plan/job-plan.ts';
+import { labelOf, labelsAtStart } from '../jobs/plan/placement.ts';
 import type { Notify } from '../jobs/schedule/notify.ts';
 import type { Recurrence } from '../jobs/schedule/recurrence.ts';
 import type { Schedule } from '../jobs/schedule/schedule.ts';
+import { versionOf } from '../jobs/version.ts';
 import type { ServedJob } from './service.ts';
+
+/** What this replica's module makes of one set of parameters. */
+export interface Built {
+  subject: string;
+  isPolling: boolean;
+  version: string;
+  shards: string[];
+  /** Those that it needs to start, and those that any of its steps asks for. */
+  labels: string[];
+  allLabels: string[];
+}
 
 /** A job, and what this replica has found out by building it. */
 export class Entry {
@@ -19,6 +33,8 @@ export class Entry {
   needs: string[] = [];
   /** If it polls: the subject of the instance that the service keeps going. */
   pollingSubject: string | undefined;
+  /** As its next run would be, if that needs no launch. */
+  built: Built | undefined;
 
   constructor(job: Job, notify: Notify | undefined) {
     const { schedule } = job;
@@ -47,6 +63,7 @@ export class Entry {
           'it polls, and so has one cursor for all of its times. schedule.params must not be a function',
         );
       this.pollingSubject = built?.isPolling ? built.subject : undefined;
+      this.built = built;
       this.error = undefined;
     } catch (error) {
       this.error = reportOf(error);
@@ -54,11 +71,19 @@ export class Entry {
   }
 
   /** Throws what a launch with these parameters would be refused for, before it looks at the store. */
-  async build(given: GivenParams, time?: number): Promise<{ subject: string; isPolling: boolean }> {
+  async build(given: GivenParams, time?: number): Promise<Built> {
     const params = await validateParams(this.job, given);
     const scheduledAt = time === undefined ? undefined : new Date(time);
-    const { isPolling } = new JobPlan(this.job, params, scheduledAt);
-    return { subject: subjectOf(this.job, params, isPolling ? undefined : scheduledAt), isPolling };
+    const plan = new JobPlan(this.job, params, scheduledAt);
+    const { isPolling, onlyFlow, previews, steps } = plan;
+    return {
+      subject: subjectOf(this.job, params, isPolling ? undefined : scheduledAt),
+      isPolling,
+      version: versionOf(previews.values()),
+      shards: onlyFlow ? shardsOf(onlyFlow) : [],
+      labels: labelsAtStart(plan),
+      allLabels: steps.flatMap((step) => labelOf(plan, step) ?? []),
+    };
   }
 }
 

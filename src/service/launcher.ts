@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { clockOfStore } from '../core/clock.ts';
 import { decode, encode } from '../core/codec.ts';
 import type { Duration } from '../core/duration.ts';
 import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
@@ -9,10 +10,12 @@ import { getExecution } from '../jobs/history/executions.ts';
 import { storedParams } from '../jobs/history/stored-params.ts';
 import type { Instance } from '../jobs/instance.ts';
 import { type GivenParams, withScheduled } from '../jobs/params.ts';
+import type { Placement } from '../jobs/plan/placement.ts';
 import { startJob } from '../jobs/run-job.ts';
 import { describeReplica } from '../jobs/schedule/presence.ts';
+import { type ShardRun, startShard } from '../jobs/shard-run.ts';
 import { type Agenda, type Agendas, POLLING, type Run, timedRun } from './agenda.ts';
-import type { Entry } from './entry.ts';
+import type { Built, Entry } from './entry.ts';
 import type { LaunchOptions } from './service.ts';
 import { hasten } from './turns.ts';
 
@@ -26,6 +29,7 @@ export interface LauncherSettings {
   log: Logger;
   grace: Duration;
   replica: string;
+  labels: readonly string[];
   now(): number;
 }
 
@@ -48,15 +52,21 @@ export class Launcher {
   ): Promise<Run> {
     const { replica } = this.#settings;
     const params = withScheduled(entry.job, given, scheduledAt);
-    const { subject, isPolling } = await entry.build(params, scheduledAt?.getTime());
+    const { subject, isPolling, labels, allLabels } = await entry.build(params, scheduledAt?.getTime());
     const after = await this.#lastExecution(subject);
     const isEndless = isPolling && !drain;
     const request = { at: this.#settings.now(), newInstance, drain, after };
     if (isEndless && entry.kind === 'polling' && subject === entry.pollingSubject)
       return { id: POLLING, cause: 'polling', isEndless, request: newInstance ? request : undefined };
 
-    const run = scheduledAt ? timedRun(cause, scheduledAt.getTime()) : { id: subject, cause, isEndless };
+    const run: Run = scheduledAt ? timedRun(cause, scheduledAt.getTime()) : { id: subject, cause, isEndless };
+    if (labels.length > 0 && (cause === 'launch' || isEndless)) run.labels = labels;
     if (storedParams(params).withheld) {
+      const lacking = allLabels.find((label) => !this.#settings.labels.includes(label));
+      if (lacking)
+        throw new RefusedError(
+          `a secret parameter stays in the worker that it is given to, so launch it on one with the label ${lacking}`,
+        );
       const secret = String(this.#serial++);
       this.#secrets.set(secret, { params });
       return { ...run, request: { ...request, keeper: replica, secret } };
@@ -84,36 +94,57 @@ export class Launcher {
       else if (secret.isListed) this.#secrets.delete(id);
   }
 
-  start(entry: Entry, run: Run): Execution {
+  start(entry: Entry, run: Run, placement: Placement): Execution {
     const { store, log, grace } = this.#settings;
     const { cause, scheduledAt, request } = run;
     // A polling job has one cursor for all of its times: each drains it.
     const drains = !request && scheduledAt !== undefined && entry.pollingSubject !== undefined;
-    return startJob(entry.job, {
+    return startJob(
+      { ...entry.job, placement },
+      {
+        clock: clockOfStore(store.records),
+        leavesShards: true,
+        store,
+        log,
+        grace,
+        params: this.#paramsOf(run),
+        drain: drains || (request?.drain ?? false),
+        newInstance: request?.newInstance ?? false,
+        ...(scheduledAt !== undefined && !drains && { scheduledAt: new Date(scheduledAt) }),
+        // Whoever starts it again, after a kill, must find the instance that it began, even if that has completed.
+        sameInstance: (latest) =>
+          cause === 'resume' || (request !== undefined && latest.lastExecution !== request.after),
+      },
+    );
+  }
+
+  startShard({ job }: Entry, run: Run, name: string): ShardRun {
+    const { store, log, grace } = this.#settings;
+    return startShard(job, name, {
       store,
       log,
       grace,
       params: this.#paramsOf(run),
-      drain: drains || (request?.drain ?? false),
-      newInstance: request?.newInstance ?? false,
-      ...(scheduledAt !== undefined && !drains && { scheduledAt: new Date(scheduledAt) }),
-      // Whoever starts it again, after a kill, must find the instance that it began, even if that has completed.
-      sameInstance: (latest) => cause === 'resume' || (request !== undefined && latest.lastExecution !== request.after),
+      clock: clockOfStore(store.records),
     });
+  }
+
+  /** Undefined if it can't be built. Its launch will say why. */
+  async build(entry: Entry, run: Run): Promise<Built | undefined> {
+    const { scheduledAt } = run;
+    const time = scheduledAt === undefined ? undefined : new Date(scheduledAt);
+    try {
+      return await entry.build(withScheduled(entry.job, this.#paramsOf(run), time), scheduledAt);
+    } catch {
+      return undefined;
+    }
   }
 
   /** For a run whose replica has died: whether an operator or its own plan had stopped it, so that it must not go on. */
   async wasStopped(entry: Entry, run: Run): Promise<boolean> {
-    const { scheduledAt, request } = run;
-    const time = scheduledAt === undefined ? undefined : new Date(scheduledAt);
-    let subject: string;
-    try {
-      ({ subject } = await entry.build(withScheduled(entry.job, this.#paramsOf(run), time), scheduledAt));
-    } catch {
-      // Its launch will say why.
-      return false;
-    }
-    const id = await this.#lastExecution(subject);
+    const { request } = run;
+    const built = await this.build(entry, run);
+    const id = built && (await this.#lastExecution(built.subject));
     const record = id === undefined || id === request?.after ? undefined : await getExecution(this.#settings.store, id);
     return record?.stopRequested ?? record?.pausedAt !== undefined;
   }

@@ -1,12 +1,12 @@
 import { RefusedError } from '../core/errors.ts';
 import type { Store } from '../core/store.ts';
 import type { Agendas } from './agenda.ts';
-import { Board } from './board.ts';
+import { agendaBoard } from './board.ts';
 import { hasten } from './turns.ts';
 
 /** For a process that is no replica. */
 export function changePause({ records }: Store, job: string, isPaused: boolean): Promise<void> {
-  return new Board(records).change((agendas) => setPaused(agendas, job, isPaused));
+  return agendaBoard(records).change((agendas) => setPaused(agendas, job, isPaused));
 }
 
 /** An edit of the board. */

@@ -16,19 +16,23 @@ import type { Notify } from '../jobs/schedule/notify.ts';
 import { Presence } from '../jobs/schedule/presence.ts';
 import type { Summary } from '../jobs/summary.ts';
 import { agendaOf, type Agendas, type Run, timedRun } from './agenda.ts';
-import { Board } from './board.ts';
+import { agendaBoard, type Board } from './board.ts';
 import type { Catalog } from './catalog.ts';
 import { Chores } from './chores.ts';
 import { Dispatcher, type Underway } from './dispatcher.ts';
 import { addRuns } from './due.ts';
 import { Entry } from './entry.ts';
+import { Fits, OTHER_MODULE } from './fits.ts';
+import { Helper } from './helper.ts';
 import { statusOf } from './job-status.ts';
 import { cancelWaiting, enlist, Launcher, MOST_RUNS, refuseUnlessRoom } from './launcher.ts';
 import { Notifier } from './notifier.ts';
 import { setPaused } from './pause.ts';
 import { Repeater } from './repeater.ts';
+import { type Member, Roster } from './roster.ts';
 import { explain, Rounds } from './rounds.ts';
 import type { BrokenModule, Health, Launch, LaunchOptions, ServedExecution, ServedJob, Service } from './service.ts';
+import { ShardKeeper } from './shard-keeper.ts';
 import { endsWithin } from './within.ts';
 
 const CHORES_EVERY = 10_000;
@@ -46,6 +50,7 @@ export interface ReplicaSettings {
   log: Logger;
   concurrency: number;
   grace: number;
+  labels: readonly string[];
   notify: Notify | undefined;
   clock: Clock | undefined;
   /** Closes what was opened for the replica, once it has drained. */
@@ -69,6 +74,8 @@ export class Replica implements Service {
   readonly #board: Board;
   readonly #launcher: Launcher;
   readonly #dispatcher: Dispatcher;
+  readonly #fits: Fits;
+  readonly #helper: Helper;
   readonly #notifier: Notifier;
   readonly #rounds: Rounds;
   readonly #chores: Chores;
@@ -77,6 +84,7 @@ export class Replica implements Service {
   readonly #roundEnded = new Pulse();
   readonly #firstRound = this.#roundEnded.wait();
   readonly #stopping = new AbortController();
+  #misfits: string[] = [];
   #isStarted = false;
 
   constructor({ jobs, broken }: Catalog, settings: ReplicaSettings) {
@@ -87,12 +95,24 @@ export class Replica implements Service {
     this.brokenModules = broken;
     const entries = (this.#entries = new Map([...jobs].map(([name, job]) => [name, new Entry(job, notify)])));
     const presence = (this.#presence = new Presence(store));
-    const board = (this.#board = new Board(store.records, (agendas) => this.#follow(agendas)));
+    const board = (this.#board = agendaBoard(store.records, (agendas) => this.#follow(agendas)));
     const shared = { ...settings, entries, board, replica: presence.id, now: () => this.#now() };
     const launcher = (this.#launcher = new Launcher(shared));
+    const roster = new Roster(store.records, presence);
+    const fits = (this.#fits = new Fits({ ...shared, launcher }));
+    this.#helper = new Helper(shared);
+    const shards = new ShardKeeper({
+      ...shared,
+      startShard: (entry, run, name) => launcher.startShard(entry, run, name),
+      onShardEnd: () => this.#repeaters.rounds.wake(),
+    });
     const dispatcher = (this.#dispatcher = new Dispatcher({
       ...shared,
-      start: (entry, run) => launcher.start(entry, run),
+      fits,
+      shards,
+      takers: () => roster.takers,
+      publish: () => board.change((agendas) => this.#dispatcher.plan(agendas)),
+      start: (entry, run, placement) => launcher.start(entry, run, placement),
       wasAskedToStop: (id) =>
         requireRecord(store, id).then(
           ({ stopRequested = false }) => stopRequested,
@@ -108,7 +128,17 @@ export class Replica implements Service {
     const notifier = (this.#notifier = new Notifier(presence.id, new Map(notified), log, () =>
       this.#repeaters.rounds.wake(),
     ));
-    this.#rounds = new Rounds({ ...shared, presence, launcher, dispatcher, notifier, brokenModules: broken });
+    this.#rounds = new Rounds({
+      ...shared,
+      presence,
+      roster,
+      fits,
+      describe: () => this.#describe(),
+      launcher,
+      dispatcher,
+      notifier,
+      brokenModules: broken,
+    });
     this.#chores = new Chores({ ...shared, launcher });
     const { signal } = this.#stopping;
     this.#repeaters = {
@@ -272,7 +302,21 @@ export class Replica implements Service {
   #follow(agendas: Agendas): void {
     this.#launcher.follow(agendas);
     this.#dispatcher.follow(agendas);
+    this.#helper.follow(agendas);
     this.#notifier.follow(agendas);
+  }
+
+  #describe(): Omit<Member, 'joinedAt'> {
+    const before = this.#misfits;
+    this.#misfits = this.#fits.misfitsIn(this.#board.current);
+    for (const job of this.#misfits.filter((name) => !before.includes(name)))
+      this.log.warn({ job }, `${OTHER_MODULE}, so it takes the flow only once no worker with that module is left`);
+    const misfits = [...this.#misfits.map((job) => [job, OTHER_MODULE] as const), ...this.#helper.refusals()];
+    return {
+      labels: this.#settings.labels,
+      isDraining: this.#stopping.signal.aborted || undefined,
+      misfits: misfits.length > 0 ? Object.fromEntries(misfits) : undefined,
+    };
   }
 
   #onStart(started: ServedExecution): void {
@@ -308,9 +352,9 @@ export class Replica implements Service {
 
   async #drain(): Promise<void> {
     const { rounds, chores, pruning } = this.#repeaters;
-    this.#dispatcher.drain();
+    const ended = Promise.all([this.#dispatcher.drain(), this.#helper.drain()]);
+    if (this.#isStarted) rounds.wake();
     const upkeep = Promise.all([chores.stop(), pruning.stop()]);
-    const ended = Promise.all(this.#dispatcher.running().map(({ execution }) => execution.finished));
     const handBack = async (): Promise<void> => {
       await upkeep;
       while (!this.#dispatcher.isIdle || !this.#notifier.isIdle) await this.#roundEnded.wait();

@@ -6,8 +6,10 @@ import { agendaOf, type Agendas, replicasIn } from './agenda.ts';
 import type { Board } from './board.ts';
 import type { Departed, Dispatcher } from './dispatcher.ts';
 import type { Entry } from './entry.ts';
+import type { Fits } from './fits.ts';
 import type { Launcher } from './launcher.ts';
 import type { Notifier } from './notifier.ts';
+import type { Member, Roster } from './roster.ts';
 import type { BrokenModule } from './service.ts';
 import { adopt, guarded, keepSchedule, noteBroken, type Remark } from './wanted.ts';
 
@@ -18,6 +20,10 @@ const EXAMINE_EVERY = 30_000;
 
 export interface RoundSettings {
   presence: Presence;
+  roster: Roster;
+  fits: Fits;
+  /** What the roster is to say of this replica. */
+  describe(): Omit<Member, 'joinedAt'>;
   board: Board;
   launcher: Launcher;
   dispatcher: Dispatcher;
@@ -58,11 +64,13 @@ export class Rounds {
   }
 
   async #run(): Promise<void> {
-    const { presence, board, dispatcher, notifier, entries, log } = this.#settings;
+    const { presence, roster, fits, board, dispatcher, notifier, entries, log } = this.#settings;
     await this.#examineBroken();
     await presence.announce();
+    await roster.signIn(this.#settings.describe());
     if (this.#adopted.size === 0) await board.change(() => {});
     const departed = await this.#findDeparted();
+    await fits.prepare(board.current, departed.gone, roster.takers.size === 1);
     const changed = [...entries.values()].filter(
       (entry) => !this.#adopted.has(entry) || this.#adopted.get(entry) !== entry.error?.message,
     );
@@ -87,9 +95,9 @@ export class Rounds {
   }
 
   async #findDeparted(): Promise<Departed> {
-    const { presence, board, launcher, entries } = this.#settings;
+    const { roster, board, launcher, entries } = this.#settings;
     const agendas = board.current;
-    const gone = await presence.goneAmong(replicasIn(agendas));
+    const gone = await roster.goneAmong(replicasIn(agendas));
     const stopped = new Set<string>();
     for (const [name, entry] of gone.size > 0 ? entries : [])
       for (const run of agendaOf(agendas, name).runs)

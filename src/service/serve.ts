@@ -25,6 +25,8 @@ export interface ServeOptions extends ListenOptions {
   results?: string | undefined;
   /** How many executions that have an end run at once in this process. Polling flows don't count. Default 8. */
   concurrency?: number | undefined;
+  /** What this worker has that a step may ask for with its `label`. */
+  labels?: readonly string[] | undefined;
   /** How long a stop waits for the work in flight. Default `20s`. */
   grace?: Duration | undefined;
   /** For the jobs that have no `notify` of their own, and for modules that can't be loaded. */
@@ -50,6 +52,7 @@ const serveOptions = option.object({
   store: anything,
   results: option.optional(option.text),
   concurrency: option.withDefault(option.wholeNumber(1), 8),
+  labels: option.withDefault(option.listOf(option.name), []),
   grace: option.withDefault(option.duration, '20s'),
   notify: option.optional(notifyOption),
   http: option.withDefault(option.boolean, true),
@@ -63,7 +66,7 @@ const serveOptions = option.object({
 });
 
 export async function startService(served: Served, options: ServeOptions = {}): Promise<Service> {
-  const { results, concurrency, grace, notify, http } = serveOptions(options, 'serve()');
+  const { results, labels, concurrency, grace, notify, http } = serveOptions(options, 'serve()');
   const { store: given, log = createLogger(), clock, port, host, token, webhookPort, webhookHost } = options;
   const sources = sourcesOption([served].flat(), 'what serve() is given');
   const catalog = await loadCatalog(sources);
@@ -75,7 +78,7 @@ export async function startService(served: Served, options: ServeOptions = {}): 
     await endsWithin(5500, listening?.close());
     await endsWithin(1000, store.close());
   };
-  const replica = new Replica(catalog, { store, log, concurrency, grace, notify, clock, close });
+  const replica = new Replica(catalog, { store, log, labels, concurrency, grace, notify, clock, close });
   try {
     await replica.examine();
     if (http) {

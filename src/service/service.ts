@@ -115,3 +115,24 @@ export interface Health {
   ready: boolean;
   reason: string | undefined;
 }
+
+/** One `millrace serve` process on a store. */
+export interface WorkerStatus {
+  id: string;
+  /** Such as `process 12 on web-1`. */
+  name: string;
+  labels: string[];
+  joinedAt: Date;
+  isDraining: boolean;
+  lanes: WorkerLane[];
+  /** The jobs that it leaves to others, because its module or its input differs from theirs. */
+  leaves: { job: string; reason: string }[];
+}
+
+export interface WorkerLane {
+  job: string;
+  /** `flow`: a polling flow, but for its shards. `execution`: a job that has an end. */
+  kind: 'flow' | 'shard' | 'execution' | 'partition';
+  /** Of a shard, such as `addresses#2`, or of a partition, such as `load/7`. */
+  name?: string;
+}

@@ -2,11 +2,15 @@
 import { type Backoff, backoffDelay } from '../core/backoff.ts';
 import type { Schedule } from '../jobs/schedule/schedule.ts';
 import { formatInZone } from '../jobs/schedule/wall-time.ts';
+import type { ShardEnd } from '../jobs/shard-run.ts';
 import type { Summary } from '../jobs/summary.ts';
-import type { Agenda, Run } from './agenda.ts';
+import type { Agenda, Lane, Run } from './agenda.ts';
 import type { RunCause } from './service.ts';
 
 const RESTARTS: Backoff = { initial: 1000, max: 300_000 };
+
+/** A shard is refused until its flow's main lane has stored the shape that it belongs to. */
+const UNTIL_ADOPTED: Backoff = { initial: 500, max: 5000 };
 
 const LONGEST_RETRY = 3_600_000;
 
@@ -42,9 +46,7 @@ export function whyWaiting(
   now: number,
 ): string | undefined {
   if (run.isStopped) return 'its execution was stopped';
-  // A wait that is longer than any that is given was set by a clock that was wrong.
-  const wait = (run.notBefore ?? 0) - now;
-  if (wait > 0 && wait <= Math.max(LONGEST_RETRY, schedule?.retryAfter ?? 0)) {
+  if (isHeldBack(run, now, schedule?.retryAfter)) {
     if (run.isElsewhere) return 'another process is running it';
     return run.error ? `it has failed: ${run.error.message}` : 'its process has died again and again';
   }
@@ -52,8 +54,13 @@ export function whyWaiting(
   return takesTurns && run !== first ? 'an earlier run is unfinished' : undefined;
 }
 
-/** Frees a run whose replica is gone, and forgets the trouble of one that has lasted. */
-export function reviewClaim(run: Run, gone: ReadonlySet<string>, now: number): void {
+/** A wait that is longer than any that is given was set by a clock that was wrong. */
+export function isHeldBack({ notBefore = 0 }: Lane, now: number, retryAfter: number = 0): boolean {
+  return notBefore > now && notBefore - now <= Math.max(LONGEST_RETRY, retryAfter);
+}
+
+/** Frees a lane whose replica is gone, and forgets the trouble of one that has lasted. */
+export function reviewClaim(run: Lane, gone: ReadonlySet<string>, now: number, isEndless: boolean): void {
   if (!run.claim) return;
   if (gone.has(run.claim.replica)) {
     run.claim = undefined;
@@ -61,7 +68,7 @@ export function reviewClaim(run: Run, gone: ReadonlySet<string>, now: number): v
     if (run.crashes > FREE_CRASHES) run.notBefore = now + backoffDelay(run.crashes - FREE_CRASHES, RESTARTS);
   } else if (now - run.claim.at > HEALTHY_AFTER) {
     run.crashes = undefined;
-    if (run.isEndless) run.failures = run.error = undefined;
+    if (isEndless) run.failures = run.error = run.failedOn = undefined;
   }
 }
 
@@ -77,6 +84,7 @@ export function settle(
   now: number,
 ): boolean {
   const remove = (): void => void (agenda.runs = agenda.runs.filter((other) => other !== run));
+  const replica = run.claim?.replica;
   run.claim = run.crashes = run.notBefore = run.isElsewhere = undefined;
   if (status === 'running-elsewhere') {
     run.isElsewhere = true;
@@ -90,8 +98,7 @@ export function settle(
     return false;
   }
 
-  const failures = (run.failures = (run.failures ?? 0) + 1);
-  run.error = error && { name: error.name, message: error.message.slice(0, 1000) };
+  const failures = countFailure(run, replica, error);
   if (run.cause === 'polling' || (run.isEndless && status === 'failed')) {
     run.notBefore = now + backoffDelay(failures, RESTARTS);
     return failures === 1;
@@ -105,7 +112,26 @@ export function settle(
   return true;
 }
 
+/** Says when a shard that has ended starts again. Returns whether there is a failure to report. */
+export function settleShard(lane: Lane, { status, error }: ShardEnd, now: number): boolean {
+  const replica = lane.claim?.replica;
+  lane.claim = lane.crashes = lane.notBefore = undefined;
+  if (status === 'running-elsewhere') lane.notBefore = now + RESTARTS.initial;
+  if (status !== 'failed' && status !== 'refused') return false;
+  const isNews = status === 'failed' && !lane.error;
+  const failures = countFailure(lane, replica, status === 'failed' ? error : undefined);
+  lane.notBefore = now + backoffDelay(failures, status === 'failed' ? RESTARTS : UNTIL_ADOPTED);
+  return isNews;
+}
+
+function countFailure(lane: Lane, replica: string | undefined, error: Summary['error']): number {
+  lane.failedOn = replica;
+  lane.error = error && { name: error.name, message: error.message.slice(0, 1000) };
+  return (lane.failures = (lane.failures ?? 0) + 1);
+}
+
 /** Lets a run start at once. */
 export function hasten(run: Run): void {
   run.notBefore = run.isStopped = run.crashes = undefined;
+  for (const shard of Object.values(run.shards?.lanes ?? {})) shard.notBefore = undefined;
 }

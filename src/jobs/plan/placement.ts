@@ -1,5 +1,5 @@
 import type { JobPlan } from './job-plan.ts';
-import type { Step } from './plan.ts';
+import type { Plan, Step } from './plan.ts';
 
 /** How a job's execution shares its work with other processes. Without one, it does all by itself. */
 export interface Placement {
@@ -33,4 +33,12 @@ export function labelsFor(plan: JobPlan, step: Step): string[] {
     !plan.job.restartable ||
     (other.settings.always === true && !plan.comesBefore(step.name, other.name));
   return [...new Set(plan.steps.filter(isBound).flatMap((other) => labelOf(plan, other) ?? []))];
+}
+
+/** Those that a new instance is sure to need before it can do anything. */
+export function labelsAtStart(plan: JobPlan): string[] {
+  let first: Plan | undefined = plan.root;
+  while (first?.kind === 'sequence') first = first.parts[0];
+  const step = plan.job.restartable ? first : plan.steps[0];
+  return step?.kind === 'step' ? labelsFor(plan, step) : [];
 }

@@ -1,12 +1,12 @@
 import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
 import type { Store } from '../../core/store.ts';
+import { type Holder, thisProcess } from '../../engine/holder.ts';
 import { Lease } from '../../engine/lease.ts';
 import { isStillRunning } from '../inspect.ts';
 
 /** A replica's sign of life. All that it has claimed is its own for as long as this one lease lasts. */
 export class Presence {
-  readonly id: string = `${process.pid}@${hostname().replaceAll(/[^\w.-]/g, '_')}/${randomBytes(4).toString('hex')}`;
+  readonly id: string = prefixOf(thisProcess()) + randomBytes(4).toString('hex');
   readonly #store: Store;
   readonly #lease: Lease;
 
@@ -23,13 +23,25 @@ export class Presence {
   /** Those of the replicas that have died, left, or been silent for a lease's time. */
   async goneAmong(ids: Iterable<string>): Promise<Set<string>> {
     const others = [...new Set(ids)].filter((id) => id !== this.id);
-    const alive = await Promise.all(others.map((id) => isStillRunning(this.#store, leaseName(id))));
+    const alive = await Promise.all(others.map((id) => isPresent(this.#store, id)));
     return new Set(others.filter((_, index) => !alive[index]));
   }
 
   leave(): Promise<void> {
     return this.#lease.release();
   }
+}
+
+export function isPresent(store: Store, id: string): Promise<boolean> {
+  return isStillRunning(store, leaseName(id));
+}
+
+export function isReplicaIn(id: string, holder: Holder): boolean {
+  return id.startsWith(prefixOf(holder));
+}
+
+function prefixOf({ pid, host }: Holder): string {
+  return `${pid}@${host.replaceAll(/[^\w.-]/g, '_')}/`;
 }
 
 export function describeReplica(id: string): string {
