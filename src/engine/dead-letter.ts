@@ -50,6 +50,8 @@ export interface LetterKind {
 /** The letters of one instance that one writer has added, less those that it has removed. */
 export interface LetterTally extends LetterSource {
   kinds: Record<string, LetterKind & { count: number }>;
+  /** How many it has ever added, but for those that failed again in a replay. */
+  made: number;
 }
 
 export const letterKeys = {
@@ -59,6 +61,8 @@ export const letterKeys = {
   /** Followed by the name of the lane that writes it, or by `-` for what was discarded. */
   tallies: (job?: string, instance?: string): string =>
     `dead-tally/${[job, instance].map((name) => (name === undefined ? '' : `${name}/`)).join('')}`,
+  /** The sum of `made` in the job's tallies that have been removed. */
+  madeBefore: (job: string): string => `dead-made/${job}`,
   /** What is kept while letters are replayed into an instance that has completed lies under this. */
   rounds: (instance?: string): string => (instance === undefined ? 'replay-round/' : `replay-round/${instance}/`),
   /** Followed by a letter's id, and the number of one of its requests. */
@@ -119,7 +123,7 @@ export class LetterChanges {
   readonly #digests = new Map<string, string>();
 
   constructor(source: LetterSource, writer: string, before: LetterTally | undefined) {
-    this.tally = { ...source, kinds: structuredClone(before?.kinds ?? {}) };
+    this.tally = { ...source, kinds: structuredClone(before?.kinds ?? {}), made: before?.made ?? 0 };
     this.#writer = writer;
   }
 
@@ -131,6 +135,7 @@ export class LetterChanges {
   add(letter: DeadLetter): void {
     this.#changes.set(...letterChange(letter));
     this.#count(letter, 1);
+    if (letter.replays === 0) this.tally.made++;
   }
 
   remove(letter: DeadLetter): void {

@@ -2,8 +2,8 @@
 import type { Logger } from 'pino';
 import { kindOf, messageOf } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
-import { after, keys, withPrefix } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
+import { letterTotals } from '../jobs/dead-letters/kinds.ts';
 import type { Execution } from '../jobs/execution.ts';
 import { type ExecutionStatus, interruptedExecutions, requireRecord } from '../jobs/history/executions.ts';
 import { resumption } from '../jobs/history/resume.ts';
@@ -15,10 +15,6 @@ import type { Entry } from './entry.ts';
 import type { Launcher } from './launcher.ts';
 import { post } from './notices.ts';
 import type { ServedExecution } from './service.ts';
-
-/** More are left for the next look, so that a look stays short. */
-const MOST_PAGES = 50;
-const PAGE = 200;
 
 /** A flow that waits out an outage waits for nothing while it tries again. */
 const LOOKS_TO_RECOVER = 6;
@@ -67,22 +63,15 @@ export class Chores {
     const { store, board, entries } = this.#settings;
     for (const [job, { notify }] of entries) {
       if (!notify?.on.includes('dead-letters')) continue;
-      const mark = board.current.get(job)?.lastDeadLetter;
-      const { from, to } = withPrefix(keys.deadLetters(job));
-      let last = mark;
-      let count = 0;
-      for (let pages = 0; pages < MOST_PAGES; pages++) {
-        const found = await store.state.scan({ from: last === undefined ? from : after(last), to }, PAGE);
-        if (found.length === 0) break;
-        count += found.length;
-        last = found.at(-1)!.key;
-      }
-      if (count === 0) continue;
+      const { made, left } = await letterTotals(store.state, job);
+      if (made <= Number(board.current.get(job)?.lastDeadLetter ?? 0)) continue;
       await board.change((agendas) => {
         const agenda = agendaOf(agendas, job);
-        if (agenda.lastDeadLetter !== mark) return;
-        agenda.lastDeadLetter = last!;
-        post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
+        const lettersMade = Number(agenda.lastDeadLetter ?? 0);
+        agenda.lastDeadLetter = String(Math.max(made, lettersMade));
+        // Those that have been dealt with already need no notice.
+        const count = Math.min(made - lettersMade, left);
+        if (count > 0) post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
       });
     }
   }

@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { json } from 'node:stream/consumers';
-import { env, job, type Notice, OutageError, poll, results } from 'millrace';
+import { env, from, job, type Notice, OutageError, poll, read, resetJob, results } from 'millrace';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { gate, listSource, range } from '../support/flows.ts';
+import { z } from 'zod';
+import { gate, listSink, listSource, range } from '../support/flows.ts';
 import { fleet, stampJob } from '../support/service.ts';
 
 const MINUTE = 60_000;
@@ -154,6 +155,34 @@ test('each dead letter is counted in one notice, whichever replica sends it', as
   await expect.poll(counts).toEqual([3, 1]);
   await Promise.all(services.map((service) => service.stop()));
   expect(notices[1]).toMatchObject({ text: 'Millrace: odd has a new dead letter' });
+});
+
+test('a dead letter is reported although a later one was reported before it committed', async () => {
+  const { replica, store } = await fleet();
+  const counts: number[] = [];
+  const [failed, slow] = [gate(), gate()];
+  const late = job({
+    name: 'late',
+    params: z.object({ isSlow: z.boolean() }),
+    notify: { hook: ({ count }) => counts.push(count), on: ['dead-letters'], atMostEvery: 0 },
+    build: ({ params }) =>
+      read(from([1, 2]), { skip: { limit: 9 } })
+        .transform((number) => (number === 1 ? number : Promise.reject(new Error('even'))))
+        .write(params.isSlow ? listSink({ beforeCommit: () => (failed.open(), slow.opened) }) : results('late')),
+  });
+  const service = await replica(late);
+  await service.launch('late', { params: { isSlow: true } });
+  await failed.opened;
+  await service.launch('late', { params: { isSlow: false } });
+  await expect.poll(() => counts).toEqual([1]);
+  slow.open();
+  await expect.poll(() => counts).toEqual([1, 1]);
+
+  // Letters that are forgotten hide no new one.
+  await service.reaches({ state: 'idle' });
+  await resetJob(store, late);
+  await service.launch('late', { params: { isSlow: false } });
+  await expect.poll(() => counts).toEqual([1, 1, 1]);
 });
 
 test.each([

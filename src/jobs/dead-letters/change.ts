@@ -1,5 +1,5 @@
 import { sleep, systemClock } from '../../core/clock.ts';
-import { whyUnstorable } from '../../core/codec.ts';
+import { decode, encode, whyUnstorable } from '../../core/codec.ts';
 import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import type { Fault } from '../../core/fault.ts';
 import { getValue } from '../../core/keyspace.ts';
@@ -16,7 +16,7 @@ import {
 } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
-import { removeUnder } from '../repair/removal.ts';
+import { pagesUnder, removeUnder } from '../repair/removal.ts';
 import { type DeadLetterFilter, idOption } from './filter.ts';
 import { getDeadLetter, lettersById, listDeadLetters } from './list.ts';
 
@@ -186,7 +186,11 @@ export async function forgetDeadLetters(store: Store, job: string, instances: It
           ]),
         ),
       );
-      await removeUnder(state, tallies, commit);
+      let made = (await getValue<number>(state, letterKeys.madeBefore(job))) ?? 0;
+      for await (const page of pagesUnder(state, tallies)) {
+        for (const { value } of page) made += (decode(value) as LetterTally).made;
+        await commit([...page.map(({ key }): Change => [key, undefined]), [letterKeys.madeBefore(job), encode(made)]]);
+      }
     });
   }
 }

@@ -1,4 +1,5 @@
 import { decode } from '../../core/codec.ts';
+import { getValue } from '../../core/keyspace.ts';
 import type { State, Store } from '../../core/store.ts';
 import { letterKeys, type LetterKind, type LetterSource, type LetterTally } from '../../engine/dead-letter.ts';
 import { pagesUnder } from '../repair/removal.ts';
@@ -25,7 +26,7 @@ export async function binsOf(state: State, filter: KindFilter): Promise<Bin[]> {
   const bins = new Map<string, Bin>();
   for await (const page of pagesUnder(state, letterKeys.tallies(job, job && instance))) {
     for (const { value } of page) {
-      const { kinds, ...source } = decode(value) as LetterTally;
+      const { kinds, made: _made, ...source } = decode(value) as LetterTally;
       for (const [digest, kind] of Object.entries(kinds)) {
         if (!fitsKind(filter, source, kind)) continue;
         const index = `${letterKeys.index(source.job, source.instance)}${digest}/`;
@@ -45,6 +46,22 @@ export async function summarizeDeadLetters(store: Store, filter: KindFilter = {}
     groups.set(name, { job, ...(step !== undefined && { step }), stage, error, count: before + count });
   }
   return [...groups.values()].toSorted((a, b) => b.count - a.count);
+}
+
+/**
+ * How many letters a job has ever made, and how many of them are left. Ids can't tell which are new, since lanes commit
+ * out of their order. `made` may be too low while tallies are being removed, but is never too high.
+ */
+export async function letterTotals(state: State, job: string): Promise<{ made: number; left: number }> {
+  const totals = { made: (await getValue<number>(state, letterKeys.madeBefore(job))) ?? 0, left: 0 };
+  for await (const page of pagesUnder(state, letterKeys.tallies(job))) {
+    for (const { value } of page) {
+      const { made, kinds } = decode(value) as LetterTally;
+      totals.made += made;
+      for (const { count } of Object.values(kinds)) totals.left += count;
+    }
+  }
+  return totals;
 }
 
 /** The instances, of jobs and of their steps and partitions, that have letters or are in the middle of a replay. */
