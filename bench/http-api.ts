@@ -94,6 +94,7 @@ async function callAll(call: Call): Promise<void> {
     await call('PUT /api/dead-letters/entries/:id', { names: [letter!.id], body: { message: 1 } });
     await call('POST /api/dead-letters/replay', { body: { job: 'entries', ids: [letter!.id] } });
     await call('POST /api/dead-letters/discard', { body: { job: 'entries', all: true } });
+    await call('POST /api/jobs/:job/reset', { names: ['entries'] });
     await call('POST /api/jobs/entries/reset', { body: { params, confirm: true } });
 
     const resumed = await call('POST /api/executions/:id/resume', { names: [await launch(`broken-${round}`)] });

@@ -1,7 +1,7 @@
 import { job, listExecutions, poll, read, resetJob, results, runJob, startJob } from 'millrace';
 import { jsonl, sql } from 'millrace/channels';
 import { atEveryStep, crashingStore } from 'millrace/testing';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { z } from 'zod';
 import { deadLetters, gate, listSink, listSource, range, storedResults, testStore, toArray } from '../support/flows.ts';
 import { folder, query } from '../support/folder.ts';
@@ -143,4 +143,27 @@ test("a sink that can't forget its markers gets new ones", async () => {
   );
   await runJob(load, { store });
   expect(sink.rows).toEqual([1, 1, 1]);
+});
+
+test('a reset that lists a few instances reads no more history than theirs, and forgets them all', async () => {
+  const store = await testStore();
+  const daily = job({
+    name: 'daily',
+    params: z.object({ day: z.number() }),
+    build: ({ params }) => read(listSource([params.day])).write(results('days')),
+  });
+  const runAll = async () => {
+    for (const day of range(12)) await runJob(daily, { store, params: { day } });
+  };
+  await runAll();
+  const get = vi.spyOn(store.state, 'get');
+  const preview = await resetJob(store, daily, { listed: 2, confirm: () => false });
+  expect(preview).toMatchObject({ instances: [{ written: 1 }, { written: 1 }], hasMore: true, done: false });
+  // The first page of history is read as a whole, to find the job's module.
+  const singly = get.mock.calls.filter(([keys]) => keys.length === 1 && keys[0].startsWith('execution/'));
+  expect(singly).toHaveLength(3);
+
+  await resetJob(store, daily, { listed: 2 });
+  await runAll();
+  expect(await storedResults(store, 'days')).toHaveLength(24);
 });

@@ -79,7 +79,7 @@ test('it is refused, with the way forward, where it has no clear meaning', async
   const params = z.object({ day: z.string() });
   const finite = job({ name: 'finite', params, build: () => read(table()).write(results('out')) });
   for (const day of ['1', '2']) await runJob(finite, { store, params: { day } });
-  await expect(rewind(finite)).rejects.toThrow('finite has run with 2 sets of parameters');
+  await expect(rewind(finite)).rejects.toThrow('finite has run with several sets of parameters');
   await expect(rewind(finite, { params: { day: '1' } })).rejects.toThrow('finite has completed');
 
   const two = job({ name: 'two', build: () => read(table()).join(read(table()), { on: 'id' }).write(results('out')) });

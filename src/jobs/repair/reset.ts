@@ -20,7 +20,7 @@ import { sumTallies, tallyOf } from '../summary.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
 import { removalsUnder, removeUnder } from './removal.ts';
-import { findSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
+import { findSubjects, firstSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
 import { loadUnits } from './units.ts';
 
 /** What a reset forgets of a job with one set of parameters. */
@@ -41,6 +41,13 @@ export interface ResetInstance {
 export interface Reset {
   job: string;
   instances: ResetInstance[];
+  /** Set if it forgets more than `listed` lets it list. */
+  hasMore?: true;
+}
+
+export interface ResetOptions extends RepairOptions<Reset> {
+  /** How many instances to describe. Default: all. */
+  listed?: number | undefined;
 }
 
 interface Markers {
@@ -50,7 +57,7 @@ interface Markers {
   problem?: string;
 }
 
-const resetOptions = option.object(repairOptions);
+const resetOptions = option.object({ ...repairOptions, listed: option.optional(option.wholeNumber(1)) });
 
 /**
  * Forgets a job's cursors, waiting messages, dead letters and markers, so that its next run starts from the beginning.
@@ -59,12 +66,12 @@ const resetOptions = option.object(repairOptions);
 export async function resetJob(
   store: Store,
   job: Job | string,
-  options: RepairOptions<Reset> = {},
+  options: ResetOptions = {},
 ): Promise<Reset & { done: boolean }> {
   resetOptions(options, 'resetJob()');
-  const { params, confirm = () => true, log = createLogger() } = options;
+  const { params, listed = Infinity, confirm = () => true, log = createLogger() } = options;
   const name = nameOf(job);
-  const subjects = await findSubjects(store, job, params);
+  let subjects = await firstSubjects(findSubjects(store, job, params), listed + 1);
   if (subjects.length === 0)
     throw new RefusedError(`the store ${store.location} has nothing of a job named ${name} to forget`);
   await refuseRunning(store, name, subjects);
@@ -72,10 +79,11 @@ export async function resetJob(
   const letters = new Map<string, number>();
   for (const { instance, count } of await binsOf(store.state, { job: name }))
     letters.set(jobInstanceOf(instance), (letters.get(jobInstanceOf(instance)) ?? 0) + count);
-  const reset: Reset = { job: name, instances: [] };
-  for (const subject of subjects) reset.instances.push(await describe(store, subject, letters));
+  const reset: Reset = { job: name, instances: [], ...(subjects.length > listed && { hasMore: true }) };
+  for (const subject of subjects.slice(0, listed)) reset.instances.push(await describe(store, subject, letters));
   if (!(await confirm(reset))) return { ...reset, done: false };
 
+  if (reset.hasMore) subjects = await firstSubjects(findSubjects(store, job, params), Infinity);
   await refuseRunning(store, name, subjects);
   for (const subject of subjects) await forget(store, subject, { job: name, log });
   return { ...reset, done: true };

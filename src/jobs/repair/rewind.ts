@@ -23,7 +23,7 @@ import { sinksOf } from '../trial/replace-channels.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { removalsUnder } from './removal.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
-import { findSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
+import { findSubjects, firstSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
 
 export interface Rewind {
   job: string;
@@ -98,12 +98,9 @@ export async function rewindJob(
 }
 
 async function onlySubject(store: Store, job: Job | string, { params }: RewindOptions): Promise<Subject> {
-  const subjects = await findSubjects(store, job, params);
-  if (subjects.length === 0) return (await findSubjects(store, job, {}))[0]!;
-  if (subjects.length === 1) return subjects[0]!;
-  throw new RefusedError(
-    `${nameOf(job)} has run with ${subjects.length} sets of parameters. Say which is meant, as name=value`,
-  );
+  const [only, another] = await firstSubjects(findSubjects(store, job, params), 2);
+  if (!another) return only ?? (await firstSubjects(findSubjects(store, job, {}), 1))[0]!;
+  throw new RefusedError(`${nameOf(job)} has run with several sets of parameters. Say which is meant, as name=value`);
 }
 
 function chooseCursor(flows: readonly StoredFlow[], id: string | undefined): Cursor {

@@ -2,8 +2,8 @@ import { setImmediate } from 'node:timers/promises';
 import { messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys, scanValues } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { Store } from '../../core/store.ts';
-import type { ExecutionRecord } from '../execution-record.ts';
+import type { State, Store } from '../../core/store.ts';
+import { type ExecutionRecord, loadRecord } from '../execution-record.ts';
 import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
 import { executionRecords, lastRecordOf } from '../history/executions.ts';
@@ -19,7 +19,7 @@ export interface Subject {
   name: string;
   /** As history shows them. */
   params: Record<string, string>;
-  /** The ids of the instances that history knows. */
+  /** The ids of the instance that ran last, and of those that have dead letters. */
   instances: Set<string>;
   /** Builds its plan, which takes the job's module and its variables. */
   plan(): Promise<JobPlan>;
@@ -29,50 +29,63 @@ export function nameOf(job: Job | string): string {
   return isJob(job) ? job.name : option.name(job, 'the job');
 }
 
-/** The subjects with these parameters, whether any has run or not. With none given, all that the store has of the job. */
-export async function findSubjects(
+/**
+ * The subjects with these parameters, whether any has run or not. With none given, all that the store has of the job.
+ * Each is looked up when it is asked for, so the first few come quickly however long the job's history is.
+ */
+export async function* findSubjects(
   store: Store,
   job: Job | string,
   params: GivenParams | undefined,
-): Promise<Subject[]> {
+): AsyncGenerator<Subject> {
+  const { state } = store;
   const name = nameOf(job);
   let newest: ExecutionRecord | undefined;
-  for await (newest of executionRecords(store.state, name)) break;
+  for await (newest of executionRecords(state, name)) break;
   const modules = new Map<string | undefined, Promise<Job>>();
   const load = (last: ExecutionRecord | undefined): Promise<Job> =>
     modules.get(last?.module) ?? modules.set(last?.module, jobOf(job, last)).get(last?.module)!;
-  const subject = (histories: Histories, key: string, given?: GivenParams): Subject => {
-    const { latest = newest, instances = new Set<string>() } = histories.get(key) ?? {};
-    const shown = given ? displayParams(given) : (histories.get(key)?.latest.params ?? {});
-    const scheduledAt = histories.get(key)?.latest.scheduledAt;
+  const lastRecord = lastRecords(state, name);
+  const lettered = await letteredInstances(state, name);
+  const subject = (key: string, last: ExecutionRecord | undefined): Subject => {
+    const shown = params ? displayParams(params) : (last?.params ?? {});
     async function plan(): Promise<JobPlan> {
-      const loaded = await load(latest);
-      const validated = await validateParams(loaded, given ?? shown);
-      if (subjectOf(loaded, validated, scheduledAt) !== key)
+      const loaded = await load(last ?? newest);
+      const validated = await validateParams(loaded, params ?? shown);
+      if (subjectOf(loaded, validated, last?.scheduledAt) !== key)
         throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
-      return new JobPlan(loaded, validated, scheduledAt);
+      return new JobPlan(loaded, validated, last?.scheduledAt);
     }
+    const instances = new Set([...(lettered.get(key) ?? []), ...(last ? [last.instance] : [])]);
     return { name: key, params: shown, instances, plan };
   };
-  if (params) {
-    const loaded = await load(newest);
-    const validated = await validateParams(loaded, params);
-    const unscheduled = subjectOf(loaded, validated);
-    const isScheduled = loaded.schedule !== undefined || newest?.scheduledAt !== undefined;
-    const histories = await historiesOf(
-      isScheduled ? executionRecords(store.state, name) : recordsThatMatter(store, name, unscheduled),
-    );
-    // Each time that a schedule has launched it for is a subject of its own.
-    const known = [...histories].filter(
-      ([key, { latest }]) => key === subjectOf(loaded, validated, latest.scheduledAt),
-    );
-    return (known.length > 0 ? known.map(([key]) => key) : [unscheduled]).map((key) => subject(histories, key, params));
+  const all = scanValues<Instance>(state, keys.instance(`${name}/`));
+  if (!params) {
+    for await (const instance of all) yield subject(instance.subject, await lastRecord(instance));
+    return;
   }
-  const histories = await historiesOf(executionRecords(store.state, name));
-  const subjects: Subject[] = [];
-  for await (const instance of scanValues<Instance>(store.state, keys.instance(`${name}/`)))
-    subjects.push(subject(histories, instance.subject));
-  return subjects;
+
+  const loaded = await load(newest);
+  const validated = await validateParams(loaded, params);
+  const unscheduled = subjectOf(loaded, validated);
+  const own = await getValue<Instance>(state, keys.instance(unscheduled));
+  // Each time that a schedule has launched it for is a subject of its own.
+  const isScheduled = loaded.schedule !== undefined || newest?.scheduledAt !== undefined;
+  let isKnown = false;
+  for await (const instance of isScheduled ? all : own ? [own] : []) {
+    const last = await lastRecord(instance);
+    if (instance.subject !== subjectOf(loaded, validated, last?.scheduledAt)) continue;
+    isKnown = true;
+    yield subject(instance.subject, last);
+  }
+  if (!isKnown) yield subject(unscheduled, undefined);
+}
+
+/** Takes no more than `most`. */
+export async function firstSubjects(subjects: AsyncIterable<Subject>, most: number): Promise<Subject[]> {
+  const first: Subject[] = [];
+  for await (const subject of subjects) if (first.push(subject) >= most) break;
+  return first;
 }
 
 export async function refuseRunning(store: Store, job: string, subjects: readonly Subject[]): Promise<void> {
@@ -81,32 +94,34 @@ export async function refuseRunning(store: Store, job: string, subjects: readonl
       throw new RunningElsewhereError(`${job} is running. Stop it first, and then try again`);
 }
 
-/** By subject. */
-type Histories = Map<string, { latest: ExecutionRecord; instances: Set<string> }>;
-
 /** A long history must not keep a service from its other work. */
 const YIELD_EVERY = 200;
 
-/** For each subject, its newest record must come first. */
-async function historiesOf(records: AsyncIterable<ExecutionRecord>): Promise<Histories> {
-  const histories: Histories = new Map();
-  let count = 0;
-  for await (const record of records) {
-    if (!histories.has(record.subject)) histories.set(record.subject, { latest: record, instances: new Set() });
-    histories.get(record.subject)!.instances.add(record.instance);
-    if (++count % YIELD_EVERY === 0) await setImmediate();
-  }
-  return histories;
+/** Gives the last execution of an instance's subject. Only for one that a reset has put there is history searched, and just once. */
+function lastRecords(state: State, job: string): (instance: Instance) => Promise<ExecutionRecord | undefined> {
+  const history = executionRecords(state, job);
+  const passed = new Map<string, string>();
+  let reads = 0;
+  return async ({ subject, lastExecution }) => {
+    for (;;) {
+      if (++reads % YIELD_EVERY === 0) await setImmediate();
+      const id = lastExecution ?? passed.get(subject);
+      if (id !== undefined) return loadRecord(state, id);
+      const next = await history.next();
+      if (next.done) return undefined;
+      if (!passed.has(next.value.subject)) passed.set(next.value.subject, next.value.id);
+    }
+  };
 }
 
-/** The last records of a subject's latest instance, and of those that have dead letters. Pruning clears the others away. */
-async function* recordsThatMatter({ state }: Store, job: string, subject: string): AsyncGenerator<ExecutionRecord> {
-  const latest = await getValue<Instance>(state, keys.instance(subject));
-  const withLetters = (await binsOf(state, { job })).map(({ instance }) => jobInstanceOf(instance));
-  for (const instance of new Set([...(latest ? [latest.id] : []), ...withLetters])) {
-    const record = await lastRecordOf(state, instance);
-    if (record?.subject === subject) yield record;
+/** By subject, the instances that have dead letters. Pruning clears the other earlier ones away. */
+async function letteredInstances(state: State, job: string): Promise<Map<string, string[]>> {
+  const bySubject = new Map<string, string[]>();
+  for (const instance of new Set((await binsOf(state, { job })).map((bin) => jobInstanceOf(bin.instance)))) {
+    const subject = (await lastRecordOf(state, instance))?.subject;
+    if (subject !== undefined) bySubject.set(subject, [...(bySubject.get(subject) ?? []), instance]);
   }
+  return bySubject;
 }
 
 /** A job that is only named is loaded from the module that it last ran from. */

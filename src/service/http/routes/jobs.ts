@@ -28,7 +28,7 @@ import {
   rewind,
 } from '../schemas/jobs.ts';
 
-const MOST_INSTANCES = 1000;
+const MOST_INSTANCES = 20;
 
 export const jobPath = z.object({ job: name });
 
@@ -187,10 +187,8 @@ export const jobRoutes = {
       reply: reset,
     },
     async ({ service, path, body }) => {
-      const options = { params: body.params, confirm: () => body.confirm, log: service.log };
-      const { instances, ...rest } = await resetJob(service.store, servedJob(service, path.job), options);
-      const listed = instances.slice(0, MOST_INSTANCES);
-      return masked({ ...rest, instances: listed, omitted: instances.length - listed.length });
+      const options = { params: body.params, listed: MOST_INSTANCES, confirm: () => body.confirm, log: service.log };
+      return masked(await resetJob(service.store, servedJob(service, path.job), options));
     },
   ),
 

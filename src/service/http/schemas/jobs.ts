@@ -115,7 +115,7 @@ export const reset = z.object({
       markersStay: z.string().optional(),
     }),
   ),
-  omitted: count.describe('The instances that are not listed.'),
+  hasMore: z.literal(true).optional().describe('Set if it is about more instances than are listed.'),
   done,
 });
 
