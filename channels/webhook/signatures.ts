@@ -48,7 +48,11 @@ function secretsOption(keyOf: (secret: unknown, label: string) => Buffer) {
     });
 }
 
-const secret = secretsOption((value, label) => Buffer.from(option.text(value, label)));
+const secret = secretsOption(
+  option.define('text that is not blank', (value) =>
+    typeof value === 'string' && value.trim() !== '' ? Buffer.from(value) : undefined,
+  ),
+);
 const base64Secret = secretsOption(
   option.define("base64, with or without 'whsec_' before it", (value) => {
     const digits = /^(?:whsec_)?([A-Za-z\d+/]{2,}={0,2})$/.exec(String(value))?.[1];

@@ -109,7 +109,8 @@ describe('signatures', () => {
   test.each([
     [{ scheme: 'gitlab', secret: 'x' }, 'verify.scheme must be one of'],
     [{ scheme: 'github' }, 'verify.secret must be a secret'],
-    [{ scheme: 'github', secret: '' }, 'verify.secret must be text that is not empty'],
+    [{ scheme: 'github', secret: '' }, 'verify.secret must be text that is not blank'],
+    [{ scheme: 'stripe', secret: ' \n' }, 'verify.secret must be text that is not blank'],
     [{ scheme: 'standard', secret: 'whsec_' }, 'verify.secret must be base64'],
     [{ scheme: 'hmac', secret: 'x' }, 'verify.header must be text'],
   ])('%j is refused', (verify: never, message) => {

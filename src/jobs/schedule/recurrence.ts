@@ -23,6 +23,13 @@ export function cronOption(value: unknown, label: string): Cron {
   try {
     // croner takes text with a colon for a single date.
     if (pattern.includes(':')) throw new Error('a time of day is written as its minute and then its hour');
+    const fields = pattern.split(/\s+/);
+    const days = [fields.at(-3) ?? '*', fields.at(-1)!];
+    // Vixie cron then wants both fields to match, and croner either.
+    if (days.every((field) => !/^[*?]$|^\+/.test(field)) && days.some((field) => /^[*?]/.test(field)))
+      throw new Error(
+        'crons differ on whether both of its day fields must match. For both, put + before the day of the week. For either, write a range in place of the *, such as 1-31/2',
+      );
     return new croner.Cron(pattern, { utcOffset: 0, mode: '5-or-6-parts' });
   } catch (error) {
     throw new RefusedError(
@@ -37,8 +44,9 @@ export function cronOption(value: unknown, label: string): Cron {
  */
 export function cronTimes(cron: Cron, zone: string): Recurrence {
   const walls: Recurrence = (after) => cron.nextRun(new Date(after))?.getTime();
+  // It has nicknames such as @hourly written out.
   const fields = cron.getPattern()!.split(/\s+/);
-  const isHourly = fields[0] === '@hourly' || /^(?:[*?]|0-23)(?:\/1)?$/.test(fields.at(-4) ?? '');
+  const isHourly = /^(?:[*?]|0-23)(?:\/1)?$/.test(fields.at(-4) ?? '');
   return isHourly ? eachTurn(walls, zone) : onceEach(walls, zone);
 }
 
