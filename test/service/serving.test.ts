@@ -1,20 +1,24 @@
+import { once } from 'node:events';
 import {
   env,
   FatalError,
   from,
   job,
+  listExecutions,
   pause,
   poll,
   read,
   results,
+  runJob,
   sequence,
   type ServedExecution,
   step,
   stopExecution,
 } from 'millrace';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { z } from 'zod';
-import { gate, listSource, range } from '../support/flows.ts';
+import { gate, listSource, range, toArray } from '../support/flows.ts';
+import { folder } from '../support/folder.ts';
 import { fleet, stampJob } from '../support/service.ts';
 
 const params = z.object({ n: z.coerce.number() });
@@ -213,4 +217,38 @@ test("a run is done once although each second of the store's replies is lost", a
   clock.set('2027-01-04T05:00Z');
   await expect.poll(() => stored('hourly')).toEqual(range(5).map((hour) => `2027-01-04T0${hour}:00:00.000Z`));
   await service.reaches({ state: 'idle' });
+});
+
+test('history older than 30 days is pruned unasked, and what had completed is not run again', async () => {
+  const { replica, store, stored } = await fleet();
+  const batch = stampJob('batch', { params, identity: 'params' });
+  const today = Date.now();
+  onTestFinished(() => void vi.useRealTimers());
+  for (const n of [31, 29]) {
+    vi.useFakeTimers({ toFake: ['Date'], now: today - n * 86_400_000 });
+    await runJob(batch, { store, params: { n } });
+  }
+  vi.useRealTimers();
+  const service = await replica(batch);
+  await expect.poll(() => toArray(listExecutions(store))).toMatchObject([{ params: { n: '29' } }]);
+  await service.launch('batch', { params: { n: 31 } });
+  await service.reaches({ state: 'idle' });
+  expect(await stored('batch')).toEqual([{ n: 31 }, { n: 29 }]);
+});
+
+test('a module that is still loading after 30 s is broken, and the rest is served', async () => {
+  const { replica } = await fleet();
+  const module = folder().write('stuck.js', "process.emit('stuck'); await new Promise(() => {});");
+  vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+  onTestFinished(() => void vi.useRealTimers());
+  const isLoading = once(process, 'stuck');
+  const starting = replica([module, stampJob('batch')]);
+  await isLoading;
+  vi.advanceTimersByTime(30_000);
+  vi.useRealTimers();
+  const service = await starting;
+  expect(service.brokenModules).toMatchObject([
+    { module, error: { message: `the flow module ${module} was still loading after 30s` } },
+  ]);
+  expect(service.jobs()).toMatchObject([{ name: 'batch', state: 'idle' }]);
 });

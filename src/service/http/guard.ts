@@ -8,14 +8,7 @@ import { Problem } from './problem.ts';
 const SHORTEST_TOKEN = 16;
 const MAKE_A_TOKEN = 'Set MILLRACE_TOKEN to a random secret, such as the output of: openssl rand -hex 32';
 
-const FORWARDING_HEADERS = [
-  'forwarded',
-  'via',
-  'x-forwarded-for',
-  'x-forwarded-host',
-  'x-forwarded-proto',
-  'x-real-ip',
-];
+const FORWARDING_HEADER = /^(?:forwarded|via|x-forwarded-.*|x-real-ip|x-original-.*|x-envoy-.*|cf-connecting-ip)$/;
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);
@@ -66,14 +59,18 @@ export class Guard {
 function objectionWithoutToken({ headers, httpVersion }: IncomingMessage): Problem | undefined {
   const forbidden = (what: string): Problem =>
     new Problem('forbidden', `a service with no token doesn't answer ${what}`);
-  const { host = '', origin, 'sec-fetch-site': site = 'none' } = headers;
+  const { host = '', origin, referer, 'sec-fetch-site': site = 'none' } = headers;
   if (!isLoopback(host.replace(/:\d+$/, '')))
     return forbidden(`to the host name '${host}'. Use localhost, or set MILLRACE_TOKEN`);
-  // A proxy on this machine would open the API to all who reach the proxy. nginx adds no header, but speaks HTTP/1.0.
-  if (httpVersion === '1.0' || FORWARDING_HEADERS.some((name) => name in headers))
+  // A proxy on this machine would open the API to all who reach the proxy. Some add no header, but speak HTTP/1.0.
+  if (httpVersion === '1.0' || Object.keys(headers).some((name) => FORWARDING_HEADER.test(name)))
     return forbidden('through a proxy. Set MILLRACE_TOKEN');
   const isOwn = (site === 'none' || site === 'same-origin') && (origin === undefined || origin === `http://${host}`);
-  return isOwn ? undefined : forbidden("another site's page");
+  if (!isOwn) return forbidden("another site's page");
+  // A proxy that leaves no mark still shows in the page's address, so whoever sets one up is told at the first look.
+  return referer === undefined || referer.startsWith(`http://${host}/`)
+    ? undefined
+    : forbidden('a page at another address, such as that of a proxy. Set MILLRACE_TOKEN');
 }
 
 function digestOf(token: string): Buffer {

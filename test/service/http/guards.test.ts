@@ -67,6 +67,9 @@ test("with no token, it doesn't answer another site's page, a rebound name or a 
     { host: `0.0.0.0:${port}` },
     { 'x-forwarded-for': '203.0.113.9' },
     { forwarded: 'for=203.0.113.9' },
+    { 'x-forwarded-port': '443' },
+    { referer: 'https://jobs.example.com/', 'sec-fetch-site': 'same-origin' },
+    { referer: `http://${host}.example.com/` },
   ])
     expect([headers, await statusesOf(send, headers)]).toEqual([headers, [403]]);
 
@@ -77,7 +80,7 @@ test("with no token, it doesn't answer another site's page, a rebound name or a 
   expect((await send('GET', '/api/executions')).json).toEqual({ items: [] });
 
   for (const name of [host, `localhost:${port}`, `[::1]:${port}`]) {
-    const own = { host: name, origin: `http://${name}`, 'sec-fetch-site': 'same-origin' };
+    const own = { host: name, origin: `http://${name}`, referer: `http://${name}/`, 'sec-fetch-site': 'same-origin' };
     expect((await send('GET', '/api/overview', undefined, own)).status).toBe(200);
   }
 });
