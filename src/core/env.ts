@@ -19,8 +19,18 @@ export function overrideEnv(next: EnvOverrides): () => void {
   return () => void allOverrides.splice(allOverrides.indexOf(next), 1);
 }
 
+/** Hears of each variable that is read. One with a fallback is not needed. */
+export type EnvWatcher = (name: string, isNeeded: boolean) => void;
+
+let watcher: EnvWatcher | undefined;
+
+export function watchEnv(next: EnvWatcher | undefined): void {
+  watcher = next;
+}
+
 /** Reads the variable `name`, or else the file named by `name_FILE`. With neither set and no fallback, the job is refused. */
 export function env(name: string, fallback?: string): string {
+  watcher?.(name, fallback === undefined);
   const overrides = allOverrides.at(-1);
   if (overrides && Object.hasOwn(overrides.given, name)) return overrides.given[name]!;
   const file = process.env[`${name}_FILE`];

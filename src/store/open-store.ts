@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, join, resolve, sep } from 'node:path';
+import { env } from '../core/env.ts';
 import { RefusedError } from '../core/errors.ts';
 import { redact } from '../core/secrets.ts';
 import { sqlServerAt } from '../core/sql-server.ts';
@@ -29,13 +30,13 @@ export async function openStore(
   url?: string,
   { near = '.', create = true, results }: StoreOptions = {},
 ): Promise<Store> {
-  url ??= process.env.MILLRACE_STORE || join(packageFolder(resolve(near)), '.millrace', 'store.db');
+  url ??= env('MILLRACE_STORE', '') || join(packageFolder(resolve(near)), '.millrace', 'store.db');
   return withResultsAt(await openAt(url, create), resultsUrl(results));
 }
 
 /** The URL of the server for results, if one is given or set. */
 export function resultsUrl(given: string | undefined): string | undefined {
-  return given ?? (process.env.MILLRACE_RESULTS || undefined);
+  return given ?? (env('MILLRACE_RESULTS', '') || undefined);
 }
 
 /** The results on a MongoDB server, which may be a standalone one. It connects on first use. */

@@ -43,6 +43,8 @@ export interface ScheduledRun {
 
 export interface Schedule {
   readonly description: string;
+  /** As the user wrote it. */
+  readonly written: ScheduleOptions;
   readonly timeZone: string;
   /** Absent if it only has a window or parameters. */
   readonly times: Recurrence | undefined;
@@ -113,6 +115,7 @@ export function scheduleOption(value: unknown, label: string): Schedule {
   const when = cron?.getPattern() ?? (every && `every ${describeInterval(every)}`);
   return {
     ...rules,
+    written: given,
     description: [when && `${when} in ${zone}${describeDays(chosen)}`, hours?.description].filter(Boolean).join(', '),
     times: picked && bounded(picked, first ?? -Infinity, last),
     missed: missed ?? (cron || typeof params === 'function' ? 'all' : 'latest'),
