@@ -1,15 +1,7 @@
-import { closeSync, fdatasync, fdatasyncSync, openSync } from 'node:fs';
-import { setImmediate } from 'node:timers/promises';
+import { closeSync, fdatasync, openSync } from 'node:fs';
 import { promisify } from 'node:util';
-import type { Database } from 'better-sqlite3';
 
 const syncOnThread = promisify(fdatasync);
-
-/** A sync that takes less than this many milliseconds costs less in place than on a thread. */
-const QUICK = 1;
-
-/** After one in place that was slow, syncs go to a thread for this many times as long. */
-const SHUN = 50;
 
 /**
  * Makes transactions durable without holding up the event loop. All that FULL adds to NORMAL is a sync of the write-ahead
@@ -23,11 +15,9 @@ export class SqliteLogSync {
   #running: Promise<unknown> = Promise.resolve();
   /** The sync that starts when the running one ends. All who ask until then share it. */
   #next: Promise<void> | undefined;
-  #sharers = 0;
-  #slowUntil = 0;
 
   /** The database must be in WAL mode, and have been read. */
-  constructor(db: Database) {
+  constructor(db: { pragma(source: string): unknown }) {
     const [{ file }] = db.pragma('database_list') as [{ file: string }];
     this.#log = openSync(`${file}-wal`, 'r+');
   }
@@ -35,9 +25,8 @@ export class SqliteLogSync {
   /** Resolves when all transactions so far are on disk. */
   synced(): Promise<void> {
     if (this.#isClosed) return Promise.reject(new Error('the database has been closed'));
-    this.#sharers++;
     if (this.#next) return this.#next;
-    const next = this.#running.then(() => setImmediate()).then(() => this.#sync());
+    const next = this.#running.then(() => this.#sync());
     this.#running = next.catch(() => {});
     return (this.#next = next);
   }
@@ -49,14 +38,8 @@ export class SqliteLogSync {
     closeSync(this.#log);
   }
 
-  async #sync(): Promise<void> {
-    const isShared = this.#sharers > 1;
+  #sync(): Promise<void> {
     this.#next = undefined;
-    this.#sharers = 0;
-    const startedAt = performance.now();
-    if (isShared || startedAt < this.#slowUntil) return syncOnThread(this.#log);
-    fdatasyncSync(this.#log);
-    const took = performance.now() - startedAt;
-    if (took > QUICK) this.#slowUntil = startedAt + took * SHUN;
+    return syncOnThread(this.#log);
   }
 }

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setTimeout } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import {
   codeOf,
@@ -16,6 +16,7 @@ import type { Store } from '../../core/store.ts';
 import { boundedRows } from '../bounded-rows.ts';
 import { checkFormat, noStoreAt } from '../format.ts';
 import { SqliteLogSync } from './log-sync.ts';
+import { sharedTransactions } from './shared-transactions.ts';
 import type { Outcome, Row, Step } from './sql-database.ts';
 import { sqlStore } from './sql-store.ts';
 import { SQLITE, SqliteStatement } from './sqlite-statement.ts';
@@ -49,7 +50,9 @@ export function openSqliteStore(path: string, create: boolean): Store {
     if (name === 'hold' && outcome.rows.length === 0) throw takenOver();
     return outcome;
   }
-  const transact = db.transaction((steps: readonly Step[]) => steps.map(run));
+  const transact = db.transaction((works: (readonly Step[])[]) => works.map((steps) => steps.map(run)));
+  // A transaction that starts by reading would fail at its first write without waiting for the lock.
+  const write = sharedTransactions((works: (readonly Step[])[]) => transact.immediate(works));
 
   function guarded<Args extends unknown[], Result>(
     operation: (...args: Args) => Result | Promise<Result>,
@@ -72,18 +75,22 @@ export function openSqliteStore(path: string, create: boolean): Store {
     clock: { now: () => Date.now() },
     // Several keys are read at one instant.
     read: guarded(
-      (step) => (((step[1].keys as string[] | undefined)?.length ?? 1) > 1 ? transact([step])[0]! : run(step)).rows,
+      (step) =>
+        (((step[1].keys as string[] | undefined)?.length ?? 1) > 1 ? transact([[step]])[0]![0]! : run(step)).rows,
     ),
     readBounded: guarded(([name, values]) =>
       boundedRows(statement(name).iterate(values), (row: Row) => row[1] as string),
     ),
     write: guarded(async (steps, lostBy) => {
-      // A transaction that starts by reading would fail at its first write without waiting for the lock.
-      const outcomes = transact.immediate(steps);
+      const outcomes = await write(steps);
       if (lostBy === 'nothing') await log?.synced();
       return outcomes;
     }),
-    close: guarded(() => Promise.resolve(log?.close()).finally(() => db.close())),
+    close: guarded(async () => {
+      // Writes that wait for the end of the turn go first.
+      await setImmediate();
+      await Promise.resolve(log?.close()).finally(() => db.close());
+    }),
   });
 }
 
