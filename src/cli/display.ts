@@ -35,10 +35,14 @@ function pipeDisplay(): Display {
         last = now;
       }, PROGRESS_EVERY).unref();
     },
-    finish({ stages: _stages, steps: _steps, error, ...summary }) {
+    finish(summary) {
       clearInterval(timer);
-      if (error) log.error({ ...summary, stack: error.stack }, error.message);
-      else log.info(summary, summary.completedBefore ? 'completed before, so nothing was run' : summary.status);
+      logSummary(log, summary);
     },
   };
+}
+
+export function logSummary(log: Logger, { stages: _stages, steps: _steps, error, ...summary }: Summary): void {
+  if (error) log.error({ ...summary, stack: error.stack }, error.message);
+  else log.info(summary, summary.completedBefore ? 'completed before, so nothing was run' : summary.status);
 }

@@ -7,6 +7,7 @@ import { addCheckCommand } from './check.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
 import { EXIT, reportFailure } from './exit-codes.ts';
 import { addHistoryCommands } from './history/commands.ts';
+import { addKubernetesCommands } from './k8s/commands.ts';
 import { addResetCommand } from './reset.ts';
 import { addResultsCommand } from './results.ts';
 import { addRewindCommand } from './rewind.ts';
@@ -28,6 +29,7 @@ addResultsCommand(program);
 addDeadLettersCommand(program);
 addResetCommand(program);
 addRewindCommand(program);
+addKubernetesCommands(program);
 
 // A reader such as `head` may close the pipe when it has seen enough.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? process.exitCode : EXIT.failed));
