@@ -45,6 +45,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly calls?: boolean;
   /** Set if it must see all messages that have equal values of this key, which partitions must not part. */
   readonly key?: StageKey | undefined;
+  /** Set if it handles messages that have equal values of this key one at a time, which shards must not part. */
+  readonly orderKey?: StageKey | undefined;
   /** Whether it judges messages by the order in which those of all keys come. */
   readonly needsOrder?: boolean;
   /** Set if it gives out the messages of a queue that has shards. */

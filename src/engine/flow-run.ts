@@ -53,7 +53,7 @@ export class FlowRun {
         name: { job, ...shownAs },
         plan: this.#flow,
         lanes: this.#lanes,
-        catchUp: share && (() => this.#catchUp()),
+        catchUp: leavesShards(settings) ? () => this.#catchUp() : undefined,
         state: store.state,
         clock,
         committed: () => tallyOf(this.checkpoints.now, this.#checkpointsAtStart),
@@ -93,7 +93,7 @@ export class FlowRun {
     try {
       await this.#run.outages.outlast(() => this.#adoptState(), this.#run.stopping, this.#run.gauge.trouble);
       const endings = await Promise.all(this.#lanes.map((lane) => this.#runLane(lane)));
-      if (this.#run.share) await abortable(this.#catchUp(), this.#run.signal).catch(() => {});
+      if (leavesShards(this.#run)) await abortable(this.#catchUp(), this.#run.signal).catch(() => {});
       if (endings.includes(undefined)) return undefined;
       return endings.includes('drained') ? 'drained' : 'complete';
     } finally {
@@ -143,7 +143,8 @@ export class FlowRun {
       for (const [lane, lease] of share ? this.#leases : []) if (!own.includes(lane)) await lease.release();
     }
 
-    this.#checkpointsAtStart = await loadCheckpoints(store.state, instance);
+    const all = await loadCheckpoints(store.state, instance);
+    this.#checkpointsAtStart = share?.shard === undefined ? all : all.filter(({ lane }) => own.includes(lane));
     for (const checkpoint of this.#checkpointsAtStart) {
       checkpoints.set(checkpoint.lane, checkpoint);
       policy.reset(checkpoint);
@@ -161,4 +162,9 @@ export class FlowRun {
       if (this.#leases.get(lane) !== owner) await this.#leases.get(lane)!.seize(owner);
     }
   }
+}
+
+/** Such a run speaks for the whole flow, and a shard only for itself. */
+function leavesShards({ share }: RunSettings): boolean {
+  return share !== undefined && share.shard === undefined;
 }

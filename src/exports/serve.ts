@@ -1,6 +1,7 @@
 import type { Store } from '../core/store.ts';
 import type { Job } from '../jobs/job.ts';
 import type { Backfill, BackfillOptions } from '../jobs/schedule/backfill.ts';
+import type { ShardOptions, ShardRun } from '../jobs/shard-run.ts';
 import type { Served, ServeOptions } from '../service/serve.ts';
 import type { Service } from '../service/service.ts';
 
@@ -8,6 +9,7 @@ export type { Backfill, BackfillOptions, BackfillRun } from '../jobs/schedule/ba
 export type { CalendarOptions } from '../jobs/schedule/calendar.ts';
 export type { Notice, NotifyOptions } from '../jobs/schedule/notify.ts';
 export type { ScheduledRun, ScheduleOptions } from '../jobs/schedule/schedule.ts';
+export type { ShardEnd, ShardOptions, ShardRun } from '../jobs/shard-run.ts';
 export type { ServeOptions } from '../service/serve.ts';
 export type { Health, Launch, ServedExecution, ServedJob, Service } from '../service/service.ts';
 
@@ -16,6 +18,11 @@ export type { Health, Launch, ServedExecution, ServedJob, Service } from '../ser
 /** Starts a replica of the service, and resolves once it is serving. It sets no handler on the process. */
 export async function serve(served: Served, options?: ServeOptions): Promise<Service> {
   return (await import('../service/serve.ts')).startService(served, options);
+}
+
+/** Runs one shard of a polling job, such as `orders#3`, beside an execution that `leavesShards`. `serve` does so by itself. */
+export async function startShard(job: Job, name: string, options: ShardOptions): Promise<ShardRun> {
+  return (await import('../jobs/shard-run.ts')).startShard(job, name, options);
 }
 
 /** Runs a job for each of its schedule's times in a range, oldest first. Those that have completed are passed over. */

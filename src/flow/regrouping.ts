@@ -19,7 +19,7 @@ export interface ShardedLane {
 export function regroupingFor(
   { shards, stages }: ShardedLane,
   id: string,
-  { key, nesting, remembers }: Component,
+  { orderKey, key = orderKey, nesting, remembers }: Component,
   split: string | undefined,
 ): Sharding | undefined {
   const { count } = shards;

@@ -1,4 +1,4 @@
-import type { Wait } from '../core/flow-view.ts';
+import type { QueueView, Wait } from '../core/flow-view.ts';
 import type { LaneGauge } from './lane-gauge.ts';
 import type { StageGauge } from './stage-gauge.ts';
 
@@ -17,12 +17,19 @@ const DELAYS = new Set(['delay', 'waitUntil']);
 export class Bottleneck {
   readonly #lanes: readonly LaneGauge[];
   readonly #holds: (stage: string) => number;
+  readonly #queues: readonly QueueView[];
   readonly #now: number;
 
   /** Each lane comes after those that feed it. `holds` gives the number of messages in a stage's state. */
-  constructor(lanes: readonly LaneGauge[], holds: (stage: string) => number, now: number) {
+  constructor(
+    lanes: readonly LaneGauge[],
+    holds: (stage: string) => number,
+    queues: readonly QueueView[],
+    now: number,
+  ) {
     this.#lanes = lanes;
     this.#holds = holds;
+    this.#queues = queues;
     this.#now = now;
   }
 
@@ -87,8 +94,8 @@ export class Bottleneck {
     const { id: stage } = part;
     const { destination, stages } = lane.plan;
     if (part === lane.commit && destination) return { kind: 'sink', stage, text: `the sink, ${destination.identity}` };
-    const behind = this.#lanes.find((other) => other !== lane && other.plan.name === stage);
-    if (behind && part !== lane.commit && fillOf(behind) >= FULL)
+    const isFeeding = part !== lane.commit && (lane.plan.input !== undefined || part !== lane.stages[0]);
+    if (isFeeding && this.#queues.some(({ name, depth, capacity }) => name === stage && depth / capacity >= FULL))
       return { kind: 'consumers', stage, text: `the consumers of ${stage}, which is full` };
     const component = stages[lane.stages.indexOf(part)]?.component;
     if (!component || component.kind === 'queue') return { kind: 'store', stage, text: `the store, at ${stage}` };

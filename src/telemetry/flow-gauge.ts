@@ -74,8 +74,9 @@ export class FlowGauge implements WatchedFlow {
     const now = performance.now();
     const lanes = [...this.#lanes.values()];
     for (const lane of lanes) lane.update(now);
-    const holds = (stage: string): number => totals[stage]?.held ?? 0;
-    const bottleneck = new Bottleneck(lanes, holds, now);
+    const holds = (stage: string): number => Math.max(0, totals[stage]?.held ?? 0);
+    const queues = this.#queues(holds);
+    const bottleneck = new Bottleneck(lanes, holds, queues, now);
     const wait = this.trouble.at(now) ?? bottleneck.ofFlow();
     const parts = lanes.flatMap((lane) =>
       [...(lane.plan.input ? [lane.input] : []), ...lane.parts].map((part) => ({ lane, part })),
@@ -96,17 +97,19 @@ export class FlowGauge implements WatchedFlow {
       stages,
       edges,
       ...(wait && { waitingFor: shown(wait) }),
-      queues: [...this.#queues(), ...this.#sharedQueues.views()],
+      queues: [...queues, ...this.#sharedQueues.views()],
       limiters: limitersOf(lanes),
     };
   }
 
-  #queues(): QueueView[] {
-    const { plan, clock } = this.#settings;
+  #queues(holds: (stage: string) => number): QueueView[] {
+    const { plan, clock, catchUp } = this.#settings;
     return plan.lanes.flatMap(({ stages }) =>
       stages.flatMap(({ id, component }) => {
         if (!component.gauge) return [];
         const { oldestAt = Infinity, ...queue } = component.gauge();
+        // Both ends of the queue may be in other processes.
+        if (catchUp) queue.depth = holds(id);
         return { name: id, ...queue, oldestAge: Math.max(0, Math.round(clock.now() - oldestAt)) };
       }),
     );

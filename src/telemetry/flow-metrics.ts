@@ -31,13 +31,15 @@ export function countProgress({ job, step = '' }: FlowName, now: FlowCounts, ear
 }
 
 /** Adds how a flow stands. */
-export function gaugeFlow(now: Momentary, { job, step = '', waitingFor, stages, queues, limiters }: FlowView): void {
+export function gaugeFlow(now: Momentary, view: FlowView): void {
+  const { job, step = '', shard, waitingFor, stages, queues, limiters } = view;
   if (waitingFor) now.waiting.add([job, step, waitingFor.kind], 1);
   for (const { id, holds, busy } of stages) {
-    now.held.add([job, step, id], holds);
+    // The source's run reports what all shards hold.
+    if (shard === undefined) now.held.add([job, step, id], holds);
     now.busy.raise([job, step, id], busy);
   }
-  for (const queue of queues) gaugeQueue(now, [job, step, queue.name], queue);
+  for (const queue of shard === undefined ? queues : []) gaugeQueue(now, [job, step, queue.name], queue);
   for (const { name, waiting, quotas } of limiters) {
     now.waitingCalls.add([job, name], waiting);
     for (const { window, limit, used, isPerKey } of quotas) {
