@@ -40,6 +40,27 @@ const postgres: Recipe = {
   crash: 'SIGQUIT',
 };
 
+/** It pools by transaction. It has no database until `databases.ini` in its folder says so, and it is restarted. */
+const pgbouncer: Recipe = {
+  program: 'pgbouncer',
+  args(folder, port) {
+    const settings = ['listen_addr = 127.0.0.1', `listen_port = ${port}`, 'unix_socket_dir =', 'auth_type = any'];
+    const pooling = ['pool_mode = transaction', 'server_login_retry = 0.2', 'query_wait_timeout = 2'];
+    writeFileSync(join(folder, 'databases.ini'), '', { flag: 'a' });
+    writeFileSync(
+      join(folder, 'pgbouncer.ini'),
+      ['[pgbouncer]', ...settings, ...pooling, '%include databases.ini'].join('\n'),
+    );
+    return [...(process.getuid?.() === 0 ? ['--user=nobody'] : []), 'pgbouncer.ini'];
+  },
+  url: (port) => `postgres://postgres@127.0.0.1:${port}/postgres`,
+  async ping(port) {
+    const socket = connect(port, '127.0.0.1');
+    await once(socket, 'connect').finally(() => socket.destroy());
+  },
+  crash: 'SIGKILL',
+};
+
 const mysqlData = (folder: string): string[] => ['--no-defaults', `--datadir=${join(folder, 'data')}`];
 
 const mariadb: Recipe = {
@@ -194,6 +215,7 @@ const rabbitmq: Recipe = {
 
 export const RECIPES = {
   postgres,
+  pgbouncer,
   mariadb,
   mysql,
   mongodb,

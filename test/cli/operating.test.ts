@@ -2,7 +2,7 @@ import { existsSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { interruptedExecutions, job, read, resumeExecution, startJob } from 'millrace';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
-import { describeStores } from '../support/both-stores.ts';
+import { describeStores } from '../support/stores.ts';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { listSink, listSource, range, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';

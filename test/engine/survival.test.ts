@@ -93,7 +93,10 @@ async function survive(storeServer: TestServer | undefined, open, sinkServer?: T
 
 const SINK_SERVERS = ['postgres', 'mariadb', 'mysql', 'mongodb', 'mongodb-standalone'] as const;
 
-for (const storeKinds of [[], ['mongodb']] as const) {
+/** The PostgreSQL store has most of its code from SQLite's, and so meets one sink of each way to commit. */
+const WITH_POSTGRES = ['results', 'file', 'postgres'];
+
+for (const storeKinds of [[], ['postgres'], ['mongodb']] as const) {
   const pairs = [
     ...(['results', 'file', 'sql'] as const).map((sink) => ({
       name: sink === 'sql' ? 'sqlite' : sink,
@@ -103,6 +106,7 @@ for (const storeKinds of [[], ['mongodb']] as const) {
     ...SINK_SERVERS.map((kind) => ({ name: kind, sink: kind.startsWith('mongo') ? 'mongo' : 'sql', kinds: [kind] })),
   ];
   for (const { name, sink, kinds } of pairs) {
+    if (storeKinds[0] === 'postgres' && !WITH_POSTGRES.includes(name)) continue;
     describeWith(
       `the ${storeKinds[0] ?? 'sqlite'} store with the ${name} sink`,
       [...storeKinds, ...kinds],

@@ -5,7 +5,7 @@ import { expect, test } from 'vitest';
 import { runThroughCrashes } from '../support/crashes.ts';
 import { listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 import { atSteps, jobBench } from './support.ts';
 
 const entries = (sizes: number[]) =>
@@ -40,7 +40,7 @@ test("chunks of the engine's own size part no group either", async () => {
   expect([sink.commits.filter((size) => size % 7 !== 0), sink.rows.length]).toEqual([[], 21_000]);
 });
 
-onBothStores((newStore, kind) => {
+describeStores((newStore, kind) => {
   test('a group is in the sink wholly or not at all, at whatever step the process dies', async () => {
     const store = await testStore(await newStore());
     const path = folder().write('in.csv', 'k\na\na\na\nb\nc\nc\n');

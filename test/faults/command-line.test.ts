@@ -4,7 +4,7 @@ import { expect, test, vi } from 'vitest';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { range } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 
 /** A project whose flow fails each multiple of `every` for as long as the file `broken` is there. */
 function project(store: string, flow: string, every = 3) {
@@ -91,7 +91,7 @@ test('letters are counted, shown, exported, corrected, replayed from another fol
   expect((await letters()).stdout).toBe('There are no dead letters.\n');
 }, 120_000);
 
-onBothStores((newStore) => {
+describeStores((newStore) => {
   test('replays that run two at a time, and are killed, write each row once', async () => {
     const slowly = `async (row, { log }) => (existsSync('broken') || (log.info('calling'), await setTimeout(3)), row)`;
     const flow = `read(input, { skip }).transform(check).transform(${slowly}).queue('out').tap((copy) => copy.write(jsonl('out.jsonl'))).write(db.table('t'))`;

@@ -6,12 +6,12 @@ import { expect, test } from 'vitest';
 import { runThroughCrashes } from '../support/crashes.ts';
 import { listSink, listSource, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 import { atSteps, failing, jobBench } from './support.ts';
 
 const columns = { n: 'integer' } as const;
 
-onBothStores((newStore, kind) => {
+describeStores((newStore, kind) => {
   const bench = async (build) => jobBench(await newStore(), build);
 
   async function copying(source, chunk: number, failAt: number) {

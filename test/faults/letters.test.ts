@@ -13,7 +13,7 @@ import {
 import papa from 'papaparse';
 import { expect, test } from 'vitest';
 import { listSink, listSource, range, toArray } from '../support/flows.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 import { jobBench } from './support.ts';
 
 const skip = { limit: 10_000 };
@@ -43,7 +43,7 @@ async function allPages(store, query) {
   return ids;
 }
 
-onBothStores((newStore) => {
+describeStores((newStore) => {
   async function threeRuns() {
     const url = await newStore();
     const [one, two] = [

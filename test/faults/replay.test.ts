@@ -17,7 +17,7 @@ import { expect, test, vi } from 'vitest';
 import { crashingStore } from '../../src/testing/crashing-store.ts';
 import { capturedLog, gate, listSink, listSource, range, storedResults } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 import { atSteps, expectBalanced, failing, jobBench } from './support.ts';
 
 const skip = { limit: 100 };
@@ -31,7 +31,7 @@ function outputs(path: string) {
   );
 }
 
-onBothStores((newStore, kind) => {
+describeStores((newStore, kind) => {
   test('a corrected line is parsed again, and stays a letter with its new error for as long as it fails', async () => {
     const { path, write } = folder();
     exec(path('data.db'), "CREATE TABLE t (id PRIMARY KEY, amount CHECK (amount NOT LIKE '-%'))");

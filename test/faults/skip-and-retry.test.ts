@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 import { atSteps, failing, jobBench } from './support.ts';
 
 const numbers = (path) => csv(path, { header: false, columns: { n: 'integer' } });
@@ -21,7 +21,7 @@ class Flaky extends Error {
   code = 'E_FLAKY';
 }
 
-onBothStores((newStore, kind) => {
+describeStores((newStore, kind) => {
   const bench = async (build) => jobBench(await newStore(), build);
 
   test('five records in chunks of two make three commits, and a source is not read past its end', async () => {

@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { writeDay } from '../../scripts/day-end-input.ts';
-import { describeStores } from '../support/both-stores.ts';
+import { describeStores } from '../support/stores.ts';
 import { jsonLines, launch } from '../support/cli.ts';
 import { range } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';

@@ -5,7 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { cli, launch } from '../support/cli.ts';
 import { range } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
-import { onBothStores } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 
 const moduleOf = (plan, settings = "identity: 'params'") => `
 import { appendFileSync, existsSync } from 'node:fs';
@@ -37,7 +37,7 @@ const EVERY_KIND = `sequence(
 const isRunning = (pid) =>
   /^\d+ \(.*\) [^Z]/.test(existsSync(`/proc/${pid}`) ? readFileSync(`/proc/${pid}/stat`, 'utf8') : '');
 
-onBothStores((newStore) => {
+describeStores((newStore) => {
   async function setUp(plan, settings?) {
     const { path, write } = folder();
     write('flow.js', moduleOf(plan, settings));

@@ -14,9 +14,10 @@ import {
 import { expect, test } from 'vitest';
 import { z } from 'zod';
 import { gate, listSink, listSource, range, toArray } from '../support/flows.ts';
-import { onBothStores, planBench, statuses, untilAborted } from '../support/plans.ts';
+import { planBench, statuses, untilAborted } from '../support/plans.ts';
+import { describeStores } from '../support/stores.ts';
 
-onBothStores((newStore) => {
+describeStores((newStore) => {
   const open = async () => planBench(await newStore());
 
   test('parameters name one instance whatever their order or spelling, less the non-identifying ones', async () => {

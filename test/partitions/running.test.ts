@@ -9,7 +9,8 @@ import { cli, launch } from '../support/cli.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, range, storedResults, testStore } from '../support/flows.ts';
 import { exec, query } from '../support/folder.ts';
-import { describeStores, project } from './support.ts';
+import { describeStores } from '../support/stores.ts';
+import { project } from './support.ts';
 
 const reading = (options) => `read(csv(at('in.csv'), { columns }), { ${options} })`;
 const TABLE = "sql('sqlite:' + at('out.db')).table('t', { create: true })";

@@ -1,8 +1,6 @@
 import { loadJob, read, startJob, systemClock } from 'millrace';
-import { describe } from 'vitest';
 import { capturedLog, deadLetters, listSink, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
-import { describeWith } from '../support/servers.ts';
 
 /** With a clock of the test's own, partitions stay on its thread, where they can share its variables. */
 export const runHere = (build, options = {}) => run(build, { clock: { ...systemClock }, ...options });
@@ -78,12 +76,4 @@ export function project(flow, rows = 100) {
       return { ...(await execution.finished), logged };
     },
   };
-}
-
-/** The same suite for each store. `urlOfStore` gives a new one. */
-export function describeStores(define: (urlOfStore: () => Promise<string>) => void) {
-  describe('on SQLite', () => {
-    define(async () => folder().store);
-  });
-  describeWith('on MongoDB', ['mongodb'], (server) => define(() => server.database()));
 }

@@ -83,6 +83,12 @@ async function twoReplicasWithKills(url?: string) {
 // oxlint-disable-next-line vitest/expect-expect
 test('two replicas on SQLite fire each run once and keep a poll going, through kills', () => twoReplicasWithKills());
 
+describeWith('on PostgreSQL', ['postgres'], (server) => {
+  // oxlint-disable-next-line vitest/expect-expect
+  test('two replicas fire each run once and keep a poll going, through kills', async () =>
+    twoReplicasWithKills(await server.database()));
+});
+
 describeWith('on MongoDB', ['mongodb'], (server) => {
   // oxlint-disable-next-line vitest/expect-expect
   test(

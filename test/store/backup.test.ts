@@ -1,8 +1,10 @@
+import { execFileSync } from 'node:child_process';
 import { readFileSync, renameSync } from 'node:fs';
 import { listExecutions, poll, read, results } from 'millrace';
 import { jsonl, sql } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { describeStores } from '../support/both-stores.ts';
+import { findProgram } from '../../scripts/servers/programs.ts';
+import { describeStores } from '../support/stores.ts';
 import { jsonLines } from '../support/cli.ts';
 import { gate, listSource, range, run, start, storedResults, testStore, toArray } from '../support/flows.ts';
 import { exec, folder, query } from '../support/folder.ts';
@@ -26,10 +28,17 @@ function copyMongo(from, to) {
   });
 }
 
+function copyPostgres(from, to) {
+  const dump = folder().path('store.dump');
+  execFileSync(findProgram('pg_dump')!, ['--format=custom', '--table=millrace_*', `--file=${dump}`, from]);
+  execFileSync(findProgram('pg_restore')!, ['--clean', '--if-exists', '--single-transaction', `--dbname=${to}`, dump]);
+}
+
 describeStores((newStore, kind) => {
   async function backUp(url) {
     const copy = await newStore();
     if (kind === 'sqlite') exec(url, `VACUUM INTO '${copy}'`);
+    else if (kind === 'postgres') copyPostgres(url, copy);
     else await copyMongo(url, copy);
     return copy;
   }

@@ -12,7 +12,7 @@ export function storeConformance(open: Open) {
   resultsConformance(open);
 }
 
-async function owned(open: Open) {
+export async function owned(open: Open) {
   const store = await open();
   return { store, fence: { name: 'lane', token: (await store.lanes.acquire('lane', 'me', 60_000))! } };
 }

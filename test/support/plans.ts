@@ -1,16 +1,6 @@
 import { job, read, startJob, step, task } from 'millrace';
-import { describe, onTestFinished } from 'vitest';
+import { onTestFinished } from 'vitest';
 import { listSink, listSource, testStore } from './flows.ts';
-import { folder } from './folder.ts';
-import { describeWith } from './servers.ts';
-
-/** The same suite on each store. `newStore` gives the URL of an empty one. */
-export function onBothStores(define: (newStore: () => Promise<string>, kind: string) => void) {
-  describe('on SQLite', () => {
-    define(async () => folder().store, 'sqlite');
-  });
-  describeWith('on MongoDB', ['mongodb'], (server) => define(() => server.database(), 'mongodb'));
-}
 
 /** A store, and tasks that note their calls. One fails while its name is in `broken`. */
 export async function planBench(url = 'memory:') {

@@ -4,7 +4,7 @@ import { isInstalled, RECIPES, type ServerKind } from '../../scripts/servers/rec
 const variableOf = (kind) => `MILLRACE_TEST_${kind.toUpperCase().replace('-', '_')}_URL`;
 
 /** A URL alone would not let the tests in to these. */
-const isAlwaysOwn = (kind) => ['sftp', 's3', 'prometheus', 'pushgateway'].includes(kind);
+const isAlwaysOwn = (kind) => ['sftp', 's3', 'prometheus', 'pushgateway', 'pgbouncer'].includes(kind);
 
 export const givenUrl = (kind: ServerKind) => (!isAlwaysOwn(kind) && process.env[variableOf(kind)]) || undefined;
 

@@ -58,7 +58,9 @@ function lanesIn(db: SqlDatabase): Lanes {
       }
     },
     async commit({ name, token }, { changes, results = [], isFleeting }) {
-      const steps: Step[] = [['hold', { name, token }], ...changeSteps(changes), ...results.flatMap(appendSteps)];
+      // All take their turns at collections in one order, or they would deadlock.
+      const appends = results.toSorted((a, b) => Number(a.name > b.name) - Number(a.name < b.name));
+      const steps: Step[] = [['hold', { name, token }], ...changeSteps(changes), ...appends.flatMap(appendSteps)];
       await db.write(steps, isFleeting ? 'host' : 'nothing');
     },
   };

@@ -12,7 +12,7 @@ import {
 } from 'millrace';
 import { expect, test } from 'vitest';
 import { executionChanges, type ExecutionRecord, newExecutionId } from '../../../src/jobs/execution-record.ts';
-import { describeStores } from '../../support/both-stores.ts';
+import { describeStores } from '../../support/stores.ts';
 import { gate, listSink, listSource, range, run, start, testStore, toArray } from '../../support/flows.ts';
 
 const START = Date.UTC(2026, 0, 1);

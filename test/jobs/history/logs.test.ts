@@ -2,7 +2,7 @@ import { env, followLogs, parallel, read, readLogs, step } from 'millrace';
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { LogBook } from '../../../src/jobs/history/log-book.ts';
-import { describeStores } from '../../support/both-stores.ts';
+import { describeStores } from '../../support/stores.ts';
 import { capturedLog, gate, listSink, listSource, range, run, start, testStore } from '../../support/flows.ts';
 
 const logging = (items, say) =>

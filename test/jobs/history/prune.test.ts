@@ -17,10 +17,10 @@ import {
 import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { crashingStore } from '../../../src/testing/crashing-store.ts';
-import { describeStores } from '../../support/both-stores.ts';
+import { describeStores } from '../../support/stores.ts';
 import { deadLetters, gate, listSink, listSource, range, run, start, testStore, toArray } from '../../support/flows.ts';
 import { folder, query } from '../../support/folder.ts';
-import { connectMongo } from '../../support/servers.ts';
+import { connectMongo, runSql } from '../../support/servers.ts';
 
 const prefixes = async (store) =>
   (await store.state.scanKeys({ from: '', to: '\x7f' }, 1000)).map((key) => key.split('/')[0]);
@@ -66,12 +66,14 @@ describeStores((newStore, kind) => {
     const leases =
       kind === 'sqlite'
         ? query(url, 'SELECT name FROM millrace_lanes').flat()
-        : await connectMongo(url, async (client) => [
-            ...new Set([
-              ...(await client.db().collection('millrace_leases').distinct('_id')),
-              ...(await client.db().collection('millrace_state').distinct('_id.fence')),
-            ]),
-          ]);
+        : kind === 'postgres'
+          ? (await runSql(url, 'SELECT name FROM millrace_lanes')).flat().map(String)
+          : await connectMongo(url, async (client) => [
+              ...new Set([
+                ...(await client.db().collection('millrace_leases').distinct('_id')),
+                ...(await client.db().collection('millrace_state').distinct('_id.fence')),
+              ]),
+            ]);
     expect(leases).toEqual(['@prune']);
 
     expect(await run(build, { store })).toMatchObject({ status: 'completed', completedBefore: true });
