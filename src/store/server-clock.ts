@@ -4,8 +4,8 @@ const COMPARE_EVERY = 60_000;
 /** A server's clock, told from this host's without asking each time. */
 export class ServerClock {
   readonly #ask: () => Promise<number>;
-  /** Against `performance.now()`, which goes on evenly when this host's clock is set. */
-  #ahead = Date.now() - performance.now();
+  /** It counts from the steady clock, so that it isn't moved when this host's is set. */
+  #origin = performance.timeOrigin;
   #comparedAt = -Infinity;
 
   constructor(ask: () => Promise<number>) {
@@ -13,17 +13,17 @@ export class ServerClock {
   }
 
   now(): number {
-    return Math.floor(performance.now() + this.#ahead);
+    return Math.round(this.#origin + performance.now());
   }
 
   /** A difference that the round trip could explain is taken for none. */
   async compareIfDue(): Promise<void> {
     if (performance.now() - this.#comparedAt <= COMPARE_EVERY) return;
-    const askedAt = performance.now();
+    const before = Date.now();
     const theirs = await this.#ask();
-    const [ours, answeredAt] = [Date.now(), performance.now()];
-    const agrees = theirs <= ours && theirs >= ours - (answeredAt - askedAt) - 1;
-    this.#ahead = (agrees ? ours : theirs) - answeredAt;
-    this.#comparedAt = answeredAt;
+    const after = Date.now();
+    const ahead = theirs - Math.min(after, Math.max(before, theirs));
+    this.#comparedAt = performance.now();
+    this.#origin = after + ahead - this.#comparedAt;
   }
 }

@@ -52,7 +52,7 @@ describeWith('the PostgreSQL store', ['postgres'], (server) => {
       url,
       `CREATE DATABASE ${name} TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'en'`,
     );
-    onTestFinished(async () => void (await runSql(url, `DROP DATABASE ${name} WITH (FORCE)`)));
+    onTestFinished(() => runSql(url, `DROP DATABASE ${name} WITH (FORCE)`).then(() => {}));
     const { store, fence } = await owned(() => testStore(url.replace(nameIn(url), name)));
     const entries = ['B', 'Z', '\\x41', '_', 'a', 'a\x01', 'a-b', 'a/', 'aa'].map((key) => ({
       key,

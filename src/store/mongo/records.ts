@@ -1,6 +1,7 @@
 import type { Records } from '../../core/store.ts';
 import type { MongoConnection } from '../../mongo/connection.ts';
 import { CODES, serverCodeOf } from '../../mongo/errors.ts';
+import { ServerClock } from '../server-clock.ts';
 
 interface RecordDocument {
   _id: string;
@@ -8,38 +9,23 @@ interface RecordDocument {
   expiresAt: Date;
 }
 
-/** How often the server's clock is compared with this one. */
-const COMPARE_EVERY = 60_000;
-
 export const RECORDS = 'millrace_records';
 
 export function mongoRecords(connection: MongoConnection): Records {
   const { db, location } = connection;
   const records = db.collection<RecordDocument>(RECORDS);
   const guard = <T>(work: () => Promise<T>): Promise<T> => connection.guard(work, `the store ${location}`);
-  // It counts from the steady clock, so that it isn't moved when this machine's is set.
-  let clock = { origin: performance.timeOrigin, comparedAt: -Infinity };
-
-  /** A difference that the round trip could explain is taken for none. */
-  async function compareClocks(): Promise<void> {
-    const before = Date.now();
-    const { localTime } = (await db.command({ hello: 1 })) as { localTime: Date };
-    const after = Date.now();
-    const theirs = localTime.getTime();
-    const ahead = theirs - Math.min(after, Math.max(before, theirs));
-    const comparedAt = performance.now();
-    clock = { origin: after + ahead - comparedAt, comparedAt };
-  }
+  const clock = new ServerClock(async () => ((await db.command({ hello: 1 })).localTime as Date).getTime());
 
   return {
     get: (_id) =>
       guard(async () => {
-        if (performance.now() - clock.comparedAt > COMPARE_EVERY) await compareClocks();
+        await clock.compareIfDue();
         // The write compares again, so a read needn't wait for a majority.
         const found = await records.findOne({ _id }, { readConcern: { level: 'local' } });
         return found?.value;
       }),
-    now: () => Math.round(clock.origin + performance.now()),
+    now: () => clock.now(),
     compareAndSet: (_id, expected, value, expiresAt) =>
       guard(async () => {
         if (value === undefined)
