@@ -1,4 +1,4 @@
-import { describeStores } from '../support/both-stores.ts';
+import { describeStores } from '../support/stores.ts';
 import { describeWith } from '../support/servers.ts';
 
 export function describeEachStore(define: (newStore: () => Promise<string>, kind: string) => void) {
