@@ -1,3 +1,5 @@
+export { amqp, type Broker } from './amqp/amqp.ts';
+export type { AmqpOptions, AmqpQueueOptions, Envelope, ExchangeOptions, WorkersOptions } from './amqp/options.ts';
 export type { Columns, ColumnSpec, NamedColumn, RowOf } from './files/columns/columns.ts';
 export { csv, type CsvOptions } from './files/csv/csv.ts';
 export type { FileChannel } from './files/file-channel.ts';

@@ -94,6 +94,7 @@ export type { Component, StageContext } from './core/component.ts';
 export { formatDuration } from './core/duration.ts';
 export {
   codeOf,
+  InDoubtError,
   kindOf,
   messageOf,
   RefusedError,
@@ -106,6 +107,7 @@ export type { Finder, Lookup } from './core/lookup.ts';
 export { option } from './core/options.ts';
 export type { FileLine, SourceKey } from './core/origin.ts';
 export { PreciseDate } from './core/precise-date.ts';
+export type { ChunkDoer, ChunkLine, ChunkReplies, RemoteWorkers, Shift } from './core/remote.ts';
 export { isSecretName, keepSecret, keepSecretInUse, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { type MongoAddress, mongoAddress } from './mongo/address.ts';

@@ -1,12 +1,12 @@
 import type { Logger } from 'pino';
 import type { CallScope } from '../core/call-scope.ts';
 import type { StageContext } from '../core/component.ts';
+import { Deadline } from '../core/deadline.ts';
 import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
 import { type Origin, pathOf } from '../core/origin.ts';
 import type { Shared } from '../core/shared.ts';
 import type { Waits } from '../core/waits.ts';
 import type { Consumers } from '../throttle/consumers.ts';
-import { Deadline } from './deadline.ts';
 import type { Attendant } from './parking/attendant.ts';
 
 export interface CallSite {

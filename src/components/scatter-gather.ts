@@ -1,13 +1,13 @@
 import { setMaxListeners } from 'node:events';
 import { isPlainObject } from '../core/codec.ts';
 import type { Component, StageContext } from '../core/component.ts';
+import { TimeoutError } from '../core/deadline.ts';
 import type { Duration } from '../core/duration.ts';
 import { InterruptedError, RecordError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
 import type { Call } from './call.ts';
 import { Caller, type CallSettings, isRecordError, type MessageFunction } from './caller.ts';
-import { TimeoutError } from './deadline.ts';
 import { lotLimits, mapOperator, type MapOptions, mapOptions, type QueueSettings } from './map-messages.ts';
 import { replace } from './outcome.ts';
 

@@ -28,6 +28,11 @@ export class RecordError extends MillraceError {
   }
 }
 
+/** A message that may be a repeat. It is kept as a dead letter, but a run of them doesn't make a flow unhealthy. */
+export class InDoubtError extends RecordError {
+  override name = 'InDoubtError';
+}
+
 export class OutageError extends MillraceError {
   override name = 'OutageError';
   readonly kind = 'outage';

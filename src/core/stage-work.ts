@@ -2,6 +2,7 @@ import { encode } from './codec.ts';
 import { messageOf, RecordError } from './errors.ts';
 import type { Headers, MessageContext } from './message-context.ts';
 import type { ErrorClass, PackedError } from './packed-error.ts';
+import type { RemoteWorkers } from './remote.ts';
 
 /** All that another thread or process needs to build a flow again. It is plain data. */
 export interface FlowAddress {
@@ -28,6 +29,17 @@ export interface StageWork {
   address(): StageAddress;
   /** Also set by the job: the error classes that its module exports, so that errors from elsewhere get them back. */
   errorClasses?: (() => Promise<ErrorClass[]>) | undefined;
+  /** Set if it runs on remote workers, and not on threads. */
+  readonly remote?: RemoteSettings;
+}
+
+export interface RemoteSettings {
+  workers: RemoteWorkers;
+  /** How many calls each worker runs at once. */
+  concurrency: number;
+  timeout: number | undefined;
+  /** Of the function's text. */
+  digest: string;
 }
 
 export interface ThreadData {
@@ -52,10 +64,16 @@ export interface LogLine {
   text: string | undefined;
 }
 
+/** What became of a batch of calls, and how many milliseconds they took. */
+export interface Answers {
+  results: (string | PackedError)[];
+  took: number;
+}
+
 export type FromThread =
   | { ready: true }
   | { cannotStart: PackedError }
-  | { results: (string | PackedError)[]; took: number; metrics: unknown }
+  | (Answers & { metrics: unknown })
   | { log: LogLine };
 
 /** Values cross as they are stored, since a structured clone would silently strip a Buffer or a PreciseDate of its class. */
@@ -63,6 +81,6 @@ export function pack(value: unknown, what: string): string {
   try {
     return encode(value);
   } catch (error) {
-    throw new RecordError(`${what} must be storable to cross between threads, but ${messageOf(error)}`);
+    throw new RecordError(`${what} must be storable to cross between threads or processes, but ${messageOf(error)}`);
   }
 }

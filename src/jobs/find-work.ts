@@ -27,7 +27,11 @@ export async function findFlow(address: FlowAddress): Promise<() => FlowPlan> {
 
 /** Builds a stage's flow again, and finds the stage by its id. */
 export async function findWork(address: StageAddress): Promise<StageWork> {
-  const work = worksOf((await findFlow(address))()).get(address.stage);
+  return workIn((await findFlow(address))(), address.stage);
+}
+
+export function workIn(flow: FlowPlan, stage: string): StageWork {
+  const work = worksOf(flow).get(stage);
   if (work) return work;
   throw new RefusedError(
     'the flow has no such stage when it is built again. build() must give the same flow each time',

@@ -61,13 +61,13 @@ export function addressStages(plan: FlowPlan, home: Home | undefined, addressOfF
       try {
         return { ...addressOfFlow(), stage };
       } catch (error) {
-        throw new RefusedError(`${stage} can't run on threads: ${messageOf(error)}`);
+        throw new RefusedError(`${stage} can't run ${work.remote ? 'remotely' : 'on threads'}: ${messageOf(error)}`);
       }
     };
   }
 }
 
-export function paramsAt({ params, urls }: FlowAddress): unknown {
+export function paramsAt({ params, urls }: Pick<FlowAddress, 'params' | 'urls'>): unknown {
   return mapFields(decode(params), urls, (text) => new URL(text as string));
 }
 

@@ -1,20 +1,12 @@
 // The entry of a stage's worker thread. It builds the flow again, finds the stage, and answers batches of calls.
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Logger } from 'pino';
-import { type CallScope, callInScope, trackCalls } from '../core/call-scope.ts';
-import { decode } from '../core/codec.ts';
+import { trackCalls } from '../core/call-scope.ts';
 import { FatalError, InterruptedError, messageOf, RefusedError } from '../core/errors.ts';
-import { type Headers, idempotencyKeyOf, type MessageContext } from '../core/message-context.ts';
 import { type PackedError, packError } from '../core/packed-error.ts';
-import {
-  type FromThread,
-  pack,
-  type PackedCall,
-  type StageWork,
-  type ThreadData,
-  type ToThread,
-} from '../core/stage-work.ts';
+import type { FromThread, PackedCall, StageWork, ThreadData, ToThread } from '../core/stage-work.ts';
 import { takeSamples } from '../telemetry/user-metrics.ts';
+import { AwayCall } from './away-call.ts';
 import { findWork } from './find-work.ts';
 import { threadLogger } from './thread-logger.ts';
 
@@ -24,16 +16,8 @@ const send = (message: FromThread): void => port.postMessage(message);
 
 let logger: Logger | undefined;
 
-class ThreadCall implements MessageContext, CallScope {
-  readonly headers: Headers;
-  readonly attempt: number;
-  readonly dryRun = false;
+class ThreadCall extends AwayCall {
   #controller: AbortController | undefined;
-
-  constructor({ headers, attempt }: PackedCall) {
-    this.headers = headers;
-    this.attempt = attempt;
-  }
 
   get log(): Logger {
     return (logger ??= threadLogger(logLevel, (log) => send({ log }))).child({ place: this.headers.place });
@@ -43,10 +27,6 @@ class ThreadCall implements MessageContext, CallScope {
     return (this.#controller ??= new AbortController()).signal;
   }
 
-  get idempotencyKey(): string {
-    return idempotencyKeyOf(address.stage, this.headers.id);
-  }
-
   /** A quota of each thread's own would flood the provider. */
   get shared(): never {
     throw new FatalError(
@@ -54,16 +34,12 @@ class ThreadCall implements MessageContext, CallScope {
     );
   }
 
-  heldUp<T>(wait: Promise<T>): Promise<T> {
-    return wait;
-  }
-
   abort(): void {
     (this.#controller ??= new AbortController()).abort(new InterruptedError('the call is no longer waited for'));
   }
 }
 
-function serve({ run }: StageWork): void {
+function serve(work: StageWork): void {
   let running: ThreadCall | undefined;
   let batches = Promise.resolve();
 
@@ -71,12 +47,8 @@ function serve({ run }: StageWork): void {
     const startedAt = performance.now();
     const results: (string | PackedError)[] = [];
     for (const call of batch) {
-      try {
-        running = new ThreadCall(call);
-        results.push(pack(await callInScope(run, decode(call.text), running), 'the result'));
-      } catch (error) {
-        results.push(packError(error));
-      }
+      running = new ThreadCall(address.stage, call);
+      results.push(await running.answer(work));
     }
     send({ results, took: performance.now() - startedAt, metrics: takeSamples() });
   }

@@ -1,18 +1,17 @@
 import { BehaviorSubject } from 'rxjs';
-import { decode } from '../../core/codec.ts';
 import type { StageContext } from '../../core/component.ts';
 import { FatalError, RecordError } from '../../core/errors.ts';
 import type { MessageContext } from '../../core/message-context.ts';
 import { type ErrorClass, unpackError } from '../../core/packed-error.ts';
 import { type FromThread, pack, type StageAddress, type StageWork } from '../../core/stage-work.ts';
 import { addSamples, type Samples } from '../../telemetry/user-metrics.ts';
+import { countFitting, errorClassesOf, packCalls, settleBatch, type Task as AnyTask } from '../batches.ts';
 import type { Call } from '../call.ts';
 import type { Executor } from '../executor.ts';
-import { ValidationError } from '../validation-error.ts';
 import { Thread } from './thread.ts';
 
-/** A batch is about this many milliseconds of work, and at most this many calls and bytes, in and out. */
-const BATCH = { time: 40, calls: 256, bytes: 1024 * 1024 };
+/** A batch is about this many milliseconds of work, and at most this many calls. */
+const BATCH = { time: 40, calls: 256 };
 
 /** A thread has its next batch at hand, so it never waits for the main thread. */
 const DEPTH = 2;
@@ -23,14 +22,9 @@ const GRACE = 250;
 /** After one death a call runs alone. After this many it is the call's own doing. */
 const DEATHS = 3;
 
-interface Task {
-  text: string;
-  call: Call;
-  deaths: number;
+interface Task extends AnyTask {
   /** Starts its timeout, which doesn't count the wait for a thread. */
   onSent: (() => void) | undefined;
-  resolve: (result: unknown) => void;
-  reject: (error: unknown) => void;
 }
 
 interface Slot {
@@ -67,8 +61,8 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
     this.#hasTimeout = hasTimeout;
     this.width = new BehaviorSubject(count * (DEPTH + 1));
     this.#startThreads();
-    void Promise.resolve(work.errorClasses?.()).then((classes = []) => {
-      this.#errorClasses = [...classes, ValidationError];
+    void errorClassesOf(work).then((classes) => {
+      this.#errorClasses = classes;
       this.#dispatch();
     });
   }
@@ -129,15 +123,12 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
   #nextBatchSize(): number {
     const waiting = this.#waiting;
     if (waiting[0]!.deaths > 0) return 1;
-    const most = Math.min(this.#batchSize, Math.ceil(waiting.length / this.#count));
-    let size = 0;
-    for (let bytes = 0; size < most && bytes < BATCH.bytes; size++) bytes += waiting[size]!.text.length;
-    return size;
+    return countFitting(waiting, Math.min(this.#batchSize, Math.ceil(waiting.length / this.#count)));
   }
 
   #send(slot: Slot, batch: Task[]): void {
     slot.batches.push(batch);
-    slot.thread.send(batch.map(({ text, call }) => ({ text, attempt: call.attempt, headers: call.headers })));
+    slot.thread.send(packCalls(batch));
     if (!this.#hasTimeout) return;
     const [task] = batch as [Task];
     task.onSent!();
@@ -164,19 +155,12 @@ export class ThreadPool<In, Result> implements Executor<In, Result> {
     this.#dispatch();
   }
 
-  #settle(slot: Slot, { results, took, metrics }: Extract<FromThread, { took: number }>): void {
+  #settle(slot: Slot, { metrics, ...answers }: Extract<FromThread, { took: number }>): void {
     addSamples(metrics as Samples | undefined);
     clearTimeout(slot.graceTimer);
     slot.graceTimer = undefined;
-    let bytes = 1;
-    for (const [index, { resolve, reject, text }] of slot.batches.shift()!.entries()) {
-      const result = results[index]!;
-      bytes += text.length + (typeof result === 'string' ? result.length : 0);
-      if (typeof result === 'string') resolve(decode(result));
-      else reject(unpackError(result, this.#errorClasses!));
-    }
+    const fits = settleBatch(slot.batches.shift()!, answers, this.#errorClasses!, BATCH.time);
     if (this.#hasTimeout) return;
-    const fits = results.length * Math.min(BATCH.time / took, BATCH.bytes / bytes);
     this.#batchSize = Math.max(1, Math.floor(Math.min(fits, 2 * this.#batchSize, BATCH.calls)));
     this.width.next(this.#count * this.#batchSize * (DEPTH + 1));
   }

@@ -1,7 +1,7 @@
-import { abortable } from '../core/clock.ts';
-import type { StageContext } from '../core/component.ts';
-import { formatDuration } from '../core/duration.ts';
-import { RecordError } from '../core/errors.ts';
+import { abortable } from './clock.ts';
+import type { StageContext } from './component.ts';
+import { formatDuration } from './duration.ts';
+import { RecordError } from './errors.ts';
 
 export class TimeoutError extends RecordError {
   override name = 'TimeoutError';
@@ -14,13 +14,13 @@ export class TimeoutError extends RecordError {
 /** A timeout that runs only while a result is awaited and nothing has paused it. */
 export class Deadline {
   readonly #controller = new AbortController();
-  readonly #stage: StageContext;
+  readonly #stage: Pick<StageContext, 'clock' | 'signal'>;
   readonly #timeout: number;
   #left: number;
   #pauses = 1;
   #stopTimer: (() => void) | undefined;
 
-  constructor(stage: StageContext, timeout: number) {
+  constructor(stage: Pick<StageContext, 'clock' | 'signal'>, timeout: number) {
     this.#stage = stage;
     this.#timeout = this.#left = timeout;
   }

@@ -1,0 +1,143 @@
+import type { ConsumeMessage } from 'amqplib';
+import type { Link } from './link.ts';
+import { MAX_PREFETCH } from './options.ts';
+
+/** Until it is known how large messages are, and how many the flow takes. */
+const FIRST_PREFETCH = 8;
+
+const MAX_BYTES = 32 * 1024 * 1024;
+const PAGE_BYTES = 4 * 1024 * 1024;
+
+/** More than `count` messages that have waited here for `time` could be with another consumer. */
+const HOARD = { count: 16, time: 2000 };
+
+/** The broker is asked whether the queue is empty once nothing has come for this long. */
+const QUIET = 25;
+
+/**
+ * Takes messages from a queue, with a prefetch that follows the lane's credits. The lane asks only when it has credit, so
+ * the prefetch grows when it asks and the broker may send nothing, and shrinks when messages lie here unasked for.
+ *
+ * A quorum queue fixes the prefetch for the life of a consumer, so a new consumer takes the old one's place. That is done
+ * when the old one is full, and so has no delivery under way that could be overtaken.
+ */
+export class Consumer {
+  readonly #link: Link;
+  readonly #queue: string;
+  readonly #timer: NodeJS.Timeout;
+  readonly #waiting: ConsumeMessage[] = [];
+  #waitingBytes = 0;
+  /** When nothing last waited. */
+  #emptyAt = 0;
+  /** Of recent messages. */
+  #meanBytes = 0;
+  #tag: string | undefined;
+  #prefetch = 0;
+  /** Delivery tags, which count up from 1: the last that has come, was acknowledged, and came before this consumer. */
+  #delivered = 0;
+  #acknowledged = 0;
+  #before = 0;
+  #resizing: Promise<void> | undefined;
+  #wake: (() => void) | undefined;
+
+  private constructor(link: Link, queue: string) {
+    this.#link = link;
+    this.#queue = queue;
+    this.#timer = setInterval(() => this.#stopHoarding(), HOARD.time / 2).unref();
+    link.lost.addEventListener('abort', () => {
+      clearInterval(this.#timer);
+      this.#wake?.();
+    });
+  }
+
+  static async start(link: Link, queue: string): Promise<Consumer> {
+    const consumer = new Consumer(link, queue);
+    await consumer.#subscribe(FIRST_PREFETCH);
+    return consumer;
+  }
+
+  /** Gives none once the queue is empty. With `patience`, it gives none when nothing has come for that long. */
+  async take(max: number, patience: number | undefined): Promise<ConsumeMessage[]> {
+    for (const since = performance.now(); this.#waiting.length === 0;) {
+      this.#link.lost.throwIfAborted();
+      if (this.#resizing) await this.#resizing;
+      else if (this.#isFull) await this.#resize(Math.max(2 * this.#prefetch, max));
+      else if (await this.#hearsWithin(patience ?? QUIET)) continue;
+      else if (patience === undefined ? await this.#isEmpty() : performance.now() - since >= patience) break;
+    }
+    this.#link.lost.throwIfAborted();
+    const waiting = this.#waiting;
+    let [count, bytes] = [0, 0];
+    while (count < Math.min(max, waiting.length) && bytes < PAGE_BYTES) bytes += waiting[count++]!.content.length;
+    this.#waitingBytes -= bytes;
+    return waiting.splice(0, count);
+  }
+
+  /** Acknowledges all up to this delivery. */
+  async acknowledge(deliveryTag: number): Promise<void> {
+    // It would let the broker send more to the consumer that is being replaced.
+    while (this.#resizing) await this.#resizing;
+    if (deliveryTag <= this.#acknowledged) return;
+    this.#acknowledged = deliveryTag;
+    await this.#link.use((channel) => channel.ack({ fields: { deliveryTag } } as ConsumeMessage, true));
+  }
+
+  get #isFull(): boolean {
+    return this.#delivered - Math.max(this.#before, this.#acknowledged) >= this.#prefetch;
+  }
+
+  #receive(message: ConsumeMessage): void {
+    const { length } = message.content;
+    if (this.#waiting.push(message) === 1) this.#emptyAt = performance.now();
+    this.#delivered = message.fields.deliveryTag;
+    this.#waitingBytes += length;
+    this.#meanBytes += (length - this.#meanBytes) / Math.min(this.#delivered, 32);
+    // Messages have become larger, and memory can't wait for the consumer to be full.
+    if (this.#waitingBytes > 2 * MAX_BYTES) this.#shrink();
+    this.#wake?.();
+  }
+
+  #stopHoarding(): void {
+    const isStale = performance.now() - this.#emptyAt > HOARD.time;
+    if (isStale && this.#waiting.length > HOARD.count && this.#isFull) this.#shrink();
+  }
+
+  /** A failure is the link's, which the next call reports. */
+  #shrink(): void {
+    if (this.#prefetch > 1 && !this.#resizing) this.#resize(1).catch(() => {});
+  }
+
+  #resize(wanted: number): Promise<void> {
+    const prefetch = Math.max(1, Math.floor(Math.min(wanted, MAX_PREFETCH, MAX_BYTES / this.#meanBytes)));
+    this.#resizing = this.#link.use(() => this.#subscribe(prefetch)).finally(() => (this.#resizing = undefined));
+    return this.#resizing;
+  }
+
+  /** The new consumer comes first, since an auto-delete queue goes with its last. */
+  async #subscribe(prefetch: number): Promise<void> {
+    const old = this.#tag;
+    await this.#link.channel.prefetch(prefetch);
+    [this.#prefetch, this.#before] = [prefetch, this.#delivered];
+    this.#tag = await this.#link.consume(this.#queue, (message) => this.#receive(message));
+    if (old !== undefined) await this.#link.channel.cancel(old);
+  }
+
+  /** The broker's answer can overtake deliveries that have left the queue, so it is asked twice. */
+  async #isEmpty(): Promise<boolean> {
+    const isEmpty = async (): Promise<boolean> =>
+      (await this.#link.use((channel) => channel.checkQueue(this.#queue))).messageCount === 0;
+    return (await isEmpty()) && !(await this.#hearsWithin(QUIET)) && (await isEmpty());
+  }
+
+  #hearsWithin(time: number): Promise<boolean> {
+    if (this.#waiting.length > 0) return Promise.resolve(true);
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, time, false);
+      this.#wake = () => {
+        this.#wake = undefined;
+        clearTimeout(timer);
+        resolve(true);
+      };
+    });
+  }
+}

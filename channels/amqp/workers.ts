@@ -1,0 +1,101 @@
+import { randomUUID } from 'node:crypto';
+import type { ConsumeMessage, Message, Options } from 'amqplib';
+import { type ChunkDoer, type ChunkLine, type ChunkReplies, OutageError, type RemoteWorkers, type Shift } from 'millrace';
+import type { BrokerAddress } from './address.ts';
+import { QUORUM } from './declare.ts';
+import { Link } from './link.ts';
+
+/** Each version of a module has a queue, which the broker removes when nobody has used it for this long. */
+const UNUSED_FOR = 3_600_000;
+
+/** A worker has its next chunk at hand. */
+const PREFETCH = 2;
+
+/** The `type` of what a worker sends to a reader. */
+const [TAKEN, DONE, LOST] = ['taken', 'done', 'lost'];
+
+/** Chunks wait in one queue for each topic, and replies go to a queue that lasts as long as their reader's connection. */
+export function amqpWorkers(address: BrokerAddress, resendAfter: number): RemoteWorkers {
+  const open = <T>(topic: string, setUp: (link: Link, queue: string) => Promise<T>): Promise<T> =>
+    Link.open(address, async (link) => {
+      const queue = `millrace.work.${topic}`;
+      await link.channel.assertQueue(queue, { durable: true, arguments: { ...QUORUM, 'x-expires': UNUSED_FOR } });
+      return setUp(link, queue);
+    });
+  return {
+    identity: address.name,
+    resendAfter,
+    openLine: (topic, replies) => open(topic, (link, queue) => openLine(link, queue, replies)),
+    startShift: (topic, doer) => open(topic, (link, queue) => startShift(link, queue, doer)),
+  };
+}
+
+async function openLine(link: Link, queue: string, replies: ChunkReplies): Promise<ChunkLine> {
+  const { queue: replyTo } = await link.channel.assertQueue(`millrace.replies.${randomUUID()}`, {
+    exclusive: true,
+    durable: false,
+  });
+  const hear = ({ properties: { type, correlationId }, content }: ConsumeMessage): void => {
+    if (type === DONE) replies.done(correlationId as string, content.toString());
+    else if (type === LOST) replies.lost(correlationId as string);
+  };
+  await link.consume(replyTo, hear, { noAck: true });
+  return {
+    lost: link.lost,
+    send: (correlationId, chunk) => confirmed(link, queue, chunk, { correlationId, replyTo }),
+    async look() {
+      if (link.blockedBy !== undefined) throw new OutageError(`the broker is ${link.blockedBy}, and takes no chunks`);
+      const { consumerCount, messageCount } = await link.use((channel) => channel.checkQueue(queue));
+      return { workers: consumerCount, untaken: messageCount };
+    },
+    close: () => link.close(),
+  };
+}
+
+async function startShift(link: Link, queue: string, doer: ChunkDoer): Promise<Shift> {
+  const running = new Set<Promise<unknown>>();
+  /** The tickets of replies that have come back. */
+  const returned = new Set<unknown>();
+  link.channel.on('return', ({ properties }: Message) => returned.add(properties.messageId));
+
+  async function handle({ fields, properties, content }: ConsumeMessage): Promise<void> {
+    const { replyTo, correlationId } = properties as { replyTo?: string; correlationId: string };
+    if (!replyTo) return;
+    /** False if the reader has gone. */
+    const reply = async (type: string, body: string = ''): Promise<boolean> => {
+      const messageId = randomUUID();
+      await confirmed(link, replyTo, body, { type, correlationId, messageId, mandatory: true });
+      return !returned.delete(messageId);
+    };
+    // The chunk may be what ended the last worker. Its reader keeps count, and sends it again.
+    if (fields.redelivered) await reply(LOST);
+    else if (await reply(TAKEN)) await reply(DONE, await doer(content.toString(), link.lost));
+  }
+
+  await link.channel.prefetch(PREFETCH);
+  const tag = await link.consume(queue, (message) => {
+    const work = handle(message)
+      .then(() => link.use((channel) => channel.ack(message)))
+      // That gives the chunk back, if the link isn't lost already.
+      .catch(() => link.close())
+      .finally(() => running.delete(work));
+    running.add(work);
+  });
+  return {
+    lost: link.lost,
+    async finish() {
+      await link.use((channel) => channel.cancel(tag));
+      await Promise.all(running);
+    },
+    close: () => link.close(),
+  };
+}
+
+function confirmed(link: Link, queue: string, body: string, options: Options.Publish): Promise<void> {
+  return link.use(
+    (channel) =>
+      new Promise<void>((resolve, reject) => {
+        channel.sendToQueue(queue, Buffer.from(body), options, (error) => (error ? reject(error) : resolve()));
+      }),
+  );
+}
