@@ -19,6 +19,7 @@ import { benchPartitions } from './partitions.ts';
 import { benchPatterns } from './patterns.ts';
 import { benchQueue } from './queue.ts';
 import { benchQuota } from './quota.ts';
+import { benchRabbitmq } from './rabbitmq.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
 import { benchService } from './service.ts';
 import { benchSmallJobs } from './small-jobs.ts';
@@ -43,6 +44,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   formats: benchFormats,
   memory: benchMemory,
   queue: benchQueue,
+  rabbitmq: benchRabbitmq,
   'fan-out': benchFanOut,
   'shared-queue': benchSharedQueue,
   state: benchState,

@@ -17,7 +17,8 @@ export function brokerAddress(given: unknown, tls: object | undefined): BrokerAd
     throw new RefusedError(
       'the first argument of amqp() must be a URL like amqp://user:password@host:5672/vhost, with special characters percent-encoded',
     );
-  if (tls && url.protocol !== 'amqps:') throw new RefusedError('amqp() has the option tls, so its URL must be amqps://');
+  if (tls && url.protocol !== 'amqps:')
+    throw new RefusedError('amqp() has the option tls, so its URL must be amqps://');
   keepSecret(unescape(url.password));
   const vhost = unescape(url.pathname.slice(1)) || '/';
   const port = url.port || (url.protocol === 'amqp:' ? 5672 : 5671);

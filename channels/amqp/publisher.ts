@@ -132,7 +132,9 @@ export class Publisher {
     const limit = new AbortController();
     const giveUp = (): void =>
       limit.abort(
-        new FatalError(`${reason}. That has lasted ${formatDuration(outageLimit)}, the job's outageLimit. Run again to resume`),
+        new FatalError(
+          `${reason}. That has lasted ${formatDuration(outageLimit)}, the job's outageLimit. Run again to resume`,
+        ),
       );
     const cancel = outageLimit === Infinity ? undefined : clock.setTimer(outageLimit, giveUp);
     const wait = abortable(abortable(confirms, signal), limit.signal).finally(cancel);

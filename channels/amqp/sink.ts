@@ -68,7 +68,9 @@ function checkedHeaders(headers: unknown): object {
     const isPlain = value === undefined || value === null || typeof value === 'boolean' || Number.isFinite(value);
     // The broker takes CC and BCC for lists of routing keys, and closes the channel over anything else.
     if (!isShortText(name) || /^B?CC$/.test(name) || !(isPlain || typeof value === 'string'))
-      throw new RecordError(`its header ${show(name)} must be text, a number or a boolean, with a name that AMQP allows`);
+      throw new RecordError(
+        `its header ${show(name)} must be text, a number or a boolean, with a name that AMQP allows`,
+      );
     bytes += Buffer.byteLength(name + String(value)) + 16;
   }
   if (bytes > MAX_HEADER_BYTES) throw new RecordError(`its headers have more than ${MAX_HEADER_BYTES} bytes`);

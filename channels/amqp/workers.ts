@@ -1,6 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import type { ConsumeMessage, Message, Options } from 'amqplib';
-import { type ChunkDoer, type ChunkLine, type ChunkReplies, OutageError, type RemoteWorkers, type Shift } from 'millrace';
+import {
+  type ChunkDoer,
+  type ChunkLine,
+  type ChunkReplies,
+  OutageError,
+  type RemoteWorkers,
+  type Shift,
+} from 'millrace';
 import type { BrokerAddress } from './address.ts';
 import { QUORUM } from './declare.ts';
 import { Link } from './link.ts';

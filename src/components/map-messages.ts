@@ -4,6 +4,7 @@ import type { Chunk } from '../core/chunk.ts';
 import type { Component, StageContext } from '../core/component.ts';
 import type { Caught } from '../core/fault.ts';
 import { option } from '../core/options.ts';
+import type { RemoteWorkers } from '../core/remote.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import { Caller, type CallOptions, callOptions, type CallSettings, type MessageFunction } from './caller.ts';
 import { ChunkCalls } from './chunk-calls.ts';
@@ -12,7 +13,7 @@ import { type KeyOf, keyOption } from './key-of.ts';
 import { type Emit, Outcomes } from './outcome.ts';
 import { DEFAULT_LIMIT, Lot, type LotLimits, type LotSettings } from './parking/lot.ts';
 import { Parking } from './parking/parking.ts';
-import { threaded } from './threads/threaded.ts';
+import { placed, remoteOption } from './remote/placed.ts';
 import { Turns } from './turns.ts';
 
 export interface ConcurrentOptions extends CallOptions {
@@ -24,6 +25,8 @@ export interface ConcurrentOptions extends CallOptions {
 export interface StageOptions<T = never, Fallback = never> extends ConcurrentOptions {
   /** Runs the function on this many worker threads, each of which imports the flow module and builds the flow again. */
   threads?: number;
+  /** Sends the calls to these workers, such as `amqp(url).workers()`. `concurrency` is then for each of them. */
+  remote?: RemoteWorkers;
   /** Gives the result for a message whose last attempt has failed. If it throws, the message fails with that error. */
   fallback?: MessageFunction<Caught<T>, Fallback>;
   /** At this many parked messages, what comes before the stage waits. Default 100,000. */
@@ -47,6 +50,7 @@ export const lotLimitOption = option.withDefault(option.wholeNumber(1), DEFAULT_
 export const stageOptions = {
   ...concurrentOptions,
   threads: option.optional(option.wholeNumber(1)),
+  remote: remoteOption,
   fallback: option.optional(option.function),
   maxParked: lotLimitOption,
 };
@@ -86,7 +90,7 @@ export function mapMessages<In, Result>(
 ): Component<In> {
   option.function(fn, `the first argument of ${kind}()`);
   const { name, maxParked, ...settings } = option.object(mapOptions)(options, `${kind}()`);
-  const { work, executorIn } = threaded(kind, fn, settings, portable);
+  const { work, executorIn } = placed(kind, fn, settings, portable);
   const lot = lotLimits(maxParked, settings.threads ?? settings.concurrency ?? queue.maxConsumers);
   return {
     kind,

@@ -29,7 +29,7 @@ export interface Gathered<T, Calls, Rule = 'all'> {
   missing: { [Name in Exclude<keyof Calls, Needed<Calls, Rule>>]?: Pick<ErrorReport, 'name' | 'message'> };
 }
 
-export interface ScatterOptions<T, Rule, Fallback = never> extends Omit<MapOptions<T, Fallback>, 'threads'> {
+export interface ScatterOptions<T, Rule, Fallback = never> extends Omit<MapOptions<T, Fallback>, 'threads' | 'remote'> {
   /** Default `'all'`. */
   need?: Rule;
   /** How long an attempt of each call may take. Once this long has passed, a message waits only for what it needs. */
@@ -49,7 +49,7 @@ const callsOption = option.define('an object of functions, such as { credit: (or
 export function scatterGather<T>(given: Scatter<T>, options: object | undefined, queue: QueueSettings): Component<T> {
   const label = 'the first argument of scatterGather()';
   const calls = Object.entries(option.recordOf(option.function)(callsOption(given, label), label)) as Settings['calls'];
-  const { threads: _threads, ...shape } = mapOptions;
+  const { threads: _threads, remote: _remote, ...shape } = mapOptions;
   const need = option.withDefault(needOption(calls.map(([name]) => name)), 'all');
   const checked = option.object({ need, ...shape })(options, 'scatterGather()');
   const { name, need: isEnough, timeout, retry, maxParked, ...settings } = checked;

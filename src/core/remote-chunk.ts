@@ -24,7 +24,10 @@ export type RemoteReply = Answers | { refusal: PackedError };
 
 /** The same on each machine, whichever line ends its checkout has. */
 export function digestOfCode(code: string): string {
-  return createHash('sha256').update(`${PROTOCOL} ${code.replaceAll('\r\n', '\n')}`).digest('hex').slice(0, 16);
+  return createHash('sha256')
+    .update(`${PROTOCOL} ${code.replaceAll('\r\n', '\n')}`)
+    .digest('hex')
+    .slice(0, 16);
 }
 
 /** Names a job and the text of its module, so that each version has workers of its own. */

@@ -71,10 +71,7 @@ export interface Answers {
 }
 
 export type FromThread =
-  | { ready: true }
-  | { cannotStart: PackedError }
-  | (Answers & { metrics: unknown })
-  | { log: LogLine };
+  { ready: true } | { cannotStart: PackedError } | (Answers & { metrics: unknown }) | { log: LogLine };
 
 /** Values cross as they are stored, since a structured clone would silently strip a Buffer or a PreciseDate of its class. */
 export function pack(value: unknown, what: string): string {

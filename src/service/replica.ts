@@ -54,7 +54,7 @@ export interface ReplicaSettings {
   notify: Notify | undefined;
   clock: Clock | undefined;
   /** Closes what was opened for the replica, once it has drained. */
-  close(): Promise<void>;
+  close(graceLeft: number): Promise<void>;
 }
 
 const flag = option.optional(option.boolean);
@@ -360,13 +360,14 @@ export class Replica implements Service {
       while (!this.#dispatcher.isIdle || !this.#notifier.isIdle) await this.#roundEnded.wait();
       await rounds.stop();
     };
+    const graceEnd = performance.now() + this.#settings.grace;
     await endsWithin(this.#settings.grace, ended);
     if (!(await endsWithin(LAST_WORDS, handBack()))) {
       this.log.warn('not all was handed back in time, so other replicas will find out by themselves');
       void rounds.stop();
     }
     await endsWithin(LEAVE_WITHIN, this.#presence.leave());
-    await this.#settings.close();
+    await this.#settings.close(Math.max(0, graceEnd - performance.now()));
     if (this.#isStarted) this.log.info('drained');
   }
 }

@@ -14,6 +14,7 @@ import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/sched
 import { storeFor } from '../jobs/store-for.ts';
 import { loadCatalog } from './catalog.ts';
 import type { Listening, ListenOptions } from './http/listen.ts';
+import { type RemoteWork, startRemoteWork } from './remote/remote-work.ts';
 import { Replica } from './replica.ts';
 import type { Service } from './service.ts';
 import { endsWithin } from './within.ts';
@@ -73,7 +74,10 @@ export async function startService(served: Served, options: ServeOptions = {}): 
   const store = await whenItIsUp(() => storeFor(given, { near: folderOf(sources[0]!), results }), log);
 
   let listening: Listening | undefined;
-  const close = async (): Promise<void> => {
+  let remoteWork: RemoteWork | undefined;
+  const close = async (graceLeft: number): Promise<void> => {
+    // Last, because this replica's own flows may need it while they drain.
+    await remoteWork?.stop(graceLeft);
     // Neither may keep a drain waiting for a store that doesn't answer.
     await endsWithin(5500, listening?.close());
     await endsWithin(1000, store.close());
@@ -81,6 +85,7 @@ export async function startService(served: Served, options: ServeOptions = {}): 
   const replica = new Replica(catalog, { store, log, labels, concurrency, grace, notify, clock, close });
   try {
     await replica.examine();
+    remoteWork = await startRemoteWork(catalog.jobs.values(), store, log);
     if (http) {
       const { listen } = await import('./http/listen.ts');
       listening = await listen(replica, { port, host, token, webhookPort, webhookHost });

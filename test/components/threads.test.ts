@@ -215,7 +215,7 @@ test.each([
     'refused',
     /^a can't run on threads: .*same flow each time/,
   ],
-  [".split(() => csv('a.csv'), { threads: 1 })", 'failed', /a split with threads can't be given a source/],
+  [".split(() => csv('a.csv'), { threads: 1 })", 'failed', /a split with threads or remote can't be given a source/],
   ['.split(function* () { for (;;) yield 1; }, { threads: 1 })', 'failed', /at most 100000 parts/],
 ])('%s is %s', async (stages, status, message) => {
   const { summary } = await runModule('[1]', stages);

@@ -30,7 +30,7 @@ export async function testQueue(url: string, type = 'classic', more = {}) {
   const remove = () => onBroker(url, (channel) => channel.deleteQueue(name));
   const depth = async () => (await onBroker(url, (channel) => channel.checkQueue(name))).messageCount;
   await declare();
-  onTestFinished(async () => void (await remove()));
+  onTestFinished(() => remove().then(() => {}));
   return {
     name,
     declare,

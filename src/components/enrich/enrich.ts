@@ -27,7 +27,7 @@ export type Enriched<T, Field extends string, Value> = T extends unknown
 
 export interface LookupOptions<T, Key, Required extends boolean = boolean, Fallback = never> extends Omit<
   StageOptions<T, Fallback>,
-  'threads' | 'maxParked'
+  'threads' | 'remote' | 'maxParked'
 > {
   /** The message's key. One that is null or undefined has no value, and is not looked up. */
   by: KeyOf<T, Key | null | undefined>;

@@ -1,11 +1,10 @@
-import { systemClock } from '../../core/clock.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { digestOfCode } from '../../core/remote-chunk.ts';
 import { isRemoteWorkers, type RemoteWorkers } from '../../core/remote.ts';
 import type { StageWork } from '../../core/stage-work.ts';
 import type { MessageFunction } from '../caller.ts';
-import { type Placement, threaded } from '../threads/threaded.ts';
+import { mustStay, type Placement, threaded, workOf } from '../threads/threaded.ts';
 import { RemotePool } from './remote-pool.ts';
 
 interface PlaceOptions {
@@ -31,11 +30,6 @@ export function placed<In, Result>(
   if (threads !== undefined)
     throw new RefusedError(`${kind}() takes remote or threads, not both. To use more cores, start more workers`);
   const remote = { workers, concurrency, timeout, digest: digestOfCode(String(fn)) };
-  const work: StageWork = { ...threaded(kind, fn, { threads: 1, concurrency: undefined, timeout }, portable).work!, remote };
-  return {
-    work,
-    // A worker would know neither a test's clock, nor that it must change nothing outside.
-    executorIn: (context) =>
-      context.clock !== systemClock || context.shared.dryRun ? { fn } : new RemotePool(context, work, remote),
-  };
+  const work: StageWork = { ...workOf(`${kind}() has remote workers`, fn, portable), remote };
+  return { work, executorIn: (context) => (mustStay(context) ? { fn } : new RemotePool(context, work, remote)) };
 }

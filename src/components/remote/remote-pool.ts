@@ -154,7 +154,11 @@ export class RemotePool<In, Result> implements Executor<In, Result> {
       if (waiting.length < this.#chunkSize && sent.size >= workers * (DEPTH - 1)) return;
       const share = Math.max(this.#settings.concurrency, Math.ceil(waiting.length / workers));
       const most = isSuspect(waiting) ? 1 : Math.min(this.#chunkSize, share, waiting.length);
-      this.#send(`${++this.#lastId}`, waiting.splice(0, countFitting(waiting, most)), this.#settings.workers.resendAfter);
+      this.#send(
+        `${++this.#lastId}`,
+        waiting.splice(0, countFitting(waiting, most)),
+        this.#settings.workers.resendAfter,
+      );
     }
   }
 

@@ -8,7 +8,7 @@ import { option } from '../../core/options.ts';
 import { isSource } from '../../core/page.ts';
 import { Caller, type MessageFunction } from '../caller.ts';
 import { lotLimits, type QueueSettings, stageOptions, type StageOptions } from '../map-messages.ts';
-import { threaded } from '../threads/threaded.ts';
+import { placed } from '../remote/placed.ts';
 import { READY_PER_SLOT } from './lookahead.ts';
 import { iteratorOf } from './opener.ts';
 import { Splitter } from './splitter.ts';
@@ -26,7 +26,7 @@ export function split<In, Out>(
   option.function(fn, 'the first argument of split()');
   const { name, maxParked, ...settings } = option.object(stageOptions)(options, 'split()');
   const { concurrency } = settings;
-  const { work, executorIn } = threaded('split', fn, settings, allParts);
+  const { work, executorIn } = placed('split', fn, settings, allParts);
   const lot = lotLimits(maxParked, concurrency ?? maxConsumers, READY_PER_SLOT);
   return {
     kind: 'split',
@@ -62,13 +62,14 @@ export function split<In, Out>(
 
 async function allParts(parts: unknown): Promise<unknown[]> {
   if (Array.isArray(parts)) return parts as unknown[];
-  if (isSource(parts)) throw new FatalError("a split with threads can't be given a source. Remove its threads option");
+  if (isSource(parts))
+    throw new FatalError("a split with threads or remote can't be given a source. Remove that option");
   const all: unknown[] = [];
   const iterator = iteratorOf(parts);
   for (let next = await iterator.next(); !next.done; next = await iterator.next()) {
     if (all.push(next.value) <= MAX_THREAD_PARTS) continue;
     throw new FatalError(
-      `a split with threads takes at most ${MAX_THREAD_PARTS} parts from an iterator. Split without threads, and give them to the next stage`,
+      `a split with threads or remote takes at most ${MAX_THREAD_PARTS} parts from an iterator. Split without that option, and give them to the next stage`,
     );
   }
   return all;

@@ -23,27 +23,39 @@ export function threaded<In, Result>(
   kind: string,
   fn: MessageFunction<In, Result>,
   { threads, concurrency, timeout }: ThreadOptions,
-  portable: (result: Result) => unknown = (result) => result,
+  portable?: (result: Result) => unknown,
 ): Placement<In, Result> {
   if (threads === undefined) return { work: undefined, executorIn: () => ({ fn }) };
   if (concurrency !== undefined)
     throw new RefusedError(`${kind}() takes threads or concurrency, not both: each thread runs one call at a time`);
-  const work: StageWork = {
+  const work = workOf(`${kind}() has threads`, fn, portable);
+  return {
+    work,
+    executorIn(context) {
+      if (mustStay(context)) return { fn };
+      return new ThreadPool<In, Result>(context, work, threads, timeout !== undefined);
+    },
+  };
+}
+
+/** A thread or a worker would know neither a test's clock, nor that it must change nothing outside. */
+export function mustStay({ clock, shared }: StageContext): boolean {
+  return !isRealTime(clock) || shared.dryRun !== undefined;
+}
+
+export function workOf<In, Result>(
+  what: string,
+  fn: MessageFunction<In, Result>,
+  portable: (result: Result) => unknown = (result) => result,
+): StageWork {
+  return {
     // Not async: a function that the compiler inlines into an async one runs about a quarter slower.
     run(message, context) {
       const result = fn(message as In, context);
       return isThenable(result) ? result.then(portable) : portable(result);
     },
     address() {
-      throw new RefusedError(`${kind}() has threads, which work only in the flow that a job's build returns`);
-    },
-  };
-  return {
-    work,
-    executorIn(context) {
-      // A thread would know neither a test's clock, nor that it must change nothing outside.
-      if (!isRealTime(context.clock) || context.shared.dryRun) return { fn };
-      return new ThreadPool<In, Result>(context, work, threads, timeout !== undefined);
+      throw new RefusedError(`${what}, which work only in the flow that a job's build returns`);
     },
   };
 }

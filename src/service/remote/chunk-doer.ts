@@ -65,7 +65,8 @@ export function chunkDoer(job: Job, topic: string, { log, shared }: ChannelConte
     const attempt = async (call: PackedCall): Promise<string | PackedError> => {
       signal.throwIfAborted();
       const startedAt = performance.now();
-      const deadline = settings.timeout === undefined ? undefined : new Deadline({ ...shared, signal }, settings.timeout);
+      const deadline =
+        settings.timeout === undefined ? undefined : new Deadline({ ...shared, signal }, settings.timeout);
       const result = await new WorkerCall(site, call, deadline).answer(work);
       busy += performance.now() - startedAt;
       return typeof result === 'string' ? result : masked(result);

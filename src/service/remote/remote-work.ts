@@ -18,21 +18,16 @@ import { chunkDoer } from './chunk-doer.ts';
 
 export interface RemoteWork {
   /** Takes no more chunks, and gives back those that are not done within the grace. */
-  stop(): Promise<void>;
-}
-
-interface Settings {
-  store: Store;
-  log: Logger;
-  grace: number;
+  stop(grace: number): Promise<void>;
 }
 
 const BACKOFF = { initial: 250, max: 10_000 };
 
 /** Makes this process a worker for the remote stages of its jobs. It needs no lease: the broker shares the chunks out. */
-export async function startRemoteWork(jobs: Iterable<Job>, { store, log, grace }: Settings): Promise<RemoteWork> {
+export async function startRemoteWork(jobs: Iterable<Job>, store: Store, log: Logger): Promise<RemoteWork> {
   const stopping = new AbortController();
   setMaxListeners(Infinity, stopping.signal);
+  let grace = 0;
   const shifts: Promise<void>[] = [];
   for (const job of jobs) {
     for (const workers of await workersOf(job)) {
@@ -41,13 +36,14 @@ export async function startRemoteWork(jobs: Iterable<Job>, { store, log, grace }
       const jobLog = log.child({ job: job.name });
       shifts.push(
         withChannelContext(store, { log: jobLog, polling: true }, (context) =>
-          work(job, workers, context, stopping.signal, grace),
+          work(job, workers, context, stopping.signal, () => grace),
         ).catch((error: unknown) => jobLog.error(`it can't take remote chunks: ${messageOf(error)}`)),
       );
     }
   }
   return {
-    async stop() {
+    async stop(given) {
+      grace = given;
       stopping.abort();
       await Promise.all(shifts);
     },
@@ -74,7 +70,7 @@ async function work(
   workers: RemoteWorkers,
   context: ChannelContext,
   stopping: AbortSignal,
-  grace: number,
+  grace: () => number,
 ): Promise<void> {
   const topic = topicOf({ ...job.home!, job: job.name });
   const doer = chunkDoer(job, topic, context);
@@ -87,7 +83,10 @@ async function work(
       tries = 1;
       if (!shift.lost.aborted) await once(shift.lost, 'abort', { signal: stopping }).catch(() => {});
       shift.lost.throwIfAborted();
-      await endsWithin(grace, shift.finish().catch(() => {}));
+      await endsWithin(
+        grace(),
+        shift.finish().catch(() => {}),
+      );
       await shift.close();
     } catch (error) {
       starting.then((shift) => shift.close()).catch(() => {});

@@ -64,21 +64,24 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
     expect(await queue.depth()).toBe(0);
   });
 
-  test.for(['classic', 'quorum'])('the prefetch of a %s queue fills a slow stage, and leaves the rest', async (type) => {
-    const [queue, sink, slow] = [await queueOf(type), listSink(), gate()];
-    await queue.put(range(5000));
-    let running = 0;
-    const execution = start(() =>
-      read(broker().queue(queue.name))
-        .transform(async (number) => (running++, await slow.opened, number), { concurrency: 100 })
-        .write(sink),
-    );
-    await expect.poll(() => running).toBe(100);
-    expect(await queue.depth()).toBeGreaterThan(4000);
-    slow.open();
-    await execution.finished;
-    expect(sink.rows).toEqual(range(5000));
-  });
+  test.for(['classic', 'quorum'])(
+    'the prefetch of a %s queue fills a slow stage, and leaves the rest',
+    async (type) => {
+      const [queue, sink, slow] = [await queueOf(type), listSink(), gate()];
+      await queue.put(range(5000));
+      let running = 0;
+      const execution = start(() =>
+        read(broker().queue(queue.name))
+          .transform(async (number) => (running++, await slow.opened, number), { concurrency: 100 })
+          .write(sink),
+      );
+      await expect.poll(() => running).toBe(100);
+      expect(await queue.depth()).toBeGreaterThan(4000);
+      slow.open();
+      await execution.finished;
+      expect(sink.rows).toEqual(range(5000));
+    },
+  );
 
   test('what has not committed is not acknowledged', async () => {
     const queue = await queueOf();
@@ -196,14 +199,23 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
       headers: (number) => ({ half: number === 5 ? NaN : number / 2 }),
     });
     await run(() => read(from(range(5)), { skip: { limit: 3 } }).write(exchange), { store });
-    expect((await deadLetters(store)).map(({ message, error }) => [message, error.message]).toSorted()).toEqual([
+    const letters = await deadLetters(store);
+    expect(
+      letters.map(({ message, error }) => [message, error.message]).toSorted(([a], [b]) => Number(a) - Number(b)),
+    ).toEqual([
       [2, expect.stringMatching(/unroutable: no queue of .* takes the key 'even'/)],
       [4, expect.stringContaining('unroutable')],
       [5, expect.stringContaining("its header 'half' must be")],
     ]);
     await run(() => read(broker().envelopes(queue.name)).write(sink));
     expect(sink.rows).toEqual(
-      [1, 3].map((body) => ({ body, id: `${body}`, exchange: queue.name, routingKey: 'odd', headers: { half: body / 2 } })),
+      [1, 3].map((body) => ({
+        body,
+        id: `${body}`,
+        exchange: queue.name,
+        routingKey: 'odd',
+        headers: { half: body / 2 },
+      })),
     );
   });
 
@@ -229,7 +241,7 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
 
   test('a queue that is created can be read by a flow that would create another type', async () => {
     const [name, sink] = [`test-${randomUUID()}`, listSink()];
-    onTestFinished(async () => void (await onBroker(urlOf(server), (channel) => channel.deleteQueue(name))));
+    onTestFinished(() => onBroker(urlOf(server), (channel) => channel.deleteQueue(name).then(() => {})));
     const bytes = [Buffer.from([0, 255]), Buffer.alloc(0)];
     await run(() => read(from(bytes)).write(broker().queue(name, { create: 'quorum', format: 'bytes' })));
     await run(() => read(broker().queue(name, { create: 'classic', format: 'bytes' })).write(sink));
