@@ -69,5 +69,8 @@ export const partitionsOption: Option<Partitioning | undefined> = (value, label)
   if (!by !== !values)
     throw new RefusedError(`${label}: by and values go together. To spread any values of a key, use hash`);
   if (values && count) throw new RefusedError(`${label}: values gives the partitions, so it takes no count`);
-  return { ...settings, key: hash ?? by };
+  const key = hash ?? by;
+  if (key?.parts.some(({ field }) => field.constructor.name === 'AsyncFunction'))
+    throw new RefusedError(`${label}: the function of its key must not be async`);
+  return { ...settings, key };
 };

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { eachOf, FatalError, read, sharedQueue } from 'millrace';
 import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { deadLetters, heldKeys, listSink, listSource, range, testStore } from '../support/flows.ts';
+import { capturedLog, deadLetters, heldKeys, listSink, listSource, range, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { typeErrors } from '../support/types.ts';
 import { readIn, runHere, sinkByPartition } from './support.ts';
@@ -82,6 +82,23 @@ test('a bad line is one dead letter under a hash, and with no skip it can be men
   write('in.csv', text);
   expect((await load()).status).toBe('completed');
   expect(sorted(Object.values(sink.rows()).flat())).toEqual(sorted(range(40).map((id) => ({ id }))));
+});
+
+test('a key that loses records is never taken for a success, and one that none has is pointed out', async () => {
+  const source = csv(folder().write('in.csv', `id\n${range(40).join('\n')}\n`));
+  const { lines, log } = capturedLog();
+  const runWith = (by) =>
+    runHere(() => read(source, { partitions: { by, values: ['early'], threads: 1 } }).write(sinkByPartition()), {
+      log,
+    });
+  let calls = 0;
+  expect(await runWith(() => (calls++ < 10 ? 'early' : 'late'))).toMatchObject({
+    status: 'refused',
+    error: { message: expect.stringContaining('has 40 records, but its partitions have taken 50') },
+  });
+  expect((await runWith(async () => 'early')).error?.message).toContain('must not be async');
+  expect((await runWith('typo')).status).toBe('completed');
+  expect(lines.filter(({ msg }) => msg.includes("has the key of the partitions, 'typo'"))).toHaveLength(1);
 });
 
 test('eachOf() asks for its list once, and names the partitions by it', async () => {

@@ -17,10 +17,12 @@ import type { Division, PlannedPartition } from './stored-plan.ts';
 type IsOwn = (text: string) => boolean;
 
 /** Where a reader that keeps only its share stands. */
-interface Sifted {
+export interface Sifted {
   position: unknown;
   /** How many records it has seen, by which those that have no keys are numbered. */
   seen: number;
+  /** How many of them were its own. */
+  kept: number;
 }
 
 /** A whole flow, as one of its partitions runs it. */
@@ -79,8 +81,9 @@ export function partitionFlow(
  */
 function sifted(source: Source<unknown>, key: PartitionKey, isOwn: IsOwn, skipsNone: boolean): Source<unknown> {
   const takesBad = skipsNone || isOwn('');
+  const lacksKey = (value: unknown): boolean => keyTextOf(key, value) === undefined;
 
-  function sift(page: Page<unknown>, seen: number): Page<unknown, Sifted> {
+  function sift(page: Page<unknown>, { seen, kept }: Sifted): Page<unknown, Sifted> {
     checkKeys(page, source);
     const own = { values: [] as unknown[], keys: [] as NonNullable<Page<unknown>['keys']>, bad: [] as BadRecord[] };
     const bad = page.bad ?? [];
@@ -96,15 +99,17 @@ function sifted(source: Source<unknown>, key: PartitionKey, isOwn: IsOwn, skipsN
       own.keys.push(page.keys?.[at] ?? seen + at + 1);
     }
     takeBadBefore(Infinity);
-    const bytes = ((page.bytes ?? 0) * (own.values.length + own.bad.length)) / (recordsIn(page) || 1);
-    return { ...page, ...own, bytes, position: { position: page.position, seen: seen + recordsIn(page) } };
+    const taken = own.values.length + own.bad.length;
+    const bytes = ((page.bytes ?? 0) * taken) / (recordsIn(page) || 1);
+    const position = { position: page.position, seen: seen + recordsIn(page), kept: kept + taken };
+    return { ...page, ...own, bytes, position };
   }
 
   return {
     ...source,
     async openReader(context, from) {
-      const reader = await source.openReader(context, (from as Sifted | undefined)?.position);
-      let seen = (from as Sifted | undefined)?.seen ?? 0;
+      let at = (from as Sifted | undefined) ?? { position: undefined, seen: 0, kept: 0 };
+      const reader = await source.openReader(context, at.position);
       if ('committed' in reader || 'committing' in reader) {
         await reader.close();
         throw takenOnce(source.identity);
@@ -113,8 +118,12 @@ function sifted(source: Source<unknown>, key: PartitionKey, isOwn: IsOwn, skipsN
         async read(max) {
           const page = await reader.read(max);
           if (typeof page === 'string') return page;
-          const own = sift(page, seen);
-          ({ seen } = own.position);
+          if (at.seen === 0 && isOwn('') && page.values.length > 0 && page.values.every(lacksKey))
+            context.log.warn(
+              `none of the first records of ${source.identity} has the key of the partitions, ${nameOfKey(key.fields)}, so they all go where null does`,
+            );
+          const own = sift(page, at);
+          at = own.position;
           return own;
         },
         close: () => reader.close(),
