@@ -5,6 +5,7 @@ export function nowhere(): Sink<unknown, void> {
   return {
     identity: 'nowhere',
     inParallel: true,
+    keepsNothing: true,
     openWriter: async () => ({ commit: async () => {}, close: async () => {} }),
   };
 }

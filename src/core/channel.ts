@@ -158,6 +158,10 @@ export interface Sink<T, Receipt = unknown> {
   readonly inParallel?: boolean;
   /** Whether whoever reads it later sees the order in which rows were written. */
   readonly keepsOrder?: boolean;
+  /** Set if it refuses a place that other work has written to: how a user lets it replace that. */
+  readonly toReplace?: string;
+  /** Set if it keeps nothing, so that several branches of a flow may end in it. */
+  readonly keepsNothing?: boolean;
   /** A sink that keeps markers raises the lane's token, durably, before it reports the marker's sequence. */
   readonly openWriter: (context: SinkContext<Receipt>) => Promise<Writer<T, Receipt>>;
   /**

@@ -203,7 +203,7 @@ class Planner {
       place(cursor, id, sink.component as Component);
     } else {
       const other = this.#lanes.find(({ output }) => output?.sink.identity === identity)?.destination;
-      if (other)
+      if (other && !sink.keepsNothing)
         throw new RefusedError(
           `both ${other.id} and ${id} write to ${identity}. Let the branches return their flows, and write once after them`,
         );

@@ -73,6 +73,7 @@ export function subjectOf({ name, nonIdentifying }: Job, params: unknown, schedu
 }
 
 function canonical(value: unknown): unknown {
+  if (Object.is(value, -0)) return 0;
   if (value instanceof URL) return value.href;
   if (Array.isArray(value)) return value.map(canonical);
   if (!isPlainObject(value)) return value;

@@ -4,6 +4,7 @@ import {
   branch,
   job,
   listExecutions,
+  nowhere,
   OutageError,
   parallel,
   pause,
@@ -15,6 +16,7 @@ import {
   step,
   task,
 } from 'millrace';
+import { csv } from 'millrace/channels';
 import { atEveryStep, runThroughCrashes, VirtualClock } from 'millrace/testing';
 import { expect, test } from 'vitest';
 import { z } from 'zod';
@@ -31,6 +33,22 @@ const endless = job({ name: 'endless', build: () => step('again', endless) });
 test.each<[() => unknown, string]>([
   [() => parallel(idle('a'), sequence(idle('a'))), "the plan has 'a' twice"],
   [() => idle('a', { onFailure: pause('a') }), "the plan has 'a' twice"],
+  [() => sequence([idle('a')] as never), 'but it is a list. Spread it'],
+  [() => idle('a', { onFailure: () => {} }), 'but it is a function. Give it a name'],
+  [() => task('a', endless as never), 'but it has a job. Use step()'],
+  [() => task('a', csv('in.csv') as never), 'in.csv'],
+  [() => step('a', read(listSource([{}])).write(csv('out.csv')), { always: true }), 'Give that sink overwrite: true'],
+  [
+    (inner = jobOf(() => idle('x'))) =>
+      parallel(
+        step('a', inner),
+        step(
+          'b',
+          jobOf(() => step('y', inner), { name: 'middle' }),
+        ),
+      ),
+    "'a' and 'b' would run inner with the same parameters at once",
+  ],
   [() => branch('b', () => 'x', {} as never), "branch('b') has no target"],
   [
     () => branch('b', () => 'x', { x: undefined } as never),
@@ -168,10 +186,38 @@ test('a task that never looks at its signal may finish after a stop, and is not 
 
 test.each([
   [{ close() {} }, 'what a task returns is stored, but'],
+  [flow(), "it has returned a flow or a plan, which a task doesn't run"],
   ['x'.repeat(70_000), 'may take 65536 bytes, but it takes 70002'],
 ])('a value that cannot be kept fails its task: %#', async (value, message) => {
   const { run } = await planBench();
   expect((await run(() => task('a', () => value))).error!.message).toContain(message);
+});
+
+test('one job may be in several steps that never run at once, or that give it different parameters', async () => {
+  const { run } = await planBench();
+  const seen: number[] = [];
+  const inner = jobOf(({ params }) => task('note', () => seen.push(params.n)), {
+    params: z.object({ n: z.number() }),
+    identity: 'params',
+  });
+  const call = (name, n) => step(name, inner, { params: { n } });
+  const { status } = await run(() =>
+    sequence(
+      parallel(call('a', 0), call('b', 1)),
+      branch('c', () => true as boolean, { true: call('d', 2), false: call('e', 2) }),
+      call('f', -0),
+    ),
+  );
+  expect([status, seen.toSorted((a, b) => a - b)]).toEqual(['completed', [0, 1, 2]]);
+});
+
+test('several branches of a step may write nowhere', async () => {
+  const { run } = await planBench();
+  const checking = () =>
+    read(listSource([1, 2]))
+      .tap((copy) => copy.write(nowhere()))
+      .write(nowhere());
+  expect(await run(() => step('a', checking()))).toMatchObject({ status: 'completed', read: 2, written: 4 });
 });
 
 test('a job runs as a step with its own instance, resumes with the plan, and shares its lock', async () => {

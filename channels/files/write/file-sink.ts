@@ -20,6 +20,7 @@ export function fileSink<T>(output: Output<T>, isSupplement: boolean = false): S
   return {
     identity: output.site.identity,
     ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),
+    ...(!output.settings.overwrite && output.site.place !== standardStreams && { toReplace: 'overwrite: true' }),
     openWriter: isSupplement ? onlyWithRows(open) : open,
     supplement: (label) => fileSink(outputBeside(output, label), true),
     forget: ({ family }) => forgetStaging(output, family),

@@ -1,5 +1,5 @@
 import { messageOf, RefusedError } from '../../core/errors.ts';
-import { validateParams, withScheduled } from '../params.ts';
+import { subjectOf, validateParams, withScheduled } from '../params.ts';
 import { building, JobPlan, withNoOutcomes } from './job-plan.ts';
 
 /** Far more than a real plan has. A job that runs itself would have no end. */
@@ -33,7 +33,30 @@ export async function treeOf(plan: JobPlan, depth: number = 0): Promise<PlanTree
       throw depth > 0 ? error : new RefusedError(`${label}: ${messageOf(error)}`);
     }
   }
-  return { plan, children };
+  const tree = { plan, children };
+  refuseRivals(tree);
+  return tree;
+}
+
+/** An instance runs in one place at a time, so each of two such steps would find the other in its way. */
+function refuseRivals({ plan, children }: PlanTree): void {
+  const earlier = new Map<string, string[]>();
+  for (const [name, child] of children) {
+    for (const [subject, job] of subjectsIn(child)) {
+      const steps = earlier.get(subject) ?? [];
+      const rival = steps.find((other) => plan.runSideBySide(other, name));
+      if (rival !== undefined)
+        throw new RefusedError(
+          `'${rival}' and '${name}' would run ${job} with the same parameters at once. Run it in one step, before both, or give them different params`,
+        );
+      earlier.set(subject, [...steps, name]);
+    }
+  }
+}
+
+/** With the name of its job, for the tree's own job and each one inside it. */
+function subjectsIn({ plan: { job, params }, children }: PlanTree): [subject: string, job: string][] {
+  return [[subjectOf(job, params), job.name], ...[...children.values()].flatMap(subjectsIn)];
 }
 
 export function refuseAsStep({ isPolling, hasPause, job }: JobPlan): void {

@@ -1,18 +1,19 @@
 import { RefusedError } from '../../core/errors.ts';
 import { type Option, option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
-import { type Branch, isPlan, type Plan, type Step, type TaskContext } from './plan.ts';
+import { type Branch, isFlow, isPlan, type Plan, type Step, type TaskContext } from './plan.ts';
 
 export const planOption: Option<Plan> = (value, label) => {
   if (isPlan(value)) return value;
-  const isFlow = (value as { kind?: unknown } | null | undefined)?.kind === 'flow';
-  const found = isFlow
-    ? "a flow. Give it a name, as in step('load', flow)"
-    : value === undefined
-      ? 'missing'
-      : show(value);
-  throw new RefusedError(`${label} must be a step, a task or a plan of them, but it is ${found}`);
+  throw new RefusedError(`${label} must be a step, a task or a plan of them, but it is ${describe(value)}`);
 };
+
+function describe(value: unknown): string {
+  if (isFlow(value)) return "a flow. Give it a name, as in step('load', flow)";
+  if (typeof value === 'function') return "a function. Give it a name, as in task('notify', notify)";
+  if (Array.isArray(value)) return 'a list. Spread it, as in sequence(...steps)';
+  return value === undefined ? 'missing' : show(value);
+}
 
 const partsOf = (parts: Plan[], call: string): Plan[] =>
   parts.map((part, index) => planOption(part, `argument ${index + 1} of ${call}`));

@@ -1,7 +1,7 @@
 import { RefusedError } from '../../core/errors.ts';
 import { type FlowPlan, isPartitioned } from '../../core/plan.ts';
 import { show } from '../../core/show.ts';
-import type { Earlier } from './plan.ts';
+import { type Earlier, isFlow } from './plan.ts';
 import type { StepWork } from './step-work.ts';
 
 /** The work of a step that is one flow. */
@@ -21,7 +21,7 @@ export function flowWork(flow: (earlier: Earlier) => FlowPlan, kind: string = 'f
 
 /** The refusal reads "`who` a flow that ends with .write(sink), but it `did` …". */
 export function refuseUnlessFlow(value: unknown, who: string, did: string): FlowPlan {
-  if ((value as Partial<FlowPlan> | null | undefined)?.kind === 'flow') return value as FlowPlan;
+  if (isFlow(value)) return value;
   // Nobody will await it, so its failure must not bring the process down.
   if (value instanceof Promise) value.catch(() => {});
   throw new RefusedError(`${who} a flow that ends with .write(sink), but it ${did} ${describe(value)}`);

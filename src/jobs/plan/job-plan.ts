@@ -103,15 +103,25 @@ export class JobPlan extends Outline {
 
   #preview(): void {
     const owners = new Map<FlowPlan, string>();
-    for (const { name, work } of this.steps) {
+    for (const { name, work, settings } of this.steps) {
       const flow = work.flow && withNoOutcomes((outcomes) => this.flowOf(name, outcomes));
       if (!flow) continue;
       if (owners.has(flow))
         throw new RefusedError(`'${owners.get(flow)}' and '${name}' have the same flow. Build one for each step`);
+      if (settings.always) refuseUnrepeatable(name, flow);
       owners.set(flow, name);
       this.previews.set(name, flow);
     }
   }
+}
+
+/** Otherwise this would show only at a restart, when it is least welcome. */
+function refuseUnrepeatable(name: string, { lanes }: FlowPlan): void {
+  const sink = lanes.find(({ output }) => output?.sink.toReplace)?.output!.sink;
+  if (sink)
+    throw new RefusedError(
+      `step('${name}') has always: true, so a restart would write ${sink.identity} again. Give that sink ${sink.toReplace}`,
+    );
 }
 
 /** What `make` gives before anything has run, or undefined if it asks for an outcome. */

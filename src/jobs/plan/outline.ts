@@ -34,10 +34,17 @@ export class Outline {
   comesBefore(first: string, second: string): boolean {
     const [one, other] = [this.#paths.get(first), this.#paths.get(second)];
     if (!one || !other || first === second) return false;
-    const level = one.findIndex(({ index }, at) => index !== other[at]?.index);
+    const level = forkOf(one, other);
     // A step comes before its failure handler, and a branch before its targets.
     if (level === -1) return true;
     return other[level] !== undefined && one[level]!.isOrdered && one[level]!.index < other[level].index;
+  }
+
+  /** Whether they lie in different parts of one `parallel`. */
+  runSideBySide(first: string, second: string): boolean {
+    const one = this.#paths.get(first)!;
+    const fork = one[forkOf(one, this.#paths.get(second)!)];
+    return fork !== undefined && fork.isCertain && !fork.isOrdered;
   }
 
   /** False if it lies in a branch or a failure handler. */
@@ -76,6 +83,11 @@ export class Outline {
     if (on.work.kind !== 'function' && !targetFor(branch, 'completed'))
       throw refusal(`has no target 'completed', which is the outcome of '${on.name}' unless it fails`);
   }
+}
+
+/** The level at which the first leaves the second, or -1. */
+function forkOf(one: Path, other: Path): number {
+  return one.findIndex(({ index }, at) => index !== other[at]?.index);
 }
 
 function partsOf(plan: Plan): readonly Plan[] {

@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { ErrorReport } from '../../core/fault.ts';
+import type { FlowPlan } from '../../core/plan.ts';
 import type { Tally } from '../summary.ts';
 import type { StepWork } from './step-work.ts';
 
@@ -82,4 +83,8 @@ const KINDS: readonly unknown[] = ['step', 'sequence', 'parallel', 'branch', 'pa
 
 export function isPlan(value: unknown): value is Plan {
   return KINDS.includes((value as Partial<Plan> | null | undefined)?.kind);
+}
+
+export function isFlow(value: unknown): value is FlowPlan {
+  return (value as Partial<FlowPlan> | null | undefined)?.kind === 'flow';
 }

@@ -2,9 +2,10 @@ import type { Sink } from '../../core/channel.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
+import { isJob } from '../job.ts';
 import { type CommandOptions, commandOptions, type CommandResult, commandWork } from './command-work.ts';
 import { functionWork } from './function-work.ts';
-import type { Step, TaskContext } from './plan.ts';
+import { isFlow, type Step, type TaskContext } from './plan.ts';
 import { statementWork } from './statement-work.ts';
 import { type StepOptions, stepOptions } from './step-options.ts';
 import { defineStep, fieldsOption, type FromEarlier } from './step.ts';
@@ -70,8 +71,10 @@ export function task(name: string, what: unknown, options?: unknown): Step {
     const { values, ...settings } = statementOptions(options, label);
     return defineStep(name, statementWork(what.asTask as Sink<unknown>, values), settings);
   }
-  const isFlow = (what as { kind?: unknown } | null | undefined)?.kind === 'flow';
+  const channel = (what as Partial<Sink<unknown>> | null | undefined)?.identity;
+  const found =
+    isFlow(what) || isJob(what) ? `a ${isFlow(what) ? 'flow' : 'job'}. Use step()` : (channel ?? show(what));
   throw new RefusedError(
-    `${label} needs a function, sql(url).statement(text), or a command as a list such as ['gzip', file], but it has ${isFlow ? 'a flow. Use step()' : show(what)}`,
+    `${label} needs a function, sql(url).statement(text), or a command as a list such as ['gzip', file], but it has ${found}`,
   );
 }
