@@ -15,8 +15,6 @@ export interface Agenda {
   /** A run stays here until it has ended for good, so a kill at any point loses none. */
   runs: Run[];
   mail?: Partial<Record<NoticeEvent, Mailbox>>;
-  /** The key of the last dead letter that has been reported. */
-  lastDeadLetter?: string;
   /** How many dead letters the job had ever made, when they were last reported. */
   lettersMade?: number;
   /** Why it couldn't be built or loaded, as last reported. */

@@ -64,11 +64,11 @@ export class Chores {
     for (const [job, { notify }] of entries) {
       if (!notify?.on.includes('dead-letters')) continue;
       const { made, left } = await letterTotals(store.state, job);
-      if (made <= Number(board.current.get(job)?.lastDeadLetter ?? 0)) continue;
+      if (made <= (board.current.get(job)?.lettersMade ?? 0)) continue;
       await board.change((agendas) => {
         const agenda = agendaOf(agendas, job);
-        const lettersMade = Number(agenda.lastDeadLetter ?? 0);
-        agenda.lastDeadLetter = String(Math.max(made, lettersMade));
+        const { lettersMade = 0 } = agenda;
+        agenda.lettersMade = Math.max(made, lettersMade);
         // Those that have been dealt with already need no notice.
         const count = Math.min(made - lettersMade, left);
         if (count > 0) post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
