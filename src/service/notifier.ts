@@ -1,3 +1,4 @@
+import { unescape } from 'node:querystring';
 import type { Logger } from 'pino';
 import { abortable } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
@@ -84,8 +85,17 @@ async function send(notice: Notice, target: Notify['target'], signal: AbortSigna
   const headers = new Headers(given);
   headers.set('content-type', 'application/json');
   headers.set('idempotency-key', notice.key);
+  const url = new URL(target.url());
+  // fetch refuses a URL that has a user in it.
+  if (url.username || url.password) {
+    headers.set(
+      'authorization',
+      `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`,
+    );
+    url.username = url.password = '';
+  }
   // A redirect would turn the POST into a GET, or take the headers to another host.
-  const reply = await fetch(target.url(), {
+  const reply = await fetch(url, {
     method: 'POST',
     headers,
     body: JSON.stringify(notice),

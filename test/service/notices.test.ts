@@ -107,6 +107,14 @@ test('a polling flow that has been down for its outageLimit is reported once', a
   expect(notices).toMatchObject([{ event: 'failure', error: { message: 'waiting out an outage: the shop is down' } }]);
 });
 
+test("a user and password in a webhook's URL are sent as basic authentication", async () => {
+  const { replica, clock } = await fleet();
+  const { requests, url } = await receiver(() => 204);
+  await replica(failing(url.replace('//', '//ops:p%40ss-word@')));
+  clock.pass(MINUTE);
+  await expect.poll(() => requests[0]?.headers.authorization).toBe(`Basic ${btoa('ops:p@ss-word')}`);
+});
+
 test('a missed deadline is reported once, and the run goes on', async () => {
   const { replica, clock, stored } = await fleet();
   const notices: unknown[] = [];
