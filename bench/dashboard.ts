@@ -30,7 +30,7 @@ export async function benchDashboard(base: string): Promise<void> {
       for (const [name, view] of Object.entries(views)) {
         const [followed, reloaded] = [await rounds(() => follow(page, view)), await rounds(() => reload(page, view))];
         const cells = [followed, reloaded].flatMap((times) => [times[ROUNDS >> 1]!, times.at(-1)!]);
-        const miss = followed.at(-1)! < TARGET ? '' : `  (target ${TARGET} by a link, missed)`;
+        const miss = Math.max(...followed, ...reloaded) < TARGET ? '' : `  (target ${TARGET}, missed)`;
         console.log(`  ${name.padEnd(32)}${cells.map((time) => time.toFixed(0).padStart(8)).join('')}${miss}`);
       }
     } finally {

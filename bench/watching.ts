@@ -6,16 +6,18 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
+import type { Browser, Page } from 'playwright-core';
+import { startChromium } from '../scripts/chromium.ts';
 import { compete, type Contender } from './support/contest.ts';
 import { checkQuery, writePayments } from './support/payments.ts';
-import { projectFile } from './support/programs.ts';
+import { program, projectFile } from './support/programs.ts';
 
 const ROWS = 3e6;
 
 /** What a scraper asks for each second, and what the dashboard does on the page of a running execution. */
 function watchedPaths(execution: string): string[] {
   const page = `api/executions/${execution}`;
-  return ['metrics', 'api/overview', page, `${page}/live`, `${page}/logs`];
+  return ['metrics', 'api/overview', page, `${page}/live?since=0`, `${page}/logs`];
 }
 
 interface LogLine {
@@ -48,7 +50,9 @@ async function keepAsking(url: string, until: AbortSignal): Promise<number[]> {
   return times;
 }
 
-function loader(input: string, expected: unknown, isWatched: boolean): Contender {
+/** A watcher is a program that sends the dashboard's requests, or a browser that has it open. Either also scrapes. */
+function loader(input: string, expected: unknown, watcher?: 'program' | Browser): Contender {
+  const isWatched = watcher !== undefined;
   return async (folder) => {
     const database = join(folder, 'payments.db');
     const args = ['serve', projectFile('bench/flows/load.js'), '--store', join(folder, 'store.db'), '--port', '0'];
@@ -57,20 +61,27 @@ function loader(input: string, expected: unknown, isWatched: boolean): Contender
       stdio: ['ignore', 'ignore', 'pipe'],
     });
     const exited = once(service, 'exit');
+    let page: Page | undefined;
     try {
       const lines = createInterface(service.stderr)[Symbol.asyncIterator]();
       const { url } = await logged(lines, 'listening');
       await logged(lines, 'serving');
       // A service is scraped long before a load begins.
       if (isWatched) await (await fetch(`${url}/metrics`)).text();
+      if (typeof watcher === 'object') {
+        page = await watcher.newPage();
+        await page.goto(url);
+        await page.locator('tbody tr').waitFor();
+      }
       const launch = { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' };
       const { execution } = (await (await fetch(`${url}/api/jobs/load/launch`, launch)).json()) as {
         execution: string;
       };
       const done = new AbortController();
-      const paths = isWatched ? watchedPaths(execution) : [];
-      const [{ durationMs }, ...answers] = await Promise.all([
+      const paths = page ? ['metrics'] : isWatched ? watchedPaths(execution) : [];
+      const [{ durationMs }, , ...answers] = await Promise.all([
         logged(lines, 'completed').finally(() => done.abort()),
+        page?.goto(`${url}/#/executions/${execution}`).then(() => page!.locator('.stage .rate').first().waitFor()),
         ...paths.map((path) => keepAsking(`${url}/${path}`, done.signal)),
       ]);
 
@@ -87,13 +98,14 @@ function loader(input: string, expected: unknown, isWatched: boolean): Contender
         ...(isWatched && { note }),
       };
     } finally {
+      await page?.close();
       service.kill();
       await exited;
     }
   };
 }
 
-/** The requests are those of a browser, which itself would run on another machine. */
+/** An operator's browser runs on another machine. Here it takes cores from the load, so its run has no target. */
 export async function benchWatching(base: string): Promise<void> {
   const input = join(base, 'payments.csv');
   const expected = writePayments(input, ROWS);
@@ -101,7 +113,18 @@ export async function benchWatching(base: string): Promise<void> {
     title: 'Three million CSV rows into SQLite under millrace serve, with metrics and the dashboard asked each second',
     count: ROWS,
     rounds: 9,
-    contenders: { unwatched: loader(input, expected, false), watched: loader(input, expected, true) },
+    contenders: { unwatched: loader(input, expected), watched: loader(input, expected, 'program') },
     targets: [['watched', 0.95, 'unwatched']],
   });
+  const browser = await startChromium(program('chromium'));
+  try {
+    await compete(base, {
+      title: 'The same load, with the dashboard open in a Chromium that shares its cores',
+      count: ROWS,
+      rounds: 5,
+      contenders: { 'no page open': loader(input, expected), 'a page open': loader(input, expected, browser) },
+    });
+  } finally {
+    await browser.close();
+  }
 }
