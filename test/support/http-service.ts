@@ -8,7 +8,7 @@ import { onTestFinished } from 'vitest';
 import { jsonLines, launch } from './cli.ts';
 import { folder, root } from './folder.ts';
 
-const IMPORTS = `import { env, from, job, poll, read, results, sequence, step } from 'millrace';
+const IMPORTS = `import { env, FatalError, from, job, pause, poll, read, results, sequence, step } from 'millrace';
 import { csv, jsonl, sql, webhook } from 'millrace/channels';
 import { z } from 'zod';
 `;

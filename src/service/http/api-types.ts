@@ -36,6 +36,7 @@ export type LogLine = z.input<typeof executions.logLine>;
 export type LogPage = z.input<typeof executions.logPage>;
 export type LiveView = z.input<typeof executions.liveView>;
 export type FlowBrief = z.input<typeof flows.flowBrief>;
+export type FlowSample = z.input<typeof flows.flowSample>;
 export type FlowView = z.input<typeof flows.flowView>;
 
 export type ResultNames = z.input<typeof results.resultNames>;

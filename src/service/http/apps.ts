@@ -41,7 +41,7 @@ export async function apiApp(surroundings: Surroundings, webhooks: Webhooks): Pr
   }
   for (const [at, allowed] of methods) app.all(at, () => Promise.reject(takesOnly(allowed.join(', '))));
   try {
-    const serveFile = await dashboardFiles();
+    const serveFile = await dashboardFiles(surroundings.guard.needsToken);
     app.get('*', (context, next) => serveFile(secured(context), next));
   } catch (error) {
     surroundings.service.log.warn(`there is no dashboard, because its files can't be read: ${messageOf(error)}`);

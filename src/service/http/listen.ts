@@ -8,6 +8,7 @@ import { option } from '../../core/options.ts';
 import type { Service } from '../service.ts';
 import { apiApp, type App, webhookApp } from './apps.ts';
 import { findInbounds } from './find-inbounds.ts';
+import { FlowHistory } from './flow-history.ts';
 import { Guard } from './guard.ts';
 import { Slots } from './slots.ts';
 import { Webhooks } from './webhooks.ts';
@@ -53,6 +54,7 @@ export async function listen(service: Service, options: ListenOptions = {}): Pro
   const guard = new Guard(host, token ?? (env('MILLRACE_TOKEN', '') || undefined));
   const inbounds = await findInbounds(service);
   const webhooks = new Webhooks(inbounds, service);
+  const history = new FlowHistory();
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const servers: Server[] = [];
@@ -67,18 +69,19 @@ export async function listen(service: Service, options: ListenOptions = {}): Pro
 
   async function close(): Promise<void> {
     closing.abort();
-    await Promise.all(servers.splice(0).map(shut));
+    await Promise.all([...servers.splice(0).map(shut), history.stop()]);
     await webhooks.close();
   }
 
   try {
     const slots = { streams: new Slots(100, 'streams'), dryRuns: new Slots(2, 'dry runs') };
-    const api = await apiApp({ service, guard, closing: closing.signal, ...slots }, webhooks);
+    const api = await apiApp({ service, guard, history, closing: closing.signal, ...slots }, webhooks);
     const url = await open(api, port, host, '--port');
     const webhookUrl =
       webhookPort === undefined
         ? undefined
         : await open(webhookApp(service, webhooks), webhookPort, webhookHost ?? '127.0.0.1', '--webhook-port');
+    history.start();
     const names = inbounds.map(({ name }) => name);
     service.log.info({ url, webhookUrl, ...(names.length > 0 && { webhooks: names }) }, 'listening');
     return { url, webhookUrl, close };

@@ -2,6 +2,7 @@ import type { HttpBindings } from '@hono/node-server';
 import type { Context } from 'hono';
 import type { z } from 'zod';
 import type { Service } from '../service.ts';
+import type { FlowHistory } from './flow-history.ts';
 import type { Guard } from './guard.ts';
 import type { Slots } from './slots.ts';
 
@@ -11,6 +12,7 @@ export type NodeContext = Context<{ Bindings: HttpBindings }>;
 export interface Surroundings {
   service: Service;
   guard: Guard;
+  history: FlowHistory;
   /** For requests that last: replies that stream, and dry runs. */
   streams: Slots;
   dryRuns: Slots;

@@ -51,6 +51,27 @@ describeInChromium('dead letters on the dashboard', () => {
       .toEqual(['{"id":2,"amount":7}', '{"id":1,"amount":5}']);
   });
 
+  test('a replay that might repeat a message is refused with the reason, and can be forced', async () => {
+    const files = projectOf({
+      unique: `build: () => read(from([1, 2]), { skip: { limit: 1 } })
+        .transform((n) => (n === 1 || process.getBuiltinModule('fs').existsSync('mended') ? n : Promise.reject(new Error('bad'))))
+        .dedupe((n) => n)
+        .write(results('unique'))`,
+    });
+    await cli(['run', ...files.modules], { cwd: files.path() });
+    files.write('mended', '');
+    const { url, send } = await startService(files);
+    const { page, card, press, confirm } = await visit(`${url}/#/dead-letters`);
+    await card('Oldest first').getByRole('link').click();
+    await card('Details').waitFor();
+    await press('Replay');
+    await press('Replay anyway');
+    await page.getByRole('dialog').getByText('forgotten its keys').waitFor();
+    await confirm('Replay anyway');
+    await page.getByText('No dead letters').waitFor();
+    expect((await send('GET', '/api/results/unique')).json.items).toMatchObject([{ value: 1 }, { value: 2 }]);
+  });
+
   test('a part of a group is corrected, and the running flow takes the replay', async () => {
     const provider = await serveJson(({ url }) => (url.includes('Upper') ? [400, 'no such town'] : [200, ['found']]));
     const { url } = await startService(geocodeProject(), {

@@ -72,6 +72,68 @@ describeInChromium('jobs on the dashboard', () => {
     await expect.poll(queue, { timeout: 40_000 }).toMatchObject({ Depth: '0', Consumers: '1' });
   });
 
+  test('a chart has the time before its page was opened', async () => {
+    const { url, send } = await startService(geocodeProject(), { env: await geocoding(1) });
+    const execution = async () => (await send('GET', '/api/overview')).json.flows[0]?.execution;
+    await expect.poll(execution).toBeDefined();
+    const address = `/api/executions/${await execution()}/live`;
+    const live = async (since) => (await send('GET', `${address}?since=${since}`)).json.flows[0];
+    await expect.poll(async () => (await live(0)).past.length, { timeout: 60_000 }).toBeGreaterThan(1);
+    const [first, second] = (await live(0)).past;
+    expect(second.queues).toEqual([{ name: 'addresses', depth: 0, consumers: 1 }]);
+    expect((await live(first.at)).past[0]).toEqual(second);
+
+    const { page, card } = await visit(`${url}/#/nowhere`);
+    await page.route('**/live?since=*', (route) =>
+      route.request().url().endsWith('=0') ? route.continue() : undefined,
+    );
+    await page.goto(`${url}/#/jobs/geocode`);
+    await card('Flow').locator('.rate').first().waitFor();
+    expect(await card('Flow').locator('.rate').allTextContents()).not.toContain('–');
+  });
+
+  test('a failing flow is restarted at once, and waiting launches are dropped', async () => {
+    const files = projectOf({
+      count: COUNT,
+      stuck: `build: () => read(from([1])).transform(() => new Promise(() => {})).write(results('never'))`,
+      feed: `build: () => poll(from([1]), { every: '1h' }).transform(() => {
+        throw new FatalError('not yet');
+      }).write(results('fed'))`,
+    });
+    const { url, send } = await startService(files, { args: ['--concurrency', '1', '--grace', '0s'] });
+    const { page, card, press, confirm } = await visit(`${url}/#/jobs/feed`);
+    await press('Restart now');
+    await page.getByText('feed is restarting.').waitFor();
+
+    await send('POST', '/api/jobs/stuck/launch');
+    for (const to of [1, 2]) await send('POST', '/api/jobs/count/launch', { params: { to } });
+    await page.goto(`${url}/#/jobs/count`);
+    await expect.poll(() => card('Waiting to start').locator('tbody tr').count()).toBe(2);
+    await press('Drop launches');
+    await confirm('Drop launches');
+    await page.getByText('Dropped 2 runs.').waitFor();
+    await card('Waiting to start').waitFor({ state: 'detached' });
+    expect((await send('GET', '/api/jobs/count')).json).toMatchObject({ state: 'idle', runs: [] });
+  });
+
+  test('a plan that has paused says where, and is resumed from there', async () => {
+    const files = projectOf({
+      close: `build: () => sequence(
+        step('count', read(from([1])).write(results('counted'))),
+        pause('sign-off'),
+        step('book', read(from([2])).write(results('booked'))),
+      )`,
+    });
+    const { url, send } = await startService(files);
+    const { execution } = (await send('POST', '/api/jobs/close/launch')).json;
+    const { page, press, hasStatus } = await visit(`${url}/#/executions/${execution}`);
+    await page.getByText('It has paused at sign-off, as its plan says').waitFor();
+    await press('Resume');
+    await hasStatus('Completed');
+    for (const name of ['counted', 'booked'])
+      expect((await send('GET', `/api/results/${name}`)).json.items).toHaveLength(1);
+  });
+
   test('a polling job is paused once that is confirmed, and resumed', async () => {
     const { url } = await startService(geocodeProject(), { env: await geocoding(1) });
     const { page, card, press, confirm, hasStatus, requests } = await visit(`${url}/#/jobs/geocode`);

@@ -46,6 +46,23 @@ describeInChromium("the dashboard's shell", () => {
     expect(requests.filter((address) => address.includes(TOKEN))).toEqual([]);
   });
 
+  test('a page shows its content before the overview has come, and a reload fetches no file again', async () => {
+    const { url } = await startService(projectOf({ greet: GREET }));
+    const { execution } = await launchJob(url, 'world');
+    const { page, card, hasStatus } = await visit(`${url}/#/executions/${execution}`);
+    await hasStatus('Completed');
+    await page.reload();
+    await hasStatus('Completed');
+    const sizes = `performance.getEntriesByType('resource').filter(({ name }) => name.includes('/app.')).map((file) => file.transferSize)`;
+    expect(await page.evaluate(sizes)).toEqual([0, 0]);
+
+    await page.route('**/api/overview', () => {});
+    await page.reload();
+    await hasStatus('Completed');
+    await page.goto(`${url}/#/jobs/greet`);
+    await card('History').getByText('Completed').last().waitFor();
+  });
+
   test('a job is found and launched by the keyboard alone, with the focus in view', async () => {
     const { url } = await startService(projectOf({ other: GREET, greet: GREET }));
     const { page, card, hasStatus } = await visit(url);

@@ -14,7 +14,7 @@ import { CursorPager } from '../ui/pager.tsx';
 import { Causes } from './causes.tsx';
 import { LetterList } from './letter-list.tsx';
 
-export function DeadLettersPage({ overview }: { overview: Overview }): VNode {
+export function DeadLettersPage({ overview }: { overview: Overview | undefined }): VNode {
   const { job, instance, step, stage, error, search, after } = useSignal(route).query;
   const filter = { job, instance, step, stage, error, search };
   const live = useLive<DeadLetterPage>(
@@ -40,7 +40,7 @@ export function DeadLettersPage({ overview }: { overview: Overview }): VNode {
         name="job"
         label="Job"
         all="All jobs"
-        options={overview.jobs.map(({ name }) => name)}
+        options={overview?.jobs.map(({ name }) => name) ?? []}
         clears={{ instance: undefined, step: undefined, stage: undefined, error: undefined }}
       />
     </>

@@ -13,14 +13,15 @@ import { ReportedError } from '../ui/reported-error.tsx';
 import { Exact } from '../ui/time.tsx';
 import { Took } from './columns.tsx';
 import { ExecutionActions } from './execution-actions.tsx';
-import { Logs } from './logs.tsx';
+import { Logs, useLogs } from './logs.tsx';
 import { StageCounts } from './stage-counts.tsx';
 import { Timeline } from './timeline.tsx';
 
-export function ExecutionPage({ id, overview }: { id: string; overview: Overview }): VNode {
+export function ExecutionPage({ id, overview }: { id: string; overview: Overview | undefined }): VNode {
   const live = useLive<ExecutionDetail>(addressOf(['executions', id]), (execution) =>
     isUnderWay(execution) ? 1000 : 10_000,
   );
+  const logs = useLogs(id);
   return (
     <Loaded live={live}>
       {(execution) => (
@@ -30,7 +31,7 @@ export function ExecutionPage({ id, overview }: { id: string; overview: Overview
             status={EXECUTION_STATUSES[execution.status]}
             about={<About execution={execution} />}
           >
-            <ExecutionActions execution={execution} job={overview.jobs.find(({ name }) => name === execution.job)} />
+            <ExecutionActions execution={execution} job={overview?.jobs.find(({ name }) => name === execution.job)} />
           </Heading>
           {execution.error && <ReportedError title="Why it ended" error={execution.error} />}
           {execution.status === 'interrupted' && (
@@ -46,7 +47,7 @@ export function ExecutionPage({ id, overview }: { id: string; overview: Overview
           <Totals execution={execution} />
           {execution.steps.length > 0 && <Timeline execution={execution} />}
           {isUnderWay(execution) && <LiveFlows execution={id} />}
-          <Logs execution={execution} />
+          <Logs live={logs} steps={execution.steps} />
           <StageCounts execution={execution} />
         </>
       )}

@@ -6,14 +6,14 @@ import { ChoiceFilter } from '../ui/filters.tsx';
 import { Heading } from '../ui/heading.tsx';
 import { ExecutionList } from './execution-list.tsx';
 
-export function ExecutionsPage({ overview }: { overview: Overview }): VNode {
+export function ExecutionsPage({ overview }: { overview: Overview | undefined }): VNode {
   const { job, instance } = useSignal(route).query;
   const jobs = (
     <ChoiceFilter
       name="job"
       label="Job"
       all="All jobs"
-      options={overview.jobs.map(({ name }) => name)}
+      options={overview?.jobs.map(({ name }) => name) ?? []}
       clears={{ instance: undefined }}
     />
   );

@@ -3,7 +3,7 @@ import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { ExecutionDetail, LogLine, LogPage } from '../../http/api-types.ts';
 import { addressOf, route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
-import { useLive } from '../data/use-live.ts';
+import { type Live, useLive } from '../data/use-live.ts';
 import { clockTime, dateTime, pathText } from '../text/format.ts';
 import { Card } from '../ui/card.tsx';
 import { Empty } from '../ui/empty.tsx';
@@ -16,15 +16,20 @@ const SHOWN = 200;
 const LEVELS = { warn: { text: 'Warnings and errors' }, error: { text: 'Errors' } };
 const TONES: Record<string, Tone> = { warn: 'warn', error: 'bad', fatal: 'bad' };
 
-export function Logs({ execution: { id, steps } }: { execution: ExecutionDetail }): VNode {
+/** The lines that the address's filters choose. */
+export function useLogs(id: string): Live<LogPage> {
   const { level, step, partition } = useSignal(route).query;
   const linesAfter = (after?: number): string =>
     addressOf(['executions', id, 'logs'], { level, step, partition, after, tail: SHOWN });
-  const live = useLive<LogPage>(linesAfter(), ({ ended }) => (ended ? Infinity : 2000), {
+  return useLive<LogPage>(linesAfter(), ({ ended }) => (ended ? Infinity : 2000), {
     // Only new lines are fetched, so a long log costs the service no more than a short one.
     address: ({ next }) => linesAfter(next),
     merge: (shown, reply) => ({ ...reply, lines: [...shown.lines, ...reply.lines].slice(-SHOWN) }),
   });
+}
+
+export function Logs({ live, steps }: { live: Live<LogPage>; steps: ExecutionDetail['steps'] }): VNode {
+  const { level, step, partition } = useSignal(route).query;
   const partitions = steps.find(({ name }) => name === (step ?? ''))?.partitions.map((each) => each.partition!) ?? [];
   const filters = (
     <>

@@ -1,16 +1,15 @@
 import type { VNode } from 'preact';
 import type { CheckedJob } from '../../http/api-types.ts';
-import { addressOf, route } from '../data/route.ts';
+import { route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
-import { useLive } from '../data/use-live.ts';
+import type { Live } from '../data/use-live.ts';
 import { Diagram } from '../live/diagram.tsx';
 import { Card } from '../ui/card.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 
 /** The shape of a job that is not running here: its flow, or its plan and the flow of any step. */
-export function JobGraph({ job }: { job: string }): VNode {
-  const graph = useLive<CheckedJob>(addressOf(['jobs', job, 'graph']), Infinity);
+export function JobGraph({ graph }: { graph: Live<CheckedJob> }): VNode {
   const { flow: chosen } = useSignal(route).query;
   const steps = graph.data?.nodes.filter(({ inner }) => inner) ?? [];
   const step = steps.find(({ id }) => id === chosen);

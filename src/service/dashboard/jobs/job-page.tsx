@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { Job, JobDetail, Overview } from '../../http/api-types.ts';
+import type { CheckedJob, Job, JobDetail, Overview } from '../../http/api-types.ts';
 import { addressOf, linkTo } from '../data/route.ts';
 import { useLive } from '../data/use-live.ts';
 import { ExecutionList } from '../executions/execution-list.tsx';
@@ -12,22 +12,32 @@ import { JobActions } from './job-actions.tsx';
 import { JobGraph } from './job-graph.tsx';
 import { Upcoming } from './upcoming.tsx';
 
-export function JobPage({ name, overview }: { name: string; overview: Overview }): VNode {
-  const job = overview.jobs.find((each) => each.name === name);
-  const history = <ExecutionList title="History" job={name} size={10} />;
-  if (!job) {
-    return (
-      <>
-        <Heading title={name} about="This service has no job of that name. The store may have its history." />
-        {history}
-      </>
-    );
-  }
-  const state = JOB_STATES[job.state];
-  const execution = overview.flows.find((flow) => flow.job === name)?.execution;
+export function JobPage({ name, overview }: { name: string; overview: Overview | undefined }): VNode {
+  const job = overview?.jobs.find((each) => each.name === name);
+  const execution = overview?.flows.find((flow) => flow.job === name)?.execution;
+  const hasGraph = !overview || (job && job.state !== 'broken' && execution === undefined);
+  const graph = useLive<CheckedJob>(hasGraph ? addressOf(['jobs', name, 'graph']) : undefined, Infinity);
   return (
     <>
-      <Heading title={name} status={state} about={<About job={job} />}>
+      {job ? (
+        <JobNow job={job} execution={execution} />
+      ) : (
+        <Heading
+          title={name}
+          about={overview && 'This service has no job of that name. The store may have its history.'}
+        />
+      )}
+      {job && hasGraph && <JobGraph graph={graph} />}
+      <ExecutionList title="History" job={name} size={10} />
+    </>
+  );
+}
+
+function JobNow({ job, execution }: { job: Job; execution: string | undefined }): VNode {
+  const state = JOB_STATES[job.state];
+  return (
+    <>
+      <Heading title={job.name} status={state} about={<About job={job} />}>
         <JobActions job={job} />
       </Heading>
       {job.reason && job.state !== 'running' && (job.state !== 'idle' || job.kind !== 'manual') && (
@@ -37,8 +47,6 @@ export function JobPage({ name, overview }: { name: string; overview: Overview }
       )}
       {execution !== undefined && <LiveFlows key={execution} execution={execution} hasLink />}
       <Upcoming job={job} />
-      {execution === undefined && job.state !== 'broken' && <JobGraph job={name} />}
-      {history}
     </>
   );
 }

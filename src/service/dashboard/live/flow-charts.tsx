@@ -1,14 +1,17 @@
 import type { VNode } from 'preact';
-import type { FlowView, LimiterView, QueueView, QuotaView } from '../../../core/flow-view.ts';
+import type { FlowSample, FlowView } from '../../http/api-types.ts';
 import { Chart, type Line } from './chart.tsx';
 import { clockTime, count, counted, duration } from '../text/format.ts';
 import { seriesOf } from './samples.ts';
 
-type Series = ReturnType<typeof seriesOf<FlowView>>;
+type Series = ReturnType<typeof seriesOf<FlowSample>>;
+type QueueView = FlowView['queues'][number];
+type LimiterView = FlowView['limiters'][number];
+type QuotaView = LimiterView['quotas'][number];
 
 /** A chart for each queue, and for each quota of each limiter. */
-export function FlowCharts({ samples }: { samples: readonly FlowView[] }): VNode | null {
-  const { queues, limiters } = samples.at(-1)!;
+export function FlowCharts({ flow, samples }: { flow: FlowView; samples: readonly FlowSample[] }): VNode | null {
+  const { queues, limiters } = flow;
   const series = seriesOf(samples);
   const charts = [
     ...queues.map((queue) => <QueueChart key={`queue ${queue.name}`} queue={queue} series={series} />),
@@ -27,7 +30,7 @@ function QueueChart({ queue, series }: { queue: QueueView; series: Series }): VN
     label: string,
     tone: Line['tone'],
     kind: Line['kind'],
-    pick: (queue: QueueView) => number | undefined,
+    pick: (queue: FlowSample['queues'][number]) => number | undefined,
   ): Line => ({
     label,
     tone,
@@ -66,7 +69,7 @@ function spanOf({ window, isPerKey }: QuotaView): string {
 }
 
 function QuotaChart({ limiter, span, series }: { limiter: LimiterView; span: string; series: Series }): VNode {
-  const quotasOf = (of: LimiterView | undefined): QuotaView[] =>
+  const quotasOf = (of: FlowSample['limiters'][number] | undefined): QuotaView[] =>
     of?.quotas.filter((quota) => spanOf(quota) === span) ?? [];
   const valuesOf = (pick: (quotas: QuotaView[]) => number | undefined): Line['values'] =>
     series.valuesOf(({ limiters }) => pick(quotasOf(limiters.find(({ name }) => name === limiter.name))));

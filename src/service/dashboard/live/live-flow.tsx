@@ -1,19 +1,18 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { FlowView } from '../../../core/flow-view.ts';
+import type { FlowSample, FlowView } from '../../http/api-types.ts';
 import { brief, count, rate } from '../text/format.ts';
 import { WAITS, waitText } from '../text/waits.ts';
 import { Card } from '../ui/card.tsx';
 import { Relative } from '../ui/time.tsx';
 import { Diagram } from './diagram.tsx';
 import { FlowCharts } from './flow-charts.tsx';
-import { record } from './histories.ts';
-import { KEPT_FOR, rateOf } from './samples.ts';
+import { KEPT_FOR, rateOf, withSample } from './samples.ts';
 
 type Stage = FlowView['stages'][number];
 
 /** A running flow: what it waits for, its stages with their rates, and its charts. */
 export function LiveFlow({ title, flow, tools }: { title: string; flow: FlowView; tools: ComponentChildren }): VNode {
-  const samples = record(JSON.stringify([flow.execution, flow.step, flow.partition]), flow, KEPT_FOR);
+  const samples = withSample<FlowSample>(flow.past ?? [], flow, KEPT_FOR);
   const wait = flow.waitingFor;
   return (
     <>
@@ -45,19 +44,24 @@ export function LiveFlow({ title, flow, tools }: { title: string; flow: FlowView
             edges={flow.edges}
             detailOf={(stage) => ({
               tone: wait?.stage === stage.id ? WAITS[wait.kind].tone : undefined,
-              content: <StageFigures stage={stage} samples={samples} />,
+              content: <StageFigures stage={stage} wait={wait} samples={samples} />,
             })}
           />
         </div>
       </Card>
-      <FlowCharts samples={samples} />
+      <FlowCharts flow={flow} samples={samples} />
     </>
   );
 }
 
-function StageFigures({ stage, samples }: { stage: Stage; samples: readonly FlowView[] }): VNode {
+interface FiguresProps {
+  stage: Stage;
+  wait: FlowView['waitingFor'];
+  samples: readonly FlowSample[];
+}
+
+function StageFigures({ stage, wait, samples }: FiguresProps): VNode {
   const { id, counts, holds } = stage;
-  const wait = samples.at(-1)!.waitingFor;
   const perSecond = rateOf(samples, ({ stages }) => stages.find((other) => other.id === id)?.counts.out ?? 0);
   const all = Object.entries(counts).map(([name, value]) => `${name} ${count(value)}`);
   return (

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { FlowView, LiveView } from '../../http/api-types.ts';
+import type { FlowSample, FlowView, LiveView } from '../../http/api-types.ts';
 import { addressOf, linkTo, route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
 import { useLive } from '../data/use-live.ts';
@@ -9,12 +9,29 @@ import { Card } from '../ui/card.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
 import { Loaded } from '../ui/loaded.tsx';
 import { LiveFlow } from './live-flow.tsx';
+import { KEPT_FOR, withSample } from './samples.ts';
 
 const nameOf = ({ step, partition }: FlowView): string => pathText(step, partition && `partition ${partition}`);
 
+/** The service's samples fill the time in which the page took none of its own. */
+function withPast(flow: FlowView, shown: FlowView[]): FlowView {
+  const before = shown.find((other) => nameOf(other) === nameOf(flow));
+  if (!before) return flow;
+  const { past = [], ...last } = before;
+  const samples = [last, ...(flow.past ?? [])].reduce<readonly FlowSample[]>(
+    (all, sample) => withSample(all, sample, KEPT_FOR),
+    past,
+  );
+  return { ...flow, past: [...samples] };
+}
+
 /** One of an execution's running flows: the one that the address names, else one in trouble, else the first. */
 export function LiveFlows({ execution, hasLink }: { execution: string; hasLink?: boolean }): VNode | null {
-  const live = useLive<LiveView>(addressOf(['executions', execution, 'live']), 1000);
+  const since = (time: number): string => addressOf(['executions', execution, 'live'], { since: Math.floor(time) });
+  const live = useLive<LiveView>(since(0), 1000, {
+    address: ({ flows }) => since(flows[0]?.at ?? 0),
+    merge: (shown, reply) => ({ flows: reply.flows.map((flow) => withPast(flow, shown.flows)) }),
+  });
   const { flow: chosen } = useSignal(route).query;
   if (!live.data) {
     return (

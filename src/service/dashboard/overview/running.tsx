@@ -1,9 +1,8 @@
 import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
 import type { Execution, FlowBrief, Overview } from '../../http/api-types.ts';
 import { linkTo } from '../data/route.ts';
-import { record } from '../live/histories.ts';
-import { rateOf } from '../live/samples.ts';
-
+import { rateOf, withSample } from '../live/samples.ts';
 import { count, paramsText, rate } from '../text/format.ts';
 import { isTrouble, WAITS, waitText } from '../text/waits.ts';
 import { Card } from '../ui/card.tsx';
@@ -13,7 +12,8 @@ import { Elapsed } from '../ui/time.tsx';
 
 export function Running({ overview: { running, flows, service } }: { overview: Overview }): VNode {
   const written = new Map(running.map(({ id, totals }) => [id, totals.written]));
-  const samples = record('running', { at: Date.parse(service.now), written }, 10_000);
+  const taken = useRef<readonly { at: number; written: typeof written }[]>([]);
+  const samples = (taken.current = withSample(taken.current, { at: Date.parse(service.now), written }, 10_000));
   const rateText = ({ id }: Execution): string => {
     const perSecond = rateOf(
       samples.filter((sample) => sample.written.has(id)),

@@ -1,11 +1,12 @@
 import type { VNode } from 'preact';
 import { useEffect, useLayoutEffect, useRef } from 'preact/hooks';
-import type { Overview, Session } from '../../http/api-types.ts';
+import type { Overview } from '../../http/api-types.ts';
 import { noteServiceTime } from '../data/clock.ts';
 import { lostSince } from '../data/connection.ts';
 import { needsSignIn } from '../data/request.ts';
 import { route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
+import { token } from '../data/token.ts';
 import { useLive } from '../data/use-live.ts';
 import { concernsOf } from '../overview/concerns.ts';
 import { pageTitle } from '../ui/heading.tsx';
@@ -18,11 +19,10 @@ import { TopBar } from './top-bar.tsx';
 
 export function App(): VNode {
   const { path } = useSignal(route);
-  const session = useLive<Session>('session', Infinity);
-  const isLocked = useSignal(needsSignIn) ?? (session.data?.tokenRequired === true && !session.data.signedIn);
+  const isLocked = useSignal(needsSignIn) ?? ('needsToken' in document.documentElement.dataset && !token.value);
   // Other pages need it only for the counts in the top bar, and for names.
   const pace = path.length === 0 || path[0] === 'jobs' ? 1500 : 5000;
-  const overview = useLive<Overview>(session.data && !isLocked ? 'overview' : undefined, pace);
+  const overview = useLive<Overview>(isLocked ? undefined : 'overview', pace);
   const now = overview.data?.service.now;
   useLayoutEffect(() => {
     if (now) noteServiceTime(now);
@@ -56,8 +56,9 @@ export function App(): VNode {
         {isLocked ? (
           <SignIn />
         ) : (
-          <Loaded live={session.data ? overview : { error: session.error }}>
-            {(data) => <Page key={page} path={path} overview={data} />}
+          // A page doesn't wait for the overview to ask for its own content.
+          <Loaded<object> live={overview.error ? overview : { data: {} }}>
+            {() => <Page key={page} path={path} overview={overview.data} />}
           </Loaded>
         )}
       </main>

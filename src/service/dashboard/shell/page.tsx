@@ -9,8 +9,9 @@ import { JobPage } from '../jobs/job-page.tsx';
 import { OverviewPage } from '../overview/overview-page.tsx';
 import { ResultsPage } from '../results/results-page.tsx';
 import { Empty } from '../ui/empty.tsx';
+import { Loaded } from '../ui/loaded.tsx';
 
-export function Page({ path, overview }: { path: string[]; overview: Overview }): VNode {
+export function Page({ path, overview }: { path: string[]; overview: Overview | undefined }): VNode {
   const [fault] = useErrorBoundary((error) => console.error(error)) as [Error | undefined, unknown];
   if (fault)
     return (
@@ -18,7 +19,8 @@ export function Page({ path, overview }: { path: string[]; overview: Overview })
     );
 
   const [section, name, id] = path;
-  if (section === undefined || (section === 'jobs' && !name)) return <OverviewPage overview={overview} />;
+  if (section === undefined || (section === 'jobs' && !name))
+    return <Loaded live={{ data: overview }}>{(data) => <OverviewPage overview={data} />}</Loaded>;
   if (section === 'jobs' && name) return <JobPage name={name} overview={overview} />;
   if (section === 'executions')
     return name ? <ExecutionPage id={name} overview={overview} /> : <ExecutionsPage overview={overview} />;

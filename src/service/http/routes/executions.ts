@@ -90,9 +90,15 @@ export const executionRoutes = {
       at: '/api/executions/:id/live',
       summary: "An execution's running flows: their stages, queues and limiters, and what they wait for",
       path,
+      query: z.strictObject({ since: position.describe('Milliseconds since 1970.') }),
       reply: schemas.liveView,
     },
-    async ({ path: { id } }) => ({ flows: await liveFlows(id) }),
+    async ({ history, path: { id }, query: { since } }) => ({
+      flows: (await liveFlows(id)).map((flow) => ({
+        ...flow,
+        ...(since !== undefined && { past: history.since(flow, since) }),
+      })),
+    }),
   ),
 
   getLogs: route(

@@ -57,6 +57,16 @@ const limiter = z.object({
   pausedUntil: epochTime.optional(),
 });
 
+export const flowSample = named(
+  'FlowSample',
+  z.object({
+    at: epochTime,
+    stages: z.array(z.object({ id: z.string(), counts: z.object({ out: count }) })),
+    queues: z.array(queue.pick({ name: true, depth: true, consumers: true })),
+    limiters: z.array(limiter.pick({ name: true, quotas: true })),
+  }),
+);
+
 export const flowBrief = named(
   'FlowBrief',
   z.object({
@@ -79,5 +89,6 @@ export const flowView = named(
     edges: z.array(flowEdge),
     queues: z.array(queue),
     limiters: z.array(limiter),
+    past: z.array(flowSample).optional().describe('With `since`: its later samples of the last five minutes.'),
   }),
 );
