@@ -3,6 +3,8 @@ import { concatMap, finalize, map, type OperatorFunction, pipe } from 'rxjs';
 import type { Chunk } from '../core/chunk.ts';
 import type { Component, StageContext } from '../core/component.ts';
 import type { Caught } from '../core/fault.ts';
+import type { StageKey } from '../core/partition.ts';
+import type { KeyField } from '../core/partition-key.ts';
 import { option } from '../core/options.ts';
 import type { RemoteWorkers } from '../core/remote.ts';
 import { StageOutput } from '../core/stage-output.ts';
@@ -98,9 +100,15 @@ export function mapMessages<In, Result>(
     definedBy: fn,
     calls: true,
     parks: true,
+    orderKey: orderKeyOf(options),
     ...(work && { work }),
     operator: (context) => mapOperator(context, executorIn(context), emit, { ...settings, ...queue, lot }),
   };
+}
+
+/** For options that have been checked. */
+export function orderKeyOf({ orderBy }: { orderBy?: unknown } = {}): StageKey | undefined {
+  return orderBy === undefined ? undefined : { parts: [{ field: orderBy as KeyField }] };
 }
 
 export function lotLimits(limit: number, slotsPerLine: number = 1, rounds: number = PARKED_ROUNDS): LotLimits {

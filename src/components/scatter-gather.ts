@@ -8,7 +8,7 @@ import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
 import type { Call } from './call.ts';
 import { Caller, type CallSettings, isRecordError, type MessageFunction } from './caller.ts';
-import { lotLimits, mapOperator, type MapOptions, mapOptions, type QueueSettings } from './map-messages.ts';
+import { lotLimits, mapOperator, type MapOptions, mapOptions, orderKeyOf, type QueueSettings } from './map-messages.ts';
 import { replace } from './outcome.ts';
 
 export type Scatter<T> = Record<string, MessageFunction<T, unknown>>;
@@ -61,6 +61,7 @@ export function scatterGather<T>(given: Scatter<T>, options: object | undefined,
     definedBy: calls.map(([, fn]) => String(fn)).join(),
     calls: true,
     parks: true,
+    orderKey: orderKeyOf(options),
     operator(context) {
       const fn: MessageFunction<T, unknown> = (message, call) => gather(context, scatter, message, call as Call);
       return mapOperator(context, { fn, onlyReads: true }, replace, { ...settings, ...queue, lot });

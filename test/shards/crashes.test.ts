@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { listExecutions, openStore, poll, read, results } from 'millrace';
 import { expect, test } from 'vitest';
-import { describeEachStore } from './stores.ts';
+import { describeStores } from '../support/stores.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, heldKeys, listSink, listSource, storedResults, toArray } from '../support/flows.ts';
 
@@ -137,7 +137,7 @@ test('any input, through any crashes, gives what a plain loop does', async () =>
   expect(crashes).toBeGreaterThan(150);
 });
 
-describeEachStore((newStore) => {
+describeStores((newStore) => {
   test('so it does in a store that lasts', async () => {
     let crashes = 0;
     for (const given of fc.sample(scenario, { seed: 3, numRuns: 6 })) crashes += await compare(await newStore(), given);

@@ -100,6 +100,21 @@ describe('what must see messages together', () => {
     expect(queuesOf(summary)).toEqual(queues);
   });
 
+  test('calls with one orderBy key never overlap, whatever the shards go by', async () => {
+    let [calls, most] = [0, 0];
+    const call = async () => {
+      most = Math.max(most, ++calls);
+      await new Promise(setImmediate);
+      return calls--;
+    };
+    const summary = await run(() =>
+      sharded()
+        .transform(call, { concurrency: 4, orderBy: () => 'all' })
+        .write(results('out')),
+    );
+    expect([summary.written, most]).toEqual([60, 1]);
+  });
+
   const window = { length: '1m', grace: '1s', time: (row) => row.id } as const;
   test.each([
     [

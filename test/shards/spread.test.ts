@@ -1,6 +1,6 @@
 import { job, listExecutions, liveFlows, poll, replayDeadLetters, startJob, startShard, stopExecution } from 'millrace';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { describeEachStore } from './stores.ts';
+import { describeStores } from '../support/stores.ts';
 import { deadLetters, gate, listSink, listSource, range, testStore, toArray } from '../support/flows.ts';
 
 const SHARDS = ['q#1', 'q#2', 'q#3'];
@@ -14,7 +14,7 @@ function stoppedLater<Run extends { stop(): void; finished: Promise<unknown> }>(
   return run;
 }
 
-describeEachStore((newStore) => {
+describeStores((newStore) => {
   /** Lanes that have different connections to the store know no more of each other than processes do. */
   async function fleet({ count = 30, capacity = 1000, handle = (number: number): unknown => number } = {}) {
     const url = await newStore();

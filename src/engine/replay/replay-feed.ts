@@ -1,4 +1,5 @@
 import type { Batch, Chunk, Ledger } from '../../core/chunk.ts';
+import { sleep } from '../../core/clock.ts';
 import { decode, encode } from '../../core/codec.ts';
 import { kindOf } from '../../core/errors.ts';
 import type { Fault } from '../../core/fault.ts';
@@ -13,6 +14,7 @@ import type { ReplayRequest } from './request.ts';
 import { watchRequests } from './watch.ts';
 
 const MOST_REQUESTS = 1000;
+const TURN_WAIT = 50;
 
 /** A chunk that took fewer milliseconds than this is followed by one of twice its size, and any other by one of half. */
 const QUICK = 500;
@@ -38,6 +40,8 @@ export class ReplayFeed {
   #state: 'settled' | 'due' | 'reading' | 'ready' | 'in flight';
   /** Where this pass over the requests has got to. Those of other lanes are passed over. */
   #cursor: string | undefined;
+  /** Set if this pass has met a request of which another shard must take its parts first. */
+  #awaitsTurn = false;
   #taken: Taken[] = [];
   #size = 8;
   #failure: { error: unknown } | undefined;
@@ -142,7 +146,7 @@ export class ReplayFeed {
   }
 
   async #read(limit: number): Promise<void> {
-    const { store, instance, plan, suspects } = this.#run;
+    const { store, instance, plan, suspects, clock } = this.#run;
     const range = withPrefix(letterKeys.replays(instance));
     const taken: Taken[] = [];
     while (taken.length === 0) {
@@ -153,14 +157,21 @@ export class ReplayFeed {
         // A letter's requests stay in one chunk, so that a group which fails again keeps its id.
         if (taken.length >= limit && request.letter !== taken.at(-1)!.request.letter) break;
         this.#cursor = after(key);
-        if (laneFor(plan, request.entrance, request.faults[0]!) === this.#lane)
-          taken.push({ key, request, refusal: suspects.reasonAgainst(key) ?? whyRefused(plan, request) });
+        const turn = request.faults.findIndex((fault) => laneFor(plan, request.entrance, fault) === this.#lane);
+        if (turn > 0) this.#awaitsTurn = true;
+        if (turn === 0) taken.push({ key, request, refusal: suspects.reasonAgainst(key) ?? whyRefused(plan, request) });
       }
     }
     await this.#complete(taken);
     this.#taken = taken;
-    this.#state = taken.length > 0 ? 'ready' : 'settled';
-    if (taken.length === 0) this.#cursor = undefined;
+    if (taken.length > 0) {
+      this.#state = 'ready';
+      return;
+    }
+    if (this.#awaitsTurn) await sleep(clock, TURN_WAIT);
+    this.#state = this.#awaitsTurn ? 'due' : 'settled';
+    this.#awaitsTurn = false;
+    this.#cursor = undefined;
   }
 
   async #complete(taken: Taken[]): Promise<void> {
