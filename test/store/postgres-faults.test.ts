@@ -19,7 +19,7 @@ const load = () =>
     .write(results('kept'));
 
 describeWith(
-  'the PostgreSQL store under faults',
+  'the PostgreSQL store under faults and unusual set-ups',
   ['postgres', 'pgbouncer'],
   (server, pooler) => {
     const fileOf = (name) => join(server.process.folder, name);
@@ -94,17 +94,41 @@ describeWith(
 
     test('a commit that arrives after it was given up overwrites no later one', async () => {
       const url = await server.database();
-      let delayed = '';
-      const proxy = await cuttingProxy(url, (sent) => sent.includes('delayed') && ((delayed = sent), 'before'));
+      await testStore(url);
+      const said: string[] = [];
+      const proxy = await cuttingProxy(url, (sent) => {
+        if (proxy.cuts === 0) said.push(sent);
+        return sent.includes('delayed') && 'before';
+      });
       const { store, fence } = await owned(() => testStore(proxy.url));
       await expect(store.lanes.commit(fence, put('delayed'))).rejects.toMatchObject(OUTAGE);
       await store.lanes.commit(fence, put('later'));
       const client = new pg.Client(url).on('error', () => {});
       await client.connect();
-      client.connection.stream.write(delayed, 'latin1');
+      // All but the greeting, since the commit uses statements that were prepared before it.
+      client.connection.stream.write(said.slice(1).join(''), 'latin1');
       expect(await once(client.connection, 'errorMessage')).toMatchObject([{ code: '22012' }]);
       await client.end();
       expect(await store.state.get(['key'])).toEqual(['later']);
+    });
+
+    test("keys and values don't depend on the database's encoding or collation", async () => {
+      const url = server.process.url;
+      await runSql(
+        url,
+        `CREATE DATABASE latin TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'en'`,
+      );
+      const { store, fence } = await owned(() => testStore(new URL('latin', url).href));
+      const entries = ['B', 'Z', '\\x41', '_', 'a', 'a\x01', 'a-b', 'a/', 'aa'].map((key) => ({
+        key,
+        value: `${key}\0😀'`,
+      }));
+      await store.lanes.commit(fence, {
+        changes: entries.toReversed().map(({ key, value }) => [key, value]),
+        results: [{ name: '注文', cap: { max: 9, maxBytes: 99 }, values: ['"😀"'] }],
+      });
+      expect(await store.state.scan({ from: '', to: '\x7f' }, 99)).toEqual(entries);
+      expect(await store.results.read('注文', 0, 9)).toEqual([{ sequence: 1, value: '😀' }]);
     });
 
     test('a user who may not create the store is told so, and can use one that is there', async () => {

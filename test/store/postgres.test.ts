@@ -45,27 +45,6 @@ describeWith('the PostgreSQL store', ['postgres'], (server) => {
     expect(await (await testStore(url)).lanes.holding('lane')).toBeUndefined();
   });
 
-  test("keys and values don't depend on the database's encoding or collation", async () => {
-    const url = await server.database();
-    const name = `${nameIn(url)}_latin`;
-    await runSql(
-      url,
-      `CREATE DATABASE ${name} TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C' LOCALE_PROVIDER icu ICU_LOCALE 'en'`,
-    );
-    onTestFinished(() => runSql(url, `DROP DATABASE ${name} WITH (FORCE)`).then(() => {}));
-    const { store, fence } = await owned(() => testStore(url.replace(nameIn(url), name)));
-    const entries = ['B', 'Z', '\\x41', '_', 'a', 'a\x01', 'a-b', 'a/', 'aa'].map((key) => ({
-      key,
-      value: `${key}\0😀'`,
-    }));
-    await store.lanes.commit(fence, {
-      changes: entries.toReversed().map(({ key, value }) => [key, value]),
-      results: [{ name: '注文', cap, values: ['"😀"'] }],
-    });
-    expect(await store.state.scan({ from: '', to: '\x7f' }, 99)).toEqual(entries);
-    expect(await store.results.read('注文', 0, 9)).toEqual([{ sequence: 1, value: '😀' }]);
-  });
-
   test("leases and records go by the server's clock", async () => {
     const url = await server.database();
     const now = Date.now();

@@ -1,24 +1,13 @@
+import { loadPostgres } from 'millrace';
 import pg from 'pg';
-import { CONNECT_TIMEOUT, type Dialect } from '../dialect.ts';
+import type { Dialect } from '../dialect.ts';
 import { doubleQuote, onConflict } from '../standard-sql.ts';
 import { q, raw } from '../statement.ts';
 import { cascadesFrom, createLike, describe } from './catalog.ts';
 import { PostgresSession } from './session.ts';
 import { bind } from './values.ts';
 
-/** By SQLSTATE: https://www.postgresql.org/docs/current/errcodes-appendix.html */
-const CLASSES = [
-  // A sequence that has run out, and a malformed COPY.
-  ['fatal', /^(?:2200H|22P04|08P01|57P04)$/],
-  // Bad data, a broken constraint, a row met twice, a view's check, a value too large to index, and a trigger's RAISE.
-  ['row', /^(?:22|23|21000|44000|54000|P0001)/],
-  ['conflict', /^(?:40001|40P01)$/],
-  // No connection, a shutdown or timeout, a standby, an idle transaction, too many clients, and a lock.
-  ['outage', /^(?:08|57|25006|25P0[34]|53300|55P03)/],
-] as const;
-
-/** The driver's own errors have no codes. */
-const LOST = /^Connection terminated|is not queryable$|^timeout (?:expired|exceeded)/;
+const { classify, openPool } = await loadPostgres();
 
 export const dialect: Dialect = {
   quote: doubleQuote,
@@ -44,26 +33,14 @@ export const dialect: Dialect = {
   upserts: { twice: false, byAnyIndex: false },
 
   openPool(url, size) {
-    const pool = new pg.Pool({
-      connectionString: url,
-      max: size,
-      connectionTimeoutMillis: CONNECT_TIMEOUT,
-      keepAlive: true,
-      keepAliveInitialDelayMillis: 10_000,
-      fallback_application_name: 'millrace',
-    });
-    // The pool drops an idle connection that fails, and opens another when one is needed.
-    pool.on('error', () => {});
+    const pool = openPool(url, { max: size });
     return {
       acquire: async (settings) => new PostgresSession(await pool.connect(), settings),
       close: () => pool.end(),
     };
   },
 
-  classify(error) {
-    if (!(error instanceof pg.DatabaseError)) return LOST.test(error.message) ? 'outage' : 'fatal';
-    return CLASSES.find(([, codes]) => codes.test(error.code ?? ''))?.[0] ?? 'fatal';
-  },
+  classify,
 
   explain(error) {
     if (!(error instanceof pg.DatabaseError)) return error.message;

@@ -5,7 +5,7 @@ import { codeOf, InterruptedError } from '../../core/errors.ts';
 import type { SqlServer } from '../../core/sql-server.ts';
 import { classify, openPool } from '../../postgres/driver.ts';
 import { queryOf, TABLES } from './postgres-dialect.ts';
-import { type Call, Exchange } from './postgres-exchange.ts';
+import { type Call, Exchange, type Prepared } from './postgres-exchange.ts';
 import type { Outcome } from './sql-database.ts';
 
 /** A transaction has one for a round trip, and partitions' threads use those of the main thread. */
@@ -29,6 +29,7 @@ function settingsOf(settings: Record<string, string>): Call {
     enable_bitmapscan: "'off'",
     enable_sort: "'off'",
     jit: "'off'",
+    plan_cache_mode: "'force_generic_plan'",
     lock_timeout: `'${LOCK_TIMEOUT}'`,
     ...settings,
   };
@@ -63,6 +64,8 @@ const EVICT: Call = [
       AND pid IN (SELECT pid FROM pg_locks WHERE relation IN (${TABLES.map((table) => `to_regclass('${table}')`).join()}))`),
 ];
 
+const SERVER_PROCESS: Call = [queryOf('SELECT pg_backend_pid()::text')];
+
 /** A connection that fails between transactions reports that with the next one. */
 const ignore = (): void => {};
 
@@ -71,6 +74,8 @@ export class PostgresConnections {
   readonly #location: string;
   readonly #pool: Pool;
   readonly #busy = new Set<PoolClient>();
+  /** Undefined for a connection to a pooler, whose next transaction may go to another session. */
+  readonly #prepared = new WeakMap<PoolClient, Prepared | undefined>();
   readonly #closing = new AbortController();
 
   constructor({ url, location }: SqlServer) {
@@ -108,11 +113,9 @@ export class PostgresConnections {
   }
 
   #exchange(exchange: Exchange): Promise<Outcome[]> {
-    return this.#use((client) => {
-      const answered = exchange.runOn(client);
-      const giveUp = (): void => exchange.handleError(new Error('timeout expired while waiting for an answer'));
-      const timer = setTimeout(giveUp, ANSWER_WITHIN + exchange.size / 1000);
-      return answered.finally(() => clearTimeout(timer));
+    return this.#use(async (client) => {
+      if (!this.#prepared.has(client)) this.#prepared.set(client, (await isDirect(client)) ? new Map() : undefined);
+      return answerTo(exchange, client, this.#prepared.get(client));
     });
   }
 
@@ -135,4 +138,17 @@ export class PostgresConnections {
   #release(client: PoolClient, isBroken: boolean): void {
     if (this.#busy.delete(client)) client.release(isBroken);
   }
+}
+
+function answerTo(exchange: Exchange, client: PoolClient, prepared?: Prepared): Promise<Outcome[]> {
+  const answered = exchange.runOn(client, prepared);
+  const giveUp = (): void => exchange.handleError(new Error('timeout expired while waiting for an answer'));
+  const timer = setTimeout(giveUp, ANSWER_WITHIN + exchange.size / 1000);
+  return answered.finally(() => clearTimeout(timer));
+}
+
+/** A pooler greets its client with a process id that it has made up. */
+async function isDirect(client: PoolClient): Promise<boolean> {
+  const [answer] = await answerTo(new Exchange([], [SERVER_PROCESS]), client);
+  return Number(answer!.rows[0]![0]) === (client as PoolClient & { processID: number }).processID;
 }

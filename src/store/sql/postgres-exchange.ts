@@ -4,6 +4,9 @@ import type { Outcome, Row, Step, Value } from './sql-database.ts';
 
 export type Call = readonly [query: Query, values?: Step[1]];
 
+/** The names of the statements that a session has parsed. */
+export type Prepared = Map<Query, string>;
+
 /** The ids of the types that values have. */
 const TYPES = { bytes: 17, integer: 20, bytesList: 1001, integerList: 1016 };
 
@@ -17,6 +20,7 @@ export class Exchange {
   readonly #opening: readonly Call[];
   readonly #calls: readonly Call[];
   readonly #outcomes: Outcome[] = [];
+  #prepared: Prepared | undefined;
   #rows: Row[] = [];
   #settle!: (failure: Error | undefined) => void;
   readonly #settled = new Promise<Error | undefined>((resolve) => (this.#settle = resolve));
@@ -27,8 +31,9 @@ export class Exchange {
     this.#calls = calls;
   }
 
-  /** An outcome for each of the calls. */
-  async runOn(client: PoolClient): Promise<Outcome[]> {
+  /** An outcome for each of the calls. `prepared` is added to, and can't be trusted after a failure. */
+  async runOn(client: PoolClient, prepared: Prepared | undefined): Promise<Outcome[]> {
+    this.#prepared = prepared;
     client.query(this);
     const failure = await this.#settled;
     if (failure) throw failure;
@@ -66,11 +71,16 @@ export class Exchange {
     this.#settle(undefined);
   }
 
-  #bind(wire: Connection, [{ text, names }, values]: Call, portal: string): void {
-    const given = names.map((name) => values![name]!);
-    // The driver's types have ids and the flag as text.
-    wire.parse({ name: '', text, types: given.map(typeOf) as never }, true);
-    wire.bind({ portal, values: given.map(encode), binary: true as never }, true);
+  #bind(wire: Connection, [query, values]: Call, portal: string): void {
+    const given = query.names.map((name) => values![name]!);
+    let statement = this.#prepared?.get(query);
+    if (statement === undefined) {
+      statement = this.#prepared ? `millrace_${this.#prepared.size}` : '';
+      this.#prepared?.set(query, statement);
+      // The driver's types have the ids, and the flag below, as text.
+      wire.parse({ name: statement, text: query.text, types: given.map(typeOf) as never }, true);
+    }
+    wire.bind({ statement, portal, values: given.map(encode), binary: true as never }, true);
   }
 }
 

@@ -47,7 +47,8 @@ function lanesIn(db: SqlDatabase): Lanes {
       return renewed!.count === fences.length;
     },
     async release({ name, token }) {
-      await db.write([['release', { name, token }]], 'host');
+      // A lease whose release is lost expires.
+      await db.write([['release', { name, token }]], 'crash');
     },
     async sweep(before) {
       for (let from = ''; ; await setImmediate()) {
