@@ -30,6 +30,7 @@ import { MissingProgram } from './support/programs.ts';
 import { benchThreads } from './threads.ts';
 import { benchWatching } from './watching.ts';
 import { benchWebhooks } from './webhooks.ts';
+import { benchWorkers } from './workers.ts';
 
 const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   load: benchLoad,
@@ -63,6 +64,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   partitions: benchPartitions,
   'day-end': benchDayEnd,
   service: benchService,
+  workers: benchWorkers,
   watching: benchWatching,
   webhooks: benchWebhooks,
   'http-api': benchHttpApi,

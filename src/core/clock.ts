@@ -34,6 +34,11 @@ export function isRealTime(clock: Clock): boolean {
   return clock.setTimer === systemClock.setTimer;
 }
 
+/** The time for history, which a test's clock doesn't move. */
+export function realDate(clock: Clock = systemClock): Date {
+  return new Date((isRealTime(clock) ? clock : systemClock).now());
+}
+
 /** Rejects with the signal's reason. */
 export function sleep(clock: Clock, delay: number, signal?: AbortSignal): Promise<void> {
   let cancel: () => void;

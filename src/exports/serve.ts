@@ -3,7 +3,7 @@ import type { Job } from '../jobs/job.ts';
 import type { Backfill, BackfillOptions } from '../jobs/schedule/backfill.ts';
 import type { ShardOptions, ShardRun } from '../jobs/shard-run.ts';
 import type { Served, ServeOptions } from '../service/serve.ts';
-import type { Service } from '../service/service.ts';
+import type { Service, WorkerStatus } from '../service/service.ts';
 
 export type { Backfill, BackfillOptions, BackfillRun } from '../jobs/schedule/backfill.ts';
 export type { CalendarOptions } from '../jobs/schedule/calendar.ts';
@@ -11,7 +11,15 @@ export type { Notice, NotifyOptions } from '../jobs/schedule/notify.ts';
 export type { ScheduledRun, ScheduleOptions } from '../jobs/schedule/schedule.ts';
 export type { ShardEnd, ShardOptions, ShardRun } from '../jobs/shard-run.ts';
 export type { ServeOptions } from '../service/serve.ts';
-export type { Health, Launch, ServedExecution, ServedJob, Service } from '../service/service.ts';
+export type {
+  Health,
+  Launch,
+  ServedExecution,
+  ServedJob,
+  Service,
+  WorkerLane,
+  WorkerStatus,
+} from '../service/service.ts';
 
 // These load their code on first use, which a flow module that imports the package is then spared.
 
@@ -23,6 +31,11 @@ export async function serve(served: Served, options?: ServeOptions): Promise<Ser
 /** Runs one shard of a polling job, such as `orders#3`, beside an execution that `leavesShards`. `serve` does so by itself. */
 export async function startShard(job: Job, name: string, options: ShardOptions): Promise<ShardRun> {
   return (await import('../jobs/shard-run.ts')).startShard(job, name, options);
+}
+
+/** The live workers on a store, with their labels and lanes. */
+export async function listWorkers(store: Store): Promise<WorkerStatus[]> {
+  return (await import('../service/workers.ts')).listWorkers(store);
 }
 
 /** Runs a job for each of its schedule's times in a range, oldest first. Those that have completed are passed over. */

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import { abortable, type Clock, systemClock } from '../core/clock.ts';
+import { abortable, type Clock, realDate, systemClock } from '../core/clock.ts';
 import type { DryRun } from '../core/dry-run.ts';
 import type { Duration } from '../core/duration.ts';
 import { kindOf, LockedError, RefusedError, RunningElsewhereError } from '../core/errors.ts';
@@ -83,7 +83,7 @@ export class Execution {
     this.#job = job;
     this.#options = options;
     this.#grace = graceOption(options.grace, 'grace');
-    this.#recorder = new Recorder(options.log ?? createLogger(), job.name);
+    this.#recorder = new Recorder(options.log ?? createLogger(), job.name, realDate(options.clock));
     this.#stopper = new Stopper(options.parent);
     this.started = new Promise((resolve) => (this.#onStarted = resolve));
     const launch = (): Promise<Summary> => this.#launch(openStore);

@@ -1,5 +1,5 @@
 import type { ChannelContext } from '../core/channel.ts';
-import { abortable } from '../core/clock.ts';
+import { abortable, realDate } from '../core/clock.ts';
 import { FatalError, kindOf } from '../core/errors.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import { inputsOf } from '../core/plan.ts';
@@ -146,7 +146,7 @@ export class InstanceRun {
   /** Stores the end, with that of the last step. */
   async close(status: Outcome, error: ErrorReport | undefined): Promise<void> {
     const { host, plan, latest, recorder } = this.#settings;
-    const endedAt = new Date();
+    const endedAt = realDate(host.clock);
     const totals = this.totals();
     const instance = { ...this.#instance };
     if (status === 'completed') {
@@ -203,7 +203,8 @@ export class InstanceRun {
 
   #report({ name, kind, status, passedOver, choice, error }: StepSummary, state: PartState, startedAt: Date): void {
     if (name === WHOLE_JOB) return;
-    const end = status === 'running' ? {} : { endedAt: new Date(), totals: state.totals, error };
+    const end =
+      status === 'running' ? {} : { endedAt: realDate(this.#settings.host.clock), totals: state.totals, error };
     const { instance: work } = unitOfStep(unitOf(this.#instance), state);
     const record = { name, kind, status: passedOver ? ('passed-over' as const) : status, startedAt, work, ...end };
     this.#journal.add([

@@ -118,15 +118,16 @@ export class Dispatcher {
       for (const run of agenda.runs.filter((each) => each.isEndless && !this.#whyNotHere(entry, each))) {
         const isMisfit = fits.isMisfit(entry, run);
         const { version } = fits.of(entry, run) ?? {};
-        openings.set(run, { lane: run, isMisfit, version, freeFor: mayStart(run) ? freeFor(run) : undefined });
+        if (mayStart(run))
+          openings.set(run, { lane: run, isMisfit: fits.givesWay(entry, run), version, freeFor: freeFor(run) });
+        else openings.set(run, { lane: run, isMisfit, freeFor: undefined });
         for (const [shard, lane] of Object.entries((!isMisfit && runsShards(run) && run.shards?.lanes) || {})) {
           const isFree = !lane.claim && !isHeldBack(lane, now);
           openings.set(lane, { lane, isMisfit, freeFor: isFree ? freeFor(run, shard) : undefined });
         }
       }
       // One that another version has begun is left to a replica with that version, if there is one.
-      const suits = (run: Run): boolean =>
-        takers.size === 1 || !fits.isMisfit(entry, run) || freeFor(run) >= PATIENCE.lastResort;
+      const suits = (run: Run): boolean => !fits.givesWay(entry, run) || freeFor(run) >= PATIENCE.lastResort;
       for (const [place, run] of finite.entries()) if (mayStart(run) && suits(run)) candidates.push({ run, place });
     }
     for (const lane of this.#isDraining ? [] : spread(agendas, [...openings.values()], replica, takers))

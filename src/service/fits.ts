@@ -1,6 +1,7 @@
 import { agendaOf, type Agendas, POLLING, type Run, versionIn } from './agenda.ts';
 import type { Built, Entry } from './entry.ts';
 import type { Launcher } from './launcher.ts';
+import type { Roster } from './roster.ts';
 
 export const OTHER_MODULE = "this worker's module differs from the one that the job's stored state belongs to";
 
@@ -16,13 +17,16 @@ export class Fits {
   readonly #settings: FitSettings;
   /** Building may take a turn of the event loop, which an edit of the board can't. */
   #built = new Map<string, Built | undefined>();
+  #roster: Roster | undefined;
 
   constructor(settings: FitSettings) {
     this.#settings = settings;
   }
 
   /** Builds the runs about which the next edit may ask. A worker that is alone needn't compare versions. */
-  async prepare(agendas: Agendas, gone: ReadonlySet<string>, isAlone: boolean): Promise<void> {
+  async prepare(agendas: Agendas, gone: ReadonlySet<string>, roster: Roster): Promise<void> {
+    const isAlone = roster.takers.size === 1;
+    this.#roster = roster;
     const { entries, launcher, replica } = this.#settings;
     const built = new Map<string, Built | undefined>();
     const mayChange = ({ claim, version }: Run): boolean =>
@@ -44,6 +48,11 @@ export class Fits {
   isMisfit(entry: Entry, run: Run): boolean {
     const version = versionIn(run);
     return version !== undefined && version !== this.of(entry, run)?.version;
+  }
+
+  /** Whether another worker may have the module that the run's state belongs to, which this one hasn't. */
+  givesWay(entry: Entry, run: Run): boolean {
+    return this.isMisfit(entry, run) && !this.#roster?.isLeftByOthers(entry.job.name);
   }
 
   /** Why this worker may not take it, if it lacks a label. A run that has begun asks for one when it gets to that step. */

@@ -1,6 +1,7 @@
 import type { Logger } from 'pino';
 import { sleep, systemClock } from '../core/clock.ts';
-import { kindOf, messageOf } from '../core/errors.ts';
+import { kindOf } from '../core/errors.ts';
+import { reportOf } from '../core/fault.ts';
 import type { Store } from '../core/store.ts';
 import { isStillRunning } from '../jobs/inspect.ts';
 import type { Share } from '../jobs/partitions/share.ts';
@@ -94,7 +95,7 @@ export class Helper {
       await withShare({ store, job, offer, log, grace, stopping, signal }, (share) => this.#work(share, stopping));
     } catch (error) {
       if (kindOf(error) !== 'interrupted') {
-        help.refusal = messageOf(error).slice(0, 300);
+        help.refusal = reportOf(error).message.slice(0, 300);
         log.warn({ job: job.name, execution: offer.execution }, `its partitions are left to others: ${help.refusal}`);
       }
     }

@@ -51,7 +51,7 @@ export class Launcher {
     { params: given, newInstance, drain, scheduledAt }: LaunchOptions & { scheduledAt?: Date | undefined },
   ): Promise<Run> {
     const { replica } = this.#settings;
-    const params = withScheduled(entry.job, given, scheduledAt);
+    const params = withScheduled(entry.job, given, scheduledAt ?? new Date(this.#settings.now()));
     const { subject, isPolling, labels, allLabels } = await entry.build(params, scheduledAt?.getTime());
     const after = await this.#lastExecution(subject);
     const isEndless = isPolling && !drain;

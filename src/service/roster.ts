@@ -38,6 +38,13 @@ export class Roster {
     return new Set([this.#presence.id, ...others]);
   }
 
+  /** Whether each other worker has said that it leaves the job to others. */
+  isLeftByOthers(job: string): boolean {
+    return [...this.#board.current].every(
+      ([id, { isDraining, misfits = {} }]) => id === this.#presence.id || isDraining || Object.hasOwn(misfits, job),
+    );
+  }
+
   async signIn(self: Omit<Member, 'joinedAt'>): Promise<void> {
     if (this.#joinedAt === undefined) await this.#board.change(() => {});
     const joinedAt = (this.#joinedAt ??= this.#now());

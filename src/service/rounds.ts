@@ -70,7 +70,7 @@ export class Rounds {
     await roster.signIn(this.#settings.describe());
     if (this.#adopted.size === 0) await board.change(() => {});
     const departed = await this.#findDeparted();
-    await fits.prepare(board.current, departed.gone, roster.takers.size === 1);
+    await fits.prepare(board.current, departed.gone, roster);
     const changed = [...entries.values()].filter(
       (entry) => !this.#adopted.has(entry) || this.#adopted.get(entry) !== entry.error?.message,
     );

@@ -22,6 +22,7 @@ Examples:
   millrace status
   millrace status payments file=march.csv
   millrace status --status failed,interrupted --since 1d
+  millrace status --workers
   millrace status EXECUTION`;
 
 const RESUME_HELP = `
@@ -44,6 +45,7 @@ export function addHistoryCommands(program: Command): void {
     .option('--until <time>', 'only those that started before it')
     .option('--instance <id>', 'only those of this instance')
     .option('--latest', "only each job's latest")
+    .option('--workers', 'list only the workers, with their labels and lanes')
     .option('--limit <count>', 'how many to list', '20')
     .option('--after <execution>', 'go on after this one')
     .option('--json', 'print them as one JSON array, or the one as an object')

@@ -11,11 +11,13 @@ import {
   listExecutions,
   STATUSES,
 } from '../../jobs/history/executions.ts';
+import { listWorkers } from '../../service/workers.ts';
 import { print, printable } from '../output.ts';
 import { countOption, parseParams } from '../params.ts';
 import { withExistingStore } from '../store-option.ts';
 import { formatDetail, formatExecutions } from './status-text.ts';
 import type { StoreFlags } from './target.ts';
+import { formatWorkers } from './workers-text.ts';
 
 interface StatusFlags extends StoreFlags {
   status?: string;
@@ -23,6 +25,7 @@ interface StatusFlags extends StoreFlags {
   until?: string;
   instance?: string;
   latest?: boolean;
+  workers?: boolean;
   limit: string;
   after?: string;
 }
@@ -48,9 +51,16 @@ export async function status(first: string | undefined, rest: string[], flags: S
   };
   const isFiltered = Object.values(conditions).some((condition) => condition !== undefined);
   if (flags.latest && isFiltered) throw new RefusedError('--latest takes no filter but the name of a job');
+  const isPlain = !isFiltered && !flags.latest && job === undefined;
+  if (flags.workers && !isPlain) throw new RefusedError('--workers takes no job and no filter');
   option.optional(option.name)(job, 'the job');
 
   await withExistingStore(flags.store, async (store) => {
+    const workers = flags.workers || (isPlain && !flags.json) ? await listWorkers(store) : [];
+    if (flags.workers && flags.json) return print(JSON.stringify(workers));
+    if (workers.length > 0) await print(printable(formatWorkers(workers)) + (flags.workers ? '' : '\n'));
+    else if (flags.workers) await print('No worker is serving this store.');
+    if (flags.workers) return;
     const detail = job === undefined ? undefined : await getExecution(store, job);
     if (detail) return print(flags.json ? JSON.stringify(detail) : printable(formatDetail(detail)));
     const found = flags.latest

@@ -35,7 +35,7 @@ export class Recorder {
   readonly id: string;
   /** Its lines are stored, by their `step` and `partition`. */
   readonly log: Logger;
-  readonly #startedAt = new Date();
+  readonly #startedAt: Date;
   readonly #job: string;
   readonly #book: LogBook;
   #record: ExecutionRecord | undefined;
@@ -47,7 +47,8 @@ export class Recorder {
   #stopListening: (() => void) | undefined;
   #isAskedToStop = false;
 
-  constructor(log: Logger, job: string) {
+  constructor(log: Logger, job: string, startedAt: Date) {
+    this.#startedAt = startedAt;
     this.id = newExecutionId(this.#startedAt.getTime());
     this.#job = job;
     this.#book = new LogBook(this.id);

@@ -1,3 +1,4 @@
+import { realDate } from '../../core/clock.ts';
 import { kindOf } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
 import type { Change } from '../../engine/delivery.ts';
@@ -23,15 +24,17 @@ export class PartitionHistory {
   }
 
   passedOver(listed: Listed): Change[] {
-    const now = new Date();
+    const now = realDate(this.#context.host.clock);
     return this.#changes(listed, { status: 'passed-over', startedAt: now, endedAt: now });
   }
 
   /** The first commit is under the execution's lease, so one that has been taken over starts no more work. */
   async around<T>(listed: Listed, work: () => Promise<T>): Promise<T> {
-    const startedAt = new Date();
+    const startedAt = realDate(this.#context.host.clock);
     const end = (ending: Pick<StepRecord, 'status' | 'error'>): Promise<void> =>
-      this.#context.commit(this.#changes(listed, { ...ending, startedAt, endedAt: new Date() }));
+      this.#context.commit(
+        this.#changes(listed, { ...ending, startedAt, endedAt: realDate(this.#context.host.clock) }),
+      );
     await this.#context.commit(this.#changes(listed, { status: 'running', startedAt }));
     let result: T;
     try {

@@ -145,7 +145,10 @@ class PartitionedRun {
     const threads = this.#threads;
     // A dry run prints its rows, which are easier to read in order.
     threads.concurrency = shared.dryRun ? 1 : threadsOf(this.#arrangement);
-    const watch = setInterval(() => void this.#look(), LOOK_EVERY).unref();
+    let looking: Promise<unknown> | undefined;
+    // On a slow store, looks would otherwise pile up.
+    const look = (): void => void (looking ??= this.#look().finally(() => (looking = undefined)));
+    const watch = setInterval(look, LOOK_EVERY).unref();
     const runs: Promise<void>[] = [];
     while (waiting.length > 0) {
       const changed = this.#changed.wait();

@@ -25,6 +25,7 @@ import { type PlannedPartition, unitOfPartition } from './stored-plan.ts';
 export interface PodOptions extends Omit<RunOptions, 'sameInstance' | 'resumes' | 'drain'> {
   /** From 0. It takes each partition whose index, divided by `count`, leaves this. */
   index: number;
+  /** With 1, the job runs as usual, but only once for the launch. */
   count: number;
   /** The same for all processes that are to do one launch together, and for no other. */
   launch: string;
@@ -106,7 +107,8 @@ class Pod {
     const job = this.#job;
     const { scheduledAt, params: given } = this.#options;
     const params = await validateParams(job, withScheduled(job, given, scheduledAt));
-    refuseInPods(new JobPlan(job, params, scheduledAt));
+    const plan = new JobPlan(job, params, scheduledAt);
+    if (this.#own.count > 1 || plan.isPolling) refuseInPods(plan);
     const store = await this.#ask(() => storeFor(this.#options.store, this.#options));
     try {
       if (!store.durable) throw new RefusedError(`processes can't share the store ${store.location}`);
@@ -191,16 +193,13 @@ class Pod {
         throw new InterruptedError('its partitions are left to the pods');
       },
     };
-    const execution = startJob(
-      { ...this.#job, placement },
-      {
-        clock: clockOfStore(store.records),
-        ...this.#options,
-        store,
-        results: undefined,
-        sameInstance: ({ lastExecution }) => lastExecution !== after,
-      },
-    );
+    const execution = startJob(this.#own.count > 1 ? { ...this.#job, placement } : this.#job, {
+      clock: clockOfStore(store.records),
+      ...this.#options,
+      store,
+      results: undefined,
+      sameInstance: ({ lastExecution }) => lastExecution !== after,
+    });
     const stop = new AbortController();
     stop.signal.addEventListener('abort', () => execution.stop());
     const summary = await execution.finished.finally(follow(this.#stopper.stopping, stop));

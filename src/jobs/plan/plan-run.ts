@@ -1,3 +1,4 @@
+import { realDate } from '../../core/clock.ts';
 import { FatalError, kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
 import { show } from '../../core/show.ts';
@@ -158,7 +159,7 @@ export class PlanRun {
   #note(state: PartState, passedOver: boolean): void {
     const summary = summaryOfState(state, passedOver);
     this.#reached.push(summary);
-    this.#run.report(summary, state, new Date());
+    this.#run.report(summary, state, realDate(this.#run.host.clock));
   }
 
   #fail(name: string, error: unknown): false {

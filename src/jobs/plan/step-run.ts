@@ -1,3 +1,4 @@
+import { realDate } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { FatalError, kindOf, RefusedError } from '../../core/errors.ts';
 import { type ErrorReport, reportOf } from '../../core/fault.ts';
@@ -27,7 +28,7 @@ export class StepRun {
   readonly #stopper: Stopper;
   readonly #host: Host;
   readonly #meters: Meter[] = [];
-  readonly #startedAt = new Date();
+  readonly #startedAt: Date;
   #state: PartState;
   #waitingFor: string | undefined;
   #timeout: FatalError | undefined;
@@ -39,6 +40,7 @@ export class StepRun {
     const own = Object.entries(settings).filter(([, value]) => value !== undefined);
     this.#run = run;
     this.#step = step;
+    this.#startedAt = realDate(run.host.clock);
     this.#settings = { ...run.plan.job.stepDefaults, ...Object.fromEntries(own) };
     this.#state = before?.status === 'begun' ? before : newState(name, work.kind, before ? before.round + 1 : 0);
     this.#stopper = new Stopper(run.host);
@@ -69,7 +71,7 @@ export class StepRun {
   summary(): StepSummary {
     if (this.#ended) return this.#ended;
     const { name, kind } = this.#state;
-    const durationMs = Date.now() - this.#startedAt.getTime();
+    const durationMs = realDate(this.#host.clock).getTime() - this.#startedAt.getTime();
     return { name, kind, status: 'running', passedOver: false, durationMs, ...sumTallies([['', this.progress()]]) };
   }
 

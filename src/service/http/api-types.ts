@@ -6,6 +6,7 @@ import type * as executions from './schemas/executions.ts';
 import type * as flows from './schemas/flows.ts';
 import type * as jobs from './schemas/jobs.ts';
 import type * as results from './schemas/results.ts';
+import type * as workers from './schemas/workers.ts';
 
 /* The API's replies, as they are on the wire. */
 
@@ -26,6 +27,7 @@ export type Rewind = z.input<typeof jobs.rewind>;
 export type Backfill = z.input<typeof jobs.backfill>;
 export type Cancelled = z.input<typeof jobs.cancelled>;
 export type Pruned = z.input<typeof jobs.pruned>;
+export type WorkerList = z.input<typeof workers.workerList>;
 
 export type Launch = z.input<typeof executions.launch>;
 export type Execution = z.input<typeof executions.execution>;

@@ -7,6 +7,7 @@ import { Attention } from './attention.tsx';
 import { concernsOf } from './concerns.ts';
 import { JobList } from './job-list.tsx';
 import { Running } from './running.tsx';
+import { Workers } from './workers.tsx';
 
 export function OverviewPage({ overview }: { overview: Overview }): VNode {
   const { service, jobs, running } = overview;
@@ -23,6 +24,7 @@ export function OverviewPage({ overview }: { overview: Overview }): VNode {
       {concerns.length > 0 && <Attention concerns={concerns} />}
       {running.length > 0 && <Running overview={overview} />}
       <JobList jobs={jobs} />
+      <Workers />
       <small class="muted">
         Millrace {service.version} · started <Relative time={service.startedAt} /> · store {service.store}
       </small>

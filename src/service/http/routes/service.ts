@@ -6,10 +6,12 @@ import { pruneHistory } from '../../../jobs/history/prune.ts';
 import { getRetention, setRetention } from '../../../jobs/history/retention.ts';
 import { liveFlows } from '../../../telemetry/live.ts';
 import { METRICS_CONTENT_TYPE, metricsText } from '../../metrics/metrics.ts';
+import { listWorkers } from '../../workers.ts';
 import { Problem } from '../problem.ts';
 import { rawRoute, route } from '../route.ts';
 import { text } from '../schemas/common.ts';
 import { overview, pruned, session } from '../schemas/jobs.ts';
+import { workerList } from '../schemas/workers.ts';
 import { endOf } from '../stream.ts';
 import { withHistory } from './jobs.ts';
 
@@ -84,6 +86,11 @@ export const serviceRoutes = {
         flows: flows.map(({ stages: _stages, edges: _edges, queues: _queues, limiters: _limiters, ...flow }) => flow),
       };
     },
+  ),
+
+  listWorkers: route(
+    { method: 'get', at: '/api/workers', summary: 'The workers on the store, and what each has', reply: workerList },
+    async ({ service }) => ({ items: await listWorkers(service.store) }),
   ),
 
   prune: route(
