@@ -59,6 +59,15 @@ export class Packets {
     return reply;
   }
 
+  /** Sends statements that give no rows, when all before have been finished, and tells how many succeeded. */
+  async attempt(statements: string[]): Promise<{ succeeded: number; error?: Error }> {
+    const { counts } = this.#reply;
+    return this.finish({ statements }).then(
+      () => ({ succeeded: statements.length }),
+      (error: unknown) => ({ succeeded: counts.length, error: error as Error }),
+    );
+  }
+
   /** The driver says nothing more of a connection that it has been told to destroy. */
   destroy(): void {
     this.#connection.destroy();

@@ -8,6 +8,7 @@ import {
   type Result,
   type Session,
   type SessionSettings,
+  type Sifted,
 } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { namesOf, raw, type Statement } from '../statement.ts';
@@ -15,6 +16,7 @@ import { tabSeparated } from '../tab-separated.ts';
 import type { Column, Table } from '../table.ts';
 import { classify } from './errors.ts';
 import { type Packet, Packets } from './packets.ts';
+import { sift } from './sift.ts';
 import { literal, resultColumnOf } from './values.ts';
 
 /** A packet grows up to this many characters, if the server takes them. */
@@ -109,6 +111,12 @@ export class MysqlSession implements Session {
     return recall;
   }
 
+  async sift(table: Table, batch: Batch, onConflict?: Statement): Promise<Sifted[] | undefined> {
+    const tuples = [...tuplesOf(batch)];
+    await this.run([]);
+    return sift(this.#packets, { tuples, statementOf: insertOf(table, batch, onConflict), room: this.#room });
+  }
+
   push(): void {
     if (this.#unsent.length > 0) this.#packets.send(this.#takeUnsent());
   }
@@ -144,21 +152,17 @@ export class MysqlSession implements Session {
     else this.#connection.release();
   }
 
-  #insertValues(table: Table, { columns, values, count }: Batch, onConflict: Statement | undefined): void {
-    const { length: width } = columns;
-    const start = `INSERT INTO ${String(table.sql)} (${String(namesOf(columns))}) VALUES `;
-    const end = onConflict ? ` ${String(onConflict)}` : '';
+  #insertValues(table: Table, batch: Batch, onConflict: Statement | undefined): void {
+    const statementOf = insertOf(table, batch, onConflict);
     let tuples = '';
-    for (let first = 0; first < count * width; first += width) {
-      let tuple = `(${literal(values[first])}`;
-      for (let at = 1; at < width; at++) tuple += `,${literal(values[first + at])}`;
+    for (const tuple of tuplesOf(batch)) {
       if (tuples !== '' && tuples.length + tuple.length > this.#room) {
-        this.#add(start + tuples + end);
+        this.#add(statementOf(tuples));
         tuples = '';
       }
-      tuples += tuples === '' ? `${tuple})` : `,${tuple})`;
+      tuples += tuples === '' ? tuple : `,${tuple}`;
     }
-    this.#add(start + tuples + end);
+    this.#add(statementOf(tuples));
   }
 
   /**
@@ -201,6 +205,20 @@ export class MysqlSession implements Session {
       load: { file: Buffer.concat(load.file), judge: (outcome) => this.#checkLoad(outcome, load.rows) },
     };
   }
+}
+
+function* tuplesOf({ columns: { length: width }, values, count }: Batch): Generator<string> {
+  for (let first = 0; first < count * width; first += width) {
+    let tuple = `(${literal(values[first])}`;
+    for (let at = 1; at < width; at++) tuple += `,${literal(values[first + at])}`;
+    yield `${tuple})`;
+  }
+}
+
+function insertOf(table: Table, { columns }: Batch, onConflict: Statement | undefined): (tuples: string) => string {
+  const start = `INSERT INTO ${String(table.sql)} (${String(namesOf(columns))}) VALUES `;
+  const end = onConflict ? ` ${String(onConflict)}` : '';
+  return (tuples) => start + tuples + end;
 }
 
 /** Text must say all about each value. A counter is left to INSERT too, because LOAD DATA passes over numbers. */

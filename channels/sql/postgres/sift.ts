@@ -7,6 +7,9 @@ import { arrayTextsOf, insertFrom } from './insert-arrays.ts';
 /** How many rows are tried at once. Rows that fail are tried in quarters, down to one. */
 const PIECE = 16;
 
+/** A slice of an array costs as much as all of the array, so pieces are cut from a window of this many rows. */
+const WINDOW = 256;
+
 /** The conditions for the SQLSTATEs that the dialect blames on a row. */
 const ROW_FAULTS =
   'data_exception OR integrity_constraint_violation OR cardinality_violation OR with_check_option_violation OR program_limit_exceeded OR raise_exception';
@@ -18,13 +21,20 @@ const ROW_FAULTS =
 export function siftStatements(table: Table, batch: Batch, onConflict: Statement): Statement[] {
   const arrays = arrayTextsOf(batch);
   const names = arrays.map((_, at) => `millrace_${at}`);
-  const pieces = names.map((name) => raw(`${name}[millrace_at : millrace_at + millrace_size - 1]`));
+  const pieces = names.map((name) =>
+    raw(`${name}_part[millrace_at - millrace_base : millrace_at - millrace_base + millrace_size - 1]`),
+  );
+  const parts = names.map((name) => `${name}_part := ${name}[millrace_at : millrace_base + ${WINDOW}];`);
   const block = `DECLARE
-    ${names.map((name) => `${name} text[] := current_setting('millrace.${name}')::text[];`).join(' ')}
-    millrace_at int := 1; millrace_size int := ${PIECE}; millrace_until int := 0;
+    ${names.map((name) => `${name} text[] := current_setting('millrace.${name}')::text[]; ${name}_part text[];`).join(' ')}
+    millrace_at int := 1; millrace_size int := ${PIECE}; millrace_until int := 0; millrace_base int := -${WINDOW};
     millrace_detail text; millrace_refused json[] := '{}';
   BEGIN
     WHILE millrace_at <= ${batch.count} LOOP
+      IF millrace_at + millrace_size - 1 > millrace_base + ${WINDOW} THEN
+        millrace_base := millrace_at - 1;
+        ${parts.join(' ')}
+      END IF;
       BEGIN
         ${String(insertFrom(table, batch.columns, pieces, onConflict))};
         millrace_at := millrace_at + millrace_size;
