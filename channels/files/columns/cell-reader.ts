@@ -9,8 +9,10 @@ export interface Reading {
   /**
    * - `observe`: cells only count as evidence of their column's spelling.
    * - `forgive`: a bad cell's value is its error.
+   * - `note`: the same, and the first is kept as `failure`. Later cells then settle nothing.
    */
-  mode: 'read' | 'observe' | 'forgive';
+  mode: 'read' | 'observe' | 'forgive' | 'note';
+  failure: unknown;
   /** Whether the file itself suggests decimal commas. */
   suspectsComma: boolean;
   readonly trim: boolean;
@@ -111,7 +113,7 @@ export class CellReader {
     if (natural >= 0) return natural;
     try {
       const plain = type === 'number' || !EXPONENT.test(literal) ? literal : readDecimal(literal, '.', true);
-      return this.#typed(plain) ?? this.#refuse(literal);
+      return this.#typed(plain) ?? this.failed(this.#refusal(literal));
     } catch (error) {
       return this.failed(error);
     }
@@ -128,6 +130,7 @@ export class CellReader {
   /** What follows from a bad cell. */
   failed(error: unknown): unknown {
     if (this.#reading.mode === 'read' || error instanceof NeedsEvidence) throw error;
+    if (this.#reading.mode === 'note') this.#reading.failure ??= error;
     return error;
   }
 
@@ -200,19 +203,22 @@ export class CellReader {
     const text = cell.trim();
     if (nullable && (text === '' || (this.#hasNulls && this.#reading.nulls.has(text)))) return null;
     if (this.#reading.mode === 'observe') return this.spelling?.observe(text);
+    if (this.#reading.failure) return this.#reading.failure;
+    if (text === '') return this.failed(new RecordError(`${name} is empty. Declare it as '${type}?' if it may be`));
+    let value: unknown;
     try {
-      if (text === '') throw new RecordError(`${name} is empty. Declare it as '${type}?' if it may be`);
-      return this.#convert(text) ?? this.#refuse(text);
+      value = this.#convert(text);
     } catch (error) {
       return this.failed(error);
     }
+    return value ?? this.failed(this.#refusal(text));
   }
 
-  #refuse(cell: string): never {
+  #refusal(cell: string): RecordError {
     const { name, type, format, scale } = this.column;
     const declared = format ? `a date as ${format.text}` : `digits with no mark, as its scale of ${scale} needs`;
     const expected = format || scale !== undefined ? declared : EXPECTED[type];
-    throw new RecordError(`${name} is ${show(cell)}, which is not ${expected}${adviceOn(cell, this.column)}`);
+    return new RecordError(`${name} is ${show(cell)}, which is not ${expected}${adviceOn(cell, this.column)}`);
   }
 
   #convert(text: string): unknown {

@@ -24,7 +24,13 @@ export class FileCells {
   constructor(settings: CellSettings, known: Conventions = {}) {
     this.#settings = settings;
     this.#known = known;
-    this.#reading = { mode: 'read', suspectsComma: false, trim: settings.trim ?? true, nulls: new Set(settings.nulls) };
+    this.#reading = {
+      mode: 'read',
+      failure: undefined,
+      suspectsComma: false,
+      trim: settings.trim ?? true,
+      nulls: new Set(settings.nulls),
+    };
   }
 
   get conventions(): Conventions {
@@ -52,6 +58,18 @@ export class FileCells {
     for (const { spelling } of this.#readers.values()) spelling!.endLookAhead();
   }
 
+  /** Meanwhile a bad cell doesn't throw, which costs as much as reading ten records. Call `takeFailure` after each record. */
+  noting<T>(make: () => T): T {
+    return this.#inMode('note', make);
+  }
+
+  /** The error of the first bad cell since the last call. */
+  takeFailure(): unknown {
+    const { failure } = this.#reading;
+    this.#reading.failure = undefined;
+    return failure;
+  }
+
   /** Makes a bad record again, such that only the use of a bad cell throws. */
   salvage(make: () => unknown): unknown {
     return new Proxy(this.#inMode('forgive', make) as Record<string, unknown>, {
@@ -63,11 +81,12 @@ export class FileCells {
   }
 
   #inMode<T>(mode: Reading['mode'], act: () => T): T {
+    const before = this.#reading.mode;
     this.#reading.mode = mode;
     try {
       return act();
     } finally {
-      this.#reading.mode = 'read';
+      this.#reading.mode = before;
     }
   }
 }

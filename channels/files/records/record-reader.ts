@@ -123,21 +123,30 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
   #make(found: readonly F[]): Made | undefined {
     const { scanner, cells, audit } = this.#parts;
     const made: Made = { rows: [], errors: undefined };
-    for (const record of found) {
-      try {
-        made.rows.push(scanner.make(record));
-      } catch (error) {
-        if (error instanceof NeedsEvidence) return undefined;
-        (made.errors ??= new Map()).set(made.rows.length, error);
+    return cells.noting(() => {
+      for (const record of found) {
+        let row: unknown;
+        let thrown: unknown;
         try {
-          made.rows.push(audit && cells.salvage(() => scanner.make(record)));
-        } catch (again) {
-          if (again instanceof NeedsEvidence) return undefined;
-          made.rows.push(unusable(error));
+          row = scanner.make(record);
+        } catch (error) {
+          thrown = error;
         }
+        const error = cells.takeFailure() ?? thrown;
+        if (error !== undefined) {
+          if (error instanceof NeedsEvidence) return undefined;
+          (made.errors ??= new Map()).set(made.rows.length, error);
+          try {
+            row = audit && cells.salvage(() => scanner.make(record));
+          } catch (again) {
+            if (again instanceof NeedsEvidence) return undefined;
+            row = unusable(error);
+          }
+        }
+        made.rows.push(row);
       }
-    }
-    return made;
+      return made;
+    });
   }
 
   async #lookAhead(): Promise<void> {
@@ -162,11 +171,14 @@ export class ScanningReader<T, F extends Found, State> implements RecordReader<T
     const records: Records<T> = { values: [], keys: [], bad: [] };
     if (spans) {
       for (const span of spans) this.#addGroup(records, found, made, span);
-    } else if (audit || errors) {
-      for (let at = 0; at < found.length; at++) {
-        const error = errors?.get(at);
-        if (audit || error) {
-          this.#add(records, [found[at]!], rows[at], error);
+    } else if (audit) {
+      for (const [at, record] of found.entries()) this.#add(records, [record], rows[at], errors?.get(at));
+    } else if (errors) {
+      const badOnes = errors.entries();
+      for (let at = 0, bad = badOnes.next().value; at < found.length; at++) {
+        if (at === bad?.[0]) {
+          this.#add(records, [found[at]!], rows[at], bad[1]);
+          bad = badOnes.next().value;
         } else {
           records.values.push(rows[at] as T);
           records.keys.push(this.#keyOf(found[at]!));
