@@ -1,8 +1,9 @@
+import { BsonValue } from '../../core/bson-value.ts';
 import { isPlainObject } from '../../core/codec.ts';
 import { messageOf, RefusedError } from '../../core/errors.ts';
 import { fromExact } from '../../core/exact-json.ts';
-import { parseIsoTime } from '../../core/iso-time.ts';
 import { parseJson } from '../../core/json.ts';
+import { option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
 import { correctDeadLetter, faultToCorrect } from '../../jobs/dead-letters/change.ts';
 import { countOption, parseParams } from '../params.ts';
@@ -53,7 +54,15 @@ function withFields(message: unknown, pairs: string[]): object {
 /** The text as a value of the field's type, so that a decimal stays text and an id a number. A null has none: it takes JSON. */
 function like(before: unknown, text: string, label: string): unknown {
   if (typeof before === 'string') return text;
-  if (before instanceof Date && parseIsoTime(text)) return new Date(text);
-  if (typeof before === 'bigint' && /^-?\d+$/.test(text)) return BigInt(text);
-  return fromJson(text, label);
+  if (text === 'null') return null;
+  if (before instanceof Date) return fromExact({ $: ['date', text] }, label);
+  if (typeof before === 'bigint') return fromExact({ $: ['bigint', text] }, label);
+  if (before instanceof BsonValue) return fromExact({ $: ['bson', [before.type, text]] }, label);
+  if (typeof before === 'boolean') return option.oneOf('true', 'false')(text, label) === 'true';
+  return typeof before === 'number' ? numberOption(text, label) : fromJson(text, label);
 }
+
+const numberOption = option.define('a number that needs no rounding, such as 12.5', (text) => {
+  const number = /^-?\d+(?:\.\d+)?(?:e[-+]?\d+)?$/i.test(String(text)) ? Number(text) : NaN;
+  return Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : undefined;
+});
