@@ -14,6 +14,8 @@ export interface SkipRule extends CheckedChoice {
   during: Phase[] | undefined;
   /** Says which errors it takes, and so names their count. Empty if it takes all. */
   label: string;
+  /** Set where it goes on from earlier flows: the name of their count, and how many they have left to it. */
+  rest?: { name: string; count: number };
 }
 
 export const SKIP_ALL: SkipRule = {

@@ -95,7 +95,7 @@ export class Committer {
       const outbox = await this.#commitWithSink(this.#delivery, this.#rowsOf(chunk));
       if (outbox) await this.#deliver(this.#delivery, outbox);
     } else {
-      const { changes, ...standing } = this.#record(ledger);
+      const { changes, ...standing } = await this.#record(ledger);
       await this.#run.store.lanes.commit(this.#fence, { changes, results: ledger.results });
       this.#announce(ledger, standing);
     }
@@ -144,7 +144,7 @@ export class Committer {
       const held = delivery.hasOutbox ? rows.length : 0;
       counts.in = chunk.values.length - counts.created - held;
       counts.out = rows.length - held;
-      const { changes, ...standing } = this.#record(ledger, held);
+      const { changes, ...standing } = await this.#record(ledger, held);
       const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
       const outbox =
         held > 0 ? new Outbox(homeOf(this.#run, this.#lane), delivery.id, { values: rows, origins }) : undefined;
@@ -187,7 +187,7 @@ export class Committer {
         output.counts.out = refusal ? 0 : count;
         for (let index = 0; refusal && index < count; index++)
           output.fail(values[outbox.settled + index], origins[outbox.settled + index]!, refusal.error, index);
-        const { changes, ...standing } = this.#record(ledger, -count);
+        const { changes, ...standing } = await this.#record(ledger, -count);
         await delivery.settle([...changes, ...outbox.settle(count)], outbox.isEmpty);
         this.#announce(ledger, standing);
       }
@@ -223,7 +223,7 @@ export class Committer {
    * The chunk's commit record. Throws if its bad records are more than the job allows. `held` is how the outbox grows.
    * That is kept out of the ledger, where it would look like messages that were handled well.
    */
-  #record(ledger: Ledger, held: number = 0): Standing & { changes: Change[] } {
+  async #record(ledger: Ledger, held: number = 0): Promise<Standing & { changes: Change[] }> {
     const { policy, instance } = this.#run;
     const { input, destination } = this.#lane;
     const last = this.#checkpoint;
@@ -240,6 +240,7 @@ export class Committer {
       ...(this.#notesEnd(ledger) && { hasEnded: true }),
       ...(ledger.source && { source: { identity: input!.source.identity, ...ledger.source } }),
     };
+    if (ledger.failures.length > 0) await this.#run.admit?.(checkpoint, ledger);
     const letters = lettersOf(this.#run, last.lane, ledger, this.#tally);
     const changes: Change[] = [
       ...ledger.changes,

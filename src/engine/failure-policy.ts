@@ -47,6 +47,13 @@ export class FailurePolicy {
     this.#behindStore = new Set(plan.lanes.flatMap(stagesBehindStore));
   }
 
+  /** The same as `checkSkipLimit`, for a chunk that follows these counts of bad records. */
+  static checkAfter(plan: FlowPlan, counts: readonly Checkpoint['failures'][], ledger: Ledger): void {
+    const policy = new FailurePolicy(plan);
+    for (const [index, failures] of counts.entries()) policy.#failures.set(String(index), failures);
+    policy.checkSkipLimit(ledger);
+  }
+
   /** Tells the policy where a lane really stands. */
   reset({ lane, failures, counts, source }: Checkpoint): void {
     this.#failures.set(lane, failures);
@@ -127,7 +134,11 @@ function runsAfter(before: Record<string, number>, ledger: Ledger, limit: number
       { name: `${stage}/groups`, failures: ledger.failedGroups, handled: counts.created },
     ];
     for (const { name, failures, handled } of series) {
-      const own = failures.filter((failure) => failure.fault.stage === stage && isFirstFailure(failure));
+      // A message that may be a repeat says nothing of the flow's health.
+      const own = failures.filter(
+        (failure) =>
+          failure.fault.stage === stage && isFirstFailure(failure) && failure.fault.error.name !== 'InDoubtError',
+      );
       runs.set(name, runAfter(runs.get(name) ?? 0, own, handled, limit));
     }
   }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Ledger } from '../core/chunk.ts';
 import type { Clock } from '../core/clock.ts';
 import type { FlowName } from '../core/flow-view.ts';
 import type { FlowPlan } from '../core/plan.ts';
@@ -32,6 +33,8 @@ export interface RunSettings {
    * `owner`, or else all lanes that belong to none.
    */
   readonly share?: { readonly shard?: string } | undefined;
+  /** Set if other units share its skip limits. It is asked before a chunk with bad records commits, and may reject. */
+  readonly admit?: ((checkpoint: Checkpoint, ledger: Ledger) => Promise<void>) | undefined;
   readonly drain: boolean;
   readonly outages: Outages;
   readonly log: Logger;

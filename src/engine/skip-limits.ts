@@ -21,11 +21,12 @@ export function ruleFor({ skipRules }: Input, { fault, error }: Failure): SkipRu
 
 /** The name of a rule's count in `Checkpoint.failures`. */
 export function countNameOf({ id }: Input, rule: SkipRule | undefined): string {
-  return rule?.label ? `${id} ${rule.label}` : id;
+  return rule?.rest?.name ?? (rule?.label ? `${id} ${rule.label}` : id);
 }
 
 /** How many bad records the rule allows before the input has ended. A share is of the input's likely size. */
-export function allowanceOf({ limit }: SkipRule, { isPart }: Input, { records, fraction }: Reading): number {
+export function allowanceOf({ limit, rest }: SkipRule, { isPart }: Input, { records, fraction }: Reading): number {
+  if (rest) return rest.count;
   if ('count' in limit) return limit.count;
   return isPart ? Infinity : shareOf(limit.percent, Math.max(LEAST_SAMPLE, records / (fraction || 1)));
 }
@@ -42,14 +43,31 @@ export function checkSkipTotals(plan: FlowPlan, checkpoints: readonly Checkpoint
   for (const input of inputsOf(plan)) checkTotalsOf(input, checkpoints, isFinal);
 }
 
-function checkTotalsOf(input: Input, checkpoints: readonly Checkpoint[], isFinal: boolean): void {
+/** The rules for what follows on flows that have ended with these checkpoints. All of its sources share what is left. */
+export function rulesAfter(input: Input, checkpoints: readonly Checkpoint[]): SkipRule[] {
+  return input.skipRules.map((rule) => {
+    const { bad, allowed } = totalsOf(input, rule, checkpoints);
+    return { ...rule, rest: { name: countNameOf(input, rule), count: Math.max(0, allowed - bad) } };
+  });
+}
+
+function totalsOf(
+  input: Input,
+  rule: SkipRule,
+  checkpoints: readonly Checkpoint[],
+): { read: number; bad: number; allowed: number } {
   const sumOf = (each: (checkpoint: Checkpoint) => number | undefined): number =>
     checkpoints.reduce((sum, checkpoint) => sum + (each(checkpoint) ?? 0), 0);
+  const { limit } = rule;
   const read = sumOf(({ counts }) => counts[input.id]?.in);
+  const bad = sumOf(({ failures }) => failures[countNameOf(input, rule)]);
+  return { read, bad, allowed: 'count' in limit ? limit.count : shareOf(limit.percent, read) };
+}
+
+function checkTotalsOf(input: Input, checkpoints: readonly Checkpoint[], isFinal: boolean): void {
   for (const rule of input.skipRules) {
-    const { limit } = rule;
-    const bad = sumOf(({ failures }) => failures[countNameOf(input, rule)]);
-    if (bad <= ('count' in limit ? limit.count : isFinal ? shareOf(limit.percent, read) : Infinity)) continue;
+    const { read, bad, allowed } = totalsOf(input, rule, checkpoints);
+    if (bad <= allowed || (!isFinal && 'percent' in rule.limit)) continue;
     throw new FatalError(
       `${bad} of the ${read} records read from ${input.source.identity} ${bad === 1 ? 'is' : 'are'} bad, which is more than ${describeLimit(rule)}. ` +
         'See them with millrace dead-letters. Raise the limit and run again to finish, or mend the input and pass --new-instance',

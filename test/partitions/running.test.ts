@@ -232,7 +232,7 @@ test("a skip limit is the step's, and a dead letter names its partition", async 
     `${reading('partitions: 2, skip: { limit: 3 }')}.transform((row) => { if (row.id % 25 === 0) throw new Error('no'); return row; }).write(csv(at('out.csv')))`,
   );
   const store = await testStore();
-  expect((await job.run(store)).error?.message).toMatch(/4 of the 100 records .* more than the skip limit of 3/);
+  expect((await job.run(store)).error?.message).toMatch(/more bad records than the skip limit of 3/);
   expect(existsSync(job.path('out.csv'))).toBe(false);
   job.edit((flow) => flow.replace('limit: 3', "limit: '4%'"));
   expect(await job.run(store)).toMatchObject({ status: 'completed', written: 96 });

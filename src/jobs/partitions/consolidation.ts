@@ -5,13 +5,13 @@ import { type Component, HELD } from '../../core/component.ts';
 import type { Counts } from '../../core/counts.ts';
 import { after, keys, sortable, withPrefix } from '../../core/keyspace.ts';
 import { flatten, type SourceKey } from '../../core/origin.ts';
-import { type FlowPlan, type Input, inputsOf, type LanePlan, type Stage } from '../../core/plan.ts';
+import { type FlowPlan, inputsOf, type LanePlan, type Stage } from '../../core/plan.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import type { State } from '../../core/store.ts';
 import type { Checkpoint } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { locate, placeOf } from '../../engine/places.ts';
-import { countNameOf } from '../../engine/skip-limits.ts';
+import { rulesAfter } from '../../engine/skip-limits.ts';
 import type { Unit } from '../plan/run-flow.ts';
 import { outputOf } from './markers.ts';
 import { type PackedRows, packRows, unpackRows } from './packed-rows.ts';
@@ -103,7 +103,7 @@ export function consolidatingFlow(
   partitions: readonly Checkpoint[],
 ): FlowPlan {
   const first = inputsOf(flow)[0]!;
-  const skipRules = rulesLeft(first, partitions);
+  const skipRules = rulesAfter(first, partitions);
   const lanes = flow.lanes
     .filter(({ destination }) => division.consolidated.includes(destination?.id ?? ''))
     .map((lane, index): LanePlan => {
@@ -116,18 +116,6 @@ export function consolidatingFlow(
       return { name, input, after: [], stages: [], destination, output: outputOf(lane, step) };
     });
   return { kind: 'flow', lanes, discards: [] };
-}
-
-function rulesLeft(input: Input, checkpoints: readonly Checkpoint[]): Input['skipRules'] {
-  const read = checkpoints.reduce((sum, { counts }) => sum + (counts[input.id]?.in ?? 0), 0);
-  return input.skipRules.map(({ limit, ...rule }) => {
-    const used = checkpoints.reduce(
-      (sum, { failures }) => sum + (failures[countNameOf(input, { limit, ...rule })] ?? 0),
-      0,
-    );
-    const allowed = 'count' in limit ? limit.count : Math.floor((limit.percent * read) / 100);
-    return { ...rule, limit: { count: Math.max(0, allowed - used) } };
-  });
 }
 
 /** The checkpoints of a consolidation, as what they add to the partitions': rows are no longer held, and none is read again. */

@@ -2,9 +2,10 @@ import { FatalError, RunningElsewhereError } from '../../core/errors.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import type { FlowRun } from '../../engine/flow-run.ts';
 import { Lease } from '../../engine/lease.ts';
-import { type Host, runFlow, type Unit } from '../plan/run-flow.ts';
+import type { Host, Unit } from '../plan/run-flow.ts';
 import { Stopper } from '../stopper.ts';
 import { partitionFlow } from './partition-flow.ts';
+import { runWithinSkipLimits } from './shared-skips.ts';
 import { doneChange, loadDivision, loadDone, loadPartition, unitOfPartition } from './stored-plan.ts';
 
 /** Any thread or process that has the store. It needs no lease on the job. */
@@ -34,7 +35,7 @@ export async function runPartition(
     const { id } = partition;
     const shownAs = host.shownAs && { shownAs: { ...host.shownAs, partition: id } };
     const named = { ...owned, ...shownAs, log: host.log.child({ partition: id }) };
-    return runFlow(named, unit, partitionFlow(flow, step, division, partition), onStart);
+    return runWithinSkipLimits(named, step, unit, partitionFlow(flow, step, division, partition), onStart);
   });
 }
 
