@@ -25,6 +25,14 @@ export async function* scanValues<V>(state: State, prefix: string): AsyncGenerat
   for await (const { value } of scanAll(prefix, (range) => state.scan(range, 200))) yield decode(value) as V;
 }
 
+/** The keys of a range, `size` at a time. */
+export async function* keysIn(state: State, { ...range }: KeyRange, size: number): AsyncGenerator<string[]> {
+  for (let page; (page = await state.scanKeys(range, size)).length > 0; range.from = after(page.at(-1)!)) {
+    yield page;
+    if (page.length < size) return;
+  }
+}
+
 export function entriesIn<V>(state: StageState, prefix: string, atOnce: number = 200): AsyncGenerator<StateEntry<V>> {
   return scanAll(prefix, ({ from, to }) => state.scan<V>(from, to, atOnce));
 }

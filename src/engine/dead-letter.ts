@@ -1,8 +1,9 @@
-import { hash, randomBytes } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { encode } from '../core/codec.ts';
 import type { Fault, Phase } from '../core/fault.ts';
 import { keys } from '../core/keyspace.ts';
 import type { Change } from './delivery.ts';
+import { packNameOf, packOf } from './letter-pack.ts';
 
 /** The run of a flow that a letter came from: a job's, a step's or a partition's. */
 export interface LetterSource {
@@ -56,7 +57,7 @@ export interface LetterTally extends LetterSource {
 
 export const letterKeys = {
   letter: (job: string, id: string): string => keys.deadLetters(job) + id,
-  /** Followed by a kind's digest, a slash and a letter's id. */
+  /** Followed by a kind's digest, a slash, and a letter's id or a pack's name. */
   index: (job: string, instance: string): string => `dead-kind/${job}/${instance}/`,
   /** Followed by the name of the lane that writes it, or by `-` for what was discarded. */
   tallies: (job?: string, instance?: string): string =>
@@ -69,25 +70,8 @@ export const letterKeys = {
   replays: (instance?: string): string => (instance === undefined ? 'replay/' : `replay/${instance}/`),
 };
 
-const TIME_DIGITS = 9;
-
-/** Keeps the letters of one process in order within a millisecond. */
-let serial = 0;
-
-/** How the ids of this millisecond begin. */
-export function idPrefixAt(time: number): string {
-  return Math.max(0, Math.floor(time)).toString(36).padStart(TIME_DIGITS, '0');
-}
-
-export function timeOfId(id: string): Date {
-  return new Date(parseInt(id.slice(0, TIME_DIGITS), 36));
-}
-
-export function idMaker(now: number): () => string {
-  const time = idPrefixAt(now);
-  const salt = randomBytes(3).toString('hex');
-  return () => `${time}${(serial++).toString(36).padStart(6, '0')}${salt}`;
-}
+/** In characters. Letters that would make a larger pack are stored one by one. */
+const LARGEST_PACK = 256 * 1024;
 
 export function sourceOf({
   job,
@@ -120,7 +104,8 @@ export class LetterChanges {
   readonly tally: LetterTally;
   readonly #writer: string;
   readonly #changes = new Map<string, string | undefined>();
-  readonly #digests = new Map<string, string>();
+  /** The new letters, by the name of their pack. */
+  readonly #packs = new Map<string, DeadLetter[]>();
 
   constructor(source: LetterSource, writer: string, before: LetterTally | undefined) {
     this.tally = { ...source, kinds: structuredClone(before?.kinds ?? {}), made: before?.made ?? 0 };
@@ -129,25 +114,67 @@ export class LetterChanges {
 
   get changes(): Change[] {
     const { job, instance } = this.tally;
-    return [...this.#changes, [letterKeys.tallies(job, instance) + this.#writer, encode(this.tally)]];
+    const packs = [...this.#packs].flatMap(([name, letters]) => packChanges(name, letters));
+    return [...this.#changes, ...packs, [letterKeys.tallies(job, instance) + this.#writer, encode(this.tally)]];
   }
 
   add(letter: DeadLetter): void {
-    this.#changes.set(...letterChange(letter));
+    const name = packNameOf(letter.id);
+    // One that has been replayed may have its id from a pack that is gone.
+    if (letter.replays > 0) for (const change of ownChanges(letter)) this.#changes.set(...change);
+    else if (this.#packs.has(name)) this.#packs.get(name)!.push(letter);
+    else this.#packs.set(name, [letter]);
     this.#count(letter, 1);
     if (letter.replays === 0) this.tally.made++;
   }
 
   remove(letter: DeadLetter): void {
     this.#changes.set(letterKeys.letter(letter.job, letter.id), undefined);
+    this.#changes.set(indexKeyOf(letter, letter.id), undefined);
     this.#count(letter, -1);
   }
 
-  #count({ id, job, instance, stage, error }: DeadLetter, change: 1 | -1): void {
-    const name = `${stage} ${error.name}`;
-    let digest = this.#digests.get(name);
-    if (!digest) this.#digests.set(name, (digest = hash('sha256', name).slice(0, 10)));
-    (this.tally.kinds[digest] ??= { stage, error: error.name, count: 0 }).count += change;
-    this.#changes.set(`${letterKeys.index(job, instance)}${digest}/${id}`, change === 1 ? '1' : undefined);
+  #count(letter: DeadLetter, change: 1 | -1): void {
+    const { stage, error } = letter;
+    (this.tally.kinds[digestOf(letter)] ??= { stage, error: error.name, count: 0 }).count += change;
   }
+}
+
+/** Puts a row for each of a pack's letters in its place. */
+export function unpackingChanges(letters: readonly DeadLetter[]): Change[] {
+  const [{ job, id }] = letters as [DeadLetter];
+  const name = packNameOf(id);
+  const removals = [letterKeys.letter(job, name), ...indexKeysOf(letters, name)].map((key): Change => [key, undefined]);
+  return [...removals, ...letters.flatMap(ownChanges)];
+}
+
+function packChanges(name: string, letters: readonly DeadLetter[]): Change[] {
+  const text = letters.length > 1 ? encode(packOf(letters)) : undefined;
+  if (text === undefined || text.length > LARGEST_PACK) return letters.flatMap(ownChanges);
+  return [
+    [letterKeys.letter(letters[0]!.job, name), text],
+    ...indexKeysOf(letters, name).map((key): Change => [key, '']),
+  ];
+}
+
+function ownChanges(letter: DeadLetter): Change[] {
+  return [letterChange(letter), [indexKeyOf(letter, letter.id), '']];
+}
+
+function indexKeysOf(letters: readonly DeadLetter[], name: string): string[] {
+  const kinds = new Map(letters.map((letter) => [digestOf(letter), letter]));
+  return [...kinds.values()].map((letter) => indexKeyOf(letter, name));
+}
+
+function indexKeyOf(letter: DeadLetter, name: string): string {
+  return `${letterKeys.index(letter.job, letter.instance)}${digestOf(letter)}/${name}`;
+}
+
+/** Letters mostly come in runs of one kind. */
+let lastKind = { stage: '', error: '', digest: '' };
+
+function digestOf({ stage, error: { name } }: DeadLetter): string {
+  if (stage !== lastKind.stage || name !== lastKind.error)
+    lastKind = { stage, error: name, digest: hash('sha256', `${stage} ${name}`).slice(0, 10) };
+  return lastKind.digest;
 }

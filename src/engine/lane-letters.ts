@@ -2,7 +2,8 @@ import type { Ledger } from '../core/chunk.ts';
 import { type Fault, phaseOf } from '../core/fault.ts';
 import { replayOf } from '../core/origin.ts';
 import { isPolling } from '../core/plan.ts';
-import { type DeadLetter, idMaker, LetterChanges, type LetterTally, sourceOf, timeOfId } from './dead-letter.ts';
+import { type DeadLetter, LetterChanges, type LetterTally, sourceOf } from './dead-letter.ts';
+import { idMaker, timeOfId } from './letter-pack.ts';
 import type { RunContext } from './run-context.ts';
 
 /** What a chunk does to its instance's dead letters, if anything: those that it has replayed go, and its faults come. */

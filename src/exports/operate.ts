@@ -11,6 +11,7 @@ export {
   interruptedExecutions,
   latestExecutions,
 } from '../jobs/history/executions.ts';
+export type { Intervention } from '../jobs/history/interventions.ts';
 export type { LogLine } from '../jobs/history/log-book.ts';
 export { type Pruned, pruneHistory } from '../jobs/history/prune.ts';
 export { followLogs, type LogPage, type LogQuery, readLogs } from '../jobs/history/read-logs.ts';

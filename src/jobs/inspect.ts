@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { getValue, keys } from '../core/keyspace.ts';
-import type { Store } from '../core/store.ts';
+import { getValue, keys, keysIn, withPrefix } from '../core/keyspace.ts';
+import type { State, Store } from '../core/store.ts';
 import type { Holder } from '../engine/holder.ts';
 import { holderOf, isHolderAlive } from '../engine/lease.ts';
 import { loadRecord } from './execution-record.ts';
@@ -27,5 +27,12 @@ export async function staysRunning(store: Store, subject: string): Promise<boole
     if ((await loadRecord(store.state, last))?.status === 'running') return true;
     await setTimeout(LEAVING.lookEvery);
   }
+  return false;
+}
+
+/** Whether a sink of the instance, or of one of its steps or partitions, may have a commit that the store has not applied. */
+export async function hasCommitInDoubt(state: State, instance: string): Promise<boolean> {
+  for await (const page of keysIn(state, withPrefix(keys.work(instance)), 2000))
+    if (page.some((key) => key.endsWith('/prepared'))) return true;
   return false;
 }

@@ -156,3 +156,48 @@ describeStores((newStore) => {
     expect([beside.length, written.toSorted((a, b) => a - b)]).toEqual([2, [3, 6, 9, 12, 14]]);
   }, 180_000);
 });
+
+test("--set keeps a field's type, and all digits of a time", async () => {
+  const { input, millrace, letters } = project(
+    folder().store,
+    `read(input, { skip }).transform((row) => ({ ...row, at: new Date(0), big: 1n, on: true })).transform(check).write(db.table('t'))`,
+  );
+  input([3]);
+  await millrace('run', 'flow.js');
+  const [{ id }] = jsonLines((await letters('--json')).stdout);
+  const wrong = { 'id="3"': 'a number', 'id=9007199254740993': 'a number', 'at=2026-02-30': 'a time with its zone' };
+  for (const [field, expected] of Object.entries(wrong))
+    expect(await letters('correct', id, '--set', field)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining(`must be ${expected}`),
+    });
+  const fields = ['id=null', 'at=2026-01-31T08:00:00.123456Z', 'big=2', 'on=false'];
+  const { stdout } = await letters('correct', id, '--json', ...fields.flatMap((field) => ['--set', field]));
+  expect(JSON.parse(stdout).message).toEqual({
+    id: null,
+    at: { $: ['date', '2026-01-31T08:00:00.123456Z'] },
+    big: { $: ['bigint', '2'] },
+    on: false,
+  });
+}, 60_000);
+
+test('a store that was restored to before a replay refuses to repeat it, and lets its letters be discarded', async () => {
+  const files = folder();
+  const { input, mend, millrace, letters, ids } = project(
+    files.store,
+    `read(input, { skip }).transform(check).write(db.table('t'))`,
+  );
+  input([1, 3, 6]);
+  await millrace('run', 'flow.js');
+  exec(files.store, `VACUUM INTO '${files.path('backup.db')}'`);
+  mend();
+  await letters('replay', 'load');
+  const restored = ['--store', files.path('backup.db')];
+  for (const _ of range(2))
+    expect(await letters('replay', 'load', ...restored)).toMatchObject({
+      code: 2,
+      stdout: expect.stringContaining('The store is new, or older than the sink'),
+    });
+  expect((await letters('discard', 'load', '--yes', ...restored)).stdout).toBe('Discarded 2 dead letters.\n');
+  expect(ids()).toEqual([1, 3, 6]);
+}, 60_000);

@@ -104,7 +104,7 @@ describeStores((newStore) => {
     await resetJob(store, 'a');
     expect((await letters()).map(({ job }) => job)).toEqual(Array(6).fill('a-b'));
     const left = await store.state.scan({ from: 'dead', to: 'deae' }, 1000);
-    expect(left.filter(({ key }) => key.split('/')[1] !== 'a-b')).toEqual([]);
+    expect(left.filter(({ key }) => key.split('/')[1] !== 'a-b')).toEqual([{ key: 'dead-made/a', value: '24' }]);
   });
 });
 

@@ -2,10 +2,12 @@ import { totalOf } from '../../core/counts.ts';
 import { formatDuration } from '../../core/duration.ts';
 import type { StepStatus } from '../../jobs/execution-record.ts';
 import { type ExecutionDetail, type ExecutionStatus, isLive } from '../../jobs/history/executions.ts';
-import { formatCount, formatTable, formatTime } from '../output.ts';
+import type { Intervention } from '../../jobs/history/interventions.ts';
+import { counted, formatCount, formatTable, formatTime } from '../output.ts';
 import { formatParams } from '../params.ts';
 
 const COLUMNS = ['STATUS', 'STARTED', 'TOOK', 'READ', 'WRITTEN', 'HELD', 'DEAD'];
+const LETTERS_SHOWN = 5;
 
 function cellsOf({ status, startedAt, endedAt, totals }: ExecutionStatus | StepStatus): string[] {
   const end = isLive({ status }) ? new Date() : endedAt;
@@ -55,8 +57,32 @@ export function formatDetail(execution: ExecutionDetail): string {
     table,
     errors.join('\n'),
     error ? [`error: ${error.message}`, ...(error.stack ? [error.stack] : [])].join('\n') : '',
+    execution.interventions.length > 0
+      ? ['Done to its dead letters:', ...execution.interventions.toReversed().flatMap(linesOf)].join('\n')
+      : '',
     adviceOn(execution),
   );
+}
+
+function linesOf({ action, at, step, partition, count, letters, before, after, outcome }: Intervention): string[] {
+  const { supplements = [], ...counts } = outcome ?? {};
+  const results = Object.entries<number>(counts).flatMap(([name, each]) =>
+    each > 0 ? `${formatCount(each)} ${name}` : [],
+  );
+  const facts = [
+    counted(count, 'letter'),
+    (step ?? partition) && `of ${[step, partition].filter(Boolean).join('/')}`,
+    action === 'replay' && `(${outcome ? results.join(', ') : 'under way, or cut short'})`,
+    supplements.length > 0 && `as ${supplements.join(', ')}`,
+  ];
+  return [
+    `  ${formatTime(at)}  ${action}  ${facts.filter(Boolean).join(' ')}`,
+    ...letters.slice(0, LETTERS_SHOWN).map(({ id, place }) => `    ${id}  ${place}`),
+    ...(count > LETTERS_SHOWN ? [`    and ${formatCount(count - LETTERS_SHOWN)} more`] : []),
+    ...(after === undefined
+      ? []
+      : [`    from: ${before}`, `    to:   ${after}`].map((line) => line.replaceAll('\n', '\\n'))),
+  ];
 }
 
 function adviceOn({ id, status, withheld = [] }: ExecutionDetail): string {

@@ -1,9 +1,9 @@
-import { sleep, systemClock } from '../../core/clock.ts';
 import { decode, encode, whyUnstorable } from '../../core/codec.ts';
-import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { RefusedError } from '../../core/errors.ts';
 import type { Fault } from '../../core/fault.ts';
 import { getValue } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
+import { redact } from '../../core/secrets.ts';
 import { show } from '../../core/show.ts';
 import type { Store } from '../../core/store.ts';
 import {
@@ -13,19 +13,23 @@ import {
   letterKeys,
   type LetterTally,
   sourceOf,
+  unpackingChanges,
 } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { Lease } from '../../engine/lease.ts';
+import { packNameOf } from '../../engine/letter-pack.ts';
+import { InterventionEntry } from '../history/interventions.ts';
 import { pagesUnder, removeUnder } from '../repair/removal.ts';
-import { type DeadLetterFilter, idOption } from './filter.ts';
-import { getDeadLetter, lettersById, listDeadLetters } from './list.ts';
+import { type DeadLetterFilter, idOption, textOf } from './filter.ts';
+import { getDeadLetter, listDeadLetters } from './list.ts';
+import { lettersById } from './stored-letters.ts';
+import { inTurn } from './turn.ts';
 
-/** How many letters one commit changes. */
+/** How many letters one commit changes, and how many packs it may have to undo for them. */
 const BATCH = 1000;
+const PACKS = 50;
 
-/** Others have the lease for one commit at a time, so only a stalled one makes anyone wait this long. */
-const LONGEST_WAIT = 30_000;
-const LOOK_EVERY = 20;
+/** How much of a corrected message history keeps. */
+const LONGEST_KEPT = 2000;
 
 /** Names the tally of discarded letters. No lane has this name. */
 const DISCARDS = '-';
@@ -44,28 +48,6 @@ export interface Discarded {
   replaying: number;
 }
 
-/** Lets one process at a time change a job's letters. */
-async function inTurn<T>(
-  store: Store,
-  job: string,
-  work: (commit: (changes: Change[]) => Promise<void>) => Promise<T>,
-): Promise<T> {
-  const lease = new Lease(store.lanes, `dead-letters:${job}`, () => {});
-  const giveUpAt = Date.now() + LONGEST_WAIT;
-  for (;;) {
-    try {
-      await lease.take(() => {}, new AbortController().signal);
-      break;
-    } catch (error) {
-      if (kindOf(error) !== 'elsewhere') throw error;
-      if (Date.now() > giveUpAt)
-        throw new RunningElsewhereError(`another process is changing the dead letters of ${job}`);
-      await sleep(systemClock, LOOK_EVERY);
-    }
-  }
-  return work((changes) => store.lanes.commit(lease, { changes })).finally(() => lease.release());
-}
-
 /** Reads the letters that are still there, some at a time, and commits what `changesFor` makes of them. */
 export async function changeLetters(
   store: Store,
@@ -73,18 +55,35 @@ export async function changeLetters(
   ids: readonly string[],
   changesFor: (letters: DeadLetter[]) => Promise<Change[]> | Change[],
 ): Promise<void> {
-  for (let start = 0; start < ids.length; start += BATCH) {
+  for (const batch of batchesOf(ids)) {
     await inTurn(store, job, async (commit) => {
-      const changes = await changesFor(await lettersById(store.state, job, ids.slice(start, start + BATCH)));
-      if (changes.length > 0) await commit(changes);
+      const { letters, packs } = await lettersById(store.state, job, batch);
+      const changes = await changesFor(letters);
+      if (changes.length > 0) await commit([...new Map([...packs.flatMap(unpackingChanges), ...changes])]);
     });
   }
+}
+
+function* batchesOf(ids: readonly string[]): Generator<string[]> {
+  let batch: string[] = [];
+  const packs = new Set<string>();
+  for (const id of ids) {
+    if (batch.length === BATCH || (packs.size === PACKS && !packs.has(packNameOf(id)))) {
+      yield batch;
+      batch = [];
+      packs.clear();
+    }
+    batch.push(id);
+    packs.add(packNameOf(id));
+  }
+  if (batch.length > 0) yield batch;
 }
 
 /** Removes the letters that fit, for good. An empty filter fits all. */
 export async function discardDeadLetters(store: Store, filter: DeadLetterFilter): Promise<Discarded> {
   option.define('an object', (value) => value ?? undefined)(filter, 'the filter');
   const result = { discarded: 0, replaying: 0 };
+  const entries = new Map<string, InterventionEntry>();
 
   async function removalsOf(letters: DeadLetter[]): Promise<Change[]> {
     const byInstance = new Map<string, LetterChanges>();
@@ -96,9 +95,11 @@ export async function discardDeadLetters(store: Store, filter: DeadLetterFilter)
         const tally = await getValue<LetterTally>(store.state, letterKeys.tallies(job, instance) + DISCARDS);
         byInstance.set(instance, new LetterChanges(sourceOf(letter), DISCARDS, tally));
       }
+      if (!entries.has(instance)) entries.set(instance, new InterventionEntry('discard', letter));
       byInstance.get(instance)!.remove(letter);
+      entries.get(instance)!.add(letter);
     }
-    return [...byInstance.values()].flatMap(({ changes }) => changes);
+    return [...byInstance].flatMap(([instance, { changes }]) => [...changes, entries.get(instance)!.change()]);
   }
 
   let batch = { job: '', ids: [] as string[] };
@@ -126,16 +127,23 @@ export async function correctDeadLetter(store: Store, id: string, correction: Co
   if (unstorable) throw new RefusedError(unstorable.message);
   const found = await getDeadLetter(store, idOption(id, 'the id'), { job });
   if (!found) throw noSuchLetter(id);
-  return inTurn(store, found.job, async (commit) => {
-    const [stored] = await lettersById(store.state, found.job, [id]);
+  let corrected = found;
+  await changeLetters(store, found.job, [id], ([stored]) => {
     if (!stored) throw noSuchLetter(id);
     if (stored.status === 'replaying')
       throw new RefusedError(`the dead letter ${id} is being replayed. Replay it again to see that through`);
-    const { notReplayed: _, ...letter } = { ...stored, correctedAt: new Date() };
-    replaceMessage(faultToCorrect(letter, part), message.value);
-    await commit([letterChange(letter)]);
-    return letter;
+    // The letters of a pack share what they have in common.
+    const { notReplayed: _, ...letter } = { ...(decode(encode(stored)) as DeadLetter), correctedAt: new Date() };
+    const fault = faultToCorrect(letter, part);
+    const kept = (value: unknown): string => redact(textOf(value)).slice(0, LONGEST_KEPT);
+    const facts = { before: kept(fault.message), after: kept(message.value) };
+    replaceMessage(fault, message.value);
+    corrected = letter;
+    const entry = new InterventionEntry('correct', letter);
+    entry.add(letter);
+    return [letterChange(letter), entry.change(facts)];
   });
+  return corrected;
 }
 
 export function noSuchLetter(id: string): RefusedError {

@@ -11,6 +11,7 @@ import { createLogger } from '../log.ts';
 import { anything, jobOption, paramsOption } from '../run-job.ts';
 import { type DeadLetterFilter, filterOption } from './filter.ts';
 import { listDeadLetters } from './list.ts';
+import { inTurn } from './turn.ts';
 import type { ReplaySettings } from './unit-replay.ts';
 
 export interface ReplayOptions extends GivenAgain {
@@ -74,11 +75,6 @@ export async function replayDeadLetters(
   const { UnitReplay } = await import('./unit-replay.ts');
   const result: Replayed = { replayed: 0, failed: 0, refused: 0, pending: 0, problems: [], supplements: [] };
 
-  function note({ id, place }: DeadLetter, outcome: 'failed' | 'refused', reason: string): void {
-    result[outcome]++;
-    if (result.problems.length < MOST_PROBLEMS) result.problems.push({ id, place, outcome, reason });
-  }
-
   for (const { source, ids } of await unitsOf(store, filter)) {
     const since = new Date(clock.now());
     const replay = new UnitReplay(store, source, ids, settings);
@@ -88,15 +84,24 @@ export async function replayDeadLetters(
       if (kindOf(error) !== 'refused' && (ids.length > 0 || kindOf(error) !== 'elsewhere')) throw error;
       refusal = messageOf(error);
     });
+    const counts = { replayed: 0, failed: 0, refused: 0, pending: 0 };
+    const note = ({ id, place }: DeadLetter, outcome: 'failed' | 'refused', reason: string): void => {
+      counts[outcome]++;
+      if (result.problems.length < MOST_PROBLEMS) result.problems.push({ id, place, outcome, reason });
+    };
     const open = new Set(refusal === undefined ? replay.requested : ids);
     for await (const letter of lettersAfter(store, source, [...open], since)) {
       if (!open.delete(open.has(letter.id) ? letter.id : letter.replayOf!)) continue;
       if ((refusal ?? letter.notReplayed) !== undefined) note(letter, 'refused', refusal ?? letter.notReplayed!);
-      else if (letter.status === 'replaying') result.pending++;
+      else if (letter.status === 'replaying') counts.pending++;
       else note(letter, 'failed', letter.error.message);
     }
-    if (refusal === undefined) result.replayed += open.size;
-    result.supplements.push(...replay.supplements);
+    if (refusal === undefined) counts.replayed = open.size;
+    const { supplements, requested, entry } = replay;
+    if (requested.size > 0)
+      await inTurn(store, source.job, (commit) => commit([entry.change({ outcome: { ...counts, supplements } })]));
+    for (const name of ['replayed', 'failed', 'refused', 'pending'] as const) result[name] += counts[name];
+    result.supplements.push(...supplements);
   }
   return result;
 }

@@ -2,13 +2,13 @@ import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
 import { type Clock, sleep, systemClock } from '../../core/clock.ts';
 import { encode } from '../../core/codec.ts';
-import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { kindOf, messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import type { Shared } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import { loadCheckpoints } from '../../engine/checkpoint.ts';
-import { letterKeys, type LetterSource } from '../../engine/dead-letter.ts';
+import { type DeadLetter, letterKeys, type LetterSource } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import { Outages } from '../../engine/outages.ts';
@@ -16,6 +16,7 @@ import { requestChanges } from '../../engine/replay/request.ts';
 import { withResultsAt } from '../../store/open-store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { lastRecordOf } from '../history/executions.ts';
+import { InterventionEntry } from '../history/interventions.ts';
 import type { GivenAgain } from '../history/launch.ts';
 import { withLocks } from '../plan/locks.ts';
 import { runFlow } from '../plan/run-flow.ts';
@@ -25,6 +26,7 @@ import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
 import { listDeadLetters } from './list.ts';
 import { refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
+import { withdrawRequests } from './withdraw.ts';
 
 const LOOK_EVERY = 100;
 const GRACE = 20_000;
@@ -46,6 +48,8 @@ export class UnitReplay {
   readonly requested = new Set<string>();
   /** The labels of what it has added to a completed output. */
   readonly supplements: string[] = [];
+  /** What history says of it. */
+  readonly entry: InterventionEntry;
   readonly #store: Store;
   readonly #source: LetterSource;
   readonly #ids: readonly string[];
@@ -54,6 +58,7 @@ export class UnitReplay {
   readonly #stopper = new Stopper();
 
   constructor(store: Store, source: LetterSource, ids: readonly string[], settings: ReplaySettings) {
+    this.entry = new InterventionEntry('replay', source);
     this.#store = store;
     this.#source = source;
     this.#ids = ids;
@@ -140,8 +145,8 @@ export class UnitReplay {
     };
 
     if (await getValue(state, open)) {
-      for await (const { id } of listDeadLetters(this.#store, { job, ids: this.#ids, status: 'replaying' }))
-        this.requested.add(id);
+      for await (const letter of listDeadLetters(this.#store, { job, ids: this.#ids, status: 'replaying' }))
+        this.#isFirstMet(letter);
       await finish(await this.#find(record));
     }
     if (this.#ids.length === this.requested.size) return;
@@ -154,7 +159,12 @@ export class UnitReplay {
     );
     await lanes.commit(owner, { changes: [[open, encode(this.#source)], [counter, encode(++round)], ...seals] });
     await this.#request();
-    await finish(found);
+    await finish(found).catch(async (error: unknown) => {
+      // The round stays open, so that the next replay meets the same refusal before it takes a letter.
+      if (kindOf(error) === 'refused')
+        await withdrawRequests(this.#store, owner, this.#source, this.#ids, this.#settings.force, messageOf(error));
+      throw error;
+    });
   }
 
   #find(record: ExecutionRecord): Promise<LetterFlow> {
@@ -163,13 +173,19 @@ export class UnitReplay {
   }
 
   async #request(): Promise<void> {
-    await changeLetters(this.#store, this.#source.job, this.#ids, (letters) =>
-      letters.flatMap((letter) => {
-        const isNew = !this.requested.has(letter.id) && letter.status === 'dead';
-        this.requested.add(letter.id);
-        return isNew ? requestChanges(letter, this.#settings.force) : [];
-      }),
-    );
+    await changeLetters(this.#store, this.#source.job, this.#ids, (letters) => {
+      const changes = letters.flatMap((letter) =>
+        this.#isFirstMet(letter) && letter.status === 'dead' ? requestChanges(letter, this.#settings.force) : [],
+      );
+      return changes.length > 0 ? [...changes, this.entry.change()] : [];
+    });
+  }
+
+  #isFirstMet(letter: DeadLetter): boolean {
+    if (this.requested.has(letter.id)) return false;
+    this.requested.add(letter.id);
+    this.entry.add(letter);
+    return true;
   }
 
   async #hasRequests(): Promise<boolean> {

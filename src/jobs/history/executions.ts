@@ -17,6 +17,7 @@ import { pageLimitOption } from '../page-limit.ts';
 import type { Tally } from '../summary.ts';
 import { Intersection } from './id-lists.ts';
 import { index } from './indexes.ts';
+import { type Intervention, interventionsIn } from './interventions.ts';
 import { requestedStops } from './stop-requests.ts';
 
 export const STATUSES = [
@@ -43,6 +44,8 @@ export interface ExecutionStatus extends Omit<ExecutionRecord, 'subject' | 'valu
 export interface ExecutionDetail extends ExecutionStatus {
   /** None for a job that is one flow. */
   steps: StepStatus[];
+  /** The last 100 replays, corrections and discards of its instance's dead letters, newest first. */
+  interventions: Intervention[];
 }
 
 export interface ExecutionFilter {
@@ -153,7 +156,7 @@ export async function getExecution(store: Store, id: string): Promise<ExecutionD
     const all = steps.flatMap((step) => [step, ...step.partitions]);
     for (const step of all) if (step.status === 'running') step.status = 'interrupted';
   }
-  return { ...execution, steps };
+  return { ...execution, steps, interventions: await interventionsIn(store.state, execution.instance) };
 }
 
 export function isLive({ status }: { status: string }): boolean {

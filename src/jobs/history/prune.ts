@@ -3,18 +3,19 @@ import type { Logger } from 'pino';
 import { decode } from '../../core/codec.ts';
 import type { Duration } from '../../core/duration.ts';
 import { kindOf, messageOf, RunningElsewhereError } from '../../core/errors.ts';
-import { after, getValue, keys, withPrefix } from '../../core/keyspace.ts';
+import { after, getValue, keys, keysIn, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { Fence, State, Store } from '../../core/store.ts';
+import type { Fence, KeyRange, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import { forgetDeadLetters } from '../dead-letters/change.ts';
 import { binsOf, instancesWithDeadLetters } from '../dead-letters/kinds.ts';
 import { type ExecutionRecord, idPrefixAt } from '../execution-record.ts';
-import { isStillRunning } from '../inspect.ts';
+import { hasCommitInDoubt, isStillRunning } from '../inspect.ts';
 import type { Instance } from '../instance.ts';
 import { lastRecordOf } from './executions.ts';
 import { indexKeysOf } from './indexes.ts';
+import { interventionsAround } from './interventions.ts';
 import { isPruningDue, notePruned, retentionLimit } from './retention.ts';
 
 export interface PruneOptions {
@@ -33,7 +34,7 @@ export interface Pruned {
   executions: number;
   /** The closed instances whose working state was removed. */
   instances: number;
-  /** Old executions that stay, because their instance is unfinished or has dead letters. */
+  /** Old executions that stay, because their instance is unfinished, has dead letters, or has had some seen to since. */
   kept: number;
 }
 
@@ -130,16 +131,21 @@ class Pruning {
     // Ids follow the clocks of their hosts, which may disagree about which execution came last.
     const isLast =
       latest?.lastExecution === record.id || (await lastRecordOf(state, record.instance))?.id === record.id;
-    if (record.status === 'running' || (isLast && (await this.#isNeeded(record)))) {
+    const { newer, older } = interventionsAround(record.instance, this.#pruned.before);
+    if (isLast) await this.#remove(older);
+    // Interventions are looked for last, as the one that removes an instance's last letter commits with that.
+    const isKept = async (): Promise<boolean> =>
+      (await this.#isNeeded(record)) || (await state.scanKeys(newer, 1)).length > 0;
+    if (record.status === 'running' || (isLast && (await isKept()))) {
       this.#pruned.kept++;
       return;
     }
     if (isLast) {
       if (this.#fence) await forgetDeadLetters(this.#store, record.job, [record.instance]);
-      await this.#removeUnder(keys.work(record.instance));
+      await this.#remove(withPrefix(keys.work(record.instance)));
       this.#pruned.instances++;
     }
-    await this.#removeUnder(keys.history(record.id));
+    await this.#remove(withPrefix(keys.history(record.id)));
     for (const key of [...indexKeysOf(record), keys.executions + record.id]) this.#removals.push([key, undefined]);
     this.#pruned.executions++;
   }
@@ -152,16 +158,15 @@ class Pruning {
       const latest = await getValue<Instance>(this.#store.state, keys.instance(subject));
       if (latest?.id === instance ? !latest.completed && !latest.abandoned : isRunning) return true;
       // Only a commit that is in doubt tells the next reader of a shared queue that messages may be repeated.
-      for await (const page of keysUnder(this.#store.state, keys.work(instance)))
-        if (page.some((key) => key.endsWith('/prepared'))) return true;
+      if (await hasCommitInDoubt(this.#store.state, instance)) return true;
     }
     this.#lettered ??= await instancesWithDeadLetters(this.#store);
     // A replay that was ending meanwhile may have left letters again.
     return this.#lettered.has(instance) || (await binsOf(this.#store.state, { job, instance })).length > 0;
   }
 
-  async #removeUnder(prefix: string): Promise<void> {
-    for await (const page of keysUnder(this.#store.state, prefix)) {
+  async #remove(range: KeyRange): Promise<void> {
+    for await (const page of keysIn(this.#store.state, range, COMMIT_SIZE)) {
       for (const key of page) this.#removals.push([key, undefined]);
       if (this.#removals.length >= COMMIT_SIZE) await this.#flush();
     }
@@ -171,13 +176,5 @@ class Pruning {
     const changes = this.#removals;
     this.#removals = [];
     if (this.#fence && changes.length > 0) await this.#store.lanes.commit(this.#fence, { changes });
-  }
-}
-
-async function* keysUnder(state: State, prefix: string): AsyncGenerator<string[]> {
-  const range = withPrefix(prefix);
-  for (let page; (page = await state.scanKeys(range, COMMIT_SIZE)).length > 0; range.from = after(page.at(-1)!)) {
-    yield page;
-    if (page.length < COMMIT_SIZE) return;
   }
 }

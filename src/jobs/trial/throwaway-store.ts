@@ -1,7 +1,7 @@
-import { decode } from '../../core/codec.ts';
 import { keys } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import type { DeadLetter } from '../../engine/dead-letter.ts';
+import { lettersIn } from '../../engine/letter-pack.ts';
 
 /** A store that nothing outside the process sees, whatever `MILLRACE_STORE` and `MILLRACE_RESULTS` say. */
 export async function openThrowawayStore(onDeadLetter?: (letter: DeadLetter) => void): Promise<Store> {
@@ -18,7 +18,8 @@ export async function openThrowawayStore(onDeadLetter?: (letter: DeadLetter) => 
         const changes = [...commit.changes];
         await store.lanes.commit(fence, { ...commit, changes });
         for (const [key, value] of changes)
-          if (value !== undefined && key.startsWith(keys.deadLetters())) onDeadLetter?.(decode(value) as DeadLetter);
+          if (value !== undefined && key.startsWith(keys.deadLetters()))
+            for (const letter of lettersIn(value)) onDeadLetter?.(letter);
       },
     },
   };

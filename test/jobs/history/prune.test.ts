@@ -126,7 +126,7 @@ describeStores((newStore, kind) => {
 
     await discardDeadLetters(store, { job: 'test' });
     expect(await pruneAll(store)).toMatchObject({ instances: 1, kept: 0 });
-    expect(await prefixes(store)).toEqual(['instance']);
+    expect(await prefixes(store)).toEqual(['dead-made', 'instance']);
   });
 
   test('an abandoned instance stays closed once its history and state are gone, and so does a replaced one', async () => {

@@ -13,6 +13,7 @@ import { ReportedError } from '../ui/reported-error.tsx';
 import { Exact } from '../ui/time.tsx';
 import { Took } from './columns.tsx';
 import { ExecutionActions } from './execution-actions.tsx';
+import { Interventions } from './interventions.tsx';
 import { Logs, useLogs } from './logs.tsx';
 import { StageCounts } from './stage-counts.tsx';
 import { Timeline } from './timeline.tsx';
@@ -47,6 +48,7 @@ export function ExecutionPage({ id, overview }: { id: string; overview: Overview
           <Totals execution={execution} />
           {execution.steps.length > 0 && <Timeline execution={execution} />}
           {isUnderWay(execution) && <LiveFlows execution={id} />}
+          <Interventions execution={execution} />
           <Logs live={logs} steps={execution.steps} />
           <StageCounts execution={execution} />
         </>

@@ -48,8 +48,27 @@ const partition = named(
 
 export const step = named('Step', partition.extend({ partitions: z.array(partition) }));
 
+const intervention = named(
+  'Intervention',
+  z.object({
+    action: z.enum(['replay', 'correct', 'discard']),
+    at: time,
+    step: z.string().optional(),
+    partition: z.string().optional(),
+    count,
+    letters: z.array(z.object({ id: z.string(), place: z.string() })).describe('The first 100.'),
+    before: z.string().optional().describe('For a correction: the message as text, cut at 2,000 characters.'),
+    after: z.string().optional(),
+    outcome: z
+      .object({ replayed: count, failed: count, refused: count, pending: count, supplements: z.array(z.string()) })
+      .optional()
+      .describe('For a replay, unless it is under way or was cut short.'),
+  }),
+);
+
 export const executionDetail = execution.extend({
   steps: z.array(step).describe('None for a job that is one flow.'),
+  interventions: z.array(intervention).describe("The last 100 changes to its instance's dead letters, newest first."),
 });
 
 export const logLine = named(
