@@ -6,6 +6,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
+import { levels } from 'pino';
 import type { Browser, Page } from 'playwright-core';
 import { startChromium } from '../scripts/chromium.ts';
 import { compete, type Contender } from './support/contest.ts';
@@ -29,8 +30,8 @@ interface LogLine {
 /** Resolves with the next line that says this. */
 async function logged(lines: AsyncIterator<string>, message: string): Promise<LogLine> {
   for (let next; !(next = await lines.next()).done;) {
-    const line = JSON.parse(next.value) as LogLine & { level: string };
-    ok(line.level !== 'error', next.value);
+    const line = JSON.parse(next.value) as LogLine & { level: number };
+    ok(line.level < levels.values.error!, next.value);
     if (line.msg === message) return line;
   }
   throw new Error(`the service ended before it had said '${message}'`);

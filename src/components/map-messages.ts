@@ -82,6 +82,8 @@ export interface MapSettings<Result> extends CallSettings {
   orderBy?: ((message: unknown) => unknown) | undefined;
   lot: LotSettings<Result>;
   parksEagerly?: boolean;
+  /** The consumers for which the messages that it parks are a backlog. */
+  feeds?: CallSettings['consumers'];
 }
 
 /** A stage that calls a function once for each message, across chunks, and emits in the order of its input. */
@@ -126,6 +128,7 @@ export function mapOperator<In, Result>(
   const pool = new PQueue({ concurrency: concurrency ?? 1 });
   const lot = new Lot(context, caller, settings.lot);
   const parking = new Parking(lot, pool, context.clock, parksEagerly);
+  const stopFeeding = settings.feeds?.include(lot);
   const turns = orderBy && new Turns(orderBy, pool);
   const widths = executor.width ?? (concurrency === undefined ? consumers?.changes : undefined);
   const scaling = widths?.subscribe((count) => (pool.concurrency = count));
@@ -146,6 +149,7 @@ export function mapOperator<In, Result>(
     }),
     finalize(() => {
       scaling?.unsubscribe();
+      stopFeeding?.();
       pool.pause();
       pool.clear();
       lot.close();

@@ -6,7 +6,7 @@ import { Limiter } from '../throttle/limiter.ts';
 import { type Rate, ratesOption } from '../throttle/rate.ts';
 import type { Call } from './call.ts';
 import { keyOption, type KeyOf, keyText } from './key-of.ts';
-import { lotLimitOption, mapMessages, mapOperator } from './map-messages.ts';
+import { lotLimitOption, mapMessages, mapOperator, type QueueSettings } from './map-messages.ts';
 import type { Emit } from './outcome.ts';
 import { DEFAULT_LIMIT } from './parking/lot.ts';
 
@@ -40,7 +40,7 @@ const AHEAD = 50;
 const pass: Emit<unknown, unknown> = (output, _result, message, origin) => output.push(message, origin);
 
 /** Parks each message that has to wait. In its chunk it would leave with all the others, in a burst. */
-export function throttle<T>(rates: string | string[], options: ThrottleOptions<T> | undefined): Component<T> {
+export function throttle<T>(rates: string | string[], options: ThrottleOptions<T> | undefined, { consumers }: QueueSettings): Component<T> {
   const rate = ratesOption(rates, 'the first argument of throttle()');
   if (rate.length === 0) throw new RefusedError("throttle() needs a rate, such as '50/s'");
   const { name, key, maxParked } = throttleOptions(options, 'throttle()');
@@ -64,7 +64,8 @@ export function throttle<T>(rates: string | string[], options: ThrottleOptions<T
         };
         (await limiter.acquire(request, call as Call)).release();
       }
-      return mapOperator<T, void>(context, { fn: admit }, pass, { concurrency: CONCURRENCY, lot, parksEagerly: true });
+      const settings = { concurrency: CONCURRENCY, lot, parksEagerly: true, feeds: consumers };
+      return mapOperator<T, void>(context, { fn: admit }, pass, settings);
     },
   };
 }

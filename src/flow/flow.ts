@@ -136,7 +136,7 @@ export class Flow<T, Open extends unknown[] = []> {
 
   /** Passes messages on no faster than the rate, such as `50/s` or `['10/s', '10000/day']`. */
   throttle(rate: string | string[], options?: ThrottleOptions<T>): Flow<T, Open> {
-    return new Flow(this.#draft.add(throttle(rate, options)));
+    return new Flow(this.#draft.addConsuming((queue) => throttle(rate, options, queue)));
   }
 
   /** Gathers the parts of the innermost split, or reduces them. A group with a failed part becomes a dead letter. */

@@ -6,11 +6,19 @@ import { nextConsumerCount, type ScalingRule } from './hysteresis.ts';
 /** A quota is fully used only if someone is waiting for it nearly all of the time. */
 const HELD_UP_SHARE = 0.99;
 
+/** Messages that a throttle has taken from the queue. */
+export interface Throttled {
+  readonly count: number;
+  /** Whether some have had their turn, and so wait only for the consumers. */
+  readonly hasReady: boolean;
+}
+
 /** How many calls each stage behind a queue may run at once. It follows the queue's depth. */
 export class Consumers {
   readonly #rule: ScalingRule;
   readonly #count: BehaviorSubject<number>;
   readonly #depths = new Set<() => number>();
+  readonly #throttled = new Set<Throttled>();
   #cancelLook: (() => void) | undefined;
   #clock: Clock | undefined;
   #heldUpCalls = 0;
@@ -52,6 +60,12 @@ export class Consumers {
     };
   }
 
+  /** Counts them as part of the backlog, until the returned function is called. */
+  include(throttled: Throttled): () => void {
+    this.#throttled.add(throttled);
+    return () => void this.#throttled.delete(throttled);
+  }
+
   #lookLater(clock: Clock, onChange: (count: number) => void): void {
     this.#countHeldUpTime();
     this.#heldUpTime = 0;
@@ -60,7 +74,9 @@ export class Consumers {
       this.#countHeldUpTime();
       const heldUp = this.#heldUpTime >= (clock.now() - since) * HELD_UP_SHARE;
       const depth = Math.max(...[...this.#depths].map((depthOf) => depthOf()));
-      const count = nextConsumerCount(this.count, { depth, heldUp }, this.#rule);
+      const load = { depth, heldUp, throttled: 0 };
+      for (const { count, hasReady } of this.#throttled) load[hasReady ? 'depth' : 'throttled'] += count;
+      const count = nextConsumerCount(this.count, load, this.#rule);
       if (count !== this.count) {
         this.#count.next(count);
         onChange(count);

@@ -95,6 +95,27 @@ async function scalingService() {
   };
 }
 
+test('consumers grow for a backlog that a throttle has taken out of the queue', async () => {
+  const clock = new VirtualClock();
+  const consumers = { min: 1, max: 8, growAbove: 100, shrinkBelow: 10, cooldown: '1s' };
+  const handle = (n) => new Promise((resolve) => clock.setTimer(200, () => resolve(n)));
+  const execution = start(
+    () =>
+      poll(listSource(range(900)), { every: '1h' })
+        .queue('q', { consumers })
+        .throttle('20/s')
+        .transform(handle)
+        .write(listSink()),
+    { clock },
+  );
+  await expect.poll(() => execution.progress().queues).toHaveLength(1);
+  await clock.advance(15_000);
+  const before = execution.progress().written;
+  await clock.advance(10_000);
+  expect(execution.progress().queues[0]!.depth).toBe(0);
+  expect(execution.progress().written - before).toBeGreaterThan(180);
+});
+
 test('a backlog that swings between the thresholds causes no scaling', async () => {
   const { clock, running, depth, scalings, fillTo, drainTo } = await scalingService();
   fillTo(101);

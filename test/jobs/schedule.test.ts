@@ -176,7 +176,7 @@ describe('a window', () => {
 test.each([
   ['61 * * * *', "schedule.cron must be a cron pattern such as '30 2 * * *', but it is '61 * * * *': "],
   ['02:30', 'a time of day is written as its minute and then its hour'],
-  ['* * * *', 'must be a cron pattern'],
+  ['* * * *', 'it needs five fields, or six with the seconds first'],
   ['0 0 */2 * MON', 'crons differ on whether both of its day fields must match'],
   ['0 0 1-7 * */7', 'crons differ on whether both of its day fields must match'],
   ['0 0 30 2 *', 'schedule names no time that ever comes'],

@@ -86,6 +86,15 @@ export class Lot<In, Result> {
       });
   }
 
+  get count(): number {
+    return this.#count;
+  }
+
+  /** Whether a message has finished, and waits for room in a chunk. */
+  get hasReady(): boolean {
+    return this.#leaving.size > 0;
+  }
+
   lineOf(key: string): Line | undefined {
     return this.#byKey.get(key);
   }

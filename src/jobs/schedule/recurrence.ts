@@ -24,6 +24,8 @@ export function cronOption(value: unknown, label: string): Cron {
     // croner takes text with a colon for a single date.
     if (pattern.includes(':')) throw new Error('a time of day is written as its minute and then its hour');
     const fields = pattern.split(/\s+/);
+    if (!pattern.startsWith('@') && fields.length !== 5 && fields.length !== 6)
+      throw new Error('it needs five fields, or six with the seconds first');
     const days = [fields.at(-3) ?? '*', fields.at(-1)!];
     // Vixie cron then wants both fields to match, and croner either.
     if (days.every((field) => !/^[*?]$|^\+/.test(field)) && days.some((field) => /^[*?]/.test(field)))
