@@ -108,6 +108,7 @@ export { option } from './core/options.ts';
 export type { FileLine, SourceKey } from './core/origin.ts';
 export { PreciseDate } from './core/precise-date.ts';
 export type { ChunkDoer, ChunkLine, ChunkReplies, RemoteWorkers, Shift } from './core/remote.ts';
+export { basicAuth, basicAuthOf } from './core/basic-auth.ts';
 export { isSecretName, keepSecret, keepSecretInUse, redact } from './core/secrets.ts';
 export { show } from './core/show.ts';
 export { type SqlServer, sqlServerAt } from './core/sql-server.ts';

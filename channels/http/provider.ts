@@ -1,6 +1,5 @@
-import { isSecretName, keepSecret, keepSecretInUse, type Limiter } from 'millrace';
+import { basicAuthOf, isSecretName, keepSecret, keepSecretInUse, type Limiter } from 'millrace';
 import type { Credentials } from './auth/authenticator.ts';
-import { basicAuthOf } from './basic-auth.ts';
 import { ACCEPTED_ENCODINGS } from './decompress.ts';
 import { headersOption, IDEMPOTENCY_KEY, type Request } from './request.ts';
 import type { Transport } from './transport.ts';

@@ -40,7 +40,11 @@ const AHEAD = 50;
 const pass: Emit<unknown, unknown> = (output, _result, message, origin) => output.push(message, origin);
 
 /** Parks each message that has to wait. In its chunk it would leave with all the others, in a burst. */
-export function throttle<T>(rates: string | string[], options: ThrottleOptions<T> | undefined, { consumers }: QueueSettings): Component<T> {
+export function throttle<T>(
+  rates: string | string[],
+  options: ThrottleOptions<T> | undefined,
+  { consumers }: QueueSettings,
+): Component<T> {
   const rate = ratesOption(rates, 'the first argument of throttle()');
   if (rate.length === 0) throw new RefusedError("throttle() needs a rate, such as '50/s'");
   const { name, key, maxParked } = throttleOptions(options, 'throttle()');

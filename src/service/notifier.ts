@@ -1,5 +1,5 @@
-import { unescape } from 'node:querystring';
 import type { Logger } from 'pino';
+import { basicAuthOf } from '../core/basic-auth.ts';
 import { abortable } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
 import { isSecretName, keepSecretInUse } from '../core/secrets.ts';
@@ -82,18 +82,11 @@ async function send(notice: Notice, target: Notify['target'], signal: AbortSigna
   if ('hook' in target) return target.hook(notice, { signal });
   const given = target.headers();
   for (const [name, value] of Object.entries(given)) if (isSecretName(name)) keepSecretInUse(value);
-  const headers = new Headers(given);
+  const url = new URL(target.url());
+  const headers = new Headers({ ...basicAuthOf(url), ...given });
+  url.username = url.password = '';
   headers.set('content-type', 'application/json');
   headers.set('idempotency-key', notice.key);
-  const url = new URL(target.url());
-  // fetch refuses a URL that has a user in it.
-  if (url.username || url.password) {
-    headers.set(
-      'authorization',
-      `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`)).toString('base64')}`,
-    );
-    url.username = url.password = '';
-  }
   // A redirect would turn the POST into a GET, or take the headers to another host.
   const reply = await fetch(url, {
     method: 'POST',

@@ -1,7 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { type ChannelContext, FatalError, kindOf, messageOf, OutageError } from 'millrace';
+import { basicAuthOf, type ChannelContext, FatalError, kindOf, messageOf, OutageError } from 'millrace';
 import type { Dispatcher } from 'undici';
-import { basicAuthOf } from '../../http/basic-auth.ts';
 import { isTransient } from '../../http/status.ts';
 import { Transport } from '../../http/transport.ts';
 import { explained } from './errors.ts';

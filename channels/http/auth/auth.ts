@@ -1,7 +1,6 @@
-import { option, RefusedError } from 'millrace';
+import { basicAuth, option, RefusedError } from 'millrace';
 import type { Transport } from '../transport.ts';
 import type { Authenticator, Credentials } from './authenticator.ts';
-import { basicAuth } from '../basic-auth.ts';
 import { OAuth2, type OAuth2Options, oauth2Options } from './oauth2.ts';
 import { reveal, type Secret, secretOption } from './secret.ts';
 

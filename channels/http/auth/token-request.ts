@@ -1,9 +1,8 @@
-import { keepSecretInUse, kindOf, messageOf } from 'millrace';
+import { basicAuth, keepSecretInUse, kindOf, messageOf } from 'millrace';
 import { describe, jsonOf } from '../reply.ts';
 import { CredentialsError, isSuccess, isTransient, NoAnswerError } from '../status.ts';
 import type { Transport } from '../transport.ts';
 import { nameOf } from '../url.ts';
-import { basicAuth } from '../basic-auth.ts';
 import type { OAuth2Settings } from './oauth2.ts';
 import { reveal } from './secret.ts';
 

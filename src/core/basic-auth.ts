@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { keepSecretInUse } from 'millrace';
+import { keepSecretInUse } from './secrets.ts';
 
 /** The value of an `authorization` header. */
 export function basicAuth(username: string, password: string): string {
