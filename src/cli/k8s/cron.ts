@@ -21,8 +21,11 @@ const WEEK = 7 * DAY;
 const HORIZON = 12 * 366 * DAY;
 
 const VALUE = String.raw`(?:\d+|[a-z]{3})`;
-const ITEM = String.raw`(?:\*|${VALUE}(?:-${VALUE})?)(?:/\d+)?`;
-const FIELD = new RegExp(`^${ITEM}(?:,${ITEM})*$`, 'i');
+const RANGE = `${VALUE}(?:-${VALUE})?`;
+const STEP = String.raw`(?:/\d+)?`;
+
+/** What Kubernetes reads as croner does. */
+const FIELD = new RegExp(`^(?:[*]|${RANGE})${STEP}(?:,${RANGE}${STEP})*$`, 'i');
 
 /** The part of a CronJob that says when it runs. It refuses a schedule whose times or rules would be others there. */
 export function cronSpecOf({ name, schedule }: Job, now: number = Date.now()): CronSpec {
@@ -52,10 +55,7 @@ function fromCron(pattern: string, timeZone: string, now: number): Times | strin
   const fields = pattern.trim().split(/\s+/);
   if (fields.length === 6 && !/^0+$/.test(fields.shift()!)) return `the seconds of '${pattern}'`;
   if (fields.length === 5) {
-    // A day's field that only amounts to `*` counts as one for Kubernetes, which then needs both days to match.
-    const isOdd = (field: string, at: number): boolean =>
-      !FIELD.test(field) || ((at === 2 || at === 4) && field !== '*' && /\*(?:\/0*1)?(?:,|$)/.test(field));
-    const odd = fields.find(isOdd);
+    const odd = fields.find((field) => !FIELD.test(field));
     if (odd) return `the '${odd}' of '${pattern}'`;
     if (/7|-sun/i.test(fields[4]!)) fields[4] = weekdaysOf(fields[4]!);
   }
