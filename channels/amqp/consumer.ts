@@ -11,8 +11,8 @@ const PAGE_BYTES = 4 * 1024 * 1024;
 /** More than `count` messages that have waited here for `time` could be with another consumer. */
 const HOARD = { count: 16, time: 2000 };
 
-/** The broker is asked whether the queue is empty once nothing has come for this long. */
-const QUIET = 25;
+/** The broker is asked whether the queue is empty once nothing has come for this long. Asking holds deliveries up. */
+const QUIET = { nearEnd: 25, inBacklog: 500 };
 
 /**
  * Takes messages from a queue, with a prefetch that follows the lane's credits. The lane asks only when it has credit, so
@@ -37,6 +37,8 @@ export class Consumer {
   #delivered = 0;
   #acknowledged = 0;
   #before = 0;
+  /** The delivery at which the queue's known backlog ends. */
+  #backlogEnd = 0;
   #resizing: Promise<void> | undefined;
   #wake: (() => void) | undefined;
 
@@ -62,7 +64,7 @@ export class Consumer {
       this.#link.lost.throwIfAborted();
       if (this.#resizing) await this.#resizing;
       else if (this.#isFull) await this.#resize(Math.max(2 * this.#prefetch, max));
-      else if (await this.#hearsWithin(patience ?? QUIET)) continue;
+      else if (await this.#hearsWithin(patience ?? this.#quiet)) continue;
       else if (patience === undefined ? await this.#isEmpty() : performance.now() - since >= patience) break;
     }
     this.#link.lost.throwIfAborted();
@@ -80,6 +82,10 @@ export class Consumer {
     if (deliveryTag <= this.#acknowledged) return;
     this.#acknowledged = deliveryTag;
     await this.#link.use((channel) => channel.ack({ fields: { deliveryTag } } as ConsumeMessage, true));
+  }
+
+  get #quiet(): number {
+    return this.#delivered < this.#backlogEnd ? QUIET.inBacklog : QUIET.nearEnd;
   }
 
   get #isFull(): boolean {
@@ -124,9 +130,12 @@ export class Consumer {
 
   /** The broker's answer can overtake deliveries that have left the queue, so it is asked twice. */
   async #isEmpty(): Promise<boolean> {
-    const isEmpty = async (): Promise<boolean> =>
-      (await this.#link.use((channel) => channel.checkQueue(this.#queue))).messageCount === 0;
-    return (await isEmpty()) && !(await this.#hearsWithin(QUIET)) && (await isEmpty());
+    const isEmpty = async (): Promise<boolean> => {
+      const { messageCount } = await this.#link.use((channel) => channel.checkQueue(this.#queue));
+      this.#backlogEnd = this.#delivered + messageCount;
+      return messageCount === 0;
+    };
+    return (await isEmpty()) && !(await this.#hearsWithin(QUIET.nearEnd)) && (await isEmpty());
   }
 
   #hearsWithin(time: number): Promise<boolean> {

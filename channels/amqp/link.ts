@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import type { ChannelModel, ConfirmChannel, ConsumeMessage, Options } from 'amqplib';
 import { abortable, codeOf, FatalError, kindOf, messageOf, OutageError } from 'millrace';
@@ -27,6 +28,8 @@ export class Link {
     this.#name = name;
     this.#connection = connection;
     this.#socket = socket;
+    // Every call in flight may listen.
+    setMaxListeners(Infinity, this.lost);
     const lose = (cause?: unknown): void => this.#lose(cause);
     connection.on('error', lose).on('close', lose);
     connection.on('blocked', (reason) => this.#block(reason)).on('unblocked', () => this.#block(undefined));

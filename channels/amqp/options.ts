@@ -41,7 +41,7 @@ export interface AmqpQueueOptions<T = unknown> extends PublishOptions<T> {
 }
 
 export interface WorkersOptions {
-  /** After this long, a chunk that a worker has taken is also given to another. It doubles each time. Default `1m`. */
+  /** A chunk whose worker has been silent for this long is also given to another. Default `1m`. */
   resendAfter?: Duration;
 }
 

@@ -33,7 +33,7 @@ export function amqpWorkers(address: BrokerAddress, resendAfter: number): Remote
     identity: address.name,
     resendAfter,
     openLine: (topic, replies) => open(topic, (link, queue) => openLine(link, queue, replies)),
-    startShift: (topic, doer) => open(topic, (link, queue) => startShift(link, queue, doer)),
+    startShift: (topic, doer) => open(topic, (link, queue) => startShift(link, queue, doer, resendAfter)),
   };
 }
 
@@ -44,6 +44,7 @@ async function openLine(link: Link, queue: string, replies: ChunkReplies): Promi
   });
   const hear = ({ properties: { type, correlationId }, content }: ConsumeMessage): void => {
     if (type === DONE) replies.done(correlationId as string, content.toString());
+    else if (type === TAKEN) replies.taken(correlationId as string);
     else if (type === LOST) replies.lost(correlationId as string);
   };
   await link.consume(replyTo, hear, { noAck: true });
@@ -51,15 +52,22 @@ async function openLine(link: Link, queue: string, replies: ChunkReplies): Promi
     lost: link.lost,
     send: (correlationId, chunk) => confirmed(link, queue, chunk, { correlationId, replyTo }),
     async look() {
-      if (link.blockedBy !== undefined) throw new OutageError(`the broker is ${link.blockedBy}, and takes no chunks`);
-      const { consumerCount, messageCount } = await link.use((channel) => channel.checkQueue(queue));
+      // A blocked connection gives no answer.
+      const blocked = new Promise<never>((_, reject) => {
+        link.onBlock = () =>
+          link.blockedBy && reject(new OutageError(`the broker is ${link.blockedBy}, and takes no chunks`));
+        link.onBlock();
+      });
+      const { consumerCount, messageCount } = await (link.blockedBy === undefined
+        ? Promise.race([blocked, link.use((channel) => channel.checkQueue(queue))])
+        : blocked);
       return { workers: consumerCount, untaken: messageCount };
     },
     close: () => link.close(),
   };
 }
 
-async function startShift(link: Link, queue: string, doer: ChunkDoer): Promise<Shift> {
+async function startShift(link: Link, queue: string, doer: ChunkDoer, resendAfter: number): Promise<Shift> {
   const running = new Set<Promise<unknown>>();
   /** The tickets of replies that have come back. */
   const returned = new Set<unknown>();
@@ -76,7 +84,10 @@ async function startShift(link: Link, queue: string, doer: ChunkDoer): Promise<S
     };
     // The chunk may be what ended the last worker. Its reader keeps count, and sends it again.
     if (fields.redelivered) await reply(LOST);
-    else if (await reply(TAKEN)) await reply(DONE, await doer(content.toString(), link.lost));
+    else if (await reply(TAKEN)) {
+      const beat = setInterval(() => void reply(TAKEN).catch(() => {}), Math.min(resendAfter / 4, 60_000));
+      await reply(DONE, await doer(content.toString(), link.lost).finally(() => clearInterval(beat)));
+    }
   }
 
   await link.channel.prefetch(PREFETCH);

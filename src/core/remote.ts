@@ -2,7 +2,7 @@
 export interface RemoteWorkers {
   /** With no secret in it. */
   readonly identity: string;
-  /** After this long, a chunk that a worker has taken is also given to another. */
+  /** A chunk whose worker has been silent for this long is also given to another. */
   readonly resendAfter: number;
   /** The stage's end. A topic names one version of one job. */
   openLine(topic: string, replies: ChunkReplies): Promise<ChunkLine>;
@@ -25,6 +25,8 @@ export interface ChunkLine extends Connected {
 }
 
 export interface ChunkReplies {
+  /** A worker has the chunk. It says so again several times within `resendAfter`. */
+  taken(id: string): void;
   done(id: string, reply: string): void;
   /** The worker that had the chunk has gone, and no other will do it. */
   lost(id: string): void;

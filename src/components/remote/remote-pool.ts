@@ -122,6 +122,10 @@ export class RemotePool<In, Result> implements Executor<In, Result> {
     }
     this.#heading.storeId ||= await storeIdOf(this.#context.shared.records);
     this.#line ??= await remote.openLine(topic, {
+      taken: (id) => {
+        const sent = this.#sent.get(id);
+        if (sent) sent.overdueAt = performance.now() + sent.patience;
+      },
       done: (id, reply) => this.#hear(id, reply),
       lost: (id) => this.#bury(id),
     });
@@ -173,7 +177,7 @@ export class RemotePool<In, Result> implements Executor<In, Result> {
   #resendOverdue(): void {
     for (const [id, { tasks, overdueAt, patience }] of this.#sent) {
       if (performance.now() < overdueAt) continue;
-      this.#context.log.warn(`a chunk of ${tasks.length} has had no reply for long, and is sent again`);
+      this.#context.log.warn(`nothing has been heard of a chunk of ${tasks.length} for long, so it is sent again`);
       this.#send(id, tasks, 2 * patience);
     }
   }

@@ -90,7 +90,11 @@ export function chunkDoer(job: Job, topic: string, { log, shared }: ChannelConte
 
 /** The reader may not know the secrets that this process has read. */
 function masked({ classes, content, cause }: PackedError): PackedError {
-  return { classes, content: redact(content), ...(cause && { cause: masked(cause) }) };
+  // Text by text, since a secret may look like a number.
+  const text = content.replaceAll(/"(?:[^"\\]|\\.)*"/g, (quoted) =>
+    JSON.stringify(redact(JSON.parse(quoted) as string)),
+  );
+  return { classes, content: text, ...(cause && { cause: masked(cause) }) };
 }
 
 /** A reply that the broker would refuse has its large results taken out: alone as bad records, and else to be tried again. */

@@ -78,7 +78,6 @@ async function work(
     const starting = workers.startShift(topic, doer);
     try {
       const shift = await abortable(starting, stopping);
-      setMaxListeners(Infinity, shift.lost);
       context.log.info(`taking remote chunks from ${workers.identity}`);
       tries = 1;
       if (!shift.lost.aborted) await once(shift.lost, 'abort', { signal: stopping }).catch(() => {});
