@@ -17,7 +17,9 @@ export const SQLITE: Dialect = {
 };
 
 export class SqliteStatement {
-  readonly #statement: Statement<unknown[], Row>;
+  readonly #statement: Statement;
+  /** The driver gives a lone value much faster than a row. */
+  readonly #gives: 'nothing' | 'value' | 'row';
   /** For each parameter, the name of its value, or the query that gives it. */
   readonly #sources: (string | SqliteStatement)[] = [];
 
@@ -27,34 +29,42 @@ export class SqliteStatement {
       return '?';
     });
     this.#statement = db.prepare(plain);
-    if (this.#statement.reader) this.#statement.raw();
+    this.#gives = !this.#statement.reader ? 'nothing' : this.#statement.columns().length === 1 ? 'value' : 'row';
+    if (this.#gives === 'value') this.#statement.pluck();
+    if (this.#gives === 'row') this.#statement.raw();
   }
 
-  /** For one with no list. */
+  /** For one with several columns and no list. */
   iterate(values: Step[1]): Iterable<Row> {
-    return this.#statement.iterate(...this.#bind(values));
+    return this.#statement.iterate(...this.#bind(values)) as Iterable<Row>;
   }
 
   run(values: Step[1]): Outcome {
     const statement = this.#statement;
-    const { reader } = statement;
-    const given = this.#bind(values);
-    const lists = given.flatMap((list, at) => (Array.isArray(list) ? [{ at, items: list as unknown[] }] : []));
-    if (reader && lists.length === 0) return { rows: statement.all(...given), count: 0 };
-    const outcome: Outcome = { rows: [], count: 0 };
-    for (let index = 0, length = lists[0]?.items.length ?? 1; index < length; index++) {
-      for (const { at, items } of lists) given[at] = items[index];
-      if (reader) outcome.rows.push(statement.get(...given)!);
-      else outcome.count += statement.run(...given).changes;
+    const bound = this.#bind(values);
+    const lists: number[] = [];
+    for (let at = 0; at < bound.length; at++) if (Array.isArray(bound[at])) lists.push(at);
+    let found: unknown[] = [];
+    let count = 0;
+    if (lists.length === 0) {
+      if (this.#gives === 'nothing') count = statement.run(...bound).changes;
+      else found = statement.all(...bound);
+    } else {
+      const given = [...bound];
+      for (let index = 0; index < (bound[lists[0]!] as unknown[]).length; index++) {
+        for (const at of lists) given[at] = (bound[at] as unknown[])[index];
+        if (this.#gives === 'nothing') count += statement.run(...given).changes;
+        else found.push(statement.get(...given));
+      }
     }
-    return outcome;
+    return { rows: (this.#gives === 'value' ? found.map((value) => [value]) : found) as Row[], count };
   }
 
   #bind(values: Step[1]): unknown[] {
-    const now = Date.now();
+    let now: number | undefined;
     return this.#sources.map((source) => {
       if (typeof source !== 'string') return source.run(values).rows[0]?.[0] ?? null;
-      return source === 'now' ? now : values[source];
+      return source === 'now' ? (now ??= Date.now()) : values[source];
     });
   }
 }
