@@ -49,7 +49,11 @@ export async function benchDayEnd(base: string): Promise<void> {
     }
     const finished = await finish(folder);
     const counts = STEPS.map((name) => `${name} ${kills.get(name) ?? 0}`);
-    return { ...finished, seconds: (performance.now() - startedAt) / 1000, note: `kills in ${counts.join(', ')}` };
+    return {
+      ...finished,
+      seconds: (performance.now() - startedAt) / 1000,
+      note: `in its last life, after kills in ${counts.join(', ')}`,
+    };
   };
 
   await compete(base, {
