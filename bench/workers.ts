@@ -37,7 +37,7 @@ export async function benchWorkers(folder: string): Promise<void> {
       if (isChosen('partitions'))
         await scale('a job of 12 partitions, from launch to end', folder, database, partitions);
       if (isChosen('shards'))
-        await scale('a polling flow with 15 shards, once they have spread', folder, database, shards);
+        await scale('a polling flow with 31 shards, in the middle of a backlog', folder, database, shards);
       if (isChosen('cost on PostgreSQL')) await cost('PostgreSQL', folder, database);
     } finally {
       await client.end();
@@ -75,14 +75,18 @@ const partitions: Scaling = {
 const shards: Scaling = {
   job: 'sharded',
   async measure(workers, client) {
-    await untilLanes(workers[0]!, 16 / workers.length);
+    await untilLanes(workers[0]!, 32 / workers.length);
     const rows = 3 * WORKER_RATE * SECONDS * workers.length;
-    const startedAt = performance.now();
     await client.query(`INSERT INTO numbers SELECT generate_series(1, ${rows})`);
-    while ((await countDone(client)) < rows) await setTimeout(100);
-    const seconds = (performance.now() - startedAt) / 1000;
-    strictEqual(await countDone(client), rows);
-    return rows / seconds;
+    async function reach(share: number): Promise<{ done: number; at: number }> {
+      for (; ; await setTimeout(50)) {
+        const done = await countDone(client);
+        if (done >= rows * share) return { done, at: performance.now() };
+      }
+    }
+    const [from, to, end] = [await reach(0.2), await reach(0.8), await reach(1)];
+    strictEqual(end.done, rows);
+    return (1000 * (to.done - from.done)) / (to.at - from.at);
   },
 };
 

@@ -39,7 +39,7 @@ export const sharded = job({
   name: 'sharded',
   build: () =>
     poll(table('numbers', { incremental: { by: 'id' } }), { every: '100ms' })
-      .queue('calls', { shards: { count: 15, by: 'id' }, consumers: 16 })
+      .queue('calls', { shards: { count: 31, by: 'id' }, consumers: 16 })
       .transform((row) => pool.add(() => setTimeout(LATENCY, row)))
       .write(table('done')),
 });
