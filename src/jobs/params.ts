@@ -14,7 +14,7 @@ export function withScheduled({ schedule }: Job, given: GivenParams = {}, schedu
 }
 
 /** Returns what the job's schema makes of the parameters, or refuses them. */
-export async function validateParams({ params: schema }: Job, given: GivenParams): Promise<unknown> {
+export async function validateParams({ params: schema, nonIdentifying }: Job, given: GivenParams): Promise<unknown> {
   for (const [name, value] of Object.entries(given))
     if (typeof value === 'string' && isSecretName(name)) keepSecret(value);
   // Most schemas drop an unknown name in silence, and no standard lists the known ones: they are those that it looks up.
@@ -35,6 +35,9 @@ export async function validateParams({ params: schema }: Job, given: GivenParams
     throw new RefusedError(`there is no parameter '${unknown}'. The job takes ${names.join(', ') || 'none'}`);
   }
   if (result.issues) throw new RefusedError(result.issues.map((issue) => describeIssue(issue, given)).join('; '));
+  // A slip in such a name would make a retry a new instance, which writes everything again.
+  const stray = nonIdentifying.find((name) => !known.has(name) && !Object.hasOwn(Object(result.value) as object, name));
+  if (stray !== undefined) throw new RefusedError(`nonIdentifying names '${stray}', which is no parameter of the job`);
   return result.value;
 }
 

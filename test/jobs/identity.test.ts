@@ -125,3 +125,16 @@ test('a job that has written to one sink does not go on, or count as done, with 
   expect((await load('n\n1\n2\n', results('r'))).status).toBe('completed');
   expect((await load('n\n1\n2\n', results('other'))).status).toBe('refused');
 });
+
+test('a name in nonIdentifying that is no parameter is refused', async () => {
+  const slip = job({
+    name: 'slip',
+    params: z.object({ attempt: z.string() }),
+    nonIdentifying: ['atempt'] as never,
+    build: () => read(listSource([1])).write(listSink()),
+  });
+  expect(await startJob(slip, { store: 'memory:', params: { attempt: '2' } }).finished).toMatchObject({
+    status: 'refused',
+    error: { message: "nonIdentifying names 'atempt', which is no parameter of the job" },
+  });
+});

@@ -1,1 +1,0 @@
-export type { Inbound, InboundRequest, InboundSource, Received } from '../core/inbound.ts';
