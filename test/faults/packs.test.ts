@@ -83,3 +83,10 @@ test('large letters have a row each, and a reset removes both kinds', async () =
   await resetJob(store, 'test');
   expect(await keysOf(store)).toEqual([]);
 });
+
+test('a page of a rare kind is whole, however many others are stored with its letters', async () => {
+  const messages = range(9000).map((at) => ({ n: at % 300 === 0 ? 7 : 1 }));
+  const { store } = await allBad('memory:', messages);
+  const { letters, next } = await pageOfDeadLetters(store, { error: 'TypeError' });
+  expect([letters.length, next]).toEqual([30, undefined]);
+});

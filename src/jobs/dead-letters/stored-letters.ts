@@ -3,7 +3,7 @@ import type { KeyRange, State } from '../../core/store.ts';
 import { type DeadLetter, letterKeys } from '../../engine/dead-letter.ts';
 import { idPrefixAt, lastIdUnder, lettersIn, packNameOf } from '../../engine/letter-pack.ts';
 import { pagesUnder } from '../repair/removal.ts';
-import type { DeadLetterFilter } from './filter.ts';
+import { type DeadLetterFilter, fitsKind } from './filter.ts';
 import { binsOf } from './kinds.ts';
 
 /** Merging more lists of ids than this is slower than looking at the letters. */
@@ -45,29 +45,31 @@ export async function* candidates(
     let last = job === firstJob && lastId! > since ? lastId! : since;
     const range = { from: packNameOf(last), to: filter.until ? idPrefixAt(filter.until.getTime()) : '\x7f' };
     if (range.from >= range.to) continue;
-    for await (const letters of await groupsIn(state, job, filter, range, size)) {
+    const indexes = await indexesFor(state, job, filter);
+    const isIndexed = indexes !== undefined;
+    const groups = filter.ids
+      ? named(state, job, [...new Set(filter.ids)].filter((id) => id >= range.from && id < range.to).toSorted())
+      : isIndexed
+        ? indexed(state, job, indexes, range, size)
+        : scanned(state, job, range, size);
+    for await (const letters of groups) {
       for (const letter of letters) {
         // A cursor may lie inside a pack, and one that is being undone may be met along with its letters.
         if (letter.id <= last) continue;
         last = letter.id;
-        yield letter;
+        // The other kinds in a pack that an index has named must not use up a page's look.
+        if (!isIndexed || fitsKind(filter, letter, { stage: letter.stage, error: letter.error.name })) yield letter;
       }
     }
   }
 }
 
-async function groupsIn(
-  state: State,
-  job: string,
-  filter: DeadLetterFilter,
-  range: KeyRange,
-  size: number,
-): Promise<AsyncIterable<DeadLetter[]>> {
+/** Undefined if no index serves the filter. */
+async function indexesFor(state: State, job: string, filter: DeadLetterFilter): Promise<string[] | undefined> {
   const { ids, instance, step, partition, stage, error } = filter;
-  if (ids) return named(state, job, [...new Set(ids)].filter((id) => id >= range.from && id < range.to).toSorted());
-  const bins = (instance ?? step ?? partition ?? stage ?? error) ? await binsOf(state, { ...filter, job }) : undefined;
-  const indexes = bins && bins.length <= MOST_BINS ? bins.map(({ index }) => index) : undefined;
-  return indexes ? indexed(state, job, indexes, range, size) : scanned(state, job, range, size);
+  if (ids || (instance ?? step ?? partition ?? stage ?? error) === undefined) return undefined;
+  const bins = await binsOf(state, { ...filter, job });
+  return bins.length <= MOST_BINS ? bins.map(({ index }) => index) : undefined;
 }
 
 async function* named(state: State, job: string, ids: readonly string[]): AsyncGenerator<DeadLetter[]> {
