@@ -30,7 +30,12 @@ function copyMongo(from, to) {
 
 function copyPostgres(from, to) {
   const dump = folder().path('store.dump');
-  execFileSync(findProgram('pg_dump')!, ['--format=custom', '--table=millrace_*', `--file=${dump}`, from]);
+  execFileSync(findProgram('pg_dump')!, [
+    '--format=custom',
+    '--table=millrace_(state|lanes|records|results|format)',
+    `--file=${dump}`,
+    from,
+  ]);
   execFileSync(findProgram('pg_restore')!, ['--clean', '--if-exists', '--single-transaction', `--dbname=${to}`, dump]);
 }
 
