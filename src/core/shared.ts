@@ -16,3 +16,18 @@ export interface Shared {
   /** Has the work done when the execution ends, before its store closes. */
   atEnd(work: () => Promise<void>): void;
 }
+
+/** Whoever makes it calls `end` before the store closes. */
+export function sharedOn(
+  { records, state }: Pick<Shared, 'records' | 'state'>,
+  settings: Pick<Shared, 'clock' | 'dryRun' | 'outageLimit'>,
+): Shared & { end(): Promise<unknown> } {
+  const lastWork: (() => Promise<void>)[] = [];
+  return {
+    records,
+    state,
+    ...settings,
+    atEnd: (work) => void lastWork.push(work),
+    end: () => Promise.allSettled(lastWork.map((work) => work())),
+  };
+}

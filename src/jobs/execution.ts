@@ -7,7 +7,7 @@ import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import { shardsOf } from '../core/shards.ts';
-import type { Shared } from '../core/shared.ts';
+import { sharedOn } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
 import { BadRecordError } from '../engine/failure-policy.ts';
 import { Lease } from '../engine/lease.ts';
@@ -154,9 +154,7 @@ export class Execution {
     const outages = (this.#outages = new Outages(outageLimit, clock, log));
     const store = await outages.outlast(openStore, stopping);
     const owner = new Lease(store.lanes, subject, (error) => this.#fail(error));
-    const lastWork: (() => Promise<void>)[] = [];
-    const { records, state } = store;
-    const shared: Shared = { records, state, clock, dryRun, outageLimit, atEnd: (work) => void lastWork.push(work) };
+    const shared = sharedOn(store, { clock, dryRun, outageLimit });
     const grace = this.#grace;
     const isSpread = this.#options.leavesShards && !drain && plan.onlyFlow && shardsOf(plan.onlyFlow).length > 0;
     try {
@@ -179,7 +177,7 @@ export class Execution {
         given,
       );
     } finally {
-      await Promise.allSettled(lastWork.map((work) => work()));
+      await shared.end();
       await this.#recorder.leave();
       await owner.release();
       if (this.#outcome !== 'stopped') await this.#recorder.tidy();

@@ -8,7 +8,7 @@ import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { shardsOf } from '../core/shards.ts';
-import type { Shared } from '../core/shared.ts';
+import { sharedOn } from '../core/shared.ts';
 import type { State, Store } from '../core/store.ts';
 import { Lease } from '../engine/lease.ts';
 import { Outages } from '../engine/outages.ts';
@@ -112,9 +112,8 @@ export class ShardRun {
     const outages = new Outages(Infinity, clock, log);
     const wanted = await findShard(job, shard, params);
     const owner = new Lease(store.lanes, `${wanted.subject}/${shard}`, (error) => this.#fail(error));
-    const lastWork: (() => Promise<void>)[] = [];
-    const { records, state } = store;
-    const shared: Shared = { records, state, clock, outageLimit: Infinity, atEnd: (work) => void lastWork.push(work) };
+    const { state } = store;
+    const shared = sharedOn(store, { clock, outageLimit: Infinity });
     const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running the shard`);
     try {
       const instance = await outages.outlast(async () => {
@@ -133,7 +132,7 @@ export class ShardRun {
         running.leave(state, member),
       );
     } finally {
-      await Promise.allSettled(lastWork.map((work) => work()));
+      await shared.end();
       await owner.release();
     }
   }

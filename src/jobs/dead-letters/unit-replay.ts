@@ -5,7 +5,7 @@ import { encode } from '../../core/codec.ts';
 import { kindOf, messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
-import type { Shared } from '../../core/shared.ts';
+import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import { loadCheckpoints } from '../../engine/checkpoint.ts';
 import { type DeadLetter, letterKeys, type LetterSource } from '../../engine/dead-letter.ts';
@@ -221,9 +221,7 @@ export class UnitReplay {
     const { stopping, signal } = this.#stopper;
     const log = this.#settings.log.child({ job, step, partition, replay: true });
     const store = await withResultsAt({ ...this.#store, close: async () => {} }, results);
-    const lastWork: (() => Promise<void>)[] = [];
-    const { records, state } = store;
-    const shared: Shared = { records, state, clock, outageLimit, atEnd: (work) => void lastWork.push(work) };
+    const shared = sharedOn(store, { clock, outageLimit });
     const outages = new Outages(outageLimit, clock, log);
     const shownAs = { execution: record.id, step, partition };
     const host = {
@@ -249,7 +247,7 @@ export class UnitReplay {
     try {
       await withLocks(host, locks, locking, () => runFlow(host, unit, flow));
     } finally {
-      await Promise.allSettled(lastWork.map((work) => work()));
+      await shared.end();
       await store.close();
     }
   }

@@ -3,6 +3,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { clockOfStore } from '../../core/clock.ts';
 import { type PackedError, packError } from '../../core/packed-error.ts';
 import type { FlowPlan } from '../../core/plan.ts';
+import { sharedOn } from '../../core/shared.ts';
 import { Outages } from '../../engine/outages.ts';
 import { relayTelemetry } from '../../telemetry/threads.ts';
 import { findFlow } from '../find-work.ts';
@@ -29,10 +30,8 @@ async function run(index: number): Promise<FromPartitionThread> {
   } catch (error) {
     return { cannotBuild: masked(packError(error)) };
   }
-  const lastWork: (() => Promise<void>)[] = [];
-  const { records, state } = store;
-  const clock = clockOfStore(records);
-  const shared = { records, state, clock, outageLimit, atEnd: (work: () => Promise<void>) => void lastWork.push(work) };
+  const clock = clockOfStore(store.records);
+  const shared = sharedOn(store, { clock, outageLimit });
   const outages = new Outages(outageLimit, clock, log);
   const { stopping, signal } = stopper;
   const stopRelaying = relayTelemetry((telemetry) => send({ telemetry }));
@@ -42,7 +41,7 @@ async function run(index: number): Promise<FromPartitionThread> {
   } catch (error) {
     return { failed: masked(packError(error)) };
   } finally {
-    await Promise.allSettled(lastWork.map((work) => work()));
+    await shared.end();
     stopRelaying();
   }
 }

@@ -4,6 +4,7 @@ import { clockOfStore } from '../../core/clock.ts';
 import { RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
+import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import { Outages } from '../../engine/outages.ts';
 import { requireRecord } from '../history/executions.ts';
@@ -77,9 +78,7 @@ export async function withShare<T>(
   if (versionOf([flow]) !== offer.version)
     throw new RefusedError('this module has other stages, sources or sinks than the one that planned the partitions');
 
-  const lastWork: (() => Promise<void>)[] = [];
-  const atEnd = (last: () => Promise<void>): void => void lastWork.push(last);
-  const shared = { records, state, clock, outageLimit: job.outageLimit, atEnd };
+  const shared = sharedOn(store, { clock, outageLimit: job.outageLimit });
   const shownAs = { execution, ...(step && { step }) };
   const host: PartitionHost = {
     job: job.name,
@@ -121,6 +120,6 @@ export async function withShare<T>(
     });
   } finally {
     await crew.end();
-    await Promise.allSettled(lastWork.map((last) => last()));
+    await shared.end();
   }
 }

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { ChannelContext } from '../../core/channel.ts';
 import { systemClock } from '../../core/clock.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
+import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
@@ -47,22 +48,16 @@ export async function asOwner<T>(
 
 /** Lets `work` call channels outside any execution. */
 export async function withChannelContext<T>(
-  { records, state }: Store,
+  store: Store,
   settings: Pick<ChannelContext, 'log' | 'polling'>,
   work: (context: ChannelContext) => Promise<T>,
 ): Promise<T> {
-  const lastWork: (() => Promise<void>)[] = [];
   const ending = new AbortController();
+  const shared = sharedOn(store, { clock: systemClock });
   try {
-    const shared = {
-      records,
-      state,
-      clock: systemClock,
-      atEnd: (each: () => Promise<void>) => void lastWork.push(each),
-    };
     return await work({ ...settings, shared, signal: ending.signal });
   } finally {
     ending.abort();
-    await Promise.allSettled(lastWork.map((each) => each()));
+    await shared.end();
   }
 }
