@@ -127,6 +127,16 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
     expect((await deadLetters(store)).map(({ error }) => error.name)).toEqual(Array(letters).fill('InDoubtError'));
   });
 
+  test('messages in doubt do not pause a polling flow', async () => {
+    const [queue, cut, sink] = [await queueOf(), await cutAt(ACK, 'before'), listSink()];
+    await queue.put(range(5), noId);
+    const store = await testStore();
+    start(() => poll(cut.queue(queue.name), { pauseAfter: 1 }).write(sink), { store });
+    await expect.poll(async () => (await deadLetters(store)).length).toBeGreaterThan(0);
+    await queue.put([6], noId);
+    await expect.poll(() => sink.rows).toEqual(range(6));
+  });
+
   test('what is remembered is bounded', async () => {
     const [queue, store] = [await queueOf(), await testStore()];
     await queue.put(range(40_000), (number) => ({ messageId: `${number}`, persistent: false }));
