@@ -60,13 +60,13 @@ export class SeenMessages {
     return this.#digests.has(digest);
   }
 
-  /** Whether an earlier reader has committed it. Ask before `add`. */
+  /** Whether an earlier reader has committed it. Ask before `add`, for each message that has no id. */
   wasCommitted(digest: string): boolean {
-    return this.#earlier.has(digest) || (this.#digests.get(digest) ?? Infinity) <= this.#lastLoaded;
+    if ((this.#digests.get(digest) ?? Infinity) <= this.#lastLoaded) this.#earlier.add(digest);
+    return this.#earlier.has(digest);
   }
 
   add(digest: string): void {
-    if (this.wasCommitted(digest)) this.#earlier.add(digest);
     this.#digests.set(digest, this.#nextId);
     this.#fresh.push(digest);
   }

@@ -132,7 +132,7 @@ class Pages<T> {
       }
 
       const digest = digestOf(id, raw);
-      const isInDoubt = id === undefined && message.fields.redelivered && this.#seen.wasCommitted(digest);
+      const isInDoubt = id === undefined && this.#seen.wasCommitted(digest) && message.fields.redelivered;
       const isRepeat = id === undefined ? isInDoubt && inDoubt === 'drop' : this.#seen.has(digest);
       // A repeat is remembered anew, since it is again unacknowledged.
       this.#seen.add(digest);
