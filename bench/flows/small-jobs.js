@@ -11,7 +11,8 @@ const keepOpen = process.env.KEEP_OPEN || undefined;
 const entries = job({
   name: 'entries',
   params: z.object({ file: z.string() }),
-  build: ({ params }) => read(csv(params.file, { columns })).write(sql(env('DATABASE_URL'), { keepOpen }).table('entries')),
+  build: ({ params }) =>
+    read(csv(params.file, { columns })).write(sql(env('DATABASE_URL'), { keepOpen }).table('entries')),
 });
 
 const [warmUp, jobs, atOnce] = ['WARM_UP', 'JOBS', 'AT_ONCE'].map((name) => Number(env(name)));

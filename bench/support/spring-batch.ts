@@ -17,7 +17,11 @@ export interface SpringJob {
  * Times bench/peers/spring-batch, with all that Spring Boot's guide to packaging advises for a fast start on Java 17: an
  * extracted jar, ahead-of-time processing and class data sharing. `base` must last as long as the database.
  */
-export async function timeSpringBatch(base: string, database: Pick<Database, 'jdbcUrl'>, job: SpringJob): Promise<Finished> {
+export async function timeSpringBatch(
+  base: string,
+  database: Pick<Database, 'jdbcUrl'>,
+  job: SpringJob,
+): Promise<Finished> {
   const java = program('java', 'default-jdk-headless');
   const folder = await buildPeer('spring-batch', async (copy) => {
     await timeProcess(program('mvn', 'maven'), ['--batch-mode', '--quiet', '--file', copy, 'package']);

@@ -38,7 +38,7 @@ export class RefusedRowFinder {
     const attempts = await Attempts.begin(search);
     let lastBad = -1;
     let size = this.#pieceSize;
-    for (let from = 0; from < length; ) {
+    for (let from = 0; from < length;) {
       let to = Math.min(length, from + size);
       let error = await attempts.write(from, to);
       if (!error) {
@@ -97,7 +97,8 @@ class Attempts {
     try {
       if (sifting) sifted = await sifting.catch((error: unknown) => this.#unlessUnable(error));
       else await writes.apply(session, some);
-      if (check && (await session.run([check]))[0]! > this.#breachesBefore) throw new RecordError('it breaks a foreign key');
+      if (check && (await session.run([check]))[0]! > this.#breachesBefore)
+        throw new RecordError('it breaks a foreign key');
       if (sifted) await session.run([RELEASE, SAVEPOINT]);
     } catch (error) {
       const fault = this.#faultOf(error);

@@ -52,7 +52,9 @@ export class RowCommits {
         if (error instanceof RowsRefusedError && !isRest) this.#chunksWithBadRows++;
         if (!(error instanceof RecordError) || error instanceof RowsRefusedError) throw error;
         if (attempt === attempts.at(-1))
-          throw new FatalError(`${this.#database.location} refused a commit, but none of its rows alone: ${error.message}`);
+          throw new FatalError(
+            `${this.#database.location} refused a commit, but none of its rows alone: ${error.message}`,
+          );
       }
     }
     this.#marker.sequence = sequence;
@@ -88,7 +90,8 @@ export class RowCommits {
         await session.commit();
         return database.giveBack(session);
       }
-      if (database.dialect.isServer && this.#rest!.rows.length > 0) [this.#rest!.session, session] = [session, undefined];
+      if (database.dialect.isServer && this.#rest!.rows.length > 0)
+        [this.#rest!.session, session] = [session, undefined];
       throw refusal;
     } catch (error) {
       if (session) await database.abandon(session, error);
