@@ -15,17 +15,19 @@ export abstract class MillraceError extends Error {
   abstract readonly kind: ErrorKind;
 }
 
-export class RecordError extends MillraceError {
-  override name = 'RecordError';
-  readonly kind = 'record';
-
-  /** It has no stack, which nothing would show, and which costs more than all else that a bad record does. */
+/** It has no stack, which nothing would show, and which costs more than all else that a bad record or a lane's end does. */
+abstract class RoutineError extends MillraceError {
   constructor(message?: string, options?: ErrorOptions) {
     const { stackTraceLimit } = Error;
     Error.stackTraceLimit = 0;
     super(message, options);
     Error.stackTraceLimit = stackTraceLimit;
   }
+}
+
+export class RecordError extends RoutineError {
+  override name = 'RecordError';
+  readonly kind = 'record';
 }
 
 /** A message that may be a repeat. It is kept as a dead letter, but a run of them doesn't make a flow unhealthy. */
@@ -60,7 +62,7 @@ export function takenOver(): RunningElsewhereError {
   return new RunningElsewhereError('another process has taken this job over');
 }
 
-export class InterruptedError extends MillraceError {
+export class InterruptedError extends RoutineError {
   override name = 'InterruptedError';
   readonly kind = 'interrupted';
 }
