@@ -124,7 +124,7 @@ export { openResults, openStore, type ResultsPlace, type StoreOptions } from './
 export type { FlowView, LimiterView, QueueView, QuotaView, StageView, Wait, WaitKind } from './core/flow-view.ts';
 export type { Backfill, BackfillOptions, BackfillRun } from './jobs/schedule/backfill.ts';
 export { type Pusher, pusherTo } from './service/metrics/push.ts';
-export { backfill, listWorkers, metricsText, pauseJob, serve, unpauseJob } from './service/on-demand.ts';
+export { backfill, listWorkers, metricsText, pauseJob, serve, startShard, unpauseJob } from './service/on-demand.ts';
 export type { ServeOptions } from './service/serve.ts';
 export type {
   Health,

@@ -14,10 +14,10 @@ import {
   type WorkersOptions,
   workersOptions,
 } from './options.ts';
-import type { Outbox } from './publisher.ts';
 import { amqpSink } from './sink.ts';
-import { type QueuePosition, queueSource } from './source.ts';
+import { queueSource } from './source.ts';
 import { amqpWorkers } from './workers.ts';
+import type { Outbox, QueuePosition } from './stored.ts';
 
 export interface Broker {
   /** A source of its messages' bodies, and a sink. */

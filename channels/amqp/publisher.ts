@@ -12,16 +12,7 @@ import {
 import { CONTENT_TYPES } from './body.ts';
 import type { Link } from './link.ts';
 import type { BodyFormat } from './options.ts';
-
-/** One chunk's messages, as they are committed before they are published. */
-export interface Outbox {
-  /** With a message's index, the id of one that has none of its own. */
-  id: string;
-  bodies: (string | Uint8Array)[];
-  routingKeys: string | string[];
-  ids?: (string | undefined)[];
-  headers?: object[];
-}
+import type { Outbox } from './stored.ts';
 
 interface Destination {
   identity: string;

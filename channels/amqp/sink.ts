@@ -3,7 +3,8 @@ import { kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type Sink
 import { idText, printBody } from './body.ts';
 import type { Link } from './link.ts';
 import { isShortText, type PublishSettings } from './options.ts';
-import { type Outbox, Publisher } from './publisher.ts';
+import { Publisher } from './publisher.ts';
+import type { Outbox } from './stored.ts';
 
 interface Target {
   identity: string;

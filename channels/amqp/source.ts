@@ -15,12 +15,7 @@ import { isMissingQueue, openOnQueue } from './declare.ts';
 import type { Link } from './link.ts';
 import { type Envelope, MAX_PREFETCH, type QueueSettings } from './options.ts';
 import { digestOf, SeenMessages } from './seen-messages.ts';
-
-/** The broker knows what is left, so a new reader needs only `count`, to number the messages that have no id. */
-export interface QueuePosition {
-  count: number;
-  deliveryTag: number;
-}
+import type { QueuePosition } from './stored.ts';
 
 interface ReadSettings extends QueueSettings {
   queue: string;

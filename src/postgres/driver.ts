@@ -1,4 +1,5 @@
 // What the PostgreSQL store and channel share. Import it only through `loadPostgres`, or from a module that is itself loaded on first use.
+import type { EventEmitter } from 'node:events';
 import pg from 'pg';
 
 const CONNECT_TIMEOUT = 10_000;
@@ -27,8 +28,13 @@ export function classify(error: Error): 'row' | 'conflict' | 'outage' | 'fatal' 
   return CLASSES.find(([, codes]) => codes.test(error.code ?? ''))?.[0] ?? 'fatal';
 }
 
-export function openPool(url: string, settings: pg.PoolConfig): pg.Pool {
-  const pool = new pg.Pool({
+/** Users' types reach this, and they may not have the driver's, so the caller brings its class. */
+export function openPool<Pool extends EventEmitter>(
+  Pool: new (settings: object) => Pool,
+  url: string,
+  settings: object,
+): Pool {
+  const pool = new Pool({
     connectionString: url,
     connectionTimeoutMillis: CONNECT_TIMEOUT,
     keepAlive: true,

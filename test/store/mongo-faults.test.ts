@@ -176,7 +176,10 @@ describeWith(
         await block.reached();
         paused.child.kill('SIGSTOP');
         await block.end();
-        await expect.poll(async () => (await admin(url, { serverStatus: 1 })).transactions.currentInactive).toBe(open);
+        // Its log lines may be in a transaction of their own.
+        await expect
+          .poll(async () => (await admin(url, { serverStatus: 1 })).transactions.currentInactive)
+          .toBeGreaterThanOrEqual(open);
         await connectMongo(url, (client) =>
           client
             .db()

@@ -33,7 +33,7 @@ export const dialect: Dialect = {
   upserts: { twice: false, byAnyIndex: false },
 
   openPool(url, size) {
-    const pool = openPool(url, { max: size });
+    const pool = openPool(pg.Pool, url, { max: size });
     return {
       acquire: async (settings) => new PostgresSession(await pool.connect(), settings),
       close: () => pool.end(),

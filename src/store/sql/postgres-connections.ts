@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Pool, PoolClient } from 'pg';
+import pg, { type Pool, type PoolClient } from 'pg';
 import { backoffDelay } from '../../core/backoff.ts';
 import { codeOf, InterruptedError } from '../../core/errors.ts';
 import type { SqlServer } from '../../core/sql-server.ts';
@@ -80,7 +80,7 @@ export class PostgresConnections {
 
   constructor({ url, location }: SqlServer) {
     this.#location = location;
-    this.#pool = openPool(url, { max: MOST_CONNECTIONS, allowExitOnIdle: true });
+    this.#pool = openPool(pg.Pool, url, { max: MOST_CONNECTIONS, allowExitOnIdle: true });
     this.#pool.on('connect', (client) => client.on('error', ignore));
   }
 

@@ -12,7 +12,7 @@ test('without the drivers the types resolve, and each place says what to install
     cpSync(join(root, name), path(`node_modules/millrace/${name}`), { recursive: true });
   mkdirSync(path('node_modules/@types'));
   for (const name of [...readdirSync(join(root, 'node_modules')), '@types/node'])
-    if (!['ssh2', '@aws-sdk', '@types'].includes(name))
+    if (!['ssh2', '@aws-sdk', 'amqplib', 'pg', 'mysql2', '@opentelemetry', '@types'].includes(name))
       symlinkSync(join(root, 'node_modules', name), path(`node_modules/${name}`));
   const program = `import { job, read, results, startJob } from 'millrace';
     import { csv, s3, sftp } from 'millrace/channels';

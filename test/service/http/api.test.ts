@@ -89,6 +89,7 @@ test('the document is valid OpenAPI, and the probes, metrics and overview answer
   expect(await get('/livez')).toEqual({ ok: true });
   expect(await get('/metrics')).toContain('millrace_');
   expect(await get('/api/session')).toEqual({ tokenRequired: false, signedIn: true });
+  expect(await get('/api/workers')).toMatchObject({ items: [{ labels: [] }] });
   expect(await get('/api/overview')).toMatchObject({
     service: { ready: true },
     brokenModules: [{ module: expect.stringContaining('broken.js') }],
