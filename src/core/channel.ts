@@ -167,7 +167,7 @@ export interface Sink<T, Receipt = unknown> {
   /**
    * The sink for rows that are replayed after the job has completed. What was published must stay, so it adds to that,
    * or writes beside it under a name with the `label`. Without this, the sink itself gets them under a new lane, and is
-   * never told that they are complete.
+   * never told that they are complete. A label under which no sink got rows is used again.
    */
   readonly supplement?: (label: string) => Sink<T, Receipt>;
   /** The sequence in a lane's marker, or 0. It changes nothing. */

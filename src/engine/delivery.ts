@@ -46,7 +46,7 @@ export class Delivery {
     { sequence, receipt }: Delivered,
   ) {
     this.id = id;
-    this.#name = nameOf(run, id);
+    this.#name = deliveryNameOf(run, id);
     this.#run = run;
     this.#fence = fence;
     this.#writer = writer;
@@ -63,7 +63,7 @@ export class Delivery {
     signal: AbortSignal,
   ): Promise<Delivery> {
     const { store, instance, log } = run;
-    const name = nameOf(run, id);
+    const name = deliveryNameOf(run, id);
     const { sequence, receipt } = await loadDelivered(run, name);
     const prepared = await getValue<Change[]>(store.state, keys.prepared(instance, name));
     // Opening raises the marker's token, so the marker found can no longer move.
@@ -165,7 +165,7 @@ export class Delivery {
 }
 
 /** What is replayed after completion has a marker and receipts of its own, so that the completed ones stay as they are. */
-function nameOf({ plan }: RunContext, sink: string): string {
+export function deliveryNameOf({ plan }: Pick<RunContext, 'plan'>, sink: string): string {
   return plan.supplement === undefined ? sink : `${sink}~${plan.supplement}`;
 }
 

@@ -217,8 +217,8 @@ test('a published file stays as it is, and each replay that reaches it writes on
   }
   expect(outputs(path())).toEqual({
     'out.csv': 'n\n2\n',
-    'out.replay-2.csv': 'n\n1\n4\n',
-    'out.replay-3.csv': 'n\n3\n',
+    'out.replay-1.csv': 'n\n1\n4\n',
+    'out.replay-2.csv': 'n\n3\n',
   });
 });
 

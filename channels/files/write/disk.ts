@@ -18,7 +18,12 @@ export async function syncFolder(path: string): Promise<void> {
   await folder.sync().finally(() => folder.close());
 }
 
-export function foreignFile(path: string): RefusedError {
+export function foreignFile(path: string, isSupplement: boolean = false): RefusedError {
+  if (isSupplement)
+    return new RefusedError(
+      `${path} is from a replay that the store doesn't know of, as when the store has been restored since. ` +
+        "Discard the letters whose rows are in this job's replay files, move those files away, and then replay the others",
+    );
   return new RefusedError(
     `${path} exists, and this instance of the job didn't write it. Move it away, or let the sink replace it with overwrite: true`,
   );

@@ -14,15 +14,15 @@ import { standardOutput } from './standard-output.ts';
 import { wholeFile } from './whole-file.ts';
 
 /** Chooses the way of writing that suits the place, the options and the job. */
-export function fileSink<T>(output: Output<T>, isSupplement: boolean = false): Sink<T> {
+export function fileSink<T>(output: Output<T>): Sink<T> {
   const open: Sink<T>['openWriter'] = (context) =>
     openWriter(outputOf(output, context), context as SinkContext<never>) as Promise<Writer<T>>;
   return {
     identity: output.site.identity,
     ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),
     ...(!output.settings.overwrite && output.site.place !== standardStreams && { toReplace: 'overwrite: true' }),
-    openWriter: isSupplement ? onlyWithRows(open) : open,
-    supplement: (label) => fileSink(outputBeside(output, label), true),
+    openWriter: output.isSupplement ? onlyWithRows(open) : open,
+    supplement: (label) => fileSink(outputBeside(output, label)),
     forget: ({ family }) => forgetStaging(output, family),
   };
 }

@@ -7,6 +7,8 @@ export interface Output<T = unknown> {
   readonly site: Site;
   readonly settings: FileSettings;
   readonly writer: RecordWriter<T, unknown>;
+  /** Set if it takes rows that are replayed after the job has completed. */
+  readonly isSupplement?: true;
 }
 
 export function isGzipped({ site, settings }: Pick<Output, 'site' | 'settings'>): boolean {

@@ -29,11 +29,11 @@ export interface CompleteFile {
  * is then emptied. So after a crash, what it lacks has been published, even if someone has since taken that away.
  */
 export class Publisher {
-  readonly #output: Pick<Output, 'site' | 'settings'>;
+  readonly #output: Pick<Output, 'site' | 'settings' | 'isSupplement'>;
   readonly #staging: Staging;
   readonly #context: ChannelContext;
 
-  constructor(output: Pick<Output, 'site' | 'settings'>, staging: Staging, context: ChannelContext) {
+  constructor(output: Pick<Output, 'site' | 'settings' | 'isSupplement'>, staging: Staging, context: ChannelContext) {
     this.#output = output;
     this.#staging = staging;
     this.#context = context;
@@ -106,7 +106,7 @@ export class Publisher {
         : await site.place.write!(path, this.#context, uploadOf(file, settings.overwrite));
       // One with the same bytes is taken for an upload that was cut short before it could be noted.
       if (!isWritten && (await digestAt(site.place, path, this.#context)) !== (await digestOf(createReadStream(file))))
-        throw foreignFile(site.place.identity + path);
+        throw foreignFile(site.place.identity + path, this.#output.isSupplement);
       if (!isLocal || !isWritten) await rm(file, { force: true });
       if (!isLocal) changed.add(dirname(file));
       else for (let at = name; at !== '.';) changed.add(join(site.folder, (at = posix.dirname(at))));

@@ -102,5 +102,6 @@ async function refuseForeignFile<T>(output: Output<T>, encoder: Encoder<T>, cont
   if (isThere === undefined) return;
   const empty = encoder.end(undefined);
   const own = await digestOf([isGzipped(output) ? await gzipped(empty) : empty]);
-  if ((await digestAt(place, folder + rest, context)) !== own) throw foreignFile(place.identity + folder + rest);
+  if ((await digestAt(place, folder + rest, context)) !== own)
+    throw foreignFile(place.identity + folder + rest, output.isSupplement);
 }

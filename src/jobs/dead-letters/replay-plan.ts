@@ -1,11 +1,13 @@
 import type { Sink, Source } from '../../core/channel.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { FlowPlan, Input, LanePlan } from '../../core/plan.ts';
+import { homeOf, withShards } from '../../core/shards.ts';
 import { SKIP_ALL } from '../../core/skip.ts';
 import type { Store } from '../../core/store.ts';
 import { type Checkpoint, sourceMarkOf } from '../../engine/checkpoint.ts';
 import type { LetterSource } from '../../engine/dead-letter.ts';
-import { loadDelivered } from '../../engine/delivery.ts';
+import { deliveryNameOf, loadDelivered } from '../../engine/delivery.ts';
+import type { Unit } from '../plan/run-flow.ts';
 
 /** A polling flow that takes its replays and what it holds, and reads nothing new. */
 export function withoutPolling(flow: FlowPlan, checkpoints: readonly Checkpoint[]): FlowPlan {
@@ -42,6 +44,17 @@ export async function refuseClosedSinks(store: Store, { instance }: LetterSource
         `${destination!.identity} is complete, and its sink has no supplement() by which to add to it`,
       );
   }
+}
+
+/** Whether a sink of `flow` has been given rows under the label of `plan`, which is a supplement of it. */
+export async function hasUsedLabel(store: Store, unit: Unit, flow: FlowPlan, plan: FlowPlan): Promise<boolean> {
+  for (const lane of withShards(flow).lanes) {
+    const { output, destination } = lane;
+    if (!output?.sink.supplement) continue;
+    const { instance } = homeOf(unit, lane);
+    if ((await loadDelivered({ store, instance }, deliveryNameOf({ plan }, destination!.id))).sequence > 0) return true;
+  }
+  return false;
 }
 
 function ended(input: Input, checkpoints: readonly Checkpoint[]): Input {

@@ -25,7 +25,7 @@ import { changeLetters } from './change.ts';
 import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
 import { listDeadLetters } from './list.ts';
-import { refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
+import { hasUsedLabel, refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
 import { withdrawRequests } from './withdraw.ts';
 
 const LOOK_EVERY = 100;
@@ -134,14 +134,17 @@ export class UnitReplay {
     let round = (await getValue<number>(state, counter)) ?? 0;
     const finish = async (found: LetterFlow): Promise<void> => {
       const label = `replay-${hash('sha256', instance).slice(0, 6)}-${round}`;
-      await this.#runFlow(
-        record,
-        owner,
-        found,
-        supplementOf(found.flow, await loadCheckpoints(state, instance), this.#source, label),
-      );
-      await lanes.commit(owner, { changes: [[open, undefined]] });
-      this.supplements.push(label);
+      const plan = supplementOf(found.flow, await loadCheckpoints(state, instance), this.#source, label);
+      await this.#runFlow(record, owner, found, plan);
+      // With no gaps in the numbers, a restored store's next round meets what the first that it has forgotten wrote.
+      if (!(await hasUsedLabel(this.#store, found.unit, found.flow, plan))) round--;
+      await lanes.commit(owner, {
+        changes: [
+          [open, undefined],
+          [counter, encode(round)],
+        ],
+      });
+      if (!this.supplements.includes(label)) this.supplements.push(label);
     };
 
     if (await getValue(state, open)) {
