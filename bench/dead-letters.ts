@@ -1,4 +1,5 @@
 import { strictEqual } from 'node:assert';
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import { countDeadLetters, getDeadLetter, openStore, pageOfDeadLetters, summarizeDeadLetters } from 'millrace';
 import { writePayments } from './support/payments.ts';
@@ -49,7 +50,10 @@ export async function benchDeadLetters(base: string): Promise<void> {
   await store.close();
 
   report('exporting them', await command('export', '--output', join(base, 'letters.csv')));
+  const storeSize = (): string => `${Math.round(statSync(path).size / 1e6)} MB`;
+  const sizeBefore = storeSize();
   const replay = await command('replay', job, '--json');
   strictEqual((JSON.parse(replay.stdout) as { replayed: number }).replayed, COUNT);
   report('replaying them', replay);
+  console.log(`  the store had ${sizeBefore} before that, and has ${storeSize()} after`);
 }

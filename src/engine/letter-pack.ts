@@ -14,7 +14,9 @@ const SERIAL_DIGITS = 5;
 const SERIALS = 36 ** SERIAL_DIGITS;
 const SALT_DIGITS = 5;
 const NAME_LENGTH = TIME_DIGITS + SERIAL_DIGITS + SALT_DIGITS;
-const NUMBERS = Array.from({ length: 256 }, (_, number) => number.toString(16).padStart(2, '0'));
+export const NUMBERS: readonly string[] = Array.from({ length: 256 }, (_, number) =>
+  number.toString(16).padStart(2, '0'),
+);
 
 /** Keeps the packs of one thread in order within a millisecond, and apart from those of others. */
 let serial = randomInt(SERIALS / 2);

@@ -35,6 +35,8 @@ export interface RunSettings {
   readonly share?: { readonly shard?: string } | undefined;
   /** Set if other units share its skip limits. It is asked before a chunk with bad records commits, and may reject. */
   readonly admit?: ((checkpoint: Checkpoint, ledger: Ledger) => Promise<void>) | undefined;
+  /** For a replay. While more requests are to come, it gives a promise that resolves when there may be new ones. */
+  readonly nextWave?: () => Promise<void> | undefined;
   readonly drain: boolean;
   readonly outages: Outages;
   readonly log: Logger;

@@ -42,6 +42,8 @@ export class ReplayFeed {
   #cursor: string | undefined;
   /** Set if this pass has met a request of which another shard must take its parts first. */
   #awaitsTurn = false;
+  /** Asked for as this pass began, so that no wave comes unseen between the pass and the end of the lane. */
+  #nextWave: Promise<void> | undefined;
   #taken: Taken[] = [];
   #size = 8;
   #failure: { error: unknown } | undefined;
@@ -149,6 +151,7 @@ export class ReplayFeed {
     const { store, instance, plan, suspects, clock } = this.#run;
     const range = withPrefix(letterKeys.replays(instance));
     const taken: Taken[] = [];
+    if (this.#cursor === undefined) this.#nextWave = this.#run.nextWave?.();
     while (taken.length === 0) {
       const entries = await store.state.scan({ ...range, from: this.#cursor ?? range.from }, MOST_REQUESTS);
       if (entries.length === 0) break;
@@ -169,7 +172,8 @@ export class ReplayFeed {
       return;
     }
     if (this.#awaitsTurn) await sleep(clock, TURN_WAIT);
-    this.#state = this.#awaitsTurn ? 'due' : 'settled';
+    else await this.#nextWave;
+    this.#state = this.#awaitsTurn || this.#nextWave ? 'due' : 'settled';
     this.#awaitsTurn = false;
     this.#cursor = undefined;
   }

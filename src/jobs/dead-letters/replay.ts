@@ -10,6 +10,7 @@ import type { GivenAgain } from '../history/launch.ts';
 import { createLogger } from '../log.ts';
 import { anything, jobOption, paramsOption } from '../run-job.ts';
 import { type DeadLetterFilter, filterOption } from './filter.ts';
+import { LetterIds } from './letter-ids.ts';
 import { listDeadLetters } from './list.ts';
 import { inTurn } from './turn.ts';
 import type { ReplaySettings } from './unit-replay.ts';
@@ -47,6 +48,7 @@ export interface Replayed {
 }
 
 const MOST_PROBLEMS = 20;
+const READ_AT_ONCE = 1000;
 
 const replayOptions = option.object({
   job: option.optional(jobOption),
@@ -81,7 +83,7 @@ export async function replayDeadLetters(
     let refusal: string | undefined;
     await replay.run().catch((error: unknown) => {
       // What a crash has left open for other letters may be in other hands.
-      if (kindOf(error) !== 'refused' && (ids.length > 0 || kindOf(error) !== 'elsewhere')) throw error;
+      if (kindOf(error) !== 'refused' && (ids.size > 0 || kindOf(error) !== 'elsewhere')) throw error;
       refusal = messageOf(error);
     });
     const counts = { replayed: 0, failed: 0, refused: 0, pending: 0 };
@@ -89,16 +91,17 @@ export async function replayDeadLetters(
       counts[outcome]++;
       if (result.problems.length < MOST_PROBLEMS) result.problems.push({ id, place, outcome, reason });
     };
-    const open = new Set(refusal === undefined ? replay.requested : ids);
-    for await (const letter of lettersAfter(store, source, [...open], since)) {
-      if (!open.delete(open.has(letter.id) ? letter.id : letter.replayOf!)) continue;
+    const { supplements, requested, entry } = replay;
+    const hasRequested = requested.size > 0;
+    const open = refusal === undefined ? requested : ids;
+    for await (const letter of lettersAfter(store, source, open, since)) {
+      if (!open.delete(letter.id) && !(letter.replayOf && open.delete(letter.replayOf))) continue;
       if ((refusal ?? letter.notReplayed) !== undefined) note(letter, 'refused', refusal ?? letter.notReplayed!);
       else if (letter.status === 'replaying') counts.pending++;
       else note(letter, 'failed', letter.error.message);
     }
     if (refusal === undefined) counts.replayed = open.size;
-    const { supplements, requested, entry } = replay;
-    if (requested.size > 0)
+    if (hasRequested)
       await inTurn(store, source.job, (commit) => commit([entry.change({ outcome: { ...counts, supplements } })]));
     for (const name of ['replayed', 'failed', 'refused', 'pending'] as const) result[name] += counts[name];
     result.supplements.push(...supplements);
@@ -110,13 +113,13 @@ export async function replayDeadLetters(
 async function unitsOf(
   store: Store,
   filter: DeadLetterFilter,
-): Promise<Iterable<{ source: LetterSource; ids: string[] }>> {
-  const units = new Map<string, { source: LetterSource; ids: string[] }>();
+): Promise<Iterable<{ source: LetterSource; ids: LetterIds }>> {
+  const units = new Map<string, { source: LetterSource; ids: LetterIds }>();
   for await (const source of scanValues<LetterSource>(store.state, letterKeys.rounds()))
-    if ((filter.job ?? source.job) === source.job) units.set(source.instance, { source, ids: [] });
+    if ((filter.job ?? source.job) === source.job) units.set(source.instance, { source, ids: new LetterIds() });
   for await (const letter of listDeadLetters(store, filter)) {
-    if (!units.has(letter.instance)) units.set(letter.instance, { source: sourceOf(letter), ids: [] });
-    units.get(letter.instance)!.ids.push(letter.id);
+    if (!units.has(letter.instance)) units.set(letter.instance, { source: sourceOf(letter), ids: new LetterIds() });
+    units.get(letter.instance)!.ids.add(letter.id);
   }
   return units.values();
 }
@@ -125,10 +128,10 @@ async function unitsOf(
 async function* lettersAfter(
   store: Store,
   { job, instance }: LetterSource,
-  ids: string[],
+  ids: LetterIds,
   since: Date,
 ): AsyncGenerator<DeadLetter> {
-  if (ids.length === 0) return;
-  yield* listDeadLetters(store, { job, ids });
+  if (ids.size === 0) return;
+  for (const some of ids.lists(READ_AT_ONCE)) yield* listDeadLetters(store, { job, ids: some });
   yield* listDeadLetters(store, { job, instance, since });
 }

@@ -19,13 +19,15 @@ import { lastRecordOf } from '../history/executions.ts';
 import { InterventionEntry } from '../history/interventions.ts';
 import type { GivenAgain } from '../history/launch.ts';
 import { withLocks } from '../plan/locks.ts';
-import { runFlow } from '../plan/run-flow.ts';
+import { type Host, runFlow } from '../plan/run-flow.ts';
 import { Stopper } from '../stopper.ts';
 import { changeLetters } from './change.ts';
 import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
+import { LetterIds } from './letter-ids.ts';
 import { listDeadLetters } from './list.ts';
 import { hasUsedLabel, refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
+import { WAVE, Waves } from './waves.ts';
 import { withdrawRequests } from './withdraw.ts';
 
 const LOOK_EVERY = 100;
@@ -45,26 +47,28 @@ export interface ReplaySettings extends GivenAgain {
 /** The replay of some letters of one job, step or partition, into the instance that made them. */
 export class UnitReplay {
   /** The letters that this replay has handed over, or has found on their way. */
-  readonly requested = new Set<string>();
+  readonly requested: LetterIds = new LetterIds();
   /** The labels of what it has added to a completed output. */
   readonly supplements: string[] = [];
   /** What history says of it. */
   readonly entry: InterventionEntry;
   readonly #store: Store;
   readonly #source: LetterSource;
-  readonly #ids: readonly string[];
+  readonly #ids: LetterIds;
+  readonly #waves: Waves;
   readonly #settings: ReplaySettings;
   readonly #giveUpAt: number;
   readonly #stopper = new Stopper();
 
-  constructor(store: Store, source: LetterSource, ids: readonly string[], settings: ReplaySettings) {
+  constructor(store: Store, source: LetterSource, ids: LetterIds, settings: ReplaySettings) {
     this.entry = new InterventionEntry('replay', source);
     this.#store = store;
     this.#source = source;
     this.#ids = ids;
+    this.#waves = new Waves(store.state, source.instance, ids, (wave) => this.#request(wave));
     this.#settings = settings;
     // With no letters it only finishes what a crash has left, which is no reason to wait.
-    this.#giveUpAt = Date.now() + (ids.length > 0 ? settings.wait : 0);
+    this.#giveUpAt = Date.now() + (ids.size > 0 ? settings.wait : 0);
   }
 
   async run(): Promise<void> {
@@ -93,9 +97,11 @@ export class UnitReplay {
     const latest = await getValue<{ id: string }>(state, keys.instance(record.subject));
     let found =
       (mayRun && (await this.#take(owner))) || latest?.id !== record.instance ? await this.#find(record) : undefined;
-    await this.#request();
+    const waves = this.#waves;
+    await waves.storeNext();
     while (!found) {
-      if (!(await this.#hasRequests()) || !(await this.#pause())) return;
+      await waves.storeWhileDue();
+      if ((await waves.areTaken()) || !(await this.#pause())) return waves.storeRest();
       if (mayRun && (await this.#take(owner))) found = await this.#find(record);
     }
     // A message may wait in the flow for days, and the next run of the service gives it out.
@@ -103,18 +109,16 @@ export class UnitReplay {
       Math.max(this.#settings.wait, LOOK_EVERY),
       () => void this.#stopWhenTaken().catch(() => {}),
     );
-    await this.#runFlow(
-      record,
-      owner,
-      found,
-      withoutPolling(found.flow, await loadCheckpoints(state, found.unit.instance)),
-    )
+    const plan = withoutPolling(found.flow, await loadCheckpoints(state, found.unit.instance));
+    await waves
+      .feed((nextWave) => this.#runFlow(record, owner, found, plan, nextWave))
       .catch((error: unknown) => (kindOf(error) === 'interrupted' ? undefined : Promise.reject(error)))
       .finally(cancel);
+    await waves.storeRest();
   }
 
   async #stopWhenTaken(): Promise<void> {
-    while (await this.#hasRequests()) await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
+    while (!(await this.#waves.areTaken())) await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
     this.#stopper.stop(GRACE);
   }
 
@@ -132,10 +136,11 @@ export class UnitReplay {
         );
     const [open, counter] = [`${letterKeys.rounds(instance)}open`, `${keys.work(instance)}replays`];
     let round = (await getValue<number>(state, counter)) ?? 0;
-    const finish = async (found: LetterFlow): Promise<void> => {
+    const finish = async (found: LetterFlow, waves?: Waves): Promise<void> => {
       const label = `replay-${hash('sha256', instance).slice(0, 6)}-${round}`;
       const plan = supplementOf(found.flow, await loadCheckpoints(state, instance), this.#source, label);
-      await this.#runFlow(record, owner, found, plan);
+      const run = (nextWave?: Host['nextWave']): Promise<void> => this.#runFlow(record, owner, found, plan, nextWave);
+      await (waves ? waves.feed(run) : run());
       // With no gaps in the numbers, a restored store's next round meets what the first that it has forgotten wrote.
       if (!(await hasUsedLabel(this.#store, found.unit, found.flow, plan))) round--;
       await lanes.commit(owner, {
@@ -148,11 +153,12 @@ export class UnitReplay {
     };
 
     if (await getValue(state, open)) {
-      for await (const letter of listDeadLetters(this.#store, { job, ids: this.#ids, status: 'replaying' }))
-        this.#isFirstMet(letter);
+      for (const ids of this.#ids.lists(WAVE))
+        for await (const letter of listDeadLetters(this.#store, { job, ids, status: 'replaying' }))
+          this.#isFirstMet(letter);
       await finish(await this.#find(record));
     }
-    if (this.#ids.length === this.requested.size) return;
+    if (this.#ids.size === this.requested.size) return;
     const found = await this.#find(record);
     await refuseClosedSinks(this.#store, this.#source, found.flow);
     const seals = found.flow.lanes.flatMap(({ stages }) =>
@@ -161,11 +167,18 @@ export class UnitReplay {
       ),
     );
     await lanes.commit(owner, { changes: [[open, encode(this.#source)], [counter, encode(++round)], ...seals] });
-    await this.#request();
-    await finish(found).catch(async (error: unknown) => {
+    await this.#waves.storeNext();
+    await finish(found, this.#waves).catch(async (error: unknown) => {
       // The round stays open, so that the next replay meets the same refusal before it takes a letter.
       if (kindOf(error) === 'refused')
-        await withdrawRequests(this.#store, owner, this.#source, this.#ids, this.#settings.force, messageOf(error));
+        await withdrawRequests(
+          this.#store,
+          owner,
+          this.#source,
+          this.requested,
+          this.#settings.force,
+          messageOf(error),
+        );
       throw error;
     });
   }
@@ -175,8 +188,8 @@ export class UnitReplay {
     return letterFlowOf(this.#store, this.#source, record, this.#settings);
   }
 
-  async #request(): Promise<void> {
-    await changeLetters(this.#store, this.#source.job, this.#ids, (letters) => {
+  async #request(ids: string[]): Promise<void> {
+    await changeLetters(this.#store, this.#source.job, ids, (letters) => {
       const changes = letters.flatMap((letter) =>
         this.#isFirstMet(letter) && letter.status === 'dead' ? requestChanges(letter, this.#settings.force) : [],
       );
@@ -185,16 +198,9 @@ export class UnitReplay {
   }
 
   #isFirstMet(letter: DeadLetter): boolean {
-    if (this.requested.has(letter.id)) return false;
-    this.requested.add(letter.id);
+    if (!this.requested.add(letter.id)) return false;
     this.entry.add(letter);
     return true;
-  }
-
-  async #hasRequests(): Promise<boolean> {
-    const prefix = letterKeys.replays(this.#source.instance);
-    const range = { from: prefix + this.#ids[0]!, to: `${prefix}${this.#ids.at(-1)!}\x7f` };
-    return (await this.#store.state.scan(range, 1)).length > 0;
   }
 
   /** False if it has waited for as long as it may. */
@@ -218,6 +224,7 @@ export class UnitReplay {
     owner: Lease,
     { unit, locks, job: { outageLimit, lockWait } }: LetterFlow,
     flow: FlowPlan,
+    nextWave: Host['nextWave'],
   ): Promise<void> {
     const { job, step, partition } = this.#source;
     const { clock, results = record.results } = this.#settings;
@@ -237,6 +244,7 @@ export class UnitReplay {
       log,
       clock,
       drain: true,
+      ...(nextWave && { nextWave }),
       grace: GRACE,
       stopping,
       signal,

@@ -3,6 +3,7 @@ import { letterChange, type LetterSource } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { requestChanges } from '../../engine/replay/request.ts';
 import { hasCommitInDoubt } from '../inspect.ts';
+import type { LetterIds } from './letter-ids.ts';
 import { lettersById } from './stored-letters.ts';
 
 const BATCH = 1000;
@@ -15,13 +16,13 @@ export async function withdrawRequests(
   { state, lanes }: Store,
   owner: Fence,
   { job, instance }: LetterSource,
-  ids: readonly string[],
+  ids: LetterIds,
   force: boolean,
   reason: string,
 ): Promise<void> {
   if (await hasCommitInDoubt(state, instance)) return;
-  for (let start = 0; start < ids.length; start += BATCH) {
-    const { letters } = await lettersById(state, job, ids.slice(start, start + BATCH));
+  for (const batch of ids.lists(BATCH)) {
+    const { letters } = await lettersById(state, job, batch);
     const changes: Change[] = [];
     for (const letter of letters.filter(({ status }) => status === 'replaying')) {
       const [, ...requests] = requestChanges(letter, force);
