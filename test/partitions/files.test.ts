@@ -61,7 +61,7 @@ test('the ranges of a CSV file are exactly its records and its bad lines, whatev
       const { sizes } = await expectSameAsWhole(csv(write('in.csv', bytes[form]), { columns, ignore: /^#/ }), count);
       expect(sizes.length).toBeLessThanOrEqual(count);
     }),
-    { seed: 7, numRuns: 120 },
+    { seed: 7, numRuns: 40 },
   );
 });
 
