@@ -228,7 +228,9 @@ describeWith('reading MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     expect(await drain()).toEqual([]);
     stuck.stop();
     await stuck.finished;
-    await expect.poll(async () => idsOf(await drain())).toEqual([1, 2]);
+    // Each document has its own time of renewal, so they may come in two runs.
+    const taken: unknown[] = [];
+    await expect.poll(async () => (taken.push(...idsOf(await drain())), taken)).toEqual([1, 2]);
   });
 
   test('changes are delivered once from the first run on, even if that saw none', async () => {

@@ -22,7 +22,9 @@ test('any message reads back from its exact JSON as it was', () => {
   const key = fc.constantFrom('a', 'b', '$', 'date', 'constructor');
   const messages = fc.anything({ values: leaves, key, withMap: true, withSet: true, maxDepth: 4 });
   fc.assert(
-    fc.property(messages, (message) => expect(encode(roundTrip(message))).toBe(encode(message))),
+    fc.property(messages, (message) => {
+      expect(encode(roundTrip(message))).toBe(encode(message));
+    }),
     { seed: 8, numRuns: 500 },
   );
 });
