@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
+import { setTimeout } from 'node:timers/promises';
 
 export interface Serving {
   url: URL;
@@ -28,6 +29,8 @@ export async function withService<T>(
       });
       child.on('close', () => reject(new Error(`${args.join(' ')} did not start:\n${said.join('\n')}`)));
     });
+    // It listens before it has loaded its modules.
+    while ((await fetch(new URL('readyz', url))).status === 503) await setTimeout(20);
     const status = (): string => readFileSync(`/proc/${child.pid}/status`, 'utf8');
     return await use({
       url,
