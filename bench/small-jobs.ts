@@ -36,10 +36,7 @@ export function reportOf({ stdout }: Finished): { seconds: number } {
 function millrace(input: string, atOnce: number, { stored = 0, keepOpen = '100ms' } = {}): Contender {
   return async (folder) => {
     const [store, data] = [join(folder, 'store.db'), join(folder, 'entries.db')];
-    if (stored > 0) {
-      await seedHistory(store, stored);
-      await timeProcess('sync', []);
-    }
+    if (stored > 0) await seedHistory(store, stored);
     new Database(data).exec(`PRAGMA journal_mode = WAL; ${TABLE}`).close();
     const finished = await timeNode([projectFile('bench/flows/small-jobs.js')], {
       MILLRACE_STORE: store,

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { constants, copyFileSync, existsSync, mkdirSync, renameSync, rmSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
@@ -40,6 +41,8 @@ export async function seedHistory(path: string, count: number): Promise<void> {
     renameSync(draft, seeded);
   }
   copyFileSync(seeded, path, constants.COPYFILE_EXCL | constants.COPYFILE_FICLONE);
+  // Otherwise the store's first checkpoint would wait for the whole copy to reach the disk.
+  execFileSync('sync');
 }
 
 function fill(path: string, count: number, end: number): void {

@@ -102,7 +102,7 @@ class Aggregator {
       if (!isNote(origin)) handled++;
       if (group.seen !== group.size) continue;
 
-      if (open.delete(number) && stored.has(number)) context.state.delete(ledger, keyOf(number));
+      if (open.size > 0 && open.delete(number) && stored.has(number)) context.state.delete(ledger, keyOf(number));
       const { parts, faults } = group;
       if (faults || parts?.earlier) await this.#releaseStored(group, origin, output);
       else pushMerged(output, this.#messageOf(group, parts && partsOf(parts)), origin.of, group.count);

@@ -6,7 +6,7 @@ import { StageOutput } from '../core/stage-output.ts';
 
 /** The chunk's entries that can be stored. The others fail as bad records. */
 export function storable(context: StageContext, { values, origins, ledger }: Chunk): Batch {
-  if (values.every((value) => !whyUnstorable(value))) return { values, origins };
+  if (areStorable(values)) return { values, origins };
   const kept = new StageOutput(context, ledger);
   let handled = 0;
   for (let index = 0; index < values.length; index++) {
@@ -14,4 +14,12 @@ export function storable(context: StageContext, { values, origins, ledger }: Chu
     if (!isNote(origins[index]!)) handled++;
   }
   return kept;
+}
+
+function areStorable(values: readonly unknown[]): boolean {
+  for (let index = 0; index < values.length; index++) {
+    const value = values[index];
+    if (typeof value !== 'number' && value !== null && whyUnstorable(value)) return false;
+  }
+  return true;
 }
