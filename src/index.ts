@@ -179,6 +179,7 @@ export {
   RunningElsewhereError,
 } from './core/errors.ts';
 export type { Inbound, InboundRequest, InboundSource, Received } from './core/inbound.ts';
+export { follow } from './core/follow.ts';
 export { parseIsoTime } from './core/iso-time.ts';
 export { parseJson, toJson } from './core/json.ts';
 export type { Finder, Lookup } from './core/lookup.ts';

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { type ChannelContext, kindOf, OutageError } from 'millrace';
+import { type ChannelContext, follow, kindOf, OutageError } from 'millrace';
 import type { Bytes, Place, ResumePoint } from '../places/place.ts';
 
 /** A file's bytes, which end only where the file does. */
@@ -61,10 +61,7 @@ export const CLOSED = new DOMException('the file has been closed', 'AbortError')
 export function closerOf(signal: AbortSignal): AbortController {
   const closer = new AbortController();
   setMaxListeners(Infinity, closer.signal);
-  const follow = (): void => closer.abort(signal.reason);
-  if (signal.aborted) follow();
-  else signal.addEventListener('abort', follow);
-  closer.signal.addEventListener('abort', () => signal.removeEventListener('abort', follow));
+  closer.signal.addEventListener('abort', follow(signal, closer));
   return closer;
 }
 
