@@ -97,7 +97,7 @@ export class Caller<In, Out> implements CallSite {
   outcome(message: In, origin: Origin, attendant?: Attendant): Out | Failed | Promise<Out> {
     if (this.#fatal) return Promise.reject(this.#fatal);
     const first = this.isPlain ? this.#attemptPlainly(message, origin) : this.#attempt(message, origin, 1, attendant);
-    if ((typeof first === 'object' && (first instanceof Failed || isThenable(first))) || attendant?.parked)
+    if ((typeof first === 'object' && first instanceof Failed) || isThenable(first) || attendant?.parked)
       return this.#goOn(first, message, origin, attendant);
     return first;
   }
@@ -252,5 +252,6 @@ function nextOf<T>(iterator: Iterator<T> | AsyncIterator<T>): IteratorResult<T> 
 }
 
 export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
-  return typeof value === 'object' && typeof (value as Partial<PromiseLike<T>> | null)?.then === 'function';
+  const mayHaveThen = typeof value === 'object' || typeof value === 'function';
+  return mayHaveThen && typeof (value as Partial<PromiseLike<T>> | null)?.then === 'function';
 }
