@@ -23,6 +23,7 @@ import { benchRabbitmq } from './rabbitmq.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
 import { benchService } from './service.ts';
 import { benchSmallJobs } from './small-jobs.ts';
+import { benchSoak } from './soak.ts';
 import { benchMatch, benchSort } from './sort.ts';
 import { benchState } from './state.ts';
 import { benchStores } from './stores.ts';
@@ -69,9 +70,12 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   webhooks: benchWebhooks,
   'http-api': benchHttpApi,
   dashboard: benchDashboard,
+  soak: benchSoak,
 };
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+// The soak takes half an hour, so it runs only by name.
+const names =
+  process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS).filter((name) => name !== 'soak');
 const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown !== undefined) {
   console.error(`There is no benchmark '${unknown}'. There are ${Object.keys(BENCHMARKS).join(', ')}.`);
