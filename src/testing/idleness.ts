@@ -14,6 +14,8 @@ const requests = new Set<unknown>();
 let requestsChangedAt = 0;
 /** How many of them a fake API is keeping until a virtual time. */
 let parked = 0;
+/** How many message ports stay open whatever happens, such as a test runner's. */
+let lastingPorts = 0;
 let isWatching = false;
 
 /** All clocks share one, so that none takes another's waiting for work. */
@@ -22,6 +24,7 @@ let turn: Promise<void> | undefined;
 export function watchRequests(): void {
   if (isWatching) return;
   isWatching = true;
+  lastingPorts = portsIn(process.getActiveResourcesInfo());
   const on = (names: string[], change: 'add' | 'delete'): void => {
     for (const name of names) {
       subscribe(name, (message) => {
@@ -51,16 +54,25 @@ export async function untilIdle(isOver: () => boolean = () => false): Promise<vo
   const giveUpAt = performance.now() + PATIENCE.work;
   for (let quiet = 0; quiet < QUIET_TURNS && !isOver();) {
     await nextTurn();
-    const active = performance.now() < giveUpAt ? process.getActiveResourcesInfo() : [];
+    const all = process.getActiveResourcesInfo();
+    const isPatient = performance.now() < giveUpAt;
+    const active = isPatient ? all : [];
+    const ports = portsIn(all);
+    if (ports < lastingPorts || !isPatient) lastingPorts = ports;
     if (active.filter((kind) => kind === 'Immediate').length > (turn ? 1 : 0)) {
       quiet = 0;
-    } else if (awaitsAnswer() || active.some((kind) => FILE_WORK.test(kind))) {
+    } else if (awaitsAnswer() || ports > lastingPorts || active.some((kind) => FILE_WORK.test(kind))) {
       quiet = 0;
       await setTimeout(1);
     } else {
       quiet++;
     }
   }
+}
+
+/** A port is active while it waits for another thread. Under a loader, such as one for TypeScript, each `import()` does. */
+function portsIn(active: string[]): number {
+  return active.filter((kind) => kind === 'MessagePort').length;
 }
 
 function nextTurn(): Promise<void> {

@@ -7,7 +7,6 @@ import { overrideEnv } from '../core/env.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import { type FlowPlan, type Input, inputsOf } from '../core/plan.ts';
-import { isSecretName } from '../core/secrets.ts';
 import type { Store } from '../core/store.ts';
 import type { DeadLetter } from '../engine/dead-letter.ts';
 import type { Execution } from '../jobs/execution.ts';
@@ -26,6 +25,7 @@ import { Capture, forgiving, replaceInputs } from '../jobs/trial/replace-channel
 import { withStandIns } from '../jobs/trial/stand-ins.ts';
 import { openThrowawayStore } from '../jobs/trial/throwaway-store.ts';
 import { JobParts } from './job-parts.ts';
+import { refuseMadeUpPlace, refuseNeededVariables } from './made-up-variables.ts';
 import { memorySource } from './memory-source.ts';
 import { listOf, pickEndpoints } from './pick-endpoints.ts';
 import { clockOption, useClock } from './test-clock.ts';
@@ -101,7 +101,8 @@ export class Rig implements Written {
   readonly #realSinks: Set<string>;
   /** For each message of the output, the id of its sink. */
   readonly #writers: string[] = [];
-  readonly #env: Record<string, string>;
+  /** Made-up values, by the names of the variables that are set nowhere. */
+  readonly #standIns: Record<string, string>;
   #store!: Store;
 
   readonly #capture = new Capture(({ id }, rows) => {
@@ -111,7 +112,7 @@ export class Rig implements Written {
     }
   });
 
-  private constructor(job: Job, options: RigOptions, parts: JobParts, env: Record<string, string>) {
+  private constructor(job: Job, options: RigOptions, parts: JobParts, standIns: Record<string, string>) {
     const {
       input = {},
       realSources = [],
@@ -125,7 +126,7 @@ export class Rig implements Written {
     this.parts = parts;
     this.#job = job;
     this.#options = options;
-    this.#env = env;
+    this.#standIns = standIns;
     for (const name of [...Object.keys(tasks), ...realCommands]) parts.refuseUnknownStep(name);
     this.#realSources = new Set(realSources.map((name) => this.#sourceId(name)));
     this.#realSinks = new Set(realSinks.flatMap((name) => pickEndpoints(this.parts.sinks, name, 'sink')));
@@ -147,7 +148,7 @@ export class Rig implements Written {
       async () => new JobParts(await treeOf(new JobPlan(job, params, scheduledAt))),
     );
     refuseNeededVariables(standIns.env, parts);
-    const rig = new Rig(job, options, parts, { ...standIns.env, ...options.env });
+    const rig = new Rig(job, options, parts, standIns.env);
     rig.#store = await openThrowawayStore((letter) => rig.deadLetters.push(letter));
     return rig;
   }
@@ -158,11 +159,14 @@ export class Rig implements Written {
 
   start({ store = this.#store, drain }: { store?: Store; drain: boolean }): Execution {
     const { params = {}, scheduledAt, log = silentLog() } = this.#options;
-    const restores = [overrideEnv({ given: this.#env }), useClock(this.clock)];
+    const restores = [overrideEnv({ given: { ...this.#standIns, ...this.#options.env } }), useClock(this.clock)];
     const rewrite = (built: FlowPlan, path: string): FlowPlan => {
       this.parts.add(built, path);
       const lists = new Map(inputsOf(built).map((input) => [input.id, this.#listFor(input, path)]));
-      for (const { id, source } of inputsOf(built)) if (lists.get(id)) restores.push(withholdColumns(source));
+      for (const { id, source } of inputsOf(built)) {
+        if (lists.get(id)) restores.push(withholdColumns(source));
+        else refuseMadeUpPlace({ id: pathOf(path, id), identity: source.identity }, this.#standIns);
+      }
       const lanes = built.lanes.map(({ output, ...lane }) => ({
         ...lane,
         output: output && { ...output, findColumns: unlessWithheld(output.findColumns) },
@@ -261,16 +265,6 @@ function copying(source: Source<unknown, number>): Source<unknown, number> {
 
 function copyOf(message: unknown): unknown {
   return typeof message === 'object' && !whyUnstorable(message) ? decode(encode(message)) : message;
-}
-
-/** A made-up address or secret does no harm, but a made-up threshold would change what the flow does. */
-function refuseNeededVariables(standIns: Record<string, string>, { sources, sinks }: JobParts): void {
-  const places = [...sources, ...sinks].map(({ identity }) => identity).join('\n');
-  const isHarmless = (name: string, value: string): boolean =>
-    value.includes('.invalid') || isSecretName(name) || places.includes(`$${name}`);
-  const [needed] = Object.entries(standIns).find(([name, value]) => !isHarmless(name, value)) ?? [];
-  if (needed !== undefined)
-    throw new RefusedError(`the job needs the variable ${needed}. Give it to the test as env: { ${needed}: '…' }`);
 }
 
 export function silentLog(): Logger {

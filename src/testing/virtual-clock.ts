@@ -11,7 +11,7 @@ interface Timer {
 
 /**
  * A clock that moves only when it is told to, so that a day's delay takes no time. It stands still while the process
- * computes, reads or writes a file, or waits for an HTTP reply.
+ * computes, imports a module, reads or writes a file, or waits for an HTTP reply.
  */
 export class VirtualClock implements Clock {
   #now: number;

@@ -174,6 +174,16 @@ test('what each branch writes can be read by itself', async () => {
     3,
   ]);
   expect(() => outputOf('l')).toThrow("more than one sink of the flow goes by 'l'");
+  expect(outputOf('odd')).toEqual([1]);
+});
+
+test.each([
+  ['DATABASE_URL', () => sql(env('DATABASE_URL')).query('SELECT id FROM orders', { key: ['id'] })],
+  ['ORDERS_FILE', () => csv(env('ORDERS_FILE'))],
+])('a source that gets no input is not looked for at a made-up %s', async (name, source) => {
+  await expect(testJob(jobOf(() => read<unknown>(source()).write(results('out'))))).rejects.toThrow(
+    `has nothing to read, because ${name} is not set. Give the test input: { 'read': […] }, or env: { ${name}: '…' }`,
+  );
 });
 
 test('a running service can be left to drain', async () => {

@@ -1,8 +1,11 @@
+import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { setImmediate, setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { sleep } from 'millrace';
 import { VirtualClock } from 'millrace/testing';
 import { expect, test } from 'vitest';
+import { folder } from '../support/folder.ts';
 import { serve } from '../support/server.ts';
 
 test('timers fire in their order, each at its own time', async () => {
@@ -34,6 +37,27 @@ test.each<[string, (clock: VirtualClock) => Promise<unknown>]>([
   const timeout = sleep(clock, 1);
   expect(await clock.runUntil(work(clock).then(() => clock.now()))).toBe(0);
   await clock.runUntil(timeout);
+});
+
+test('time stands still while a loader on another thread imports a module', async () => {
+  const project = folder();
+  project.write(
+    'slow-loader.js',
+    `import { setTimeout } from 'node:timers/promises';
+    export const load = async (url, context, next) => (await setTimeout(url.endsWith('late.js') ? 100 : 0), next(url, context));`,
+  );
+  project.write('late.js', '');
+  const main = project.write(
+    'main.js',
+    `import { register } from 'node:module';
+    import { VirtualClock } from 'millrace/testing';
+    register('./slow-loader.js', import.meta.url);
+    const clock = new VirtualClock(new Date(0));
+    const importedAt = import('./late.js').then(() => clock.now());
+    await clock.advance('1m');
+    process.stdout.write(String(await importedAt));`,
+  );
+  expect((await promisify(execFile)(process.execPath, [main])).stdout).toBe('0');
 });
 
 test('two clocks can run side by side', async () => {
