@@ -74,6 +74,7 @@ export type { Counts } from './core/counts.ts';
 export type { FlowEdge, FlowGraph, FlowNode } from './core/describe-flow.ts';
 export type { Store } from './core/store.ts';
 export type { DeadLetter } from './engine/dead-letter.ts';
+export { initProject, type NewProject } from './init/init-project.ts';
 export { correctDeadLetter, type Correction, discardDeadLetters, type Discarded } from './jobs/dead-letters/change.ts';
 export { exportDeadLetters } from './jobs/dead-letters/export.ts';
 export type { DeadLetterFilter } from './jobs/dead-letters/filter.ts';

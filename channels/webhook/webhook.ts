@@ -66,6 +66,7 @@ export function webhook<Body = unknown>(name: string, options?: WebhookOptions<B
     keyPrefix: prefix,
     place: (key) => `${identity} delivery ${key}`,
     async openReader(context, position = 0) {
+      context.log.info(`reading what is posted to /webhooks/${name}, which only millrace serve listens for`);
       const seen = new SeenIds(context.shared, prefix, remember);
       await seen.load();
       return firstDeliveries(await queue.openReader(context, position), seen, { position, log: context.log });

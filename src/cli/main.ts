@@ -7,6 +7,7 @@ import { addCheckCommand } from './check.ts';
 import { addDeadLettersCommand } from './dead-letters.ts';
 import { EXIT, reportFailure } from './exit-codes.ts';
 import { addHistoryCommands } from './history/commands.ts';
+import { addInitCommand } from './init.ts';
 import { addKubernetesCommands } from './k8s/commands.ts';
 import { addResetCommand } from './reset.ts';
 import { addResultsCommand } from './results.ts';
@@ -20,6 +21,7 @@ const program = new Command('millrace')
   .showHelpAfterError('(add --help for the options)')
   .exitOverride();
 
+addInitCommand(program);
 addRunCommand(program);
 addServeCommand(program);
 addBackfillCommand(program);
@@ -30,6 +32,10 @@ addDeadLettersCommand(program);
 addResetCommand(program);
 addRewindCommand(program);
 addKubernetesCommands(program);
+
+for (const command of program.commands)
+  if (command.registeredArguments.some((argument) => argument.name() === 'params'))
+    command.showHelpAfterError("(give a job's parameters as name=value, and add --help for the options)");
 
 // A reader such as `head` may close the pipe when it has seen enough.
 process.stdout.on('error', (error) => process.exit(codeOf(error) === 'EPIPE' ? process.exitCode : EXIT.failed));

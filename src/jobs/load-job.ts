@@ -10,7 +10,9 @@ import { homeAt } from './stage-address.ts';
 export async function loadJob(path: string): Promise<Job> {
   const file = resolve(path);
   if (!/\.[cm]?[jt]s$/.test(file))
-    throw new RefusedError(`the flow module must be a .ts or .js file, but it is ${path}`);
+    throw new RefusedError(
+      `the flow module must be the path of one .ts or .js file, such as flows/orders.ts, but it is ${path}`,
+    );
   if (!statSync(file, { throwIfNoEntry: false })?.isFile())
     throw new RefusedError(`there is no flow module at ${file}`);
   const home = homeAt(file, async () => exported);
