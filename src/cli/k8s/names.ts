@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 
-/** A Job's name may have 63 characters, and a CronJob adds 11 to its own. */
-export const LONGEST_NAME = 52;
+/** A pod's host name may have 63 characters. A CronJob adds 9 to its own name, and an Indexed Job up to 4 more. */
+export const LONGEST_NAME = 50;
 
 const DIGEST = 8;
 

@@ -11,6 +11,7 @@ import { processOf } from '../../../scripts/kubernetes/pod-process.ts';
 import { objectName } from '../../../src/cli/k8s/names.ts';
 import { literal } from '../../../src/cli/k8s/pod-template.ts';
 import { toYaml } from '../../../src/cli/k8s/yaml.ts';
+import { MAX_PARTITIONS } from '../../../src/core/partition.ts';
 import { cli } from '../../support/cli.ts';
 import { typeErrors } from '../../support/types.ts';
 import { project } from './support.ts';
@@ -174,7 +175,9 @@ test('any text reaches the container as it was given', () => {
 test('different names stay different, and valid', () => {
   const name = fc.oneof(fc.stringMatching(/^[aA0._-]{1,4}$/), fc.stringMatching(/^a{40,60}[b._-]{0,20}$/));
   const property = fc.property(name, name, (a, b) => {
-    expect(objectName(a)).toMatch(/^[a-z](?:[a-z\d-]{0,50}[a-z\d])?$/);
+    expect(objectName(a)).toMatch(/^[a-z](?:[a-z\d-]*[a-z\d])?$/);
+    // The host name of the last pod of a CronJob's largest Indexed Job.
+    expect(`${objectName(a)}-29985000-${MAX_PARTITIONS - 1}`.length).toBeLessThanOrEqual(63);
     expect(objectName(a) === objectName(b)).toBe(a === b);
   });
   fc.assert(property, { seed: 9, numRuns: 500 });
