@@ -22,7 +22,8 @@ export async function getValue<V>(state: State, key: string): Promise<V | undefi
 }
 
 export async function* scanValues<V>(state: State, prefix: string): AsyncGenerator<V> {
-  for await (const { value } of scanAll(prefix, (range) => state.scan(range, 200))) yield decode(value) as V;
+  for await (const { value } of scanAll(withPrefix(prefix), (range) => state.scan(range, 200)))
+    yield decode(value) as V;
 }
 
 /** The keys of a range, `size` at a time. */
@@ -34,14 +35,13 @@ export async function* keysIn(state: State, { ...range }: KeyRange, size: number
 }
 
 export function entriesIn<V>(state: StageState, prefix: string, atOnce: number = 200): AsyncGenerator<StateEntry<V>> {
-  return scanAll(prefix, ({ from, to }) => state.scan<V>(from, to, atOnce));
+  return scanAll(withPrefix(prefix), ({ from, to }) => state.scan<V>(from, to, atOnce));
 }
 
-async function* scanAll<Entry extends { key: string }>(
-  prefix: string,
+export async function* scanAll<Entry extends { key: string }>(
+  { ...range }: KeyRange,
   scan: (range: KeyRange) => Promise<Entry[]>,
 ): AsyncGenerator<Entry> {
-  const range = withPrefix(prefix);
   for (;;) {
     const entries = await scan(range);
     if (entries.length === 0) return;
@@ -66,6 +66,8 @@ export const keys = {
   steps: (execution: string): string => `history/${execution}/step/`,
   /** Followed by a line's number. */
   logs: (execution: string): string => `history/${execution}/log/`,
+  /** The lines of other processes, oldest first, until the execution has numbered them. */
+  postedLogs: (execution: string): string => `history/${execution}/posted/`,
   /** Among the records: the executions that are asked to stop, how long history is kept, and when it was last pruned. */
   stopRequests: 'history/stops',
   retention: 'history/retention',

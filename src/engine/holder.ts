@@ -21,6 +21,10 @@ export function thisProcess(): Holder {
   return (self = { host: hostname(), pid: process.pid, space, started: statOf(process.pid)?.started });
 }
 
+export function describeProcess({ pid, host }: Holder): string {
+  return `process ${pid} on ${host}`;
+}
+
 /** Another process on this host. */
 export function processOf(pid: number): Holder {
   return { ...thisProcess(), pid, started: statOf(pid)?.started };

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { sleep, systemClock } from '../core/clock.ts';
 import { RunningElsewhereError, takenOver } from '../core/errors.ts';
 import type { Fence, Holding, Lanes } from '../core/store.ts';
-import { type Holder, isAlive, thisProcess } from './holder.ts';
+import { describeProcess, type Holder, isAlive, thisProcess } from './holder.ts';
 import { Rounds } from './rounds.ts';
 
 export const LEASE_TIME = 15_000;
@@ -124,6 +124,5 @@ export function holderOf({ holder }: Holding): Holder {
 }
 
 function describeHolder(holding: Holding): string {
-  const { pid, host } = holderOf(holding);
-  return `process ${pid} on ${host}`;
+  return describeProcess(holderOf(holding));
 }

@@ -216,6 +216,7 @@ export class Execution {
       onLost: (error) => this.#fail(error),
       onRecorded: () => {
         this.#recorder.attend(store, owner, () => this.stop());
+        if (host.share) this.#recorder.collectPosted();
         this.#onStarted(this.#recorder.id);
       },
     }));

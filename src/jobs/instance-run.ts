@@ -176,6 +176,7 @@ export class InstanceRun {
       onLost,
       instance: unitOf(this.#instance),
       execution: recorder.id,
+      collectPostedLogs: () => recorder.collectPosted(),
       journal: this.#journal,
       states: this.#states,
       save: (state) => this.#save(state),

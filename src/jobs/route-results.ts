@@ -1,6 +1,6 @@
 import type { Sink } from '../core/channel.ts';
 import type { FlowPlan, LanePlan } from '../core/plan.ts';
-import type { Results } from '../core/store.ts';
+import type { Results, Store } from '../core/store.ts';
 
 /** Where a lane writes results that can't commit inside the store, their sink takes the place of its last stage. */
 export function routeResults(plan: FlowPlan, results: Results): FlowPlan {
@@ -10,6 +10,11 @@ export function routeResults(plan: FlowPlan, results: Results): FlowPlan {
     return sink ? withSink(lane, sink) : lane;
   });
   return { ...plan, lanes };
+}
+
+/** Where results are, unless they are in the store. */
+export function resultsElsewhere({ location, results }: Store): string | undefined {
+  return results.location === location ? undefined : results.location;
 }
 
 /** The lane, which must end in a sink, with another in its place. */

@@ -15,6 +15,7 @@ import { Outages } from '../engine/outages.ts';
 import { Rounds } from '../engine/rounds.ts';
 import { otherShape, type Shape, shapeOf } from '../engine/shape/shape.ts';
 import { loadRecord } from './execution-record.ts';
+import { LogPost } from './history/log-post.ts';
 import { type Instance, unitOf } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
@@ -86,14 +87,19 @@ export class ShardRun {
   readonly #stopper = new Stopper();
   readonly #grace: number;
   #onStarted!: (hasShard: boolean) => void;
+  #subject: string | undefined;
   #end: ShardEnd = { status: 'stopped' };
 
   constructor(job: Job, name: string, options: ShardOptions) {
     this.#grace = graceOption(options.grace, 'grace');
     this.started = new Promise((resolve) => (this.#onStarted = resolve));
-    this.finished = this.#run(job, name, options)
+    const { store, log = createLogger() } = options;
+    const post = new LogPost(store, log, job.name, () => this.#latestExecution(store));
+    this.finished = this.#run(job, name, options, post.log.child({ shard: name }))
       .catch((error: unknown) => this.#fail(error))
-      .then(() => {
+      .then(async () => {
+        if (this.#end.status === 'failed') post.noteError(this.#end.error!, { fields: { shard: name } });
+        await post.close();
         this.#stopper.dispose();
         this.#onStarted(false);
         return this.#end;
@@ -105,12 +111,12 @@ export class ShardRun {
     this.#stopper.stop(this.#grace);
   }
 
-  async #run(job: Job, shard: string, options: ShardOptions): Promise<void> {
+  async #run(job: Job, shard: string, options: ShardOptions, log: Logger): Promise<void> {
     const { store, params, clock = systemClock } = options;
     const { stopping, signal } = this.#stopper;
-    const log = (options.log ?? createLogger()).child({ job: job.name, shard });
     const outages = new Outages(Infinity, clock, log);
     const wanted = await findShard(job, shard, params);
+    this.#subject = wanted.subject;
     const owner = new Lease(store.lanes, `${wanted.subject}/${shard}`, (error) => this.#fail(error));
     const { state } = store;
     const shared = sharedOn(store, { clock, outageLimit: Infinity });
@@ -135,6 +141,12 @@ export class ShardRun {
       await shared.end();
       await owner.release();
     }
+  }
+
+  /** A shard outlasts its flow's executions. */
+  async #latestExecution({ state }: Store): Promise<string | undefined> {
+    if (this.#subject === undefined) return undefined;
+    return (await getValue<Instance>(state, keys.instance(this.#subject)))?.lastExecution;
   }
 
   /** A takeover outranks an earlier failure, which it may have caused. */

@@ -35,10 +35,12 @@ export class Entry {
   pollingSubject: string | undefined;
   /** As its next run would be, if that needs no launch. */
   built: Built | undefined;
+  readonly #resultsAt: string | undefined;
 
-  constructor(job: Job, notify: Notify | undefined) {
+  constructor(job: Job, notify: Notify | undefined, resultsAt: string | undefined) {
     const { schedule } = job;
     this.job = job;
+    this.#resultsAt = resultsAt;
     this.schedule = schedule && {
       ...schedule,
       times: schedule.times && remembering(schedule.times),
@@ -79,7 +81,7 @@ export class Entry {
     return {
       subject: subjectOf(this.job, params, isPolling ? undefined : scheduledAt),
       isPolling,
-      version: versionOf(previews.values()),
+      version: versionOf(previews.values(), this.#resultsAt),
       shards: onlyFlow ? shardsOf(onlyFlow) : [],
       labels: labelsAtStart(plan),
       allLabels: steps.flatMap((step) => labelOf(plan, step) ?? []),

@@ -3,7 +3,8 @@ import type { Built, Entry } from './entry.ts';
 import type { Launcher } from './launcher.ts';
 import type { Roster } from './roster.ts';
 
-export const OTHER_MODULE = "this worker's module differs from the one that the job's stored state belongs to";
+export const OTHER_MODULE =
+  "this worker's module differs from the one that the job's stored state belongs to, or its results go elsewhere";
 
 export interface FitSettings {
   replica: string;

@@ -10,6 +10,7 @@ import { requireRecord } from '../jobs/history/executions.ts';
 import { pruneWhenDue } from '../jobs/history/prune.ts';
 import { resumption } from '../jobs/history/resume.ts';
 import type { Job } from '../jobs/job.ts';
+import { resultsElsewhere } from '../jobs/route-results.ts';
 import { paramsOption } from '../jobs/run-job.ts';
 import { backfillTimes, type BackfillRange } from '../jobs/schedule/backfill.ts';
 import type { Notify } from '../jobs/schedule/notify.ts';
@@ -93,7 +94,9 @@ export class Replica implements Service {
     this.log = log;
     this.definitions = jobs;
     this.brokenModules = broken;
-    const entries = (this.#entries = new Map([...jobs].map(([name, job]) => [name, new Entry(job, notify)])));
+    const entries = (this.#entries = new Map(
+      [...jobs].map(([name, job]) => [name, new Entry(job, notify, resultsElsewhere(store))]),
+    ));
     const presence = (this.#presence = new Presence(store));
     const board = (this.#board = agendaBoard(store.records, (agendas) => this.#follow(agendas)));
     const shared = { ...settings, entries, board, replica: presence.id, now: () => this.#now() };
@@ -310,7 +313,7 @@ export class Replica implements Service {
     const before = this.#misfits;
     this.#misfits = this.#fits.misfitsIn(this.#board.current);
     for (const job of this.#misfits.filter((name) => !before.includes(name)))
-      this.log.warn({ job }, `${OTHER_MODULE}, so it takes the flow only once no worker with that module is left`);
+      this.log.warn({ job }, `${OTHER_MODULE}. So it takes the flow only once no worker that matches is left`);
     const misfits = [...this.#misfits.map((job) => [job, OTHER_MODULE] as const), ...this.#helper.refusals()];
     return {
       labels: this.#settings.labels,

@@ -1,10 +1,25 @@
 import { mkdirSync, readFileSync } from 'node:fs';
-import { findExecutions, from, job, listWorkers, parallel, poll, read, results, sequence, step, task } from 'millrace';
+import {
+  FatalError,
+  findExecutions,
+  from,
+  job,
+  listWorkers,
+  parallel,
+  poll,
+  read,
+  readLogs,
+  results,
+  sequence,
+  step,
+  task,
+} from 'millrace';
 import { memorySource } from 'millrace/testing';
 import { expect, test } from 'vitest';
-import { cli } from '../support/cli.ts';
+import { cli, jsonLines } from '../support/cli.ts';
 import { describeInChromium, visit } from '../support/dashboard.ts';
-import { range, storedResults, testStore } from '../support/flows.ts';
+import { listSink, range, storedResults, testStore } from '../support/flows.ts';
+import { describeWith } from '../support/servers.ts';
 import { fleet } from '../support/service.ts';
 import { lanesByHost, workerProject } from '../support/workers.ts';
 
@@ -192,6 +207,82 @@ test('a partition that fails on one worker is finished by the one that has the e
   home.open(20);
   await expect.poll(() => statusesOf(store, 'work')).toEqual(['completed']);
   expect(await storedResults(store, 'out')).toHaveLength(80);
+  const logs = await cli(['logs', 'work', '--level', 'error', '--store', home.path('store.db')]);
+  expect(logs.stdout).toMatch(/error \[rows\/\d\] .*no licence here.*worker=process \d+ on b/);
+});
+
+test("an execution's log has each line of its partitions once, wherever they run", async () => {
+  const { home, store, a } = await twoWorkers(
+    WORK('.transform((row, { log }) => (log.info(`row ${row.part * 20 + row.n}`), row))'),
+  );
+  const { execution } = (await a.launch('work')) as { execution: string };
+  const follower = cli(['logs', 'work', '--follow', '--json', '--store', home.path('store.db')]);
+  await expect.poll(() => lanesByHost(store, 'partition')).toEqual({ a: 1, b: 1 });
+  home.open(5);
+  const workersInLog = async () => (await readLogs(store, execution)).lines.map(({ fields }) => fields?.worker);
+  await expect.poll(workersInLog).toContainEqual(expect.stringMatching(/^process \d+ on b$/));
+  home.open(20);
+  expect((await follower).code).toBe(0);
+  const rowsIn = (lines) => lines.flatMap(({ message }) => /^row (\d+)$/.exec(message)?.[1] ?? []).map(Number);
+  const stored = async () => rowsIn((await readLogs(store, execution)).lines);
+  // A worker's last lines may come after the execution's end.
+  await expect.poll(async () => (await stored()).toSorted((one, two) => one - two)).toEqual(range(80));
+  const followed = rowsIn(jsonLines((await follower).stdout));
+  expect(followed).toEqual((await stored()).slice(0, Math.max(10, followed.length)));
+});
+
+test("a shard's lines and its failure are in the log of the flow's latest execution", async () => {
+  const { replica, store } = await fleet();
+  const input = [1];
+  const sink = listSink({
+    beforeCommit() {
+      if (input.length === 3) throw new FatalError('the table is gone');
+    },
+  });
+  const sharded = job({
+    name: 'sharded',
+    build: () =>
+      poll(memorySource(input), { every: '20ms' })
+        .queue('work', { shards: { count: 2, by: () => 'all' } })
+        .transform((n, { log }) => (log.info(`got ${n}`), n))
+        .write(sink),
+  });
+  const said = async () => {
+    const [latest] = (await findExecutions(store, { job: 'sharded' })).executions;
+    const lines = latest ? (await readLogs(store, latest.id)).lines : [];
+    return lines.filter(({ fields }) => fields?.shard).map(({ level, message }) => `${level} ${message}`);
+  };
+  const first = await replica([sharded], { clock: undefined });
+  await expect.poll(said).toEqual(['info got 1']);
+  await first.stop();
+  await replica([sharded], { clock: undefined });
+  await expect.poll(() => statusesOf(store, 'sharded')).toEqual(['running', 'stopped']);
+  input.push(2);
+  await expect.poll(said).toEqual(['info got 2']);
+  input.push(3);
+  await expect.poll(said).toContain('error the table is gone');
+});
+
+describeWith('a worker whose results go elsewhere', ['mongodb'], (server) => {
+  test('leaves the partitions and flows that write results to the others', async () => {
+    const home = workerProject();
+    home.module('work', WORK(''));
+    for (const name of ['one', 'two'])
+      home.module(
+        name,
+        `export default job({ name: '${name}', build: () => poll(numbers([Infinity])).write(results('polled')) });`,
+      );
+    const store = await testStore(home.path('store.db'));
+    const a = await home.worker(home.path('store.db'), 'a');
+    await a.launch('work');
+    await home.worker(home.path('store.db'), 'b', { flags: ['--results', await server.database()] });
+    const left = async () => (await listWorkers(store)).flatMap(({ leaves }) => leaves.map((each) => each.job));
+    await expect.poll(left).toEqual(['one', 'two', 'work']);
+    home.open(20);
+    await expect.poll(() => statusesOf(store, 'work')).toEqual(['completed']);
+    expect(await storedResults(store, 'out')).toHaveLength(80);
+    expect(await lanesByHost(store, 'flow')).toEqual({ a: 2, b: 0 });
+  });
 });
 
 test("a stop ends a step's partitions on all workers", async () => {

@@ -1,4 +1,5 @@
 import { keys, sortable } from '../../core/keyspace.ts';
+import type { Entry } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 
 /** A line of an execution's log. */
@@ -15,10 +16,10 @@ export interface LogLine {
 
 export type StoredLine = Omit<LogLine, 'number' | 'time'> & { time: number };
 
-/** Lines of one step or partition, lines of a whole execution, and characters of one line. */
+/** Lines of one step, partition or shard, lines of a whole execution, and characters of one line. */
 export const LOG_LIMITS = { part: 1000, execution: 5000, line: 4000 };
 
-/** The lines that are kept of a step, a partition, or the execution outside them. */
+/** The lines that are kept of a step, a partition, a shard, or the execution outside them. */
 interface Part {
   numbers: number[];
   hasFailed: boolean;
@@ -30,6 +31,8 @@ export class LogBook {
   readonly #parts = new Map<string, Part>();
   /** By number, what the store doesn't have yet: a line, or that one is dropped. */
   readonly #unsaved = new Map<number, string | undefined>();
+  /** The keys of posted lines that it has taken in, until the store has them under their numbers. */
+  readonly #collected = new Set<string>();
   /** Lines up to this number may be in the store. */
   #offered = 0;
   #last = 0;
@@ -40,11 +43,17 @@ export class LogBook {
   }
 
   get hasUnsaved(): boolean {
-    return this.#unsaved.size > 0;
+    return this.#unsaved.size > 0 || this.#collected.size > 0;
+  }
+
+  collect({ key, value }: Entry): void {
+    if (this.#collected.has(key)) return;
+    this.#collected.add(key);
+    this.add(JSON.parse(value) as StoredLine);
   }
 
   add(line: StoredLine): void {
-    const name = `${line.step}\n${line.partition}`;
+    const name = JSON.stringify([line.step, line.partition, line.fields?.shard]);
     if (!this.#parts.has(name)) this.#parts.set(name, { numbers: [], hasFailed: false });
     const part = this.#parts.get(name)!;
     part.hasFailed ||= line.level === 'error' || line.level === 'fatal';
@@ -58,11 +67,16 @@ export class LogBook {
   /** The changes that bring the store up to date. They are given again unless `saved` is called. */
   unsaved(): { changes: Change[]; saved: () => void } {
     const entries = [...this.#unsaved];
+    const collected = [...this.#collected];
     this.#offered = this.#last;
     return {
-      changes: entries.map(([number, line]) => [this.#prefix + sortable(number), line]),
+      changes: [
+        ...entries.map(([number, line]): Change => [this.#prefix + sortable(number), line]),
+        ...collected.map((key): Change => [key, undefined]),
+      ],
       saved: () => {
         for (const [number, line] of entries) if (this.#unsaved.get(number) === line) this.#unsaved.delete(number);
+        for (const key of collected) this.#collected.delete(key);
       },
     };
   }
@@ -83,7 +97,7 @@ export class LogBook {
   }
 }
 
-function shortened(line: StoredLine): string {
+export function shortened(line: StoredLine): string {
   const whole = JSON.stringify(line);
   if (whole.length <= LOG_LIMITS.line) return whole;
   const cut = (text: string): string =>

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
-import { after as keyAfter, keys, sortable, withPrefix } from '../../core/keyspace.ts';
+import { after as keyAfter, keys, keysIn, scanAll, sortable, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import type { Store } from '../../core/store.ts';
+import type { Entry, KeyRange, State, Store } from '../../core/store.ts';
 import { isStillRunning } from '../inspect.ts';
 import { requireRecord } from './executions.ts';
 import { LOG_LIMITS, type LogLine, type StoredLine } from './log-book.ts';
@@ -30,6 +30,7 @@ export interface LogPage {
 }
 
 const LOOK_EVERY = 250;
+const PAGE = 1000;
 
 const queryOption = option.object({
   step: option.optional(option.text),
@@ -48,23 +49,43 @@ export async function readLogs(store: Store, id: string, query: LogQuery = {}): 
   const { status, subject } = await requireRecord(store, id);
   const ended = status !== 'running' || !(await isStillRunning(store, subject));
 
-  const prefix = keys.logs(id);
-  const { to } = withPrefix(prefix);
   const lines: LogLine[] = [];
   let next = after;
-  for (let page; (page = await store.state.scan({ from: keyAfter(prefix + sortable(next)), to }, 1000)).length > 0;) {
-    for (const { key, value } of page) {
-      const line = JSON.parse(value) as StoredLine;
-      const isMeant =
-        (step === undefined || line.step === step) &&
-        (partition === undefined || line.partition === partition) &&
-        (!levels || levels.includes(line.level));
-      if (isMeant && tail === undefined && lines.length === limit) return { lines, next, ended: false };
-      next = Number(key.slice(prefix.length));
-      if (isMeant) lines.push({ number: next, ...line, time: new Date(line.time) });
-    }
+  for await (const [number, text] of linesAfter(store.state, id, after, ended)) {
+    const line = JSON.parse(text) as StoredLine;
+    const isMeant =
+      (step === undefined || line.step === step) &&
+      (partition === undefined || line.partition === partition) &&
+      (!levels || levels.includes(line.level));
+    if (isMeant && tail === undefined && lines.length === limit) return { lines, next, ended: false };
+    next = number;
+    if (isMeant) lines.push({ number: next, ...line, time: new Date(line.time) });
+    if (tail !== undefined && lines.length > Math.min(tail, limit)) lines.shift();
   }
-  return { lines: tail === undefined ? lines : lines.slice(-Math.min(tail, limit)), next, ended };
+  return { lines, next, ended };
+}
+
+/** Lines that were posted to an execution which has ended, as all of an Indexed Job's are, follow its own. */
+async function* linesAfter(
+  state: State,
+  id: string,
+  after: number,
+  hasEnded: boolean,
+): AsyncGenerator<[number, string]> {
+  const prefix = keys.logs(id);
+  const numberOf = (key: string): number => Number(key.slice(prefix.length));
+  const scan = (range: KeyRange): Promise<Entry[]> => state.scan(range, PAGE);
+  const range = { ...withPrefix(prefix), from: keyAfter(prefix + sortable(after)) };
+  for await (const { key, value } of scanAll(range, scan)) yield [numberOf(key), value];
+  if (!hasEnded) return;
+
+  let number: number | undefined;
+  for await (const { value } of scanAll(withPrefix(keys.postedLogs(id)), scan)) {
+    if (number === undefined)
+      for await (const page of keysIn(state, withPrefix(prefix), PAGE)) number = numberOf(page.at(-1)!);
+    number = (number ?? 0) + 1;
+    if (number > after) yield [number, value];
+  }
 }
 
 /** The same, and then each new line, until the execution ends or the signal fires. */

@@ -1,9 +1,11 @@
 import type { Logger } from 'pino';
+import { keys, withPrefix } from '../../core/keyspace.ts';
 import type { Fence, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { executionChanges, type ExecutionRecord, newExecutionId } from '../execution-record.ts';
 import type { GivenParams } from '../params.ts';
-import { LogBook } from './log-book.ts';
+import { resultsElsewhere } from '../route-results.ts';
+import { LOG_LIMITS, LogBook } from './log-book.ts';
 import { tapped } from './log-tap.ts';
 import { isPruningDue } from './retention.ts';
 import { listenForStop } from './stop-requests.ts';
@@ -27,6 +29,9 @@ export interface Closing extends Pick<ExecutionRecord, 'status' | 'pausedAt'> {
 /** How long a line waits for others to share its commit. A kill can take the lines of this last moment. */
 const SAVE_AFTER = 250;
 
+/** How often it looks for the lines that other processes have posted. */
+const COLLECT_EVERY = 1000;
+
 /** How long an execution that has ended spends on pruning, when that is due. */
 const PRUNE_FOR = 2000;
 
@@ -45,6 +50,8 @@ export class Recorder {
   #timer: NodeJS.Timeout | undefined;
   #saving: Promise<void> | undefined;
   #stopListening: (() => void) | undefined;
+  #collector: NodeJS.Timeout | undefined;
+  #isCollectingDue = false;
   #isAskedToStop = false;
 
   constructor(log: Logger, job: string, startedAt: Date) {
@@ -60,6 +67,7 @@ export class Recorder {
 
   /** The changes that record it as running. */
   opening({ store, subject, instance, module, params, scheduledAt, drain, startedBy }: Opening): Change[] {
+    const results = resultsElsewhere(store);
     this.#record = {
       id: this.id,
       job: this.#job,
@@ -68,7 +76,7 @@ export class Recorder {
       ...storedParams(params),
       ...(module !== undefined && { module }),
       folder: process.cwd(),
-      ...(store.results.location !== store.location && { results: store.results.location }),
+      ...(results && { results }),
       ...(scheduledAt && { scheduledAt }),
       ...(drain && { drain }),
       ...(startedBy !== undefined && { startedBy }),
@@ -91,9 +99,19 @@ export class Recorder {
     this.#saveSoon();
   }
 
+  /** From now on, the lines that other processes post for it join its own. */
+  collectPosted(): void {
+    if (!this.#owner) return;
+    this.#collector ??= setInterval(() => {
+      this.#isCollectingDue = true;
+      this.#saveSoon();
+    }, COLLECT_EVERY).unref();
+  }
+
   /** The changes that record its end, and its last lines. */
   async closing({ error, ...ending }: Closing): Promise<Change[]> {
     await this.#fallSilent();
+    if (this.#collector) await this.#collect();
     const { read, written, deadLetters } = ending.totals;
     this.#book.add({
       time: Date.now(),
@@ -127,19 +145,31 @@ export class Recorder {
   async #fallSilent(): Promise<void> {
     this.#owner = undefined;
     clearTimeout(this.#timer);
+    clearInterval(this.#collector);
     this.#stopListening?.();
     await this.#saving;
   }
 
   #saveSoon(): void {
     const owner = this.#owner;
-    if (!owner || this.#timer || !this.#book.hasUnsaved) return;
+    if (!owner || this.#timer || !(this.#book.hasUnsaved || this.#isCollectingDue)) return;
     this.#timer = setTimeout(() => {
-      this.#saving = this.#save(owner).then(() => {
-        this.#timer = undefined;
-        this.#saveSoon();
-      });
+      const collected = this.#isCollectingDue ? this.#collect() : Promise.resolve();
+      this.#saving = collected
+        .then(() => this.#save(owner))
+        .then(() => {
+          this.#timer = undefined;
+          this.#saveSoon();
+        });
     }, SAVE_AFTER).unref();
+  }
+
+  /** It never runs beside a commit of lines, which would remove some that it has found. */
+  async #collect(): Promise<void> {
+    const range = withPrefix(keys.postedLogs(this.id));
+    const posted = await this.#store!.state.scan(range, LOG_LIMITS.execution).catch(() => []);
+    for (const entry of posted) this.#book.collect(entry);
+    this.#isCollectingDue = posted.length >= LOG_LIMITS.part;
   }
 
   /** A store that is down, or a takeover, is reported by the commits of the work. The lines wait for the next try. */

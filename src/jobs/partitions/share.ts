@@ -1,13 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { clockOfStore } from '../../core/clock.ts';
-import { RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { reportOf } from '../../core/fault.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import { Outages } from '../../engine/outages.ts';
 import { requireRecord } from '../history/executions.ts';
+import { LogPost } from '../history/log-post.ts';
 import { type Instance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { type GivenParams, validateParams } from '../params.ts';
@@ -15,7 +17,7 @@ import { JobPlan, type Outcomes } from '../plan/job-plan.ts';
 import { loadPartStates, outcomeOf, unitOfStep } from '../plan/part-state.ts';
 import type { Offer } from '../plan/placement.ts';
 import type { Unit } from '../plan/run-flow.ts';
-import { routeResults } from '../route-results.ts';
+import { resultsElsewhere, routeResults } from '../route-results.ts';
 import type { Stopper } from '../stopper.ts';
 import { versionOf } from '../version.ts';
 import { arrange } from './arrange.ts';
@@ -50,10 +52,24 @@ export async function withShare<T>(
   settings: ShareSettings,
   work: (share: Share) => Promise<T>,
 ): Promise<T | undefined> {
+  const { store, job, offer, log } = settings;
+  const post = new LogPost(store, log, job.name, async () => offer.execution);
+  try {
+    return await workOnShare(settings, post, work);
+  } finally {
+    await post.close();
+  }
+}
+
+async function workOnShare<T>(
+  settings: ShareSettings,
+  post: LogPost,
+  work: (share: Share) => Promise<T>,
+): Promise<T | undefined> {
   const { store, job, offer, grace, stopping, signal } = settings;
   const { records, state } = store;
   const { execution, step } = offer;
-  const log = settings.log.child({ job: job.name, execution, ...(step && { step }) });
+  const log = post.log.child({ execution, ...(step && { step }) });
   const clock = clockOfStore(records);
   const outages = new Outages(job.outageLimit, clock, log);
   const ask = <Answer>(question: () => Promise<Answer>): Promise<Answer> => outages.outlast(question, stopping);
@@ -75,8 +91,10 @@ export async function withShare<T>(
   const build = (): JobPlan => new JobPlan(job, params, record.scheduledAt);
   const freshFlow = (): FlowPlan => build().flowOf(step, outcomes);
   const flow = freshFlow();
-  if (versionOf([flow]) !== offer.version)
-    throw new RefusedError('this module has other stages, sources or sinks than the one that planned the partitions');
+  if (versionOf([flow], resultsElsewhere(store)) !== offer.version)
+    throw new RefusedError(
+      'this module has other stages, sources or sinks than the one that planned the partitions, or its results go elsewhere',
+    );
 
   const shared = sharedOn(store, { clock, outageLimit: job.outageLimit });
   const shownAs = { execution, ...(step && { step }) };
@@ -113,7 +131,13 @@ export async function withShare<T>(
       undone,
       async run({ index, id }) {
         await loadInstance();
-        const end = await crew.run(index, () => {});
+        const end = await crew
+          .run(index, () => {})
+          .catch((error: unknown) => {
+            if (kindOf(error) !== 'interrupted')
+              post.noteError(reportOf(error), { ...(step && { step }), partition: id });
+            throw error;
+          });
         if (end === 'completed') log.info({ partition: id }, `partition ${id} has completed`);
         return end;
       },

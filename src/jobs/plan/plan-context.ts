@@ -23,6 +23,8 @@ export interface PlanContext {
   save(state: PartState): void;
   /** Adds to the journal what history keeps of a part, when it begins and when it ends. */
   report(step: StepSummary, state: PartState, startedAt: Date): void;
+  /** Other processes are about to work for the execution. */
+  collectPostedLogs(): void;
   /** The execution has lost a lease, and must give up at once. */
   onLost(error: unknown): void;
   runJob(job: Job, params: GivenParams, step: CallingStep): RunningJob;

@@ -6,6 +6,7 @@ import type { FlowPlan } from '../../core/plan.ts';
 import { observeStep } from '../../telemetry/observe.ts';
 import { Stopper } from '../stopper.ts';
 import { noTally, type StepSummary, sumTallies } from '../summary.ts';
+import { resultsElsewhere } from '../route-results.ts';
 import { versionOf } from '../version.ts';
 import { callUser } from './call-user.ts';
 import { JobPlan } from './job-plan.ts';
@@ -219,14 +220,17 @@ export class StepRun {
       flow: () => flowIn(plan),
       freshFlow: () => flowIn(new JobPlan(plan.job, plan.params, plan.scheduledAt)),
       address: () => plan.addressOf(name, outcomes),
-      offer: async () =>
-        plan.job.placement?.offer({
+      offer: async () => {
+        if (!plan.job.placement) return undefined;
+        this.#run.collectPostedLogs();
+        return plan.job.placement.offer({
           job: plan.job.name,
           execution: this.#run.execution,
           step: name,
-          version: versionOf([context.freshFlow()]),
+          version: versionOf([context.freshFlow()], resultsElsewhere(host.store)),
           label: this.#settings.label,
-        }),
+        });
+      },
       runFlow: (unit, flow, changed) =>
         runFlow({ ...host, ...changed }, unit, flow, (run) => context.measure(meterOf(run))),
       measure: (meter) => void this.#meters.push(meter),

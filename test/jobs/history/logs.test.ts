@@ -2,6 +2,7 @@ import { env, followLogs, parallel, read, readLogs, step } from 'millrace';
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { LogBook } from '../../../src/jobs/history/log-book.ts';
+import { LogPost } from '../../../src/jobs/history/log-post.ts';
 import { describeStores } from '../../support/stores.ts';
 import { capturedLog, gate, listSink, listSource, range, run, start, testStore } from '../../support/flows.ts';
 
@@ -120,4 +121,19 @@ test('of many partitions the store holds 5,000 lines in all, and most of the one
   expect(lines).toHaveLength(5000);
   expect(lines.filter(({ partition }) => partition === '1')).toHaveLength(100);
   expect(lines.filter(({ message }) => message === '100')).toHaveLength(200);
+});
+
+test('lines that are posted after an execution has ended follow its own, and a process keeps its latest 1,000', async () => {
+  const store = await testStore();
+  const { execution } = await run(() => logging([], () => {}), { store });
+  const post = new LogPost(store, capturedLog().log, 'test', async () => execution);
+  post.log.info('too old');
+  await expect.poll(() => messages(store, execution)).toEqual(['starting', 'completed', 'too old']);
+  for (const n of range(1200)) post.log.info(`${n}`);
+  await post.close();
+  const all = ['starting', 'completed', ...range(1000, 201).map(String)];
+  await expect.poll(() => messages(store, execution)).toEqual(all);
+  const { next } = await readLogs(store, execution!, { limit: 600 });
+  expect(await messages(store, execution, { after: next })).toEqual(all.slice(600));
+  expect(await messages(store, execution, { tail: 2 })).toEqual(['1199', '1200']);
 });
