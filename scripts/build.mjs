@@ -2,7 +2,7 @@
 // time that a small job takes.
 import { execFileSync } from 'node:child_process';
 import { cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative, sep } from 'node:path';
 import { build } from 'esbuild';
 
 const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
@@ -13,6 +13,9 @@ const BUNDLED = ['@exodus/bytes', 'rxjs', 'p-queue', 'lossless-json'];
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
 const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|mysql2|papaparse|pg|pino)$/;
 
+/** It needs nothing else of the package, and a load waits for it to start. */
+const STANDS_ALONE = './channels/sql/sqlite/commit-worker.ts';
+
 const requireCommonJs = {
   name: 'require-common-js',
   setup(bundler) {
@@ -22,6 +25,26 @@ const requireCommonJs = {
     bundler.onLoad({ filter: /./, namespace: 'required' }, ({ path }) => ({
       contents: `module.exports = require('${path}');`,
     }));
+  },
+};
+
+/**
+ * esbuild makes a file for each set of entry points that share a module, and each `import()` is an entry point. That
+ * would cut what every job needs into a hundred files, so an entry point first imports the index of its folder.
+ */
+const withIndex = {
+  name: 'with-index',
+  setup(bundler) {
+    bundler.onResolve({ filter: /\.ts$/ }, ({ path, kind, resolveDir }) =>
+      kind === 'dynamic-import' || (kind === 'entry-point' && path !== STANDS_ALONE)
+        ? { path: relative('.', join(resolveDir, path)).replaceAll(sep, '/'), namespace: 'entry' }
+        : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'entry' }, ({ path }) => {
+      const [hashbang] = /^(?:#!.*\n)?/.exec(readFileSync(path, 'utf8'));
+      const [folder] = path.split('/');
+      return { contents: `${hashbang}import './${folder}/index.ts'; export * from './${path}';`, resolveDir: '.' };
+    });
   },
 };
 
@@ -39,7 +62,7 @@ const library = await build({
     cli: 'src/cli/main.ts',
     'stage-thread': 'src/jobs/stage-thread.ts',
     'partition-thread': 'src/jobs/partitions/partition-thread.ts',
-    'commit-worker': 'channels/sql/sqlite/commit-worker.ts',
+    'commit-worker': STANDS_ALONE,
   },
   outdir: 'dist',
   bundle: true,
@@ -52,7 +75,7 @@ const library = await build({
     ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUNDLED.includes(name)),
   ],
   alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
-  plugins: [requireCommonJs],
+  plugins: [requireCommonJs, withIndex],
   banner: {
     js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
   },
