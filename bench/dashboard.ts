@@ -18,7 +18,7 @@ export async function benchDashboard(base: string): Promise<void> {
   const store = join(base, 'store.db');
   await seedHistory(store, EXECUTIONS);
   const modules = ['entries', 'nightly'].map((name) => projectFile(`bench/flows/served/${name}.js`));
-  const args = [projectFile('dist/cli.js'), 'serve', ...modules, '--store', store, '--port', '0'];
+  const args = [projectFile('dist/cli.js'), 'serve', ...modules, '--store', store, '--port', '0', '--trust-local'];
   await withService(args, { FOLDER: base }, async ({ url }) => {
     const views = await viewsOf(url);
     const browser = await startChromium(chromium);

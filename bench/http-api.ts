@@ -18,7 +18,7 @@ export async function benchHttpApi(base: string): Promise<void> {
     .exec('CREATE TABLE orders (id INTEGER PRIMARY KEY); INSERT INTO orders VALUES (1)')
     .close();
   const modules = ['entries', 'nightly', 'orders-feed'].map((name) => projectFile(`bench/flows/served/${name}.js`));
-  const args = [projectFile('dist/cli.js'), 'serve', ...modules, '--store', store, '--port', '0'];
+  const args = [projectFile('dist/cli.js'), 'serve', ...modules, '--store', store, '--port', '0', '--trust-local'];
   const times = new Map<string, number[]>();
   await withService(args, { FOLDER: base }, ({ url }) => callAll(timer(url, times)));
 

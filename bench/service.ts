@@ -94,7 +94,7 @@ async function call<Reply>(url: URL, init?: RequestInit): Promise<Reply> {
 }
 
 function serving(path: string, store: string): string[] {
-  return [projectFile('dist/cli.js'), 'serve', path, '--store', store, '--port', '0'];
+  return [projectFile('dist/cli.js'), 'serve', path, '--store', store, '--port', '0', '--trust-local'];
 }
 
 /** Of all its threads, to the nanosecond. */

@@ -56,7 +56,15 @@ function loader(input: string, expected: unknown, watcher?: 'program' | Browser)
   const isWatched = watcher !== undefined;
   return async (folder) => {
     const database = join(folder, 'payments.db');
-    const args = ['serve', projectFile('bench/flows/load.js'), '--store', join(folder, 'store.db'), '--port', '0'];
+    const args = [
+      'serve',
+      projectFile('bench/flows/load.js'),
+      '--store',
+      join(folder, 'store.db'),
+      '--port',
+      '0',
+      '--trust-local',
+    ];
     const service = spawn(process.execPath, [projectFile('dist/cli.js'), ...args], {
       env: { ...process.env, INPUT: input, DATABASE_URL: `sqlite:${database}`, MILLRACE_LOG_LEVEL: 'info' },
       stdio: ['ignore', 'ignore', 'pipe'],

@@ -20,7 +20,7 @@ export async function benchWebhooks(base: string): Promise<void> {
       const store = join(folder, 'store.db');
       const args = [projectFile('dist/cli.js'), 'serve', projectFile('bench/flows/webhooks.js'), '--store', store];
       const env = { SIGNED: isSigned ? 'yes' : '', WEBHOOK_SECRET: SECRET };
-      return withService([...args, '--port', '0'], env, async (service) => {
+      return withService([...args, '--port', '0', '--trust-local'], env, async (service) => {
         const finished = await post(service, isSigned);
         await checkResults(store);
         return finished;

@@ -167,7 +167,7 @@ function withWorkers<T>(
   use: (workers: Serving[]) => Promise<T>,
 ): Promise<T> {
   if (count === 0) return use([]);
-  const args = [projectFile('dist/cli.js'), 'serve', modules, '--store', url, '--port', '0'];
+  const args = [projectFile('dist/cli.js'), 'serve', modules, '--store', url, '--port', '0', '--trust-local'];
   return withService(args, { DATABASE_URL: url }, (worker) =>
     withWorkers(count - 1, modules, url, (others) => use([worker, ...others])),
   );

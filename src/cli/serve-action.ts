@@ -12,6 +12,7 @@ interface ServeFlags {
   results?: string;
   port?: string;
   host?: string;
+  trustLocal?: boolean;
   webhookPort?: string;
   webhookHost?: string;
   concurrency: string;

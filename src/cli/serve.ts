@@ -4,6 +4,7 @@ import { resultsOption, storeOption, withExistingStore } from './store-option.ts
 const HELP = `
 It keeps each polling job running, fires schedules, and resumes what was interrupted. Any number of
 workers may share a store, and the work. SIGTERM or Ctrl-C lets the work in flight commit, and exits 0.
+The API and the dashboard ask for $MILLRACE_TOKEN, or else for the token in .millrace/token.
 
 Examples:
   millrace serve flows/
@@ -18,6 +19,7 @@ export function addServeCommand(program: Command): void {
     .addOption(resultsOption())
     .option('--port <number>', 'for the API and the dashboard; 0 is any that is free (default: 4680)')
     .option('--host <address>', 'any but loopback needs $MILLRACE_TOKEN (default: 127.0.0.1)')
+    .option('--trust-local', 'unless $MILLRACE_TOKEN is set, ask for no token; not for use behind a proxy or a tunnel')
     .option('--webhook-port <number>', 'a second port, which has only the webhooks that check their callers')
     .option('--webhook-host <address>', 'the address of that port (default: 127.0.0.1)')
     .option('--concurrency <count>', "how many batch executions run at once; polling flows don't count", '8')

@@ -12,6 +12,7 @@ import { createLogger } from '../jobs/log.ts';
 import { anything } from '../jobs/run-job.ts';
 import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/schedule/notify.ts';
 import { storeFor } from '../jobs/store-for.ts';
+import { ownFolder } from '../store/open-store.ts';
 import { loadCatalog } from './catalog.ts';
 import type { Listening, ListenOptions } from './http/listen.ts';
 import { type RemoteWork, startRemoteWork } from './remote/remote-work.ts';
@@ -62,16 +63,28 @@ const serveOptions = option.object({
   port: anything,
   host: anything,
   token: anything,
+  trustLocal: anything,
   webhookPort: anything,
   webhookHost: anything,
 });
 
 export async function startService(served: Served, options: ServeOptions = {}): Promise<Service> {
   const { results, labels, concurrency, grace, notify, http } = serveOptions(options, 'serve()');
-  const { store: given, log = createLogger(), clock, port, host, token, webhookPort, webhookHost } = options;
+  const {
+    store: given,
+    log = createLogger(),
+    clock,
+    port,
+    host,
+    token,
+    trustLocal,
+    webhookPort,
+    webhookHost,
+  } = options;
   const sources = sourcesOption([served].flat(), 'what serve() is given');
   const catalog = await loadCatalog(sources);
-  const store = await whenItIsUp(() => storeFor(given, { near: folderOf(sources[0]!), results }), log);
+  const near = folderOf(sources[0]!);
+  const store = await whenItIsUp(() => storeFor(given, { near, results }), log);
 
   let listening: Listening | undefined;
   let remoteWork: RemoteWork | undefined;
@@ -88,7 +101,7 @@ export async function startService(served: Served, options: ServeOptions = {}): 
     remoteWork = await startRemoteWork(catalog.jobs.values(), store, log);
     if (http) {
       const { listen } = await import('./http/listen.ts');
-      listening = await listen(replica, { port, host, token, webhookPort, webhookHost });
+      listening = await listen(replica, { port, host, token, trustLocal, webhookPort, webhookHost }, ownFolder(near));
       replica.url = listening.url;
     }
   } catch (error) {

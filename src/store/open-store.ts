@@ -30,7 +30,7 @@ export async function openStore(
   url?: string,
   { near = '.', create = true, results }: StoreOptions = {},
 ): Promise<Store> {
-  url ??= env('MILLRACE_STORE', '') || join(packageFolder(resolve(near)), '.millrace', 'store.db');
+  url ??= env('MILLRACE_STORE', '') || join(ownFolder(near), 'store.db');
   return withResultsAt(await openAt(url, create), resultsUrl(results));
 }
 
@@ -77,6 +77,11 @@ async function openAt(url: string, create: boolean): Promise<Store> {
     );
   }
   return openSqliteStore(resolve(path), create);
+}
+
+/** Where Millrace keeps the files of the project that `near` lies in. */
+export function ownFolder(near: string): string {
+  return join(packageFolder(resolve(near)), '.millrace');
 }
 
 /** The nearest folder at or above `start` that holds a package.json, or else `start`. */

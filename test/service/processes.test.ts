@@ -48,7 +48,7 @@ function project(modules: Record<string, string>) {
     ...home,
     options,
     serve: async (...flags) => {
-      const replica = launch(['serve', 'flows', '--port', '0', ...flags], options);
+      const replica = launch(['serve', 'flows', '--port', '0', '--trust-local', ...flags], options);
       await replica.said('"serving"');
       return { ...replica, stop: () => (replica.child.kill('SIGTERM'), replica.ended) };
     },
@@ -203,7 +203,9 @@ test("broken modules and stray errors are explained, and don't stop the rest", a
 });
 
 test("it serves the project's own flows with nothing set, and says what can't run", async () => {
-  const service = launch(['serve', 'flows', '--port', '0', '--store', 'memory:'], { env: { DATABASE_URL: '' } });
+  const service = launch(['serve', 'flows', '--port', '0', '--trust-local', '--store', 'memory:'], {
+    env: { DATABASE_URL: '' },
+  });
   await service.said('"serving"');
   service.child.kill('SIGTERM');
   const { code, stderr } = await service.ended;

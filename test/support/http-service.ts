@@ -23,8 +23,9 @@ export function projectOf(jobs: Record<string, string>) {
   return { ...project, modules };
 }
 
-/** Starts `millrace serve` on a free loopback port. */
-export async function startService(project, { env = {}, args = [] as string[] } = {}) {
+/** Starts `millrace serve` on a free loopback port. By default it asks for no token unless `env` has one. */
+export async function startService(project, { env = {}, args = [] as string[], trustLocal = true } = {}) {
+  if (trustLocal) args = [...args, '--trust-local'];
   const running = launch(['serve', ...project.modules, '--port', '0', ...args], {
     cwd: project.path(),
     env: { MILLRACE_TOKEN: '', ...env },
@@ -32,8 +33,8 @@ export async function startService(project, { env = {}, args = [] as string[] } 
   await running.said('"listening"');
   const line = running.output.stderr.split('\n').find((each) => each.includes('"listening"'));
   if (!line) throw new Error(`the service did not start:\n${running.output.stderr}`);
-  const { url, webhookUrl } = jsonLines(line)[0];
-  return { ...running, url, webhookUrl, send: sender(url) };
+  const { url, webhookUrl, tokenFile } = jsonLines(line)[0];
+  return { ...running, url, webhookUrl, tokenFile, send: sender(url) };
 }
 
 /** Unlike `fetch`, it sends just the headers that it is given. A body that is no text or bytes goes as JSON. */

@@ -53,7 +53,7 @@ export function workerProject() {
       const link = { isCut: false };
       const url = store.includes('://') ? await through(store, link) : store;
       const env = { NODE_OPTIONS: `--import=${preload}`, TEST_HOST: host, TEST_AHEAD: String(ahead) };
-      const args = ['serve', ...modules, '--store', url, '--port', '0', '--grace', '5s', ...flags];
+      const args = ['serve', ...modules, '--store', url, '--port', '0', '--trust-local', '--grace', '5s', ...flags];
       const worker = launch(args, { cwd: home.path(), env });
       await worker.said('serving');
       const api = /"url":"([^"]+)"/.exec(worker.output.stderr)?.[1];

@@ -79,7 +79,7 @@ test('a service answers while its store is down, and says so', async () => {
   vi.spyOn(store.state, 'scan').mockImplementation((...args) =>
     isDown ? Promise.reject(new Error('down')) : scan(...args),
   );
-  const service = await serve([job({ name: 'served', build: () => copy(1) })], { store, port: 0 });
+  const service = await serve([job({ name: 'served', build: () => copy(1) })], { store, port: 0, trustLocal: true });
   onTestFinished(() => service.stop());
   isDown = true;
   expect(await scrape(/store_up|job_state/, service)).toEqual({

@@ -68,7 +68,7 @@ describeWith('Prometheus', ['prometheus'], (prometheus) => {
     const env = { MAPS_URL: maps.url, MAPS_KEY: 'the-key-of-maps', MILLRACE_TOKEN: 'the-token-of-the-service' };
     const options = { cwd: path(), env };
     await cli(['run', 'flows/nightly.js'], options);
-    const { output, said } = launch(['serve', 'flows', '--port', '0'], options);
+    const { output, said } = launch(['serve', 'flows', '--port', '0', '--trust-local'], options);
     await said('"listening"');
     const { url } = jsonLines(output.stderr).find(({ msg }) => msg === 'listening');
     const headers = { authorization: `Bearer ${env.MILLRACE_TOKEN}`, 'content-type': 'application/json' };

@@ -1,6 +1,7 @@
 import { once, setMaxListeners } from 'node:events';
 import { createServer, type Server } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
+import { join } from 'node:path';
 import { getRequestListener } from '@hono/node-server';
 import { env } from '../../core/env.ts';
 import { codeOf, messageOf, RefusedError } from '../../core/errors.ts';
@@ -9,8 +10,9 @@ import type { Service } from '../service.ts';
 import { apiApp, type App, webhookApp } from './apps.ts';
 import { findInbounds } from './find-inbounds.ts';
 import { FlowHistory } from './flow-history.ts';
-import { Guard } from './guard.ts';
+import { Guard, isLoopback } from './guard.ts';
 import { Slots } from './slots.ts';
+import { tokenIn } from './token-file.ts';
 import { Webhooks } from './webhooks.ts';
 
 export interface ListenOptions {
@@ -18,8 +20,10 @@ export interface ListenOptions {
   port?: number | undefined;
   /** Default `127.0.0.1`. Any address but loopback needs a token. */
   host?: string | undefined;
-  /** Default: `MILLRACE_TOKEN`, or the file at `MILLRACE_TOKEN_FILE`. */
+  /** Default: `MILLRACE_TOKEN`, the file at `MILLRACE_TOKEN_FILE`, or on loopback one that is made up in `.millrace/token`. */
   token?: string | undefined;
+  /** Makes up no token: unless one is set, whatever connects from this machine is an operator, a proxy included. */
+  trustLocal?: boolean | undefined;
   /** A second port, which has only the webhooks that check their callers, and so needs no token. */
   webhookPort?: number | undefined;
   webhookHost?: string | undefined;
@@ -42,16 +46,20 @@ const listenOptions = option.object({
   port: option.withDefault(portOption, 4680),
   host: option.withDefault(option.text, '127.0.0.1'),
   token: option.optional(option.text),
+  trustLocal: option.withDefault(option.boolean, false),
   webhookPort: option.optional(portOption),
   webhookHost: option.optional(option.text),
 });
 
 /** Serves the API, the dashboard and the webhooks of a service. */
-export async function listen(service: Service, options: ListenOptions = {}): Promise<Listening> {
-  const { port, host, token, webhookPort, webhookHost } = listenOptions(options, 'serve()');
+export async function listen(service: Service, options: ListenOptions, ownFolder: string): Promise<Listening> {
+  const { port, host, token, trustLocal, webhookPort, webhookHost } = listenOptions(options, 'serve()');
   if (webhookHost !== undefined && webhookPort === undefined)
     throw new RefusedError('--webhook-host needs --webhook-port');
-  const guard = new Guard(host, token ?? (env('MILLRACE_TOKEN', '') || undefined));
+  const given = token ?? (env('MILLRACE_TOKEN', '') || undefined);
+  // Nothing in a request tells a program on this machine from a stranger behind a proxy or a tunnel that leaves no mark.
+  const tokenFile = given === undefined && !trustLocal && isLoopback(host) ? join(ownFolder, 'token') : undefined;
+  const guard = new Guard(host, tokenFile ? tokenIn(tokenFile) : given);
   const inbounds = await findInbounds(service);
   const webhooks = new Webhooks(inbounds, service);
   const history = new FlowHistory();
@@ -83,7 +91,7 @@ export async function listen(service: Service, options: ListenOptions = {}): Pro
         : await open(webhookApp(service, webhooks), webhookPort, webhookHost ?? '127.0.0.1', '--webhook-port');
     history.start();
     const names = inbounds.map(({ name }) => name);
-    service.log.info({ url, webhookUrl, ...(names.length > 0 && { webhooks: names }) }, 'listening');
+    service.log.info({ url, tokenFile, webhookUrl, ...(names.length > 0 && { webhooks: names }) }, 'listening');
     return { url, webhookUrl, close };
   } catch (error) {
     await close();

@@ -108,7 +108,8 @@ function connect(path: string, create: boolean): Database.Database {
   if (!create && path !== IN_MEMORY && !existsSync(path)) throw noStoreAt(path);
   let db: Database.Database | undefined;
   try {
-    if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true });
+    // The store holds messages as they are, which are no business of the machine's other users.
+    if (path !== IN_MEMORY) mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
     db = new Database(path, { timeout: BUSY_TIMEOUT });
     db.pragma('synchronous = FULL');
     prepareSchema(db);

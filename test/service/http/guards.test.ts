@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
@@ -51,6 +52,23 @@ test('with a token, nothing but the probes and the files answers without it, and
   expect((await send('GET', `/api/jobs/${TOKEN}`, undefined, headers)).text).not.toContain(TOKEN);
   service.child.kill('SIGTERM');
   expect((await service.ended).stderr).not.toContain(TOKEN);
+});
+
+test('by default it makes up a token that only its user can read, and that replicas and later starts share', async () => {
+  const project = projectOf(JOBS);
+  const start = () => startService(project, { trustLocal: false });
+  const replicas = await Promise.all([start(), start()]);
+  const path = project.path('.millrace/token');
+  const token = readFileSync(path, 'utf8').trim();
+  expect(token).toMatch(/^[\da-f]{64}$/);
+  expect([path, project.path('.millrace')].map((each) => statSync(each).mode & 0o777)).toEqual([0o600, 0o700]);
+  expect(readdirSync(project.path('.millrace')).filter((name) => name.startsWith('token'))).toEqual(['token']);
+  for (const { send, tokenFile, output } of [...replicas, await start()]) {
+    // This is also what comes through a proxy that leaves no mark.
+    expect(await statusesOf(send, {})).toEqual([401]);
+    expect((await send('GET', '/api/executions', undefined, { authorization: `Bearer ${token}` })).status).toBe(200);
+    expect([tokenFile, output.stderr.includes(token)]).toEqual([path, false]);
+  }
 });
 
 test("with no token, it doesn't answer another site's page, a rebound name or a proxy", async () => {

@@ -18,7 +18,10 @@ export function SignIn(): VNode {
   };
   return (
     <div class="card stack sign-in">
-      <Heading title="Sign in" about="This service asks for the token that it was started with." />
+      <Heading
+        title="Sign in"
+        about="Give the service's MILLRACE_TOKEN, or if it has none, the text of .millrace/token in its project."
+      />
       <Form label="Sign in" submit={signIn}>
         {(failure) => (
           <>
