@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, renameSync } from 'node:fs';
+import { readdirSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { discardDeadLetters, read, replayDeadLetters } from 'millrace';
 import { jsonl, sql } from 'millrace/channels';
 import { describe, expect, test } from 'vitest';
@@ -31,10 +31,12 @@ async function restoredAfterReplay(path, sink, triesInVain: boolean) {
   return { store, replay, expectRefusals };
 }
 
+const listOfReplays = (path) => path(readdirSync(path()).find((name) => name.endsWith('.replays')));
+
 describe.each([false, true])('a replay that a restored store has forgotten (after one in vain: %s)', (triesInVain) => {
   test.each([false, true])('stays refused by a file (overwrite: %s), until that is dealt with', async (overwrite) => {
     const { path } = folder();
-    const names = () => readdirSync(path()).filter((name) => /^(out|\.millrace)/.test(name));
+    const names = () => readdirSync(path()).filter((name) => /^out|\.partial$/.test(name));
     const texts = () => names().map((name) => readFileSync(path(name), 'utf8'));
     const sink = jsonl(path('out.jsonl'), { overwrite });
     const { store, replay, expectRefusals } = await restoredAfterReplay(path, sink, triesInVain);
@@ -42,9 +44,25 @@ describe.each([false, true])('a replay that a restored store has forgotten (afte
     expect(texts()).toEqual(['{"n":1}\n', '{"n":2}\n']);
 
     await discardDeadLetters(store, { ids: [(await deadLetters(store))[0]!.id] });
+    rmSync(listOfReplays(path));
+    expect((await replay()).problems[0]?.reason).toContain('move those files away');
     renameSync(path(names()[1]!), path('kept.jsonl'));
     expect(await replay()).toMatchObject({ replayed: 1, refused: 0 });
     expect(texts()).toEqual(['{"n":1}\n', '{"n":3}\n']);
+  });
+
+  test.each([
+    ['out.jsonl', {}],
+    ['out-{n}.jsonl', { roll: { count: 1 } }],
+    ['out-{key}.jsonl', { splitBy: 'n' }],
+  ])('stays refused by %s when the files have been taken away', async (name, options) => {
+    const { path } = folder();
+    const names = () => readdirSync(path()).filter((each) => each.startsWith('out'));
+    const { expectRefusals } = await restoredAfterReplay(path, jsonl(path(name), options), triesInVain);
+    expect(names()).toHaveLength(2);
+    for (const each of names()) rmSync(path(each));
+    await expectRefusals(`delete ${listOfReplays(path)}`);
+    expect(names()).toEqual([]);
   });
 
   test('stays refused by a table', async () => {

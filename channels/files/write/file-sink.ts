@@ -9,6 +9,7 @@ import { checkTemplate, outputOf, PARTITION } from './file-names.ts';
 import { growingFile, neverComplete } from './growing-file.ts';
 import { onlyWithRows, outputBeside } from './supplement.ts';
 import { isGzipped, type Output } from './output.ts';
+import { listedAs } from './replay-list.ts';
 import { forgetStaging } from './staging.ts';
 import { standardOutput } from './standard-output.ts';
 import { wholeFile } from './whole-file.ts';
@@ -21,10 +22,16 @@ export function fileSink<T>(output: Output<T>): Sink<T> {
     identity: output.site.identity,
     ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),
     ...(!output.settings.overwrite && output.site.place !== standardStreams && { toReplace: 'overwrite: true' }),
-    openWriter: output.isSupplement ? onlyWithRows(open) : open,
-    supplement: (label) => fileSink(outputBeside(output, label)),
+    openWriter: open,
+    supplement: (label) => supplementOf(output, label),
     forget: ({ family }) => forgetStaging(output, family),
   };
+}
+
+function supplementOf<T>(output: Output<T>, label: string): Sink<T> {
+  const sink = fileSink(outputBeside(output, label));
+  const open = onlyWithRows(sink.openWriter);
+  return { ...sink, openWriter: output.site.place === standardStreams ? open : listedAs(label, output, open) };
 }
 
 async function openWriter<T>(output: Output<T>, context: SinkContext<never>): Promise<Pick<Writer<T>, 'close'>> {

@@ -121,6 +121,11 @@ export function forgetStaging(destination: Destination, family: string): Promise
   return removeAll(homeOf(destination), prefixOf(destination, family));
 }
 
+/** The path of a hidden file that outlasts all of an output's staging folders. */
+export function keptBeside(destination: Destination, kind: string): string {
+  return join(homeOf(destination), `.millrace-${shortHash(destination.site.identity)}.${kind}`);
+}
+
 /** Beside local output, so that publishing is a rename. */
 function homeOf({ site, settings }: Destination): string {
   if (site.place === localPlace) return site.folder;

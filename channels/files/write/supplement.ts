@@ -25,10 +25,7 @@ export function outputBeside<T>(output: Output<T>, label: string): Output<T> {
   };
 }
 
-/**
- * A replay that doesn't reach the sink leaves no empty file. The writer is opened all the same, so that a file from a replay
- * which the store has forgotten is met before any letter is taken.
- */
+/** A replay that doesn't reach the sink leaves no empty file. */
 export function onlyWithRows<T>(open: Sink<T>['openWriter']): Sink<T>['openWriter'] {
   return async (context) => {
     const writer = await open(context);
