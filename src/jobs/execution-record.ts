@@ -127,7 +127,7 @@ function nested(records: readonly StepRecord[]): StepStatus[] {
   const statusOf = ({ work: _work, totals, ...record }: StepRecord, partitions: StepStatus[] = []): StepStatus => ({
     ...record,
     totals: partitions.length > 0 ? sumTallies(partitions.map((each) => ['', each.totals])) : (totals ?? tallyOf([])),
-    partitions,
+    partitions: afterConsolidation(partitions),
   });
   const partitionsOf = (step: string): StepStatus[] =>
     records
@@ -138,6 +138,24 @@ function nested(records: readonly StepRecord[]): StepStatus[] {
     .filter(({ partition }) => partition === undefined)
     .sort((a, b) => a.startedAt.getTime() - b.startedAt.getTime())
     .map((record) => statusOf(record, partitionsOf(record.name)));
+}
+
+/**
+ * A consolidation counts each row that it takes as one fewer held, which is right in a sum. On lines of their own, those
+ * rows have left the partitions, which it empties in turn.
+ */
+function afterConsolidation(parts: StepStatus[]): StepStatus[] {
+  const shown = structuredClone(parts);
+  const consolidation = shown.find(({ kind }) => kind === 'consolidation');
+  for (const [sink, taken] of Object.entries(consolidation?.totals.stages ?? {})) {
+    let left = -taken.held;
+    Object.assign(taken, { in: left, held: 0 });
+    for (const own of shown.flatMap(({ totals }) => totals.stages[sink] ?? [])) {
+      const moved = Math.min(own.held, left);
+      [own.held, own.out, left] = [own.held - moved, own.out + moved, left - moved];
+    }
+  }
+  return shown;
 }
 
 /** In the order in which they started. */

@@ -2,7 +2,7 @@ import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import fc from 'fast-check';
-import { getExecution, loadJob, resetJob, startDryRun } from 'millrace';
+import { type ExecutionStatus, getExecution, latestExecutions, loadJob, resetJob, startDryRun } from 'millrace';
 import { testJob } from 'millrace/testing';
 import { expect, test } from 'vitest';
 import { cli, launch } from '../support/cli.ts';
@@ -24,6 +24,23 @@ const FRAGILE = `.transform((row) => {
 
 const numbersIn = (file) => readFileSync(file, 'utf8').trim().split('\n').map(Number);
 const idsIn = (file) => query(file, 'SELECT id FROM t ORDER BY id').flat();
+
+test('rows that were consolidated are held on no line of the status, and each line adds up', async () => {
+  const store = await testStore();
+  await project(`${reading('partitions: 2')}.write(jsonl(at('out.jsonl')))`).run(store);
+  const [{ id }] = (await latestExecutions(store)) as [ExecutionStatus];
+  const [step] = (await getExecution(store, id))!.steps;
+  const lines = [step!, ...step!.partitions].map(({ partition, totals: { written, stages } }) => {
+    const { in: taken, out, held } = stages.write!;
+    return { partition, written, held, gap: taken - out };
+  });
+  expect(lines).toEqual([
+    { partition: undefined, written: 100, held: 0, gap: 0 },
+    { partition: '(all)', written: 100, held: 0, gap: 0 },
+    { partition: '1', written: 0, held: 0, gap: 0 },
+    { partition: '2', written: 0, held: 0, gap: 0 },
+  ]);
+});
 
 describeStores((urlOfStore) => {
   test('B26: only the failed partition reruns, from its last commit, by the plan that was stored', async () => {
