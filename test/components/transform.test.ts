@@ -246,3 +246,19 @@ test('a function that changes its input spoils no retry, dead letter or original
     { message: { parts: [{ id: 2 }] } },
   ]);
 });
+
+test.each([{}, { retry: { maxAttempts: 2 } }, { timeout: '1m' }])(
+  'a function that has a then is awaited like a promise, with %j',
+  async (options) => {
+    const sink = listSink();
+    // oxlint-disable-next-line unicorn/no-thenable -- Some query builders are such functions.
+    const later = (value) => Object.assign(() => {}, { then: (...both) => Promise.resolve(value).then(...both) });
+    await run(() =>
+      read(listSource(range(4)))
+        .filter((n) => later(n % 2 === 0), options)
+        .transform((n) => later(n * 10), options)
+        .write(sink),
+    );
+    expect(sink.rows).toEqual([20, 40]);
+  },
+);
