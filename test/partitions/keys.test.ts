@@ -94,11 +94,49 @@ test('a key that loses records is never taken for a success, and one that none h
   let calls = 0;
   expect(await runWith(() => (calls++ < 10 ? 'early' : 'late'))).toMatchObject({
     status: 'refused',
-    error: { message: expect.stringContaining('has 40 records, but its partitions have taken 50') },
+    error: { message: expect.stringMatching(/some records of .*in.csv twice, or not at all/) },
   });
   expect((await runWith(async () => 'early')).error?.message).toContain('must not be async');
   expect((await runWith('typo')).status).toBe('completed');
   expect(lines.filter(({ msg }) => msg.includes("has the key of the partitions, 'typo'"))).toHaveLength(1);
+});
+
+/** Each partition in turn finds the ids that `found` gives, in a source with no fingerprint, as a table or an API is. */
+async function readChanging(found: (turn: number) => number[], by: (id: number, turn: number) => string) {
+  let turn = -1;
+  const source = {
+    identity: 'a table',
+    async openReader() {
+      const values = found(++turn);
+      let page: unknown = { values, keys: values, position: 1 };
+      return { read: async () => ([page, (page = 'end')] as 'end'[])[0]!, close() {} };
+    },
+  };
+  const [{ lines, log }, sink] = [capturedLog(), listSink()];
+  const partitions = { by: (id) => by(id, turn), values: ['a'], threads: 1 };
+  const { status, error } = await runHere(() => read(source, { partitions }).write({ ...sink, inParallel: false }), {
+    log,
+  });
+  const warnings = lines.filter(({ msg }) => msg.includes('found different records in a table')).length;
+  return { status, error: error?.message, warnings, written: sink.rows.length };
+}
+
+test('a key that goes by time or chance is refused for any source, and one that has only changed is pointed out', async () => {
+  const refused = (words) => ({ status: 'refused', error: expect.stringContaining(words), warnings: 0, written: 0 });
+  const uneven = refused('some records of a table twice, or not at all');
+  const [steady, growing] = [() => range(200), (turn) => range(200 + 3 * turn)];
+  const upTo = (last) => (id) => (id <= last ? 'a' : 'b');
+  expect(await readChanging(steady, upTo(50))).toEqual({ status: 'completed', warnings: 0, written: 200 });
+  expect(await readChanging(steady, (id, turn) => upTo(50 + turn)(id))).toEqual(uneven);
+  expect(await readChanging(steady, (id, turn) => upTo(50 - turn)(id))).toEqual(uneven);
+  // One is lost and one is doubled, so the count is right.
+  expect(await readChanging(steady, (id, turn) => (id === 7 + turn ? 'a' : 'b'))).toEqual(uneven);
+  expect(await readChanging(growing, (id, turn) => upTo(50 + 10 * turn)(id))).toEqual(uneven);
+  let calls = 0;
+  expect(await readChanging(steady, () => 'ab'[calls++ % 2]!)).toEqual(refused('gave two keys for one record'));
+
+  expect(await readChanging(growing, upTo(50))).toEqual({ status: 'completed', warnings: 0, written: 203 });
+  expect(await readChanging(growing, upTo(500))).toEqual({ status: 'completed', warnings: 1, written: 200 });
 });
 
 test('eachOf() asks for its list once, and names the partitions by it', async () => {

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
 import type { ChannelContext } from '../../core/channel.ts';
 import { encode } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
@@ -16,6 +17,7 @@ import type { Change } from '../../engine/delivery.ts';
 import { shapeOf } from '../../engine/shape/shape.ts';
 import type { Unit } from '../plan/run-flow.ts';
 import type { Sifted } from './partition-flow.ts';
+import { checkShares, emptyShare } from './shares.ts';
 import type { Standing } from './standing.ts';
 import type { StoredPlan } from './stored-plan.ts';
 
@@ -93,20 +95,17 @@ export function fingerprintsOf(
       throw new RefusedError(
         `${source.identity} has changed while its partitions were reading it. Pass --new-instance to start over`,
       );
-    if (parts.length === 0 && each[0] !== undefined) refuseUnevenShares(id, source.identity, standings);
     const whole = parts.length > 0 && source.partition ? source.fingerprintOfParts?.(parts, each) : each[0];
     return whole === undefined ? [] : [[id, whole] as const];
   });
   return Object.fromEntries(entries);
 }
 
-/** Partitions that have each read the same records must between them have kept each once. */
-function refuseUnevenShares(id: string, identity: string, standings: readonly Standing[]): void {
-  const ends = standings.map(({ checkpoints }) => sourceMarkOf(checkpoints, id)?.position as Sifted | undefined);
-  const seen = ends[0]?.seen;
-  const kept = ends.reduce((sum, end) => sum + (end?.kept ?? 0), 0);
-  if (seen === undefined || kept === seen) return;
-  throw new RefusedError(
-    `${identity} has ${seen} records, but its partitions have taken ${kept}. Their key must depend on the record alone, and not on time or chance. Mend it, and pass --new-instance to start over`,
-  );
+/** For partitions that have each read all, and kept their own records. */
+export function refuseUnevenShares(flow: FlowPlan, standings: readonly Standing[], log: Logger): void {
+  for (const { id, source } of inputsOf(flow)) {
+    const ends = standings.map(({ checkpoints }) => sourceMarkOf(checkpoints, id)?.position as Sifted | undefined);
+    const shares = ends.map((end) => end?.share ?? emptyShare());
+    checkShares(source.identity, shares, log);
+  }
 }

@@ -11,18 +11,21 @@ import { arrange, takenOnce } from './arrange.ts';
 import { gatherer } from './consolidation.ts';
 import { outputOf } from './markers.ts';
 import { bucketOf, keyTextOf, nameOfKey, type PartitionKey } from '../../core/partition-key.ts';
+import { addToShare, emptyShare, type Share, unsteadyKey } from './shares.ts';
 import type { Division, PlannedPartition } from './stored-plan.ts';
 
 /** Whether a key, as its text, belongs to the partition. */
 type IsOwn = (text: string) => boolean;
+
+/** Of so many first records the key is asked twice, so that one which goes by chance is refused before it does harm. */
+const ASKED_TWICE = 100;
 
 /** Where a reader that keeps only its share stands. */
 export interface Sifted {
   position: unknown;
   /** How many records it has seen, by which those that have no keys are numbered. */
   seen: number;
-  /** How many of them were its own. */
-  kept: number;
+  share: Share;
 }
 
 /** A whole flow, as one of its partitions runs it. */
@@ -83,33 +86,44 @@ function sifted(source: Source<unknown>, key: PartitionKey, isOwn: IsOwn, skipsN
   const takesBad = skipsNone || isOwn('');
   const lacksKey = (value: unknown): boolean => keyTextOf(key, value) === undefined;
 
-  function sift(page: Page<unknown>, { seen, kept }: Sifted): Page<unknown, Sifted> {
+  function sift(page: Page<unknown>, { seen, share: before }: Sifted): Page<unknown, Sifted> {
     checkKeys(page, source);
+    const share = structuredClone(before);
     const own = { values: [] as unknown[], keys: [] as NonNullable<Page<unknown>['keys']>, bad: [] as BadRecord[] };
     const bad = page.bad ?? [];
     let passed = 0;
     const takeBadBefore = (value: number): void => {
-      for (; passed < bad.length && bad[passed]!.index <= value + passed; passed++)
+      for (; passed < bad.length && bad[passed]!.index <= value + passed; passed++) {
+        addToShare(share, bad[passed]!.key, takesBad);
         if (takesBad) own.bad.push({ ...bad[passed]!, index: own.values.length + own.bad.length });
+      }
     };
     for (const [at, value] of page.values.entries()) {
       takeBadBefore(at);
-      if (!isOwn(keyTextOf(key, value) ?? '')) continue;
+      const text = keyTextOf(key, value);
+      if (seen + at < ASKED_TWICE && keyTextOf(key, value) !== text)
+        throw unsteadyKey(`the function gave two keys for one record of ${source.identity}`);
+      const name = page.keys?.[at] ?? seen + at + 1;
+      const isKept = isOwn(text ?? '');
+      addToShare(share, name, isKept);
+      if (!isKept) continue;
       own.values.push(value);
-      own.keys.push(page.keys?.[at] ?? seen + at + 1);
+      own.keys.push(name);
     }
     takeBadBefore(Infinity);
     const taken = own.values.length + own.bad.length;
     const bytes = ((page.bytes ?? 0) * taken) / (recordsIn(page) || 1);
-    const position = { position: page.position, seen: seen + recordsIn(page), kept: kept + taken };
+    const position = { position: page.position, seen: seen + recordsIn(page), share };
     return { ...page, ...own, bytes, position };
   }
 
   return {
     ...source,
     async openReader(context, from) {
-      let at = (from as Sifted | undefined) ?? { position: undefined, seen: 0, kept: 0 };
-      const reader = await source.openReader(context, at.position);
+      let at = (from as Sifted | undefined) ?? { position: undefined, seen: 0, share: emptyShare() };
+      // Where no fingerprint shows that all partitions have read the same, their shares go by keys that name records.
+      const showsKeys = context.showsKeys || !source.fingerprint;
+      const reader = await source.openReader({ ...context, showsKeys }, at.position);
       if ('committed' in reader || 'committing' in reader) {
         await reader.close();
         throw takenOnce(source.identity);

@@ -16,7 +16,13 @@ import { Stopper } from '../stopper.ts';
 import { arrange, type Arrangement } from './arrange.ts';
 import { consolidatingFlow, removeGathered } from './consolidation.ts';
 import { Crew } from './crew.ts';
-import { begunInPartitions, fingerprintsOf, refuseChangedInput, refuseIfBegunWhole } from './input-checks.ts';
+import {
+  begunInPartitions,
+  fingerprintsOf,
+  refuseChangedInput,
+  refuseIfBegunWhole,
+  refuseUnevenShares,
+} from './input-checks.ts';
 import { makePlan, threadsOf } from './make-plan.ts';
 import { type Listed, PartitionHistory } from './partition-history.ts';
 import { type PartitionEnd, withLease } from './run-partition.ts';
@@ -102,6 +108,7 @@ class PartitionedRun {
       await this.#crew.end();
       this.#checkSkips(true);
       const fingerprints = fingerprintsOf(this.#flow, plan, this.#standings);
+      if (this.#arrangement.keys) refuseUnevenShares(this.#flow, this.#standings, this.#host.log);
       if (plan.consolidated.length > 0) await this.#consolidate(plan, consolidation);
       return { ending: 'complete', fingerprints };
     } finally {
