@@ -1,9 +1,11 @@
-import { loadJob, read, startJob, systemClock } from 'millrace';
+import { type Clock, loadJob, read, startJob, systemClock } from 'millrace';
 import { capturedLog, deadLetters, listSink, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 
+const ownClock: Clock = { ...systemClock, setTimer: (...given) => systemClock.setTimer(...given) };
+
 /** With a clock of the test's own, partitions stay on its thread, where they can share its variables. */
-export const runHere = (build, options = {}) => run(build, { clock: { ...systemClock }, ...options });
+export const runHere = (build, options = {}) => run(build, { clock: ownClock, ...options });
 
 /** A sink that keeps each partition's rows apart, by its id. */
 export function sinkByPartition() {
