@@ -54,7 +54,15 @@ export class Committer {
   /** Finds where the lane stands. The fence's token must be new. */
   static async recover(run: RunContext, lane: LanePlan, fence: Fence, signal: AbortSignal): Promise<Committer> {
     const delivery =
-      lane.output && (await Delivery.recover(homeOf(run, lane), fence, lane.destination!.id, lane.output, signal));
+      lane.output &&
+      (await Delivery.recover(
+        homeOf(run, lane),
+        fence,
+        lane.destination!.id,
+        lane.output,
+        signal,
+        run.gauge.laneOf(lane),
+      ));
     try {
       const prefixes = [keys.checkpoints(run.instance), letterKeys.tallies(run.job, run.instance)];
       const stored = await run.store.state.get(prefixes.map((prefix) => prefix + lane.name));

@@ -6,6 +6,7 @@ import { RefusedError } from '../core/errors.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { isPolling, type Output } from '../core/plan.ts';
 import type { Fence } from '../core/store.ts';
+import type { LaneGauge } from '../telemetry/lane-gauge.ts';
 import type { RunContext } from './run-context.ts';
 
 export type Change = readonly [key: string, value: string | undefined];
@@ -33,6 +34,7 @@ export class Delivery {
   readonly #run: RunContext;
   readonly #fence: Fence;
   readonly #writer: Writer<unknown>;
+  readonly #gauge: LaneGauge | undefined;
   #sequence: number;
   #receipt: unknown;
   /** The changes of a chunk that the sink has committed, until the store has them. */
@@ -44,12 +46,14 @@ export class Delivery {
     id: string,
     writer: Writer<unknown>,
     { sequence, receipt }: Delivered,
+    gauge: LaneGauge | undefined,
   ) {
     this.id = id;
     this.#name = deliveryNameOf(run, id);
     this.#run = run;
     this.#fence = fence;
     this.#writer = writer;
+    this.#gauge = gauge;
     this.#sequence = sequence;
     this.#receipt = receipt;
   }
@@ -61,6 +65,7 @@ export class Delivery {
     id: string,
     { sink, columns, findColumns }: Output,
     signal: AbortSignal,
+    gauge?: LaneGauge,
   ): Promise<Delivery> {
     const { store, instance, log } = run;
     const name = deliveryNameOf(run, id);
@@ -89,7 +94,7 @@ export class Delivery {
         await store.lanes.commit(fence, {
           changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance, name), undefined]],
         });
-      return new Delivery(run, fence, id, writer, { sequence: found, receipt });
+      return new Delivery(run, fence, id, writer, { sequence: found, receipt }, gauge);
     } catch (error) {
       await writer.close(false);
       throw error;
@@ -160,7 +165,8 @@ export class Delivery {
 
   /** After a failure the changes are not tried again: recovery finds out what became of them. */
   #store(changes: Change[]): Promise<void> {
-    return this.#run.store.lanes.commit(this.#fence, { changes: [...this.#unapplied.splice(0), ...changes] });
+    const stored = this.#run.store.lanes.commit(this.#fence, { changes: [...this.#unapplied.splice(0), ...changes] });
+    return this.#gauge?.storing(stored) ?? stored;
   }
 }
 

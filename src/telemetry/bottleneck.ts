@@ -93,12 +93,16 @@ export class Bottleneck {
     if (own) return own;
     const { id: stage } = part;
     const { destination, stages } = lane.plan;
-    if (part === lane.commit && destination) return { kind: 'sink', stage, text: `the sink, ${destination.identity}` };
+    const store: Wait = { kind: 'store', stage, text: `the store, at ${stage}` };
+    if (part === lane.commit && destination)
+      return lane.commitsWaitForStore(this.#now)
+        ? store
+        : { kind: 'sink', stage, text: `the sink, ${destination.identity}` };
     const isFeeding = part !== lane.commit && (lane.plan.input !== undefined || part !== lane.stages[0]);
     if (isFeeding && this.#queues.some(({ name, depth, capacity }) => name === stage && depth / capacity >= FULL))
       return { kind: 'consumers', stage, text: `the consumers of ${stage}, which is full` };
     const component = stages[lane.stages.indexOf(part)]?.component;
-    if (!component || component.kind === 'queue') return { kind: 'store', stage, text: `the store, at ${stage}` };
+    if (!component || component.kind === 'queue') return store;
     const { kind, name: queue } = stages[0]!.component;
     return component.calls && kind === 'queue' && !lane.plan.input && queue !== undefined
       ? { kind: 'consumers', stage, text: `the consumers of ${queue}, at ${stage}` }

@@ -2,6 +2,7 @@ import { Observable, type OperatorFunction, tap } from 'rxjs';
 import type { Reader } from '../core/channel.ts';
 import { recordsIn } from '../core/page.ts';
 import type { LanePlan } from '../core/plan.ts';
+import { Share } from './share.ts';
 import { StageGauge } from './stage-gauge.ts';
 import { Trouble } from './trouble.ts';
 
@@ -31,6 +32,8 @@ export class LaneGauge {
   /** Whether the source had nothing when it was last asked. */
   isSourceIdle = false;
   hasEnded = false;
+  /** A commit to an outside sink has been waiting for the store. */
+  readonly #storing: Share;
   readonly #feeders: readonly LaneGauge[];
   readonly #holds = new Map<StageGauge, () => boolean>();
   #attempt: { intake: IntakeState; hasSourceEnded: () => boolean } | undefined;
@@ -44,6 +47,7 @@ export class LaneGauge {
     const last = plan.stages.at(-1)?.id;
     this.plan = plan;
     this.#feeders = feeders;
+    this.#storing = new Share(now);
     this.input = new StageGauge(plan.name, now);
     this.stages = plan.stages.map(({ id }) => new StageGauge(id, now));
     const writer = plan.destination && !plan.output ? this.stages.at(-1) : undefined;
@@ -85,6 +89,17 @@ export class LaneGauge {
   during<T>(part: StageGauge, work: Promise<T>): Promise<T> {
     part.count(1, performance.now());
     return work.finally(() => part.count(-1, performance.now()));
+  }
+
+  /** Times the store's part in a commit to an outside sink. */
+  storing<T>(work: Promise<T>): Promise<T> {
+    this.#storing.set(true, performance.now());
+    return work.finally(() => this.#storing.set(false, performance.now()));
+  }
+
+  /** Whether most of its commits' time is the store's. */
+  commitsWaitForStore(now: number): boolean {
+    return !this.plan.output || this.#storing.at(now) > this.commit.busy.at(now) / 2;
   }
 
   /** Times the reads. */

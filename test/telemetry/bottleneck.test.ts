@@ -92,6 +92,19 @@ describe('a flow names what holds it back', () => {
     await expect.poll(verdicts()).toBe(`${kind} at ${stage}`);
   });
 
+  test.for([
+    ['before a sink', 'store', 80, () => slowSink(10)],
+    ['that has the results', 'store', 80, () => results('out')],
+    ['before a sink that is slower still', 'sink', 20, () => slowSink(150)],
+  ] as const)('a slow store %s', async ([, kind, latency, sink]) => {
+    const store = await testStore();
+    const commit = (fence, changes) => setTimeout(latency).then(() => store.lanes.commit(fence, changes));
+    start(() => read(numbers(), { chunk: 100 }).write(sink()), {
+      store: { ...store, lanes: { ...store.lanes, commit } },
+    });
+    await expect.poll(verdicts()).toBe(`${kind} at write`);
+  });
+
   test("a client's rate, with one call at a time", async () => {
     const { url } = await serveJson();
     start(() => {
