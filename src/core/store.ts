@@ -67,7 +67,8 @@ export const NEVER = Date.UTC(9999, 0);
 
 /** Small values that any process may change, with no lease. Keys are ASCII. */
 export interface Records {
-  get(key: string): Promise<string | undefined>;
+  /** Of a value that starts with `known`, which is ASCII, it may give only that. */
+  get(key: string, known?: string): Promise<string | undefined>;
   /** The time by the store's clock, as the last `get` found it to run. */
   now(): number;
   /**

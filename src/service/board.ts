@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import { NEVER, type Records } from '../core/store.ts';
 import type { Agenda, Agendas } from './agenda.ts';
 
@@ -7,13 +8,17 @@ interface Edit<Item> {
   reject(error: unknown): void;
 }
 
+/** A record starts with this many characters that are new at each write, so one that is unchanged needn't be sent again. */
+const STAMP = 16;
+
 /** Items by name, as one record that any replica changes by compare-and-set. So there is no leader. */
 export class Board<Item = Agenda> {
   readonly #records: Records;
   readonly #key: string;
   readonly #onRead: (items: Map<string, Item>) => void;
   #current: Map<string, Item> = new Map();
-  #size = 0;
+  /** As last read or written. */
+  #record: string | undefined;
   #waiting: Edit<Item>[] = [];
   #isWriting = false;
 
@@ -31,7 +36,7 @@ export class Board<Item = Agenda> {
 
   /** In characters. */
   get size(): number {
-    return this.#size;
+    return itemsIn(this.#record).length;
   }
 
   /**
@@ -50,6 +55,12 @@ export class Board<Item = Agenda> {
     return parse(await this.#records.get(this.#key));
   }
 
+  async #latest(): Promise<string | undefined> {
+    const stamp = this.#record?.slice(0, STAMP);
+    const found = await this.#records.get(this.#key, stamp);
+    return found === stamp ? this.#record : found;
+  }
+
   async #writeAll(): Promise<void> {
     this.#isWriting = true;
     while (this.#waiting.length > 0) {
@@ -63,7 +74,7 @@ export class Board<Item = Agenda> {
 
   async #write(edits: Edit<Item>[]): Promise<void> {
     for (;;) {
-      const before = await this.#records.get(this.#key);
+      const before = await this.#latest();
       const items = parse<Item>(before);
       const answers = edits.map((edit) => {
         try {
@@ -73,10 +84,11 @@ export class Board<Item = Agenda> {
           return () => edit.reject(error);
         }
       });
-      const after = JSON.stringify([...items]);
-      if (after !== (before ?? '[]') && !(await this.#records.compareAndSet(this.#key, before, after, NEVER))) continue;
+      const text = JSON.stringify([...items]);
+      const after = text === itemsIn(before) ? before : randomBytes(STAMP / 2).toString('hex') + text;
+      if (after !== before && !(await this.#records.compareAndSet(this.#key, before, after, NEVER))) continue;
       this.#current = items;
-      this.#size = after.length;
+      this.#record = after;
       this.#onRead(items);
       for (const answer of answers) answer();
       return;
@@ -84,8 +96,12 @@ export class Board<Item = Agenda> {
   }
 }
 
+function itemsIn(record: string | undefined): string {
+  return record?.slice(STAMP) ?? '[]';
+}
+
 function parse<Item>(record: string | undefined): Map<string, Item> {
-  return new Map(JSON.parse(record ?? '[]') as [string, Item][]);
+  return new Map(JSON.parse(itemsIn(record)) as [string, Item][]);
 }
 
 export function agendaBoard(records: Records, onRead?: (agendas: Agendas) => void): Board {

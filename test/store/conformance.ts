@@ -121,6 +121,14 @@ function stateConformance(open: Open) {
     expect(await records.get('r')).toBeUndefined();
   });
 
+  test('of a record that starts with what is known, only that is given', async () => {
+    const { records } = await open();
+    expect(await records.get('r', '$ab')).toBeUndefined();
+    await records.compareAndSet('r', undefined, '$ab€ and more', Date.now() + 60_000);
+    const found = await Promise.all(['$ab', '$ac', '$abc', '$ab'.repeat(9)].map((known) => records.get('r', known)));
+    expect(found).toEqual(['$ab', ...Array(3).fill('$ab€ and more')]);
+  });
+
   test('a scan is bounded in bytes, but never empty', async () => {
     const { store, fence } = await owned(open);
     await store.lanes.commit(fence, { changes: range(4).map((key) => [`k${key}`, 'x'.repeat(5_000_000)]) });

@@ -11,6 +11,11 @@ interface RecordDocument {
 
 export const RECORDS = 'millrace_records';
 
+function unlessKnown(known: string): object {
+  const start = { $literal: known };
+  return { value: { $cond: [{ $eq: [{ $substrCP: ['$value', 0, known.length] }, start] }, start, '$value'] } };
+}
+
 export function mongoRecords(connection: MongoConnection): Records {
   const { db, location } = connection;
   const records = db.collection<RecordDocument>(RECORDS);
@@ -18,11 +23,14 @@ export function mongoRecords(connection: MongoConnection): Records {
   const clock = new ServerClock(async () => ((await db.command({ hello: 1 })).localTime as Date).getTime());
 
   return {
-    get: (_id) =>
+    get: (_id, known) =>
       guard(async () => {
         await clock.compareIfDue();
         // The write compares again, so a read needn't wait for a majority.
-        const found = await records.findOne({ _id }, { readConcern: { level: 'local' } });
+        const found = await records.findOne(
+          { _id },
+          { readConcern: { level: 'local' }, ...(known && { projection: unlessKnown(known) }) },
+        );
         return found?.value;
       }),
     now: () => clock.now(),

@@ -116,9 +116,10 @@ function stateIn(db: SqlDatabase): State {
 }
 
 function recordsIn(db: SqlDatabase): Records {
-  async function get(key: string): Promise<string | undefined> {
+  async function get(key: string, known?: string): Promise<string | undefined> {
     await db.clock.compareIfDue?.();
-    return (await db.read(['getRecord', { key }]))[0]?.[0] as string | undefined;
+    const step: Step = known ? ['getRecordUnlessKnown', { key, known }] : ['getRecord', { key }];
+    return (await db.read(step))[0]?.[0] as string | undefined;
   }
 
   return {

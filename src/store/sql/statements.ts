@@ -66,6 +66,7 @@ export type StatementName =
   | 'put'
   | 'delete'
   | 'getRecord'
+  | 'getRecordUnlessKnown'
   | 'addRecord'
   | 'changeRecord'
   | 'deleteRecord'
@@ -108,6 +109,8 @@ export function statementsIn(dialect: Dialect): Record<StatementName, string | u
     delete: `DELETE FROM millrace_state WHERE key = ${anyOf('keys')}`,
 
     getRecord: 'SELECT value FROM millrace_records WHERE key = :key',
+    getRecordUnlessKnown: `SELECT CASE WHEN substr(value, 1, length(:known)) = :known THEN :known ELSE value END
+      FROM millrace_records WHERE key = :key`,
     addRecord: 'INSERT INTO millrace_records VALUES (:key, :value, :expiresAt) ON CONFLICT (key) DO NOTHING',
     changeRecord:
       'UPDATE millrace_records SET value = :value, expires_at = :expiresAt WHERE key = :key AND value = :expected',
