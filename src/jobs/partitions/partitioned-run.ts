@@ -148,7 +148,7 @@ class PartitionedRun {
   async #runAll({ partitions }: StoredPlan): Promise<void> {
     const { stopping, shared } = this.#host;
     const waiting = partitions.filter(({ index }) => !this.#standings[index]!.done);
-    const withdraw = waiting.length > 0 ? await this.#context.offer() : undefined;
+    const withdraw = waiting.length > 0 ? await this.#context.offer(partitions.length) : undefined;
     const threads = this.#threads;
     // A dry run prints its rows, which are easier to read in order.
     threads.concurrency = shared.dryRun ? 1 : threadsOf(this.#arrangement);

@@ -42,6 +42,7 @@ export interface PodSummary extends Summary {
 interface Launch {
   /** The subject's last execution before the launch. An instance with a later one is the launch's own. */
   after: string | undefined;
+  /** The first one stays. A resume may add partitions, but the pods that they would fall to may have ended. */
   offer?: Offer;
 }
 
@@ -134,7 +135,7 @@ class Pod {
     }
   }
 
-  /** Tells whether all of the step's partitions are done. Each pod asks after its own last commit, so the last one finds that. */
+  /** Tells whether all of the offer's partitions are done. Each pod asks after its own last commit, so the last one finds that. */
   async #doShare(store: Store, offer: Offer): Promise<boolean> {
     const { index, count, grace } = this.#own;
     const { log, params, scheduledAt } = this.#options;
@@ -152,11 +153,13 @@ class Pod {
     };
     const left = await withShare(settings, async (share) => {
       const threads = new PQueue({ concurrency: share.threads });
-      const own = (await share.undone()).filter((partition) => partition.index % count === index);
+      const undone = async (): Promise<PlannedPartition[]> =>
+        (await share.undone()).filter((partition) => partition.index < offer.count);
+      const own = (await undone()).filter((partition) => partition.index % count === index);
       const ends = await Promise.allSettled(own.map((each) => threads.add(() => this.#finish(store, share, each))));
       const failures = ends.flatMap((end) => (end.status === 'rejected' ? [end.reason as unknown] : []));
       if (failures.length > 0) throw failures.find((error) => kindOf(error) !== 'interrupted') ?? failures[0];
-      return share.undone();
+      return undone();
     });
     return !left?.length;
   }
@@ -176,19 +179,17 @@ class Pod {
   }
 
   /** Runs the job as far as it gets without the pods' partitions. Resolves with undefined if it has stopped at those. */
-  async #execute(store: Store, key: string, { after }: Launch): Promise<Summary | undefined> {
+  async #execute(store: Store, key: string, { after, offer: done }: Launch): Promise<Summary | undefined> {
     let hasOffered = false;
     const placement: Placement = {
       admits: () => true,
       offer: async (offer) => {
-        const isOwn = offer.job === this.#job.name;
+        // The pod that completes the job runs by itself any other partitioned step, and partitions that have been added.
+        if (done || offer.job !== this.#job.name) return undefined;
         const launch = await this.#ask(() =>
-          changeLaunch(store, key, async (known = { after }) =>
-            isOwn && (known.offer ?? offer).step === offer.step ? { after, offer } : known,
-          ),
+          changeLaunch(store, key, async (known) => ({ after, offer: known?.offer ?? offer })),
         );
-        // The pod that completes the job runs any other partitioned step by itself.
-        if (!isOwn || launch.offer?.step !== offer.step) return undefined;
+        if (launch.offer?.step !== offer.step) return undefined;
         hasOffered = true;
         throw new InterruptedError('its partitions are left to the pods');
       },

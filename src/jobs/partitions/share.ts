@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { clockOfStore } from '../../core/clock.ts';
-import { kindOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import { kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
@@ -80,7 +80,7 @@ async function workOnShare<T>(
   const loadInstance = async (): Promise<Instance> => {
     const latest = await ask(() => getValue<Instance>(state, keys.instance(record.subject)));
     if (latest?.id === record.instance && !latest.abandoned) return latest;
-    throw new RunningElsewhereError('its instance has been abandoned, reset or replaced');
+    throw new RefusedError('its instance has been abandoned, reset or replaced');
   };
   const instance = await loadInstance();
   if (instance.completed) return undefined;

@@ -19,6 +19,8 @@ export interface Offer {
   step: string;
   /** Of the step's flow. */
   version: string;
+  /** How many partitions its plan has. A resume may add some. */
+  count: number;
   label?: string | undefined;
 }
 

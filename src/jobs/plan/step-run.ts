@@ -220,7 +220,7 @@ export class StepRun {
       flow: () => flowIn(plan),
       freshFlow: () => flowIn(new JobPlan(plan.job, plan.params, plan.scheduledAt)),
       address: () => plan.addressOf(name, outcomes),
-      offer: async () => {
+      offer: async (count) => {
         if (!plan.job.placement) return undefined;
         this.#run.collectPostedLogs();
         return plan.job.placement.offer({
@@ -228,6 +228,7 @@ export class StepRun {
           execution: this.#run.execution,
           step: name,
           version: versionOf([context.freshFlow()], resultsElsewhere(host.store)),
+          count,
           label: this.#settings.label,
         });
       },

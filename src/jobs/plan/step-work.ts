@@ -49,7 +49,7 @@ export interface StepContext extends TaskContext {
   /** Where another thread finds the same flow. It throws a `RefusedError` if none can. */
   address(): FlowAddress;
   /** Invites other processes to take the flow's partitions, if there are any. See `Placement`. */
-  offer(): Promise<Withdraw | undefined>;
+  offer(count: number): Promise<Withdraw | undefined>;
   /** As the function `runFlow`, on the step's host with these changes, such as another `log`. What the flow commits counts as the step's. */
   runFlow(unit: Unit, plan: FlowPlan, changed?: Partial<Host>): Promise<FlowEnd>;
   /** Adds to the step's counts, for work that doesn't go through `runFlow`. */

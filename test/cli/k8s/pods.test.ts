@@ -1,5 +1,7 @@
+import { findExecutions } from 'millrace';
 import { expect, test } from 'vitest';
 import { cli, jsonLines } from '../../support/cli.ts';
+import { testStore } from '../../support/flows.ts';
 import { describeWith, runSql } from '../../support/servers.ts';
 import { project } from './support.ts';
 
@@ -25,6 +27,7 @@ describeWith('the pods of printed manifests, as processes', ['postgres'], (serve
     const secret = { MILLRACE_STORE: url, DATABASE_URL: url, MILLRACE_TOKEN: 'a-token-of-the-test' };
     return {
       url,
+      files,
       template,
       go: () => files.write('go', ''),
       pod: (options = {}, other = {}) => files.pod(template, { ...secret, ...other }, options),
@@ -60,6 +63,32 @@ describeWith('the pods of printed manifests, as processes', ['postgres'], (serve
     expect(again.map(({ code }) => code)).toEqual([0, 0, 0]);
     expect(await counts()).toEqual([ROWS, ROWS]);
     expect(await cli(['status', '--store', url])).toMatchObject({ stdout: expect.stringContaining('completed') });
+  });
+
+  test('a file that comes after the plan was made is loaded by the last pod, though its own pod has ended', async () => {
+    const { pod, files, counts, url } = await cluster(
+      "build: () => read(csv('part-*.csv'), { partitions: true }).write(table('out'))",
+      ['--pods=2'],
+    );
+    for (const id of [1, 2]) files.write(`part-${id}.csv`, `id\n${id}\n`);
+    expect(await pod({ index: '0' }).ended).toMatchObject({ code: 0 });
+    files.write('part-3.csv', 'id\n3\n');
+    expect(await pod({ index: '1' }).ended).toMatchObject({ code: 0 });
+    expect(await counts()).toEqual([3, 3]);
+    const [latest, first] = (await findExecutions(await testStore(url))).executions;
+    expect([latest!.status, first!.status]).toEqual(['completed', 'stopped']);
+    expect((await cli(['logs', first!.id, '--store', url])).stdout.match(/partition \S+ has completed/g)).toHaveLength(
+      2,
+    );
+  });
+
+  test('a pod whose instance has been abandoned fails the Job, which would otherwise replace it for ever', async () => {
+    const { pod, go, url } = await cluster(`build: () => ${gated()}`);
+    go();
+    expect(await pod({ index: '0' }).ended).toMatchObject({ code: 0 });
+    const [stopped] = (await findExecutions(await testStore(url))).executions;
+    expect(await cli(['abandon', stopped!.id, '--store', url])).toMatchObject({ code: 0 });
+    expect(await pod({ index: '1' }).ended).toMatchObject({ code: 2, stderr: expect.stringContaining('abandoned') });
   });
 
   test('a repeated pod of a plain Job does nothing, and another Job is new work', async () => {
