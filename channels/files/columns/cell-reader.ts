@@ -93,15 +93,12 @@ export class CellReader {
     return method === 'dateAt' ? this.dateAt(cell, 0, cell.length) : this.#readSpelled(cell);
   }
 
-  /** A number of JSON that a float holds as it was written. */
-  readNumber(number: number): unknown {
+  /** A number of JSON. Undefined if its value doesn't settle it, and `readLiteral` must have its spelling. */
+  readFloat(float: number): number | undefined {
     const { type, scale } = this.column;
-    if (scale === undefined && !this.#hasNulls) {
-      // Adding 0 turns -0 into 0.
-      if (type === 'number' || (type === 'integer' && Number.isSafeInteger(number))) return number + 0;
-    }
-    // It gives the same text as `String`, in half the time.
-    return this.readLiteral(JSON.stringify(number));
+    const fits = type === 'number' ? Number.isFinite(float) : type === 'integer' && Number.isSafeInteger(float);
+    // Adding 0 turns -0 into 0.
+    return fits && scale === undefined && !this.#hasNulls ? float + 0 : undefined;
   }
 
   /** A number as JSON spells it, whatever the column's texts do. */

@@ -1,4 +1,3 @@
-import { parse } from 'lossless-json';
 import { messageOf, parseJson, RecordError, show } from 'millrace';
 import { objectMaker } from '../../object-maker.ts';
 import type { CellReader } from '../columns/cell-reader.ts';
@@ -6,20 +5,11 @@ import { type FromColumn, simplify } from '../columns/columns.ts';
 import type { FileCells } from '../columns/file-cells.ts';
 import { MAX_DEPTH } from '../records/scanner.ts';
 import { type Kind, tagFields } from '../records/schema.ts';
+import { RecordNumbers } from './record-numbers.ts';
 
 export type JsonKind = Kind<FromColumn>;
 
-/** A number whose digits a float would not give back: it has many, ends in a zero after its point, or has an exponent. */
-const FRAGILE_NUMBER = /[:,[]\s*-?(?:\d+\.\d*0(?!\d)|[\d.]{16}|[\d.]+[eE])/;
-
-/** A number as the file spells it. */
-class Literal {
-  readonly digits: string;
-
-  constructor(digits: string) {
-    this.digits = digits;
-  }
-}
+type Container = Record<string, unknown>;
 
 export function stepsOf({ name, from }: FromColumn): string[] {
   return from?.split('.') ?? [name];
@@ -29,28 +19,22 @@ export function stepsOf({ name, from }: FromColumn): string[] {
 export function recordMaker(kind: JsonKind, cells: FileCells): (text: string) => unknown {
   const { columns } = kind;
   if (!columns) return (text) => parsed(text, parseJson);
-  const fields = columns.map((column) => new Field(column, cells.readerOf(kind.name, column)));
+  const numbers = new RecordNumbers();
+  const fields = columns.map((column) => new Field(column, cells.readerOf(kind.name, column), numbers));
   const code = columns.map((column, index) => {
     const [key, ...within] = stepsOf(column);
     const found = `helpers[${index}].find(record)`;
     // A key that stands in the code is read several times as fast as one in a variable.
     const value = within.length > 0 || key! in [] ? found : `record[${JSON.stringify(key)}] ?? ${found}`;
-    return [column.name, `helpers[${index}].read(${value})`] as const;
+    return [column.name, `helpers[${index}].read(${value}, record)`] as const;
   });
   const build = objectMaker<[unknown]>([...tagFields(kind), ...code], fields, 'record');
   return (text) => {
-    const record = parsed(text, parseExactly);
+    const record = parsed(text, JSON.parse);
     if (!isContainer(record)) throw new RecordError(`the record is ${show(text)}, which is not an object`);
+    numbers.turnTo(text);
     return build(record);
   };
-}
-
-function parseExactly(text: string): unknown {
-  if (!FRAGILE_NUMBER.test(text)) return JSON.parse(text);
-  return parse(text, null, {
-    parseNumber: (digits) => new Literal(digits),
-    onDuplicateKey: ({ newValue }) => newValue,
-  });
 }
 
 function parsed(text: string, parseText: (text: string) => unknown): unknown {
@@ -71,47 +55,65 @@ function isDeeper(value: unknown, levels: number): boolean {
   return isContainer(value) && (levels === 0 || Object.values(value).some((child) => isDeeper(child, levels - 1)));
 }
 
-function isContainer(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !(value instanceof Literal);
+function isContainer(value: unknown): value is Container {
+  return typeof value === 'object' && value !== null;
 }
 
 class Field {
   readonly #key: string;
   readonly #within: string[];
+  readonly #toHolder: string[];
   readonly #reader: CellReader;
+  readonly #numbers: RecordNumbers;
   /** Set if the name may be spelled in another case or spacing. */
   readonly #simple: string | undefined;
   /** Whether each key that has been met is such a spelling. */
   readonly #spellings = new Map<string, boolean>();
 
-  constructor(column: FromColumn, reader: CellReader) {
+  constructor(column: FromColumn, reader: CellReader, numbers: RecordNumbers) {
     [this.#key = '', ...this.#within] = stepsOf(column);
+    this.#toHolder = this.#within.slice(0, -1);
     this.#reader = reader;
+    this.#numbers = numbers;
     this.#simple = column.from === undefined ? simplify(column.name) : undefined;
   }
 
-  find(record: Record<string, unknown>): unknown {
+  find(record: Container, within: readonly string[] = this.#within): unknown {
     const key = this.#keyIn(record);
     let value = key === undefined ? undefined : record[key];
-    for (const step of this.#within) value = isContainer(value) && Object.hasOwn(value, step) ? value[step] : undefined;
+    for (const step of within) value = isContainer(value) && Object.hasOwn(value, step) ? value[step] : undefined;
     return value;
   }
 
-  read(value: unknown): unknown {
+  read(value: unknown, record: Container): unknown {
     const reader = this.#reader;
     if (typeof value === 'string') return value === '' && reader.column.type === 'text' ? '' : reader.read(value);
-    if (typeof value === 'number') return reader.readNumber(value);
+    if (typeof value === 'number') return this.#readNumber(value, record);
     if (typeof value === 'boolean') return reader.read(String(value));
     if (value === null || value === undefined) return reader.readAbsent();
-    if (value instanceof Literal) return reader.readLiteral(value.digits);
     const what = Array.isArray(value) ? 'a list' : 'an object';
     return reader.failed(
       new RecordError(`${reader.column.name} is ${what}. Name a value within it with the column's from`),
     );
   }
 
+  #readNumber(float: number, record: Container): unknown {
+    const reader = this.#reader;
+    const value = reader.readFloat(float);
+    if (value !== undefined && (reader.column.type === 'number' || this.#numbers.areExact)) return value;
+    return reader.readLiteral(this.#literalOf(float, record));
+  }
+
+  #literalOf(float: number, record: Container): string {
+    const numbers = this.#numbers;
+    const last = this.#within.at(-1);
+    const hasKey = !Array.isArray(last === undefined ? record : this.find(record, this.#toHolder));
+    const literal = hasKey ? numbers.spellingAt(last ?? this.#keyIn(record)!, float) : undefined;
+    return literal ?? String(numbers.spelled ? this.find(numbers.spelled) : float);
+  }
+
   /** The key under which the record has the column, or the object that holds it. */
-  #keyIn(record: Record<string, unknown>): string | undefined {
+  #keyIn(record: Container): string | undefined {
     if (Object.hasOwn(record, this.#key)) return this.#key;
     if (this.#simple === undefined) return undefined;
     const spellings = this.#spellings;

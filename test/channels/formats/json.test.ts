@@ -1,7 +1,8 @@
+import fc from 'fast-check';
 import { read } from 'millrace';
 import { json, jsonl } from 'millrace/channels';
 import { expect, test } from 'vitest';
-import { listSink, run, testStore } from '../../support/flows.ts';
+import { listSink, range, run, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
 import { load, readInPieces, save } from './support.ts';
 
@@ -21,6 +22,50 @@ test('numbers keep their digits', async () => {
   expect((await load(jsonl, line, { columns })).rows).toEqual([
     { id: 9007199254740993n, amount: '10.50', fine: '0.1234567890123456789', small: '0.0000001', code: '1.10' },
   ]);
+});
+
+test('a number is read as it is spelled, whatever else in its record has the same key or value', async () => {
+  const number = fc.constantFrom(
+    ...'5 5.0 5.00 5e0 0.5E+1 0 -0 -0.0 0.0000001 1e-7 7.25 5.00000000000000000001 9007199254740993'.split(' '),
+  );
+  const key = fc.constantFrom('"net"', '"net" ', '"n\\u0065t"', '"Net"');
+  const decoy = fc.tuple(key, number, fc.nat(5)).map(([name, value, form]) => {
+    const pair = `${name}:${value}`;
+    const forms = [
+      `"x":{${pair}}`,
+      `"x":[{${pair}}]`,
+      `"x":${JSON.stringify(pair)}`,
+      `"x\\${pair}`,
+      `"x":{"1":${value}}`,
+    ];
+    return forms[form] ?? '"x":null';
+  });
+  const record = fc.tuple(decoy, key, number, number, number, decoy);
+  const records = fc.sample(record, { seed: 5, numRuns: 3000 });
+  const lines = records.map(
+    ([before, name, net, inner, item, after]) =>
+      `{${before},${name}: ${net},"fee":{"net":${inner}},"list":[5,${item}],${after}}`,
+  );
+  const columns = { net: 'text', inner: { type: 'text', from: 'fee.net' }, item: { type: 'text', from: 'list.1' } };
+  expect(await load(jsonl, lines.join('\n'), { columns })).toEqual({
+    rows: records.map(([, , net, inner, item]) => ({ net, inner, item })),
+    bad: [],
+  });
+});
+
+test('a number that only rounds to a whole one is no integer', async () => {
+  const lines = ['1.0', '1e3', '1.00000000000000000001', '1e-400', '4503599627370496.5', '9007199254740991'];
+  const { rows, bad } = await load(jsonl, lines.map((n) => `{"n":${n}}`).join('\n'), { columns: { n: 'integer' } });
+  expect(rows).toEqual([{ n: 1 }, { n: 1000 }, { n: 9007199254740991 }]);
+  expect(bad).toEqual([3, 4, 5].map((line) => `line ${line}: n is '${lines[line - 1]}', which is not a whole number`));
+});
+
+test('a record may have more decimals than are searched for', async () => {
+  const names = range(1100).map((index) => `c${index}`.padEnd(100, 'x'));
+  const line = `{${names.map((name, index) => `"${name}":${index}.50`).join()}}\n`;
+  const row = Object.fromEntries(names.map((name, index) => [name, `${index}.50`]));
+  const columns = Object.fromEntries(names.map((name) => [name, 'decimal']));
+  expect(await load(jsonl, line.repeat(3), { columns })).toEqual({ rows: [row, row, row], bad: [] });
 });
 
 test('declared columns are read from any spelling, and from within', async () => {
