@@ -7,12 +7,15 @@ import { show } from './show.ts';
 /** A number that a float may not hold, or text that looks like one. Up to 15 digits are always safe. */
 const LONG_NUMBER = /(?:^|[:,[])\s*-?(?:\d{16}|[\d.]{17}|[\d.]+[eE][-+]?\d{3})/;
 
+/** Part of each such number. V8 searches several times as fast for this, in which the run is written out. */
+const LONG_DIGITS = new RegExp(String.raw`\d(?:${'[\\d.]'.repeat(15)}|[eE][-+]?\d\d\d)`);
+
 /** What is deeper may be circular. */
 const MAX_DEPTH = 200;
 
 /** Reads JSON from outside. A number that a float would round keeps its digits, as a bigint or else as text. */
 export function parseJson(text: string): unknown {
-  if (!LONG_NUMBER.test(text)) return JSON.parse(text);
+  if (!LONG_DIGITS.test(text) || !LONG_NUMBER.test(text)) return JSON.parse(text);
   return parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue });
 }
 
