@@ -5,7 +5,8 @@ export interface Name {
   /** As it is written, and without its namespace prefix. */
   readonly tag: string;
   readonly local: string;
-  readonly simple: string;
+  /** Its number among the names that columns have, in any case or spacing, or else -1. */
+  readonly slot: number;
   /** Whether some column looks for it within a record, and outside of one. */
   readonly isWanted: boolean;
   readonly isWantedOutside: boolean;

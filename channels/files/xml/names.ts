@@ -7,12 +7,11 @@ import type { XmlKind } from './values.ts';
 const REMEMBERED = 1000;
 
 /** Gives each tag its `Name`. */
-export function namer(kinds: readonly XmlKind[]): (tag: string) => Name {
+export function namer(kinds: readonly XmlKind[], slots: ReadonlyMap<string, number>): (tag: string) => Name {
   const columns = kinds.flatMap((kind) => kind.columns ?? []);
   const paths = columns.flatMap(({ from }) => from ?? []);
   const named = new Set(paths.flatMap(namesIn));
   const outside = new Set(paths.filter(({ up }) => up > 0).flatMap(namesIn));
-  const byName = new Set(columns.filter(({ from }) => !from).map(({ name }) => simplify(name)));
   const known = new Map<string, Name>();
 
   function describe(tag: string): Name {
@@ -22,12 +21,12 @@ export function namer(kinds: readonly XmlKind[]): (tag: string) => Name {
       .filter(({ steps }) => steps[0] === local)
       .map(({ kind, steps }) => ({ kind, parents: steps.slice(1) }))
       .toSorted((a, b) => b.parents.length - a.parents.length);
-    const simple = interned(simplify(local));
+    const slot = slots.get(simplify(local)) ?? -1;
     return {
       tag,
       local,
-      simple,
-      isWanted: byName.has(simple) || named.has(local),
+      slot,
+      isWanted: slot >= 0 || named.has(local),
       isWantedOutside: outside.has(local),
       types,
       next: undefined,

@@ -4,7 +4,7 @@ import type { CellReader } from '../columns/cell-reader.ts';
 import { type Column, simplify } from '../columns/columns.ts';
 import type { FileCells } from '../columns/file-cells.ts';
 import { type Kind, tagFields } from '../records/schema.ts';
-import { type Element, interned, localName } from './elements.ts';
+import { type Element, localName } from './elements.ts';
 import { attributeOf, type Path, select } from './paths.ts';
 
 export type XmlColumn = Column & { from: Path | undefined };
@@ -21,12 +21,43 @@ export interface ValueSettings {
   lists: string[];
 }
 
-export function recordMaker(kind: XmlKind, cells: FileCells, settings: ValueSettings): (record: Element) => unknown {
+/** Numbers the simple names by which columns look for a child. */
+export function slotsOf(kinds: readonly XmlKind[]): Map<string, number> {
+  const columns = kinds.flatMap((kind) => kind.columns ?? []);
+  const names = new Set(columns.filter(({ from }) => !from).map(({ name }) => simplify(name)));
+  return new Map([...names].map((name, slot) => [name, slot]));
+}
+
+export function recordMaker(
+  kind: XmlKind,
+  cells: FileCells,
+  settings: ValueSettings,
+  slots: ReadonlyMap<string, number>,
+): (record: Element) => unknown {
   const { columns } = kind;
   if (!columns) return (record) => objectOf(record, settings);
   const fields = columns.map((column) => new Field(column, cells.readerOf(kind.name, column), settings.trim));
-  const code = columns.map(({ name }, index) => [name, `helpers[${index}].read(record)`] as const);
-  return objectMaker<[Element]>([...tagFields(kind), ...code], fields, 'record');
+  const code = columns.map(({ name, from }, index) => {
+    const call = from ? 'readAtPath(record)' : `readByName(record, named[${slots.get(simplify(name))}])`;
+    return [name, `helpers[${index}].${call}`] as const;
+  });
+  const build = objectMaker<[Element, Named[]]>([...tagFields(kind), ...code], fields, 'record, named');
+  return (record) => build(record, childrenBySlot(record, slots.size));
+}
+
+/** A record's child with some name, or the name of the second if there are several. */
+type Named = Element | string | undefined;
+
+function childrenBySlot({ children }: Element, count: number): Named[] {
+  const named = Array<Named>(count);
+  if (!children) return named;
+  for (const child of children) {
+    const { slot, local } = child.name;
+    if (slot < 0) continue;
+    const earlier = named[slot];
+    if (typeof earlier !== 'string') named[slot] = earlier ? local : child;
+  }
+  return named;
 }
 
 class Field {
@@ -37,14 +68,13 @@ class Field {
 
   constructor({ name, from }: XmlColumn, reader: CellReader, trims: boolean) {
     this.#path = from;
-    this.#simple = interned(simplify(name));
+    this.#simple = simplify(name);
     this.#reader = reader;
     this.#trims = trims;
   }
 
-  read(record: Element): unknown {
-    const path = this.#path;
-    if (!path) return this.#readByName(record);
+  readAtPath(record: Element): unknown {
+    const path = this.#path!;
     const { attribute } = path;
     const elements = select(record, path);
     const found = attribute ? elements.filter((element) => attributeOf(element, attribute) !== undefined) : elements;
@@ -54,20 +84,12 @@ class Field {
   }
 
   /** The child, or else the attribute, that has the column's name in any case or spacing. */
-  #readByName({ children, attributes }: Element): unknown {
-    const simple = this.#simple;
-    let found: Element | undefined;
-    if (children) {
-      for (const child of children) {
-        if (child.name.simple !== simple) continue;
-        if (found) return this.#refuseSeveral(child.name.local);
-        found = child;
-      }
-    }
-    if (found) return this.#readElement(found);
+  readByName({ attributes }: Element, child: Named): unknown {
+    if (typeof child === 'string') return this.#refuseSeveral(child);
+    if (child) return this.#readElement(child);
     const exact = attributes[this.#reader.column.name];
     if (exact !== undefined) return this.#reader.read(exact);
-    for (const tag in attributes) if (simpleName(tag) === simple) return this.#reader.read(attributes[tag]!);
+    for (const tag in attributes) if (simpleName(tag) === this.#simple) return this.#reader.read(attributes[tag]!);
     return this.#reader.readAbsent();
   }
 

@@ -5,7 +5,7 @@ import { MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import { Element, type Name, restore, save, type Saved } from './elements.ts';
 import { namer } from './names.ts';
-import { recordMaker, type ValueSettings, type XmlKind } from './values.ts';
+import { recordMaker, slotsOf, type ValueSettings, type XmlKind } from './values.ts';
 
 /** The place after an end tag. A new parser is brought there by start tags for the elements that are open. */
 export interface XmlState {
@@ -57,8 +57,9 @@ export class XmlScanner implements Scanner<Element, XmlState> {
     this.#text = text;
     this.#parser = parser;
     this.#reading = reading;
-    this.#nameOf = namer(reading.kinds);
-    this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading));
+    const slots = slotsOf(reading.kinds);
+    this.#nameOf = namer(reading.kinds, slots);
+    this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading, slots));
     this.#others = new Set(state.others);
     this.#linesBefore = text.line - 1;
 
