@@ -55,9 +55,9 @@ export class RecordNumbers {
    */
   spellingAt(key: string, float: number): string | undefined {
     const found = this.#found.get(key);
-    if (!found) return void this.#add(key);
-    if (!this.#isSearched) this.#search();
-    if (found.search !== this.#searches) return undefined;
+    if (!found) this.#add(key);
+    else if (!this.#isSearched) this.#search();
+    if (found?.search !== this.#searches) return undefined;
     if (found.literals.length === 1) return found.literals[0];
     const [first, ...others] = found.literals.filter((literal) => Number(literal) === float);
     return others.every((other) => other === first) ? first : undefined;
