@@ -1,6 +1,7 @@
 import { decode, encode, whyUnstorable } from './codec.ts';
 import { FatalError, InterruptedError, OutageError, RecordError, RefusedError } from './errors.ts';
 import { keepable } from './fault.ts';
+import { redact } from './secrets.ts';
 
 const MAX_CAUSES = 8;
 
@@ -41,6 +42,15 @@ export function packError(error: unknown, depth: number = 0): PackedError {
     content: encode({ ...Object.fromEntries(own), name, message, stack }),
     ...(cause !== undefined && depth < MAX_CAUSES && { cause: packError(cause, depth + 1) }),
   };
+}
+
+/** For an error that leaves this thread, since its receiver may not know the secrets that were read here. */
+export function maskError({ classes, content, cause }: PackedError): PackedError {
+  // Text by text, since a secret may look like a number.
+  const text = content.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (quoted) =>
+    JSON.stringify(redact(JSON.parse(quoted) as string)),
+  );
+  return { classes, content: text, ...(cause && { cause: maskError(cause) }) };
 }
 
 /** The error gets the nearest of its classes that is built in, Millrace's, or among `classes`. No constructor is run. */

@@ -1,5 +1,5 @@
-import { encode, whyUnstorable } from '../../core/codec.ts';
-import { isSecretName, redact } from '../../core/secrets.ts';
+import { whyUnstorable } from '../../core/codec.ts';
+import { holdsSecret } from '../../core/holds-secret.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { displayParams, type GivenParams } from '../params.ts';
 
@@ -12,7 +12,7 @@ export function storedParams(given: GivenParams): Pick<ExecutionRecord, 'params'
   for (const [name, value] of entries) {
     if (params[name] === value) continue;
     if (typeof value === 'string' || whyUnstorable(value) !== undefined) withheld.push(name);
-    else if (!isSecretName(name) && !holdsSecret(encode(value))) values.push([name, value]);
+    else if (!holdsSecret(name, value)) values.push([name, value]);
     else {
       withheld.push(name);
       params[name] = '***';
@@ -23,8 +23,4 @@ export function storedParams(given: GivenParams): Pick<ExecutionRecord, 'params'
     ...(values.length > 0 && { values: Object.fromEntries(values) }),
     ...(withheld.length > 0 && { withheld }),
   };
-}
-
-function holdsSecret(json: string): boolean {
-  return redact(json) !== json || [...json.matchAll(/"([\w.-]{1,64})":/g)].some(([, name]) => isSecretName(name!));
 }

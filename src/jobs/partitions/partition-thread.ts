@@ -1,13 +1,12 @@
 // The entry of a thread that runs partitions of one step, one after another.
 import { parentPort, workerData } from 'node:worker_threads';
 import { clockOfStore } from '../../core/clock.ts';
-import { type PackedError, packError } from '../../core/packed-error.ts';
+import { maskError, packError } from '../../core/packed-error.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { sharedOn } from '../../core/shared.ts';
 import { Outages } from '../../engine/outages.ts';
 import { relayTelemetry } from '../../telemetry/threads.ts';
 import { findFlow } from '../find-work.ts';
-import { redactJson } from '../log.ts';
 import { Stopper } from '../stopper.ts';
 import { threadLogger } from '../thread-logger.ts';
 import { runPartition } from './run-partition.ts';
@@ -28,7 +27,7 @@ async function run(index: number): Promise<FromPartitionThread> {
   try {
     flow = (await finding)();
   } catch (error) {
-    return { cannotBuild: masked(packError(error)) };
+    return { cannotBuild: maskError(packError(error)) };
   }
   const clock = clockOfStore(store.records);
   const shared = sharedOn(store, { clock, outageLimit });
@@ -39,16 +38,11 @@ async function run(index: number): Promise<FromPartitionThread> {
     const host = { ...settings, store, shared, outages, log, clock, stopping, signal };
     return { ended: await runPartition(host, step, index, flow) };
   } catch (error) {
-    return { failed: masked(packError(error)) };
+    return { failed: maskError(packError(error)) };
   } finally {
     await shared.end();
     stopRelaying();
   }
-}
-
-/** The parent doesn't know the secrets that this thread has come by. */
-function masked({ classes, content, cause }: PackedError): PackedError {
-  return { classes, content: redactJson(content), ...(cause && { cause: masked(cause) }) };
 }
 
 parentPort!.on('message', (message: ToPartitionThread) => {

@@ -4,10 +4,9 @@ import type { Logger } from 'pino';
 import type { ChannelContext } from '../../core/channel.ts';
 import { Deadline } from '../../core/deadline.ts';
 import { FatalError, messageOf, OutageError, RecordError, RefusedError } from '../../core/errors.ts';
-import { type PackedError, packError } from '../../core/packed-error.ts';
+import { maskError, type PackedError, packError } from '../../core/packed-error.ts';
 import { type RemoteChunk, type RemoteReply, storeIdOf } from '../../core/remote-chunk.ts';
 import type { ChunkDoer } from '../../core/remote.ts';
-import { redact } from '../../core/secrets.ts';
 import type { Shared } from '../../core/shared.ts';
 import type { PackedCall, RemoteSettings, StageWork } from '../../core/stage-work.ts';
 import { AwayCall } from '../../jobs/away-call.ts';
@@ -69,7 +68,7 @@ export function chunkDoer(job: Job, topic: string, { log, shared }: ChannelConte
         settings.timeout === undefined ? undefined : new Deadline({ ...shared, signal }, settings.timeout);
       const result = await new WorkerCall(site, call, deadline).answer(work);
       busy += performance.now() - startedAt;
-      return typeof result === 'string' ? result : masked(result);
+      return typeof result === 'string' ? result : maskError(result);
     };
     const results = await pool.addAll(chunk.calls.map((call) => () => attempt(call)));
     return { results, took: busy / settings.concurrency };
@@ -83,18 +82,9 @@ export function chunkDoer(job: Job, topic: string, { log, shared }: ChannelConte
       log.warn(`refusing a chunk: ${messageOf(error)}`);
       // No message is at fault, and another worker may do better, so the reader waits.
       const refusal = new OutageError(`the worker ${process.pid} on ${hostname()} refuses it: ${messageOf(error)}`);
-      return JSON.stringify({ refusal: masked(packError(refusal)) } satisfies RemoteReply);
+      return JSON.stringify({ refusal: maskError(packError(refusal)) } satisfies RemoteReply);
     }
   };
-}
-
-/** The reader may not know the secrets that this process has read. */
-function masked({ classes, content, cause }: PackedError): PackedError {
-  // Text by text, since a secret may look like a number.
-  const text = content.replaceAll(/"(?:[^"\\]|\\.)*"/g, (quoted) =>
-    JSON.stringify(redact(JSON.parse(quoted) as string)),
-  );
-  return { classes, content: text, ...(cause && { cause: masked(cause) }) };
 }
 
 /** A reply that the broker would refuse has its large results taken out: alone as bad records, and else to be tried again. */
