@@ -1,4 +1,5 @@
 import type { ConsumeMessage } from 'amqplib';
+import { ANSWER_WITHIN, answered, SilentQueueError } from './answered.ts';
 import type { Link } from './link.ts';
 import { MAX_PREFETCH } from './options.ts';
 
@@ -39,6 +40,8 @@ export class Consumer {
   #before = 0;
   /** The delivery at which the queue's known backlog ends. */
   #backlogEnd = 0;
+  /** Since when the queue has given no true count. */
+  #silentSince: number | undefined;
   #resizing: Promise<void> | undefined;
   #wake: (() => void) | undefined;
 
@@ -54,18 +57,18 @@ export class Consumer {
 
   static async start(link: Link, queue: string): Promise<Consumer> {
     const consumer = new Consumer(link, queue);
-    await consumer.#subscribe(FIRST_PREFETCH);
+    await answered(queue, consumer.#subscribe(FIRST_PREFETCH));
     return consumer;
   }
 
   /** Gives none once the queue is empty. With `patience`, it gives none when nothing has come for that long. */
   async take(max: number, patience: number | undefined): Promise<ConsumeMessage[]> {
-    for (const since = performance.now(); this.#waiting.length === 0;) {
+    while (this.#waiting.length === 0) {
       this.#link.lost.throwIfAborted();
       if (this.#resizing) await this.#resizing;
       else if (this.#isFull) await this.#resize(Math.max(2 * this.#prefetch, max));
       else if (await this.#hearsWithin(patience ?? this.#quiet)) continue;
-      else if (patience === undefined ? await this.#isEmpty() : performance.now() - since >= patience) break;
+      else if (patience === undefined ? await this.#isEmpty() : (await this.#backlog()) !== undefined) break;
     }
     this.#link.lost.throwIfAborted();
     const waiting = this.#waiting;
@@ -96,6 +99,7 @@ export class Consumer {
     const { length } = message.content;
     if (this.#waiting.push(message) === 1) this.#emptyAt = performance.now();
     this.#delivered = message.fields.deliveryTag;
+    this.#silentSince = undefined;
     this.#waitingBytes += length;
     this.#meanBytes += (length - this.#meanBytes) / Math.min(this.#delivered, 32);
     // Messages have become larger, and memory can't wait for the consumer to be full.
@@ -115,7 +119,9 @@ export class Consumer {
 
   #resize(wanted: number): Promise<void> {
     const prefetch = Math.max(1, Math.floor(Math.min(wanted, MAX_PREFETCH, MAX_BYTES / this.#meanBytes)));
-    this.#resizing = this.#link.use(() => this.#subscribe(prefetch)).finally(() => (this.#resizing = undefined));
+    this.#resizing = this.#link
+      .use(() => answered(this.#queue, this.#subscribe(prefetch)))
+      .finally(() => (this.#resizing = undefined));
     return this.#resizing;
   }
 
@@ -130,12 +136,20 @@ export class Consumer {
 
   /** The broker's answer can overtake deliveries that have left the queue, so it is asked twice. */
   async #isEmpty(): Promise<boolean> {
-    const isEmpty = async (): Promise<boolean> => {
-      const { messageCount } = await this.#link.use((channel) => channel.checkQueue(this.#queue));
-      this.#backlogEnd = this.#delivered + messageCount;
-      return messageCount === 0;
-    };
-    return (await isEmpty()) && !(await this.#hearsWithin(QUIET.nearEnd)) && (await isEmpty());
+    return (await this.#backlog()) === 0 && !(await this.#hearsWithin(QUIET.nearEnd)) && (await this.#backlog()) === 0;
+  }
+
+  /** A quorum queue that takes more than 250 ms to count is reported to have no messages, and no consumers either. */
+  async #backlog(): Promise<number | undefined> {
+    const { messageCount, consumerCount } = await this.#link.use((channel) => channel.checkQueue(this.#queue));
+    if (consumerCount === 0) {
+      this.#silentSince ??= performance.now();
+      if (performance.now() - this.#silentSince >= ANSWER_WITHIN) throw new SilentQueueError(this.#queue);
+      return undefined;
+    }
+    this.#silentSince = undefined;
+    this.#backlogEnd = this.#delivered + messageCount;
+    return messageCount;
   }
 
   #hearsWithin(time: number): Promise<boolean> {

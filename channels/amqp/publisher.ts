@@ -9,6 +9,7 @@ import {
   RecordError,
   type Settled,
 } from 'millrace';
+import { ANSWER_WITHIN } from './answered.ts';
 import { CONTENT_TYPES } from './body.ts';
 import type { Link } from './link.ts';
 import type { BodyFormat } from './options.ts';
@@ -49,7 +50,7 @@ export class Publisher {
 
   async *publish(outbox: Outbox, from: number): AsyncGenerator<Settled> {
     const fates = Array.from<Fate>({ length: outbox.bodies.length - from });
-    const failure = await this.#whileBlocked(this.#link.use(() => this.#send(outbox, from, fates))).catch(
+    const failure = await this.#whileStalled(this.#link.use(() => this.#send(outbox, from, fates))).catch(
       (error: unknown) => error,
     );
     let count = 0;
@@ -108,16 +109,20 @@ export class Publisher {
     return new RecordError(`it is unroutable: no queue of ${this.#destination.identity} takes the key '${routingKey}'`);
   }
 
-  /** A broker that is short of memory or disk stops reading. A new connection would only publish the messages again. */
-  async #whileBlocked(confirms: Promise<void>): Promise<void> {
+  /**
+   * A broker that is short of memory or disk stops reading, and a queue with no leader keeps messages until it has one. A new
+   * connection would only publish them again.
+   */
+  async #whileStalled(confirms: Promise<void>): Promise<void> {
     const link = this.#link;
     const { log, shared, signal, waits } = this.#context;
     const { clock, outageLimit = Infinity } = shared;
-    const blocked = new Promise<void>((resolve) => (link.onBlock = resolve));
-    if (link.blockedBy === undefined) await abortable(Promise.race([confirms, blocked]), signal);
-    if (link.blockedBy === undefined) return abortable(confirms, signal);
+    if (link.blockedBy === undefined && (await this.#isPrompt(confirms))) return;
 
-    const reason = `${this.#destination.identity} takes no messages for now: the broker is ${link.blockedBy}`;
+    const why = link.blockedBy
+      ? `the broker is ${link.blockedBy}`
+      : `its confirms have not come in ${formatDuration(ANSWER_WITHIN)}. A queue may have no leader`;
+    const reason = `${this.#destination.identity} takes no messages for now: ${why}`;
     const text = `waiting out an outage: ${reason}`;
     log.warn(text);
     const limit = new AbortController();
@@ -130,5 +135,16 @@ export class Publisher {
     const cancel = outageLimit === Infinity ? undefined : clock.setTimer(outageLimit, giveUp);
     const wait = abortable(abortable(confirms, signal), limit.signal).finally(cancel);
     await (waits?.troubled({ kind: 'outage', text, since: clock.now() }, wait) ?? wait);
+  }
+
+  /** False as soon as the broker blocks the link, or the confirms are late. */
+  #isPrompt(confirms: Promise<void>): Promise<boolean> {
+    let timer: NodeJS.Timeout;
+    const stalled = new Promise<boolean>((resolve) => {
+      this.#link.onBlock = () => resolve(false);
+      timer = setTimeout(resolve, ANSWER_WITHIN, false);
+    });
+    const outcome = Promise.race([confirms.then(() => true), stalled]);
+    return abortable(outcome, this.#context.signal).finally(() => clearTimeout(timer));
   }
 }

@@ -9,7 +9,8 @@ import {
   type Shift,
 } from 'millrace';
 import type { BrokerAddress } from './address.ts';
-import { QUORUM } from './declare.ts';
+import { ANSWER_WITHIN, answered, SilentQueueError } from './answered.ts';
+import { isMissingQueue, QUORUM } from './declare.ts';
 import { Link } from './link.ts';
 
 /** Each version of a module has a queue, which the broker removes when nobody has used it for this long. */
@@ -33,8 +34,28 @@ export function amqpWorkers(address: BrokerAddress, resendAfter: number): Remote
     identity: address.name,
     resendAfter,
     openLine: (topic, replies) => open(topic, (link, queue) => openLine(link, queue, replies)),
-    startShift: (topic, doer) => open(topic, (link, queue) => startShift(link, queue, doer, resendAfter)),
+    startShift: (topic, doer) =>
+      open(topic, (link, queue) =>
+        answered(queue, startShift(link, queue, doer, resendAfter)).catch(async (error: unknown) => {
+          if (error instanceof SilentQueueError) await removeIfUnused(address, queue);
+          throw error;
+        }),
+      ),
   };
+}
+
+/**
+ * A quorum queue may stay without a leader for good, as when RabbitMQ 3.10 crashes within a second of making it. Readers
+ * have a copy of each chunk, so a new queue can take its place.
+ */
+async function removeIfUnused(address: BrokerAddress, queue: string): Promise<void> {
+  await Link.open(address, async (link) => {
+    // Quorum queues don't support `ifUnused`.
+    if ((await link.channel.checkQueue(queue)).consumerCount === 0) await link.channel.deleteQueue(queue);
+    await link.close();
+  }).catch((error: unknown) => {
+    if (!isMissingQueue(error)) throw error;
+  });
 }
 
 async function openLine(link: Link, queue: string, replies: ChunkReplies): Promise<ChunkLine> {
@@ -99,14 +120,25 @@ async function startShift(link: Link, queue: string, doer: ChunkDoer, resendAfte
       .finally(() => running.delete(work));
     running.add(work);
   });
+  // The broker tells no consumer when it removes a queue that has no leader.
+  const watch = setInterval(() => {
+    if (running.size === 0) link.use(() => mustHaveConsumer(link, queue)).catch(() => {});
+  }, ANSWER_WITHIN).unref();
+  link.lost.addEventListener('abort', () => clearInterval(watch));
   return {
     lost: link.lost,
     async finish() {
+      clearInterval(watch);
       await link.use((channel) => channel.cancel(tag));
       await Promise.all(running);
     },
     close: () => link.close(),
   };
+}
+
+async function mustHaveConsumer({ channel }: Link, queue: string): Promise<void> {
+  if ((await channel.checkQueue(queue)).consumerCount === 0)
+    throw new OutageError(`the queue '${queue}' no longer knows of this worker`);
 }
 
 function confirmed(link: Link, queue: string, body: string, options: Options.Publish): Promise<void> {

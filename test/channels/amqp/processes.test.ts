@@ -2,10 +2,10 @@ import { existsSync, readFileSync } from 'node:fs';
 import { randomUUID } from 'node:crypto';
 import { from, read } from 'millrace';
 import { amqp } from 'millrace/channels';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFailed, onTestFinished, test } from 'vitest';
 import { inBroker, testQueue } from '../../support/amqp.ts';
 import { cli, jsonLines, launch } from '../../support/cli.ts';
-import { capturedLog, deadLetters, range, run, start, testStore } from '../../support/flows.ts';
+import { capturedLog, deadLetters, gate, listSink, range, run, start, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
 import { describeWith } from '../../support/servers.ts';
 
@@ -18,6 +18,7 @@ describeWith(
     /** A module with a job of a new name. `note(text)` adds a line to a file, and `until(name)` waits for a file. */
     function project(flow: string, { top = '', definition = '' } = {}) {
       const { path, write, store } = folder();
+      const name = randomUUID();
       const text = `
         import { appendFileSync, existsSync } from 'node:fs';
         import { setTimeout } from 'node:timers/promises';
@@ -28,10 +29,11 @@ describeWith(
         const note = (text) => appendFileSync('notes', text + '\\n');
         const until = async (name) => { while (!existsSync(name)) await setTimeout(10); };
         ${top}
-        export default job({ name: '${randomUUID()}', ${definition} build: ({ params }) => ${flow} });`;
+        export default job({ name: '${name}', ${definition} build: ({ params }) => ${flow} });`;
       write('flow.js', text);
       const options = { cwd: path() };
       return {
+        name,
         text,
         write,
         options,
@@ -51,6 +53,8 @@ describeWith(
       const { url } = server.process;
       const [input, between] = [await testQueue(url, 'quorum'), await testQueue(url, 'classic')];
       await input.put(range(1200));
+      // RabbitMQ 3.10 loses a quorum queue if it crashes within a second of making it.
+      await withQueue(input.name, 'ok = dets:sync(maps:get(directory_rev, ra_system:derive_names(quorum_queues)))');
       const first = project(
         `read(broker.queue('${input.name}'), { chunk: 20 })
           .transform(async (n) => (await setTimeout(5), note(n), await until('go-' + Math.floor(n / 250)), -n),
@@ -63,6 +67,7 @@ describeWith(
       const startWorkers = () =>
         Promise.all(['a.db', 'b.db'].map((store) => first.worker({ args: ['--store', store] })));
       let workers = await startWorkers();
+      onTestFailed(() => console.error([reader, ...workers].map(({ output }) => output.stderr).join('\n')));
       const faults = [
         async () => {
           for (const { child, ended } of workers) if (child.kill('SIGKILL')) await ended;
@@ -90,6 +95,51 @@ describeWith(
       expect(second.output().toSorted((a, b) => b - a)).toEqual(range(1200).map((n) => -n));
       expect([await input.depth(), await between.depth()]).toEqual([0, 0]);
     }, 300_000);
+
+    /** Evaluates Erlang for the one queue whose name has this text: `Queue` is its record, and `Member` its Raft server. */
+    async function withQueue(text: string, code: string) {
+      const named = `binary:match(element(4, amqqueue:get_name(Q)), <<"${text}">>) =/= nomatch`;
+      const find = `[Queue] = [Q || Q <- rabbit_amqqueue:list(), ${named}], Member = amqqueue:get_pid(Queue)`;
+      expect(await inBroker(server, `${find}, ${code}, done`)).toContain('{ok, done}');
+    }
+
+    test('a work queue that a crash has left with no leader is replaced', async () => {
+      const flow = project(
+        `read(numbers(3)).transform((n) => -n, { remote: broker.workers() }).write(jsonl('out.jsonl'))`,
+      );
+      await flow.worker();
+      // As when the broker starts, and finds that the queue's server was never registered on disk.
+      await withQueue(
+        flow.name,
+        'ok = ra:force_delete_server(quorum_queues, Member), rabbit_quorum_queue:recover(<<"/">>, [Queue])',
+      );
+      expect(await flow.reader().ended).toMatchObject({ code: 0 });
+      expect(flow.output()).toEqual([-1, -2, -3]);
+    }, 120_000);
+
+    test('a quorum queue that is silent is an outage for its reader and writer, and is not taken for empty', async () => {
+      const { url } = server.process;
+      const [input, output] = [await testQueue(url, 'quorum'), await testQueue(url, 'quorum')];
+      await input.put(range(200));
+      const [sink, started, silent, { log, lines }] = [listSink(), gate(), gate(), capturedLog()];
+      const slow = async (number) => (started.open(), await silent.opened, number);
+      const reading = start(() => read(amqp(url).queue(input.name), { chunk: 3 }).transform(slow).write(sink), { log });
+      await started.opened;
+      for (const { name } of [input, output]) await withQueue(name, 'ok = sys:suspend(Member)');
+      silent.open();
+      const writing = start(() => read(from(range(3))).write(amqp(url).queue(output.name)), { log });
+      const said = (text) => expect.poll(() => JSON.stringify(lines), { timeout: 60_000 }).toContain(text);
+      try {
+        await said(`the queue '${input.name}' has not answered for 10s`);
+        await said(`${output.name} takes no messages for now: its confirms have not come in 10s`);
+      } finally {
+        for (const { name } of [input, output]) await withQueue(name, 'ok = sys:resume(Member)');
+      }
+      expect(await writing.finished).toMatchObject({ status: 'completed' });
+      expect(await reading.finished).toMatchObject({ status: 'completed' });
+      expect(sink.rows.toSorted((a, b) => Number(a) - Number(b))).toEqual(range(200));
+      expect(await output.depth()).toBe(3);
+    }, 120_000);
 
     test('a flow says that it has no worker, takes none with another module, and keeps its order on two', async () => {
       const flow = project(
