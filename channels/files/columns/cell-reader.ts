@@ -93,6 +93,14 @@ export class CellReader {
     return method === 'dateAt' ? this.dateAt(cell, 0, cell.length) : this.#readSpelled(cell);
   }
 
+  /** Code that does what `read` does, with the choice of method already made. `self` and `cell` are code too. */
+  readingCode(self: string, cell: string): string {
+    const { type, nullable } = this.column;
+    if (type === 'text' && !nullable) return cell;
+    const isSpan = type !== 'text' && this.spanMethod !== 'anyAt';
+    return isSpan ? `${self}.${this.spanMethod}(${cell}, 0, ${cell}.length)` : `${self}.read(${cell})`;
+  }
+
   /** A number of JSON. Undefined if its value doesn't settle it, and `readLiteral` must have its spelling. */
   readFloat(float: number): number | undefined {
     const { type, scale } = this.column;

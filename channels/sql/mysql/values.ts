@@ -31,24 +31,20 @@ export function bind(value: unknown, column: Column, isInserted: boolean = false
   if (value === null) return null;
   const { kind, name } = column;
   if (kind === 'json') return jsonOf(value);
-  switch (typeof value) {
-    case 'string': {
-      const checked = checkedText(column.type === 'date' ? dayOf(value) : value, column);
-      return isInserted && typeof checked === 'string' ? checked : bindText(checked, column);
-    }
-    case 'number':
-      if (!Number.isFinite(value)) throw new RecordError(`${name} is ${value}, which MySQL can't store`);
-      if (kind === 'integer' && !Number.isInteger(value))
-        throw new RecordError(`${name} is ${value}, but its column holds whole numbers`);
-      return kind === 'text' ? String(value) : value;
-    case 'bigint':
-      return kind === 'text' ? String(value) : value;
-    case 'boolean':
-      return kind === 'text' ? String(value) : Number(value);
-    default:
-      if (value instanceof Uint8Array) return checkedBytes(value, column);
-      return bindText(value instanceof Date ? value : textOf(value, column), column);
+  if (typeof value === 'string') {
+    const checked = checkedText(column.type === 'date' ? dayOf(value) : value, column);
+    return isInserted && typeof checked === 'string' ? checked : bindText(checked, column);
   }
+  if (typeof value === 'number') {
+    if (!Number.isFinite(value)) throw new RecordError(`${name} is ${value}, which MySQL can't store`);
+    if (kind === 'integer' && !Number.isInteger(value))
+      throw new RecordError(`${name} is ${value}, but its column holds whole numbers`);
+    return kind === 'text' ? String(value) : value;
+  }
+  if (typeof value === 'bigint') return kind === 'text' ? String(value) : value;
+  if (typeof value === 'boolean') return kind === 'text' ? String(value) : Number(value);
+  if (value instanceof Uint8Array) return checkedBytes(value, column);
+  return bindText(value instanceof Date ? value : textOf(value, column), column);
 }
 
 /** With its time of day, a date would match no stored one, and MySQL would round it up just before midnight. */

@@ -9,22 +9,17 @@ import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../val
 export function bind(value: unknown, column: Column): unknown {
   if (value === null) return null;
   if (column.kind === 'json') return jsonOf(value);
-  switch (typeof value) {
-    case 'string': {
-      const checked = checkedText(value, column);
-      return typeof checked === 'string' ? checked : textOf(checked, column);
-    }
-    case 'number':
-      return Object.is(value, -0) && column.kind === 'float' ? '-0' : value;
-    case 'boolean':
-      return column.kind === 'integer' || column.kind === 'decimal' ? Number(value) : String(value);
-    case 'bigint':
-      return String(value);
-    default:
-      if (Array.isArray(value) && column.kind !== 'text') return arrayOf(value, column);
-      if (!(value instanceof Uint8Array)) return textOf(value, column);
-      return `\\x${Buffer.from(checkedBytes(value, column)).toString('hex')}`;
+  if (typeof value === 'string') {
+    const checked = checkedText(value, column);
+    return typeof checked === 'string' ? checked : textOf(checked, column);
   }
+  if (typeof value === 'number') return Object.is(value, -0) && column.kind === 'float' ? '-0' : value;
+  if (typeof value === 'boolean')
+    return column.kind === 'integer' || column.kind === 'decimal' ? Number(value) : String(value);
+  if (typeof value === 'bigint') return String(value);
+  if (Array.isArray(value) && column.kind !== 'text') return arrayOf(value, column);
+  if (!(value instanceof Uint8Array)) return textOf(value, column);
+  return `\\x${Buffer.from(checkedBytes(value, column)).toString('hex')}`;
 }
 
 function arrayOf(items: readonly unknown[], column: Column): string {

@@ -12,28 +12,28 @@ const FLOAT_DIGITS = 15;
 export function bind(value: unknown, column: Column): unknown {
   if (value === null) return null;
   const { kind } = column;
-  switch (typeof value) {
-    case 'string':
-      if (kind !== 'text' && kind !== 'other') refuseChange(value, column);
-      return value;
-    case 'number':
-      if (Number.isNaN(value)) throw new RecordError(`${column.name} is NaN, which SQLite would store as null`);
-      // The driver binds every number as a float, which a text column would keep as "5.0".
-      if (kind === 'text') return String(value);
-      return kind === 'other' && Number.isSafeInteger(value) ? BigInt(value) : value;
-    case 'bigint':
-      if (kind === 'text') return String(value);
-      if (BigInt.asIntN(64, value) !== value)
-        throw new RecordError(
-          `${column.name} is ${value}, which is too large for SQLite's integers. Store it in a TEXT column`,
-        );
-      refuseRounding(String(value), column);
-      return value;
-    case 'boolean':
-      return bind(Number(value), column);
-    default:
-      return value instanceof Uint8Array ? value : textOf(value, column);
+  if (typeof value === 'string') {
+    if (kind !== 'text' && kind !== 'other') refuseChange(value, column);
+    return value;
   }
+  if (typeof value === 'number') {
+    if (Number.isNaN(value)) throw new RecordError(`${column.name} is NaN, which SQLite would store as null`);
+    // The driver binds every number as a float, which a text column would keep as "5.0".
+    if (kind === 'text') return String(value);
+    return kind === 'other' && Number.isSafeInteger(value) ? BigInt(value) : value;
+  }
+  if (typeof value === 'bigint') return kind === 'text' ? String(value) : checkedBigint(value, column);
+  if (typeof value === 'boolean') return bind(Number(value), column);
+  return value instanceof Uint8Array ? value : textOf(value, column);
+}
+
+function checkedBigint(value: bigint, column: Column): bigint {
+  if (BigInt.asIntN(64, value) !== value)
+    throw new RecordError(
+      `${column.name} is ${value}, which is too large for SQLite's integers. Store it in a TEXT column`,
+    );
+  refuseRounding(String(value), column);
+  return value;
 }
 
 function refuseChange(text: string, column: Column): void {
