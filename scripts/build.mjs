@@ -11,7 +11,7 @@ const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json
 const BUNDLED = ['@exodus/bytes', 'rxjs', 'p-queue', 'lossless-json'];
 
 /** Loaded with `require`, which spares Node from scanning their source for exports. */
-const COMMON_JS = /^(?:better-sqlite3|bottleneck|commander|mongodb|mysql2|papaparse|pg|pino)$/;
+const COMMON_JS = /^(?:better-sqlite3|commander|mongodb|mysql2|papaparse|pg|pino)$/;
 
 /** It needs nothing else of the package, and a load waits for it to start. */
 const STANDS_ALONE = './channels/sql/sqlite/commit-worker.ts';

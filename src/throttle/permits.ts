@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import Bottleneck from 'bottleneck';
+import { createRequire } from 'node:module';
+import type Bottleneck from 'bottleneck';
 import type { Clock } from '../core/clock.ts';
 import type { QuotaView } from '../core/flow-view.ts';
 import type { Records } from '../core/store.ts';
@@ -11,6 +12,9 @@ import { steadySystemClock } from './steady-clock.ts';
 
 /** bottleneck manages a few hundred jobs a second, so each job is a round that grants all the permits then due. */
 const ROUND = 2;
+
+/** Only a job that has a limit waits for it to load. */
+const loadBottleneck = (): typeof Bottleneck => createRequire(import.meta.url)('bottleneck') as typeof Bottleneck;
 
 const LOOK_AT_ASIDE = 100;
 
@@ -56,7 +60,7 @@ export class Permits implements LimiterGauge {
   readonly #turns = new Set<Line>();
   /** The quotas that may have to settle. */
   readonly #active = new Set<Quota>();
-  readonly #rounds = new Bottleneck({ minTime: ROUND });
+  readonly #rounds = new (loadBottleneck())({ minTime: ROUND });
   #next: { at: number; cancel(): void } | undefined;
   #sweptAt: number;
   #isClosed = false;

@@ -57,7 +57,10 @@ export class RowMaker {
     this.#unnamed = isList || !isPlain ? [] : positions.filter((at) => !named.has(at));
 
     const readers = placed.map(({ column }) => cells.readerOf(kind.name, column));
-    const code = placed.map(({ column, at }, index) => [column.name, readers[index]!.readingCode(`helpers[${index}]`, `cells[${at}]`)] as const);
+    const code = placed.map(
+      ({ column, at }, index) =>
+        [column.name, readers[index]!.readingCode(`helpers[${index}]`, `cells[${at}]`)] as const,
+    );
     this.make = isList ? (row) => row : objectMaker<[string[]]>([...tagFields(kind), ...code], readers);
   }
 
