@@ -17,6 +17,11 @@ export function countOption(text: string, flag: string): number {
   return option.wholeNumber(1)(/^\d+$/.test(text) ? Number(text) : text, flag);
 }
 
+export function labelsIn(lists: string[]): string[] {
+  const names = lists.flatMap((list) => list.split(',')).map((name) => name.trim());
+  return [...new Set(names.filter(Boolean))].map((name) => option.name(name, '--label'));
+}
+
 export function formatParams(params: Readonly<Record<string, string>>): string {
   return Object.entries(params)
     .map(([name, value]) => `${name}=${value}`)

@@ -5,7 +5,7 @@ import { startService } from '../service/serve.ts';
 import type { Service } from '../service/service.ts';
 import { EXIT, exitAfter } from './exit-codes.ts';
 import { guardProcess, plainLog } from './long-command.ts';
-import { countOption } from './params.ts';
+import { countOption, labelsIn } from './params.ts';
 
 interface ServeFlags {
   store?: string;
@@ -48,11 +48,6 @@ export function serve(paths: string[], { label, ...flags }: ServeFlags): Promise
       end();
     }
   });
-}
-
-function labelsIn(lists: string[]): string[] {
-  const names = lists.flatMap((list) => list.split(',')).map((name) => name.trim());
-  return [...new Set(names.filter(Boolean))].map((name) => option.name(name, '--label'));
 }
 
 const portOption = option.optional(

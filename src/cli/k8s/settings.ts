@@ -3,7 +3,7 @@ import { RefusedError } from '../../core/errors.ts';
 import { type Option, option } from '../../core/options.ts';
 import { MAX_PARTITIONS } from '../../core/partition.ts';
 import { redact } from '../../core/secrets.ts';
-import { countOption } from '../params.ts';
+import { countOption, labelsIn } from '../params.ts';
 import { LONGEST_NAME } from './names.ts';
 import { refuseUnsharedStore } from './shared-store.ts';
 
@@ -84,6 +84,7 @@ export function settingsOf(flags: K8sFlags): Settings {
   return {
     ...flags,
     image,
+    label: labelsIn(flags.label ?? []),
     pods: podsOption(flags.pods, '--pods'),
     maxPods: podsOption(flags.maxPods, '--max-pods'),
     grace: seconds(flags.grace, '--grace'),

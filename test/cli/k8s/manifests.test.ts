@@ -129,6 +129,7 @@ test.each([
   [PLAIN, ['--label=gpu'], '--label is only for --kind deployment'],
   [SERVED, ['--prometheus=http://me:hush@prometheus.invalid'], 'would put a secret in the manifest'],
   ["build: () => sequence(pause('approve'), task('pay', () => {}))", [], 'test has a pause'],
+  [SERVED, ['--label=a@b'], '--label must be a name'],
 ])('it refuses what would go wrong in a cluster: %#', async (definition, args, message) => {
   const { code, stdout, stderr } = await project(definition).k8s(args);
   expect({ code, stdout }).toEqual({ code: 2, stdout: '' });
