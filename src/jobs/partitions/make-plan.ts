@@ -14,8 +14,13 @@ import type { PlannedPartition, StoredPlan } from './stored-plan.ts';
 /** The partition for the values that no list has. */
 const OTHER = 'other';
 
+/** Room for a thread's modules, its heap and the messages that it has in flight. */
+const THREAD_BYTES = 200 * 2 ** 20;
+
+/** A container may see all the cores of its host, and have memory for few. */
 export function threadsOf({ threads }: Arrangement): number {
-  return threads ?? availableParallelism();
+  const fitting = Math.floor((process.constrainedMemory() || Infinity) / THREAD_BYTES);
+  return threads ?? Math.max(1, Math.min(availableParallelism(), fitting));
 }
 
 /** The plan for a flow. A stored one stays, whatever count and values the flow now asks for. */
