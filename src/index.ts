@@ -180,6 +180,7 @@ export {
   RunningElsewhereError,
 } from './core/errors.ts';
 export type { Inbound, InboundRequest, InboundSource, Received } from './core/inbound.ts';
+export { extend } from './core/extend.ts';
 export { follow } from './core/follow.ts';
 export { parseIsoTime } from './core/iso-time.ts';
 export { parseJson, toJson } from './core/json.ts';

@@ -19,8 +19,8 @@ export function fileChannel<T, Learned, State>(
   format: FileFormat<T, Learned, State>,
 ): FileChannel<T> {
   const site = siteOf(location, `the first argument of ${label}`);
-  return {
-    ...fileSource({ site, settings, format: format as FileFormat<T, unknown, State> }),
-    ...fileSink({ site, settings, writer: format.write }),
-  };
+  return Object.assign(
+    fileSource({ site, settings, format: format as FileFormat<T, unknown, State> }),
+    fileSink({ site, settings, writer: format.write }),
+  );
 }

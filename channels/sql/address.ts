@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { redact, RefusedError, sqlServerAt } from 'millrace';
+import { lazy } from '../lazy.ts';
 import type { Dialect } from './dialect.ts';
 
 /** Where a database is. */
@@ -16,11 +17,13 @@ const DIALECTS: Record<string, () => Promise<{ dialect: Dialect }>> = {
   mysql: () => import('./mysql/dialect.ts'),
 };
 
+const loadSqlite = lazy(async () => (await import('./sqlite/dialect.ts')).dialect);
+
 export function addressOf(url: string): Address {
   const path = /^sqlite:(?:\/\/)?(.+)$/.exec(url)?.[1];
   if (path !== undefined && path !== ':memory:') {
     const file = resolve(path);
-    return { url: file, location: file, loadDialect: async () => (await import('./sqlite/dialect.ts')).dialect };
+    return { url: file, location: file, loadDialect: loadSqlite };
   }
   const server = sqlServerAt(url);
   if (!server) {

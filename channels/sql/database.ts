@@ -1,5 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
-import { backoffDelay, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
+import { backoffDelay, extend, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
 import { type Borrowed, Shared } from '../database/shared.ts';
 import type { Address } from './address.ts';
 import type { Dialect, ErrorClass, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
@@ -117,7 +117,7 @@ export class Database {
     const tableName = this.nameOf(name);
     const facts = await this.use((session) => this.dialect.describe(session, tableName, mayBeCreated));
     const label = `the table ${name} of ${this.location}`;
-    return facts && { ...facts, name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) };
+    return facts && extend(facts, { name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) });
   }
 
   async table(name: string, advice: string = ''): Promise<Table> {

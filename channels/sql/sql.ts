@@ -73,9 +73,9 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
       open: (database, context) => TableWriter.open(database, { name, ...target }, context),
     });
   return {
+    supplement: () => sinkFor(adding(writing)),
     ...source,
     ...sinkFor(writing),
-    supplement: () => sinkFor(adding(writing)),
     inParallel: !writing.atomic,
     ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),

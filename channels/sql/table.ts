@@ -72,6 +72,8 @@ export interface TableFacts {
   /** Set if it shows the rows of other tables too, which its unique indexes don't cover. */
   keysMayRepeat?: boolean;
   estimatedRows?: number | undefined;
+  /** Selects that figure, where the catalog lacks it. */
+  estimate?: Statement;
   /** See `checkedColumns`. */
   checked: Column[];
   /** Set if a trigger may change a new row before it is checked. */

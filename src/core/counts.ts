@@ -22,8 +22,6 @@ export function isWrite(id: string): boolean {
   return id === WRITE || id.endsWith(`.${WRITE}`);
 }
 
-const FIELDS = ['in', 'created', 'out', 'filtered', 'merged', 'dead', 'held'] as const;
-
 export function noCounts(): Counts {
   return { in: 0, created: 0, out: 0, filtered: 0, merged: 0, dead: 0, held: 0 };
 }
@@ -33,13 +31,21 @@ export function isBalanced(counts: Counts): boolean {
 }
 
 export function addCounts(to: StageCounts, added: StageCounts, sign: 1 | -1 = 1): StageCounts {
-  const sum = new Map(Object.entries(to));
-  for (const [stage, counts] of Object.entries(added)) {
-    const total = { ...(sum.get(stage) ?? noCounts()) };
-    for (const field of FIELDS) total[field] += sign * counts[field];
-    sum.set(stage, total);
+  const sum = Object.assign({}, to);
+  for (const stage of Object.keys(added)) {
+    const before = Object.hasOwn(to, stage) ? to[stage]! : noCounts();
+    const counts = added[stage]!;
+    sum[stage] = {
+      in: before.in + sign * counts.in,
+      created: before.created + sign * counts.created,
+      out: before.out + sign * counts.out,
+      filtered: before.filtered + sign * counts.filtered,
+      merged: before.merged + sign * counts.merged,
+      dead: before.dead + sign * counts.dead,
+      held: before.held + sign * counts.held,
+    };
   }
-  return Object.fromEntries(sum);
+  return sum;
 }
 
 export function totalOf(stages: StageCounts, field: keyof Counts): number {

@@ -33,6 +33,7 @@ export function shardsOf(flow: FlowPlan): string[] {
 
 /** The plan as it runs: with a lane for each shard. Their stages keep their ids, so counts add up. */
 export function withShards(flow: FlowPlan): FlowPlan {
+  if (!flow.lanes.some(({ shards }) => shards)) return flow;
   const copies = new Map<string, LanePlan[]>();
   for (const { shards, ...lane } of flow.lanes) {
     const after = lane.after.flatMap((feeder) => copies.get(feeder)!.map(({ name }) => name));

@@ -5,7 +5,7 @@ import { getValue, keys, scanValues } from '../core/keyspace.ts';
 import type { State } from '../core/store.ts';
 import { loadCheckpoints } from '../engine/checkpoint.ts';
 import type { Change } from '../engine/delivery.ts';
-import { indexKeysOf } from './history/indexes.ts';
+import { indexKeysOf, statusKeysOf } from './history/indexes.ts';
 import { type Outcome, sumTallies, type Tally, tallyOf } from './summary.ts';
 
 /** One attempt at an instance, as history keeps it. */
@@ -88,11 +88,10 @@ export function newExecutionId(time: number): string {
 
 /** Stores a record and its place in the indexes. `before` is the record as it is stored now, if it is. */
 export function executionChanges(record: ExecutionRecord, before?: ExecutionRecord): Change[] {
-  const [now, earlier] = [indexKeysOf(record), before ? indexKeysOf(before) : []];
   return [
     [keys.executions + record.id, encode(record)],
-    ...earlier.filter((key) => !now.includes(key)).map((key): Change => [key, undefined]),
-    ...now.filter((key) => !earlier.includes(key)).map((key): Change => [key, '']),
+    ...(before && before.status !== record.status ? statusKeysOf(before) : []).map((key): Change => [key, undefined]),
+    ...(before ? statusKeysOf(record) : indexKeysOf(record)).map((key): Change => [key, '']),
   ];
 }
 

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { encode, isPlainObject } from '../core/codec.ts';
 import { messageOf, RefusedError } from '../core/errors.ts';
@@ -65,11 +65,8 @@ export function subjectOf({ name, nonIdentifying }: Job, params: unknown, schedu
     ? Object.fromEntries(Object.entries(params).filter(([key]) => !nonIdentifying.includes(key)))
     : params;
   try {
-    return `${name}/${createHash('sha256')
-      .update(encode(canonical(identifying)))
-      .update(scheduledAt ? `@${scheduledAt.toISOString()}` : '')
-      .digest('hex')
-      .slice(0, 32)}`;
+    const text = encode(canonical(identifying)) + (scheduledAt ? `@${scheduledAt.toISOString()}` : '');
+    return `${name}/${hash('sha256', text).slice(0, 32)}`;
   } catch (error) {
     throw new RefusedError(`the parameters can't identify an instance: ${messageOf(error)}`);
   }

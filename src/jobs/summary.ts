@@ -51,8 +51,11 @@ export function noTally(): Tally {
 /** The sum of several tallies. The stages of one with a name are listed as `NAME/STAGE`. */
 export function sumTallies(tallies: Iterable<readonly [name: string, tally: Tally]>): Tally {
   const sum = noTally();
-  for (const [name, { stages, ...counts }] of tallies) {
-    for (const field of ['read', 'written', 'filtered', 'deadLetters'] as const) sum[field] += counts[field];
+  for (const [name, { read, written, filtered, deadLetters, stages }] of tallies) {
+    sum.read += read;
+    sum.written += written;
+    sum.filtered += filtered;
+    sum.deadLetters += deadLetters;
     if (name === '') sum.stages = addCounts(sum.stages, stages);
     else for (const [id, each] of Object.entries(stages)) sum.stages[`${name}/${id}`] = each;
   }

@@ -63,7 +63,7 @@ export class FlowGauge implements WatchedFlow {
   counts(): FlowCounts {
     const { stages, ...sums } = this.#settings.committed();
     const counted = Object.entries(stages).map(([id, counts]) => ({ id, counts }));
-    return { ...sums, stages: counted, limiters: limitersOf(this.#lanes.values()) };
+    return { stages: counted, limiters: limitersOf(this.#lanes.values()), ...sums };
   }
 
   view(): FlowView {

@@ -80,9 +80,10 @@ export function columnsOption<Placement extends Shape>(placement: Placement): Ch
     if (format && spec.type !== 'date') throw new RefusedError(`${label} has a format, which only a date can have`);
     if (scale !== undefined && spec.type !== 'decimal')
       throw new RefusedError(`${label} has a scale, which only a decimal can have`);
-    return { ...(checked as Checked<Placement>), ...spec };
+    return Object.assign(checked as Checked<Placement>, spec);
   });
-  return (value, label) => Object.entries(byName(value, label)).map(([name, column]) => ({ ...column, name }));
+  return (value, label) =>
+    Object.entries(byName(value, label)).map(([name, column]) => Object.assign(column, { name }));
 }
 
 export function textColumn(name: string): Column {

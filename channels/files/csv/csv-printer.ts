@@ -1,4 +1,5 @@
 import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
+import { lazy } from '../../lazy.ts';
 import { anyText, cellText } from '../columns/cell-text.ts';
 import { type Column, type FromColumn, isNumeric, textColumn } from '../columns/columns.ts';
 import type { DecimalMark } from '../columns/numbers.ts';
@@ -28,15 +29,15 @@ const QUOTE = 34;
 export function csvPrinter(schema: Schema<FromColumn, Selector>, writing: CsvWriting): OpenPrinter<string[]> {
   const { kinds, plain } = schema;
   const { delimiter, newline, hasNames } = writing;
-  const tokenizer = new Tokenizer({ delimiter, newline: '\n' }, true);
-  const firstCellOf = (line: string): string => (tokenizer.rowAt(`${line}\n`, 0) as { cells: string[] }).cells[0]!;
-  const stops = stopsAt(`"\r\n${delimiter}`);
+  const tokenizer = lazy(() => new Tokenizer({ delimiter, newline: '\n' }, true));
+  const firstCellOf = (line: string): string => (tokenizer().rowAt(`${line}\n`, 0) as { cells: string[] }).cells[0]!;
+  const stops = lazy(() => stopsAt(`"\r\n${delimiter}`));
 
   return (out, known, { rows, context }) => {
     const first = rows.find((row) => typeof row === 'object' && row !== null);
     const shape = rows.length === 0 ? context.columns : first;
     const fields = known ?? (plain?.columns || !plain || !shape || Array.isArray(shape) ? [] : Object.keys(shape));
-    const writer = new RowWriter(out, stops, writing);
+    const writer = new RowWriter(out, stops(), writing);
     const layouts = kinds.map(({ columns = fields.map(textColumn), isTagged, selector }) => ({
       columns: columns as FromColumn[],
       prefix: selector.prefix,

@@ -88,18 +88,31 @@ export function csv(location: Location, options?: unknown): FileChannel<unknown,
     throw new RefusedError(`${label}: the columns of records go by position, so the file can't have a row of names`);
   if (hasNames && record?.totals)
     throw new RefusedError(`${label}: a header above the names is read as a title, so it can't have totals`);
+  const { columns, records, totals, group, trailer, skipLines, trim, newline, escapeFormulas, decimalMark } = settings;
   const sideOf = (headerRecord: typeof record): Side => {
-    const schema = schemaOf({ ...settings, header: headerRecord }, ANY_LINE, label);
-    return { ...schema, types: new LineTypes(schema.kinds, settings.ignore, label), hasNames };
+    const schema = schemaOf({ columns, records, totals, group, trailer, header: headerRecord }, ANY_LINE, label);
+    return { types: new LineTypes(schema.kinds, settings.ignore, label), hasNames, ...schema };
   };
   const written = sideOf(record);
-  const reading = { ...settings, ...(hasNames && record ? sideOf(undefined) : written) };
+  const reading = {
+    delimiter: settings.delimiter,
+    skipLines,
+    trim,
+    ...(hasNames && record ? sideOf(undefined) : written),
+  };
   return recordChannel(location, settings, {
     label,
     schema: written,
     readSchema: reading,
     openScanner: async (text, cells, layout: Layout | undefined) =>
       new CsvScanner(text, cells, layout?.width ? layout : await findLayout(text, reading), reading),
-    openPrinter: csvPrinter(written, { ...settings, ...written, delimiter }),
+    openPrinter: csvPrinter(written, {
+      types: written.types,
+      hasNames,
+      delimiter,
+      newline,
+      escapeFormulas,
+      decimalMark,
+    }),
   });
 }

@@ -52,13 +52,13 @@ interface Choice {
 export async function findLayout(text: TextStream, given: LayoutHints): Promise<Layout> {
   const newline = await startLines(text, given.skipLines, QUOTED);
   const named = await takeSeparatorLine(text);
-  const hints = { ...given, delimiter: given.delimiter ?? named };
+  const hints = named && !given.delimiter ? { ...given, delimiter: named } : given;
   const declared = hints.plain?.columns?.map(({ name, from }) => from ?? name);
   for (; ; await text.more()) {
     const lines = text.wholeLines(newline);
-    const samples = (hints.delimiter ? [hints.delimiter] : DELIMITERS).map((delimiter) =>
-      sampleOf(lines, text.line, { delimiter, newline }, hints),
-    );
+    const samples = (
+      hints.delimiter ? [hints.delimiter] : candidatesFor(lines, hints.hasNames ? declared : undefined)
+    ).map((delimiter) => sampleOf(lines, text.line, { delimiter, newline }, hints));
     const tooWide = samples.flatMap(({ rows }) => rows).find(({ cells }) => cells.length > MAX_COLUMNS);
     if (tooWide) throw new FatalError(`${text.name} line ${tooWide.line} has more than ${MAX_COLUMNS} columns`);
     const isAll =
@@ -80,6 +80,12 @@ export async function findLayout(text: TextStream, given: LayoutHints): Promise<
     }
     return { delimiter: sample.delimiter, newline, width, names: header?.cells.map((name) => name.trim()) };
   }
+}
+
+/** A header that has several names must have a delimiter between them. */
+function candidatesFor(lines: string, names: string[] | undefined): string[] {
+  const present = names && names.length > 1 ? DELIMITERS.filter((delimiter) => lines.includes(delimiter)) : [];
+  return present.length > 0 ? present : DELIMITERS;
 }
 
 /** Excel's way to name the delimiter: a first line such as `sep=;`. */
@@ -125,7 +131,7 @@ function sampleOf(lines: string, firstLine: number, dialect: Dialect, { types, p
     start = row.next;
     line = nextLine;
   }
-  return { ...dialect, rows, filled: rows.filter(({ kind }) => kind === plain), endLine: line };
+  return { rows, filled: rows.filter(({ kind }) => kind === plain), endLine: line, ...dialect };
 }
 
 function noHeader([sample]: Sample[], file: string): FatalError {

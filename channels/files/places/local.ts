@@ -40,7 +40,7 @@ export const localPlace: Place = {
     if (found.size <= SMALL) {
       const bytes = await orMissing(path, readSmall(path));
       if (bytes && contentOf(statNow(path) ?? stats) !== contentOf(stats)) throw new ChangedFileError(path);
-      return bytes && { ...found, blocks: [bytes.subarray(found.offset)] };
+      return bytes && { blocks: [bytes.subarray(found.offset)], ...found };
     }
     const file = await orMissing(path, open(path));
     if (!file) return undefined;

@@ -20,23 +20,26 @@ export interface Content {
 
 export async function contentOf(download: Download, name: string, signal: AbortSignal): Promise<Content> {
   const { size, offset, version } = download;
-  let read = offset;
-  async function* counted(): AsyncGenerator<Uint8Array> {
-    for await (const block of download.blocks) {
-      read += block.length;
-      yield block;
-    }
-  }
-  const raw = await peek(counted());
+  const tally = { read: offset };
+  const raw = await peek(counted(download.blocks, tally));
   if (offset === 0 && raw.start.length < 2 && /\.gz$/i.test(name))
     throw new FatalError(`${name} is cut off: it is too short to be gzipped`);
   const isGzipped = offset === 0 && raw.start[0] === 0x1f && raw.start[1] === 0x8b;
+  const { start, blocks } = isGzipped ? await peek(await gunzipped(raw.blocks, name, signal)) : raw;
   return {
-    ...(isGzipped ? await peek(await gunzipped(raw.blocks, name, signal)) : raw),
+    start,
+    blocks,
     isGzipped,
     version: isGzipped ? undefined : version,
-    fraction: (unused) => (size ? (read - (isGzipped ? 0 : unused)) / size : undefined),
+    fraction: (unused) => (size ? (tally.read - (isGzipped ? 0 : unused)) / size : undefined),
   };
+}
+
+async function* counted(blocks: AsyncIterable<Uint8Array>, tally: { read: number }): AsyncGenerator<Uint8Array> {
+  for await (const block of blocks) {
+    tally.read += block.length;
+    yield block;
+  }
 }
 
 async function peek(
@@ -48,11 +51,12 @@ async function peek(
     if (next.done) break;
     start = Buffer.concat([start, next.value]);
   }
-  async function* all(): AsyncGenerator<Uint8Array> {
-    yield start;
-    yield* blocks;
-  }
-  return { start, blocks: all() };
+  return { start, blocks: startingWith(start, blocks) };
+}
+
+async function* startingWith(start: Uint8Array, rest: AsyncGenerator<Uint8Array>): AsyncGenerator<Uint8Array> {
+  yield start;
+  yield* rest;
 }
 
 async function gunzipped(

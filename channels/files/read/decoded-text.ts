@@ -1,4 +1,5 @@
 import type { TextDecoder } from 'node:util';
+import { lazy } from '../../lazy.ts';
 import { LINK } from '../text-digest.ts';
 import type { Content } from './content.ts';
 
@@ -7,6 +8,10 @@ const PIECE = 64 * 1024;
 
 /** In these a byte of ASCII is always a whole character, so a new decoder can start after it. */
 const RESTARTABLE = /^(?:utf-8|windows-|iso-8859-)/;
+
+/** Both have the same decoder. The larger adds the East Asian tables, which take milliseconds to load. */
+const loadUnicode = lazy(() => import('@exodus/bytes/encoding-lite.js'));
+const loadAll = lazy(() => import('@exodus/bytes/encoding.js'));
 
 /** A point in one version of a file, both in its bytes and in its text. */
 export interface Anchor {
@@ -50,10 +55,7 @@ export class DecodedText {
 
   /** `anchor` is where the content starts, if not at the start of the file. */
   static async open(content: Content, encoding: string, anchor: Anchor | undefined): Promise<DecodedText> {
-    // Both have the same decoder. The larger adds the East Asian tables, which take milliseconds to load.
-    const { getBOMEncoding, TextDecoder } = await (encoding.startsWith('utf-')
-      ? import('@exodus/bytes/encoding-lite.js')
-      : import('@exodus/bytes/encoding.js'));
+    const { getBOMEncoding, TextDecoder } = await (encoding.startsWith('utf-') ? loadUnicode() : loadAll());
     // The library's own spelling of the Encoding Standard's "decode", whose single call can't stream or refuse bytes.
     const decoder = new TextDecoder(anchor?.encoding ?? getBOMEncoding(content.start) ?? encoding, {
       fatal: true,

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { type ChannelContext, follow, kindOf, OutageError } from 'millrace';
+import { type ChannelContext, extend, follow, kindOf, OutageError } from 'millrace';
 import type { Bytes, Place, ResumePoint } from '../places/place.ts';
 
 /** A file's bytes, which end only where the file does. */
@@ -18,27 +18,27 @@ export async function download(
 ): Promise<Download | undefined> {
   const first = await place.read(path, context, from);
   if (!first) return undefined;
-  const { size, version, offset = 0 } = first;
+  return extend(first, { offset: first.offset ?? 0, blocks: whole(first, place, path, context) });
+}
 
-  /** As long as each request gets further, another takes up where it broke off. */
-  async function* whole(bytes: Bytes): AsyncGenerator<Uint8Array> {
-    for (let at = offset, start = at; ; start = at) {
-      try {
-        for await (const block of bytes.blocks) {
-          at += block.length;
-          yield block;
-        }
-        if (at >= (size ?? 0)) return;
-        throw new OutageError(`${place.identity}${path} was cut off after ${at} of its ${size} bytes`);
-      } catch (error) {
-        if (kindOf(error) !== 'outage' || version === undefined || at === start) throw error;
-        const rest = await place.read(path, context, { offset: at, version });
-        if (rest?.offset !== at) throw error;
-        bytes = rest;
+/** As long as each request gets further, another takes up where it broke off. */
+async function* whole(bytes: Bytes, place: Place, path: string, context: ChannelContext): AsyncGenerator<Uint8Array> {
+  const { size, version, offset = 0 } = bytes;
+  for (let at = offset, start = at; ; start = at) {
+    try {
+      for await (const block of bytes.blocks) {
+        at += block.length;
+        yield block;
       }
+      if (at >= (size ?? 0)) return;
+      throw new OutageError(`${place.identity}${path} was cut off after ${at} of its ${size} bytes`);
+    } catch (error) {
+      if (kindOf(error) !== 'outage' || version === undefined || at === start) throw error;
+      const rest = await place.read(path, context, { offset: at, version });
+      if (rest?.offset !== at) throw error;
+      bytes = rest;
     }
   }
-  return { ...first, offset, blocks: whole(first) };
 }
 
 /** Gives `use` a context whose signal also fires once that has ended, so that what it has opened is freed. */

@@ -38,7 +38,7 @@ export async function singleReader<T>(
       // Even an empty file gives one page, so that its fingerprint commits.
       if (isLast && page.position.digest === fingerprint) return 'end';
       fingerprint = page.position.digest;
-      return { ...page, fingerprint };
+      return { fingerprint, ...page };
     },
     close: () => file.close(),
   };

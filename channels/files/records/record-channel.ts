@@ -73,8 +73,8 @@ export function recordChannel<T, F extends Found, Scanned, Printed>(
 
   const write = recordWriter<T, Printed>(schema, format.openPrinter);
   const columns = schema.plain?.columns;
-  return {
-    ...fileChannel<T, Learned<Scanned>, Written<Printed>>(location, label, settings, {
+  return Object.assign(
+    fileChannel<T, Learned<Scanned>, Written<Printed>>(location, label, settings, {
       read: (text, learned, { showsKeys }) =>
         open(text, learned, { showsKeys, checksTotals: checkTotals === 'during' && !text.isNarrowed }),
       survey,
@@ -82,7 +82,6 @@ export function recordChannel<T, F extends Found, Scanned, Printed>(
       checkStart: (start, name) => refuseOtherFormats(start, name, label),
       write: format.isBare && !schema.header && !schema.trailer ? { rows: write.rows } : write,
     }),
-    reparse,
-    columns: columns && Object.fromEntries(columns.map(({ name, type }) => [name, type])),
-  };
+    { reparse, columns: columns && Object.fromEntries(columns.map(({ name, type }) => [name, type])) },
+  );
 }

@@ -61,7 +61,7 @@ export async function tableRelation(database: Database, table: Table, { by, key 
     order: order.map((column) => columns.find(({ name }) => name === column.name) ?? column),
     nullable: order.filter(({ notNull }) => !notNull),
     isUnique: (tieBreaker === own && !table.keysMayRepeat) || isKey(cursor) || isKey(given),
-    total: table.estimatedRows,
+    total: table.estimate ? Number((await database.read(table.estimate)).rows[0]![0]) : table.estimatedRows,
   };
 }
 

@@ -10,24 +10,15 @@ export const ROWID: Column = { ...looseColumn('_rowid_', { quote: doubleQuote })
 
 type ColumnRow = [name: string, type: string, notNull: number, initial: unknown, keyIndex: number, hidden: number];
 
-interface Described {
-  facts: TableFacts;
-  hasRowids: boolean;
-}
-
-export async function describe(
+export function describe(
   session: Session,
   { name }: TableName,
   mayBeCreated: boolean,
 ): Promise<TableFacts | undefined> {
-  const load = (): Promise<Described | undefined> => factsOf(session, name, mayBeCreated);
-  const found = await (session as SqliteSession).ofSchema(`${mayBeCreated} ${name}`, load);
-  if (!found?.hasRowids) return found?.facts;
-  const { rows } = await session.read(q`SELECT max(_rowid_) FROM ${raw(doubleQuote(name))}`);
-  return { ...found.facts, estimatedRows: Number(rows[0]![0]) };
+  return (session as SqliteSession).ofSchema(`${mayBeCreated} ${name}`, () => factsOf(session, name, mayBeCreated));
 }
 
-async function factsOf(session: Session, name: string, mayBeCreated: boolean): Promise<Described | undefined> {
+async function factsOf(session: Session, name: string, mayBeCreated: boolean): Promise<TableFacts | undefined> {
   const rowsOf = async (statement: Statement): Promise<unknown[][]> => (await session.read(statement)).rows;
   const [listed] = await rowsOf(q`SELECT type = 'view', wr FROM pragma_table_list(${name})`);
   if (!listed) return undefined;
@@ -61,8 +52,9 @@ async function factsOf(session: Session, name: string, mayBeCreated: boolean): P
   const [[create = ''] = []] = await rowsOf(definitionOf(name));
   const checked = checkedColumns(checksIn(create as string), columns);
   const facts = { isView: isView === 1, columns, uniqueIndexes, checked };
-  if (isView || hasNoRowids) return { facts, hasRowids: false };
-  return { facts: { ...facts, ...(rowid === undefined && { rowKey: [ROWID] }) }, hasRowids: true };
+  if (isView || hasNoRowids) return facts;
+  const estimate = q`SELECT max(_rowid_) FROM ${raw(doubleQuote(name))}`;
+  return { ...facts, estimate, ...(rowid === undefined && { rowKey: [ROWID] }) };
 }
 
 /** How SQLite converts what a column is given: https://www.sqlite.org/datatype3.html#determination_of_column_affinity */

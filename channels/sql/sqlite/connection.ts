@@ -4,7 +4,7 @@ import Database, { type Statement } from 'better-sqlite3';
 const BLOCKING_WAIT = 50;
 
 /** With a rollback journal, only EXTRA makes a commit survive a power cut. */
-export const DURABLE = 'synchronous = EXTRA';
+const DURABLE = 'synchronous = EXTRA';
 
 /** Sparse rows can need very many different statements. */
 const MAX_STATEMENTS = 200;
@@ -17,6 +17,7 @@ export class Connection {
   readonly db: Database.Database;
   readonly schema: { version: unknown; known: Map<string, unknown> } = { version: undefined, known: new Map() };
   readonly #statements = new Map<string, Statement>();
+  #leavesSync = false;
   #failure: { error: unknown } | undefined;
 
   constructor(path: string) {
@@ -27,6 +28,12 @@ export class Connection {
       this.db.close();
       throw error;
     }
+  }
+
+  /** Whether its commits leave their sync to the caller from now on. It must not be in a transaction. */
+  leaveSync(leaves: boolean): void {
+    if (leaves !== this.#leavesSync) this.db.exec(`PRAGMA ${leaves ? 'synchronous = NORMAL' : DURABLE}`);
+    this.#leavesSync = leaves;
   }
 
   /** Runs the statement once for each list of values. */

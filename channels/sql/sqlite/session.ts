@@ -5,7 +5,7 @@ import { doubleQuote } from '../standard-sql.ts';
 import { raw, type Statement } from '../statement.ts';
 import { looseColumn, type Table } from '../table.ts';
 import { wholeNumberOf } from '../values.ts';
-import { type Connection, DURABLE } from './connection.ts';
+import type { Connection } from './connection.ts';
 import { insertsOf } from './inserts.ts';
 import type { Lists } from './packed-values.ts';
 import { sift } from './sift.ts';
@@ -36,16 +36,18 @@ export class SqliteSession implements Session {
   }
 
   begin(): void {
-    if (this.#log) this.#connection.db.exec('PRAGMA synchronous = NORMAL');
+    this.#connection.leaveSync(this.#log !== undefined);
     this.#hasBegun = true;
     this.send(BEGIN);
   }
 
   send(statement: Statement): void {
+    this.#syncUnlessBegun();
     this.#connection.send(String(statement), [statement.values]);
   }
 
   insert(table: Table, batch: Batch, onConflict?: Statement): void {
+    this.#syncUnlessBegun();
     for (const [sql, lists] of insertsOf(table, batch, onConflict)) this.#connection.send(sql, each(lists));
   }
 
@@ -54,6 +56,7 @@ export class SqliteSession implements Session {
   }
 
   async run(statements: readonly Statement[]): Promise<number[]> {
+    this.#syncUnlessBegun();
     this.#connection.check();
     return statements.map((statement) => this.#connection.count(String(statement), statement.values));
   }
@@ -61,6 +64,7 @@ export class SqliteSession implements Session {
   async read(statement: Statement, paging?: Paging): Promise<Result> {
     this.#connection.check();
     const prepared = this.#connection.prepare(String(statement)).raw().safeIntegers();
+    if (!prepared.readonly) this.#syncUnlessBegun();
     const page = new PageRows(paging);
     let parsers: (typeof narrow)[] | undefined;
     for (const cells of prepared.iterate(...statement.values) as Iterable<unknown[]>) {
@@ -100,11 +104,15 @@ export class SqliteSession implements Session {
   release(isBroken: boolean): void {
     try {
       if (isBroken) this.#connection.rollback();
-      if (this.#log && this.#hasBegun) this.#connection.db.exec(`PRAGMA ${DURABLE}`);
     } finally {
       this.#held = undefined;
       this.#onRelease();
     }
+  }
+
+  /** Nobody asks for the sync of a statement outside a transaction, so SQLite must make it. */
+  #syncUnlessBegun(): void {
+    if (!this.#hasBegun) this.#connection.leaveSync(false);
   }
 
   get #connection(): Connection {

@@ -39,7 +39,7 @@ export function shapeOf(flow: FlowPlan): Shape {
   for (const { input, stages, destination, shards } of flow.lanes) {
     let last: string | undefined;
     const add = (node: Omit<Node, 'after'>): void => {
-      if (!nodes.has(node.id)) nodes.set(node.id, { ...node, after: [] });
+      if (!nodes.has(node.id)) nodes.set(node.id, { after: [], ...node });
       const added = nodes.get(node.id)!;
       if (last !== undefined) added.after.push(last);
       if (shards) (added.shards ??= []).push([shards.count, digest(shards.key?.parts.map(({ field }) => field))]);

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { keys } from '../../core/keyspace.ts';
 
 /** The prefixes under which the ids of executions lie, newest first. With no job, they are those of all jobs. */
@@ -6,11 +6,13 @@ export const index = {
   all: (job: string | undefined): string => (job === undefined ? keys.executions : keys.executionIndex(job, 'job')),
   status: (job: string | undefined, status: string): string => keys.executionIndex(job, status),
   instance: (instance: string): string => keys.executionIndex(instance, 'instance'),
-  param(job: string | undefined, name: string, value: string): string {
-    const digest = createHash('sha256').update(`${name}=${value}`).digest('base64url').slice(0, 12);
-    return keys.executionIndex(job, `param/${digest}`);
-  },
+  param: (job: string | undefined, name: string, value: string): string =>
+    keys.executionIndex(job, termOf(name, value)),
 };
+
+function termOf(name: string, value: string): string {
+  return `param/${hash('sha256', `${name}=${value}`, 'base64url').slice(0, 12)}`;
+}
 
 interface Indexed {
   id: string;
@@ -20,10 +22,17 @@ interface Indexed {
   params: Record<string, string>;
 }
 
-export function indexKeysOf({ id, job, instance, status, params }: Indexed): string[] {
-  const within = (scope: string | undefined): string[] => [
-    index.status(scope, status),
-    ...Object.entries(params).map(([name, value]) => index.param(scope, name, value)),
-  ];
-  return [index.all(job), index.instance(instance), ...within(job), ...within(undefined)].map((prefix) => prefix + id);
+export function indexKeysOf(record: Indexed): string[] {
+  const { id, job, instance, params } = record;
+  const prefixes = [index.all(job), index.instance(instance)];
+  for (const [name, value] of Object.entries(params)) {
+    const term = termOf(name, value);
+    prefixes.push(keys.executionIndex(job, term), keys.executionIndex(undefined, term));
+  }
+  return [...prefixes.map((prefix) => prefix + id), ...statusKeysOf(record)];
+}
+
+/** The only ones that ever change. */
+export function statusKeysOf({ id, job, status }: Indexed): string[] {
+  return [index.status(job, status) + id, index.status(undefined, status) + id];
 }

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import { extend } from '../../core/extend.ts';
 import { keys, withPrefix } from '../../core/keyspace.ts';
 import type { Fence, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
@@ -120,13 +121,10 @@ export class Recorder {
       fields: error?.stack === undefined ? { read, written, deadLetters } : { stack: error.stack },
     });
     const record = this.#record!;
-    const ended = {
-      ...record,
-      ...ending,
-      ...(error && { error }),
-      ...(this.#isAskedToStop && { stopRequested: true }),
-    };
-    return [...executionChanges(ended as ExecutionRecord, record), ...this.#book.unsaved().changes];
+    const ended: ExecutionRecord = extend(record, ending);
+    if (error) ended.error = error;
+    if (this.#isAskedToStop) ended.stopRequested = true;
+    return [...executionChanges(ended, record), ...this.#book.unsaved().changes];
   }
 
   /** Call it whatever happened, while the lease is held. */

@@ -2,7 +2,7 @@ import { realDate } from '../../core/clock.ts';
 import { FatalError, kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
 import { show } from '../../core/show.ts';
-import { type StepSummary, sumTallies } from '../summary.ts';
+import { type StepSummary, sumTallies, type Tally } from '../summary.ts';
 import { callUser } from './call-user.ts';
 import { isChoice, targetFor } from './compose.ts';
 import { newState, type PartState } from './part-state.ts';
@@ -41,6 +41,11 @@ export class PlanRun {
     return this.#reached.map((each) => (each instanceof StepRun ? each.summary() : each));
   }
 
+  /** What this execution has committed. */
+  tally(): Tally {
+    return sumTallies(this.summaries().map((each) => [each.name, each]));
+  }
+
   /** The fraction is that of the steps that are running. */
   progress(): Progress {
     const { onlyFlow } = this.#run.plan;
@@ -52,13 +57,13 @@ export class PlanRun {
     const mean = (field: 'fraction' | 'fractionAtStart'): number =>
       sized.reduce((sum, each) => sum + each[field]!, 0) / sized.length;
     return {
-      ...sumTallies(steps.map((each) => [each.name, each])),
       fraction: sized.length > 0 ? mean('fraction') : undefined,
       fractionAtStart: sized.length > 0 ? mean('fractionAtStart') : 0,
       queues: running.flatMap(({ name, queues }) =>
         queues.map((queue) => (name ? { ...queue, name: `${name}/${queue.name}` } : queue)),
       ),
       waitingFor: running.find(({ waitingFor }) => waitingFor)?.waitingFor,
+      ...this.tally(),
     };
   }
 

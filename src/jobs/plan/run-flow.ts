@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Ending } from '../../core/chunk.ts';
 import { InterruptedError, kindOf } from '../../core/errors.ts';
+import { extend } from '../../core/extend.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import { sourceMarkOf } from '../../engine/checkpoint.ts';
 import { FlowRun } from '../../engine/flow-run.ts';
@@ -61,7 +62,7 @@ export async function runFlow(
     if (!failure || kind === 'elsewhere') failure = { error };
     stopper.stop(kind === 'elsewhere' ? 0 : host.grace);
   };
-  const run = new FlowRun({ ...host, ...unit, plan, stopping: stopper.stopping, signal: stopper.signal }, fail);
+  const run = new FlowRun(extend(host, { plan, ...unit, stopping: stopper.stopping, signal: stopper.signal }), fail);
   onStart?.(run);
   const ending = await run.run().catch(fail);
   stopper.dispose();
@@ -80,10 +81,10 @@ export function meterOf(run: FlowRun): Meter {
     progress() {
       const { atStart, now } = run.checkpoints;
       return {
-        ...tallyOf(now, atStart),
         fraction: run.fractionAt(now),
         fractionAtStart: run.fractionAt(atStart) ?? 0,
         queues: run.queues,
+        ...tallyOf(now, atStart),
       };
     },
   };

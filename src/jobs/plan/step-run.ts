@@ -1,6 +1,7 @@
 import { realDate } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { FatalError, kindOf, RefusedError } from '../../core/errors.ts';
+import { extend } from '../../core/extend.ts';
 import { type ErrorReport, reportOf } from '../../core/fault.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { observeStep } from '../../telemetry/observe.ts';
@@ -26,7 +27,8 @@ export class StepRun {
   readonly #run: PlanContext;
   readonly #step: Step;
   readonly #settings: StepSettings;
-  readonly #stopper: Stopper;
+  /** Only a timeout stops a step by itself. */
+  readonly #stopper: Stopper | undefined;
   readonly #host: Host;
   readonly #meters: Meter[] = [];
   readonly #startedAt: Date;
@@ -44,16 +46,11 @@ export class StepRun {
     this.#startedAt = realDate(run.host.clock);
     this.#settings = { ...run.plan.job.stepDefaults, ...Object.fromEntries(own) };
     this.#state = before?.status === 'begun' ? before : newState(name, work.kind, before ? before.round + 1 : 0);
-    this.#stopper = new Stopper(run.host);
-    const { stopping, signal } = this.#stopper;
+    this.#stopper = this.#settings.timeout === undefined ? undefined : new Stopper(run.host);
+    const { stopping, signal } = this.#stopper ?? run.host;
     const shownAs = { execution: run.execution, ...(name && { step: name }) };
-    this.#host = {
-      ...run.host,
-      log: name ? run.host.log.child({ step: name }) : run.host.log,
-      shownAs,
-      stopping,
-      signal,
-    };
+    const log = name ? run.host.log.child({ step: name }) : run.host.log;
+    this.#host = extend(run.host, { log, shownAs, stopping, signal });
   }
 
   progress(): Progress {
@@ -61,11 +58,11 @@ export class StepRun {
     const mean = (fractions: number[]): number => fractions.reduce((sum, each) => sum + each, 0) / (all.length || 1);
     const isSized = all.length > 0 && all.every(({ fraction }) => fraction !== undefined);
     return {
-      ...sumTallies(all.map((each) => ['', each])),
       fraction: isSized ? mean(all.map(({ fraction }) => fraction!)) : undefined,
       fractionAtStart: mean(all.map(({ fractionAtStart }) => fractionAtStart)),
       queues: all.flatMap(({ queues }) => queues),
       waitingFor: this.#waitingFor ?? all.find(({ waitingFor }) => waitingFor)?.waitingFor,
+      ...sumTallies(all.map((each) => ['', each])),
     };
   }
 
@@ -73,7 +70,8 @@ export class StepRun {
     if (this.#ended) return this.#ended;
     const { name, kind } = this.#state;
     const durationMs = realDate(this.#host.clock).getTime() - this.#startedAt.getTime();
-    return { name, kind, status: 'running', passedOver: false, durationMs, ...sumTallies([['', this.progress()]]) };
+    const counts = sumTallies(this.#meters.map((meter) => ['', meter.progress()]));
+    return { name, kind, status: 'running', passedOver: false, durationMs, ...counts };
   }
 
   /** Never rejects. What it has found is in the journal, but not yet durable. */
@@ -103,7 +101,7 @@ export class StepRun {
         kindOf(error) === 'interrupted' ? { status: 'stopped' } : { status: 'failed', error, isHandled: false },
       );
     } finally {
-      this.#stopper.dispose();
+      this.#stopper?.dispose();
     }
   }
 
@@ -200,7 +198,7 @@ export class StepRun {
   #timeOut(timeout: number): void {
     if (this.#run.host.stopping.aborted) return;
     this.#timeout = new FatalError(`it has run for ${formatDuration(timeout)}, which is its timeout`);
-    this.#stopper.stop(0);
+    this.#stopper!.stop(0);
   }
 
   #createContext(locks: ReadonlySet<string>): StepContext {
@@ -213,8 +211,8 @@ export class StepRun {
       return plan.job.trial?.rewrite(flow, name) ?? flow;
     };
     const context: StepContext = {
-      ...createTaskContext(this.#run, this.#state, host),
       host,
+      ...createTaskContext(this.#run, this.#state, host),
       unit: unitOfStep(instance, this.#state),
       isTrial: plan.job.trial !== undefined,
       flow: () => flowIn(plan),
@@ -233,7 +231,7 @@ export class StepRun {
         });
       },
       runFlow: (unit, flow, changed) =>
-        runFlow({ ...host, ...changed }, unit, flow, (run) => context.measure(meterOf(run))),
+        runFlow(changed ? { ...host, ...changed } : host, unit, flow, (run) => context.measure(meterOf(run))),
       measure: (meter) => void this.#meters.push(meter),
       commit(changes) {
         journal.add(changes);
@@ -254,7 +252,7 @@ export class StepRun {
   }
 
   #save(changed: Partial<PartState>): void {
-    this.#state = { ...this.#state, ...changed };
+    this.#state = extend(this.#state, changed);
     this.#run.save(this.#state);
   }
 

@@ -6,8 +6,8 @@ import type { Host } from './run-flow.ts';
 
 export function createTaskContext({ plan, states, instance }: PlanContext, state: PartState, host: Host): TaskContext {
   return {
-    ...plan.earlierThan(state.name, (name) => outcomeOf(states.get(name))),
     step: state.name,
+    ...plan.earlierThan(state.name, (name) => outcomeOf(states.get(name))),
     log: host.log,
     signal: host.stopping,
     idempotencyKey: idempotencyKeyOf('', unitOfStep(instance, state).instance),

@@ -79,7 +79,9 @@ export type StatementName =
 export function statementsIn(dialect: Dialect): Record<StatementName, string | undefined> {
   const { greatest, figure, rows, anyOf, bounded, unlessLocked } = dialect;
   const held = 'name = :name AND holder IS NOT NULL';
-  const range = 'FROM millrace_state WHERE key >= :from AND key < :to ORDER BY key LIMIT :limit';
+  // SQLite plans a statement anew each time if its limit is a bare parameter.
+  const limited = 'LIMIT CAST(:limit AS BIGINT)';
+  const range = `FROM millrace_state WHERE key >= :from AND key < :to ORDER BY key ${limited}`;
   const last = (expression: string): string =>
     `coalesce({SELECT ${expression} FROM millrace_results WHERE name = :name ORDER BY sequence DESC LIMIT 1}, 0)`;
   const [count, bytes] = [last('sequence'), last('bytes_before + octet_length(value)')];
@@ -129,7 +131,7 @@ export function statementsIn(dialect: Dialect): Record<StatementName, string | u
     readResults: bounded(
       `${figure('sequence')} AS number, value`,
       'sequence',
-      'FROM millrace_results WHERE name = :name AND sequence > :after ORDER BY sequence LIMIT :limit',
+      `FROM millrace_results WHERE name = :name AND sequence > :after ORDER BY sequence ${limited}`,
     ),
   };
 }
