@@ -54,7 +54,7 @@ export async function* scanAll<Entry extends { key: string }>(
 export const keys = {
   /** The latest instance of a job with these parameters. */
   instance: (subject: string): string => `instance/${subject}`,
-  /** A completed instance, by the fingerprint of its input. */
+  /** A completed instance that is no longer the latest, by the fingerprint of its input. */
   completed: (subject: string, fingerprint: string): string => `completed/${subject}/${fingerprint}`,
   /** Followed by an execution's id, which sorts newest first. */
   executions: 'execution/',

@@ -53,19 +53,13 @@ export class Committer {
 
   /** Finds where the lane stands. The fence's token must be new. */
   static async recover(run: RunContext, lane: LanePlan, fence: Fence, signal: AbortSignal): Promise<Committer> {
+    const isBlank = run.blankLanes.delete(lane.name);
+    const start = { signal, gauge: run.gauge.laneOf(lane), isBlank };
     const delivery =
-      lane.output &&
-      (await Delivery.recover(
-        homeOf(run, lane),
-        fence,
-        lane.destination!.id,
-        lane.output,
-        signal,
-        run.gauge.laneOf(lane),
-      ));
+      lane.output && (await Delivery.recover(homeOf(run, lane), fence, lane.destination!.id, lane.output, start));
     try {
       const prefixes = [keys.checkpoints(run.instance), letterKeys.tallies(run.job, run.instance)];
-      const stored = await run.store.state.get(prefixes.map((prefix) => prefix + lane.name));
+      const stored = isBlank ? [] : await run.store.state.get(prefixes.map((prefix) => prefix + lane.name));
       const [checkpoint = firstCheckpoint(lane.name), tally] = stored.map((text) => text && decode(text)) as [
         Checkpoint?,
         LetterTally?,

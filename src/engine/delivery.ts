@@ -19,6 +19,8 @@ export interface Delivered {
   isShown?: boolean;
 }
 
+const NONE_DELIVERED: Readonly<Delivered> = { sequence: 0 };
+
 /**
  * Makes a chunk's rows in an outside sink, and its changes in the store, take effect together.
  *
@@ -64,18 +66,17 @@ export class Delivery {
     fence: Fence,
     id: string,
     { sink, columns, findColumns }: Output,
-    signal: AbortSignal,
-    gauge?: LaneGauge,
+    { signal, gauge, isBlank }: { signal: AbortSignal; gauge?: LaneGauge; isBlank?: boolean },
   ): Promise<Delivery> {
     const { store, instance, log } = run;
     const name = deliveryNameOf(run, id);
-    const { sequence, receipt } = await loadDelivered(run, name);
-    const prepared = await getValue<Change[]>(store.state, keys.prepared(instance, name));
+    const { sequence, receipt } = isBlank ? NONE_DELIVERED : await loadDelivered(run, name);
+    const prepared = isBlank ? undefined : await getValue<Change[]>(store.state, keys.prepared(instance, name));
     // Opening raises the marker's token, so the marker found can no longer move.
     const polling = isPolling(run.plan);
     const writer = await sink.openWriter({
-      ...markerOf(run, name),
       token: fence.token,
+      ...markerOf(run, name),
       afterTakeover: run.owner.wasTakenOver,
       receipt,
       columns,
@@ -165,7 +166,10 @@ export class Delivery {
 
   /** After a failure the changes are not tried again: recovery finds out what became of them. */
   #store(changes: Change[]): Promise<void> {
-    const stored = this.#run.store.lanes.commit(this.#fence, { changes: [...this.#unapplied.splice(0), ...changes] });
+    // If a power cut takes step 3 back, recovery does it again from the prepared record and the marker.
+    const isFleeting = changes.length === 0 && this.#writer.marker !== undefined && !this.#writer.committed;
+    const all = [...this.#unapplied.splice(0), ...changes];
+    const stored = this.#run.store.lanes.commit(this.#fence, { changes: all, isFleeting });
     return this.#gauge?.storing(stored) ?? stored;
   }
 }
@@ -179,7 +183,7 @@ export async function loadDelivered(
   { store, instance }: Pick<RunContext, 'store' | 'instance'>,
   sink: string,
 ): Promise<Delivered> {
-  return (await getValue<Delivered>(store.state, keys.delivery(instance, sink))) ?? { sequence: 0 };
+  return (await getValue<Delivered>(store.state, keys.delivery(instance, sink))) ?? NONE_DELIVERED;
 }
 
 /** Each of a job's sinks has a family of its own. An id is digested, because a marker's name has a limit. */

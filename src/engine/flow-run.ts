@@ -3,7 +3,8 @@ import type { Ending } from '../core/chunk.ts';
 import { abortable } from '../core/clock.ts';
 import type { QueueGauge } from '../core/component.ts';
 import { kindOf } from '../core/errors.ts';
-import { getValue, keys } from '../core/keyspace.ts';
+import { extend } from '../core/extend.ts';
+import { getValue, keys, withPrefix } from '../core/keyspace.ts';
 import { type FlowPlan, inputsOf, isPolling, type LanePlan } from '../core/plan.ts';
 import { withShards } from '../core/shards.ts';
 import { FlowGauge } from '../telemetry/flow-gauge.ts';
@@ -44,8 +45,7 @@ export class FlowRun {
     const { job, shownAs, share, store, clock } = settings;
     const plan = withShards((this.#flow = settings.plan));
     this.#lanes = plan.lanes.filter(({ shard }) => !share || shard?.name === share.shard);
-    this.#run = {
-      ...settings,
+    this.#run = extend(settings, {
       plan,
       policy: new FailurePolicy(plan),
       finishLine: new FinishLine(plan, () => checkOwnShares(plan, this.checkpoints.now)),
@@ -60,8 +60,9 @@ export class FlowRun {
         totals: () => tallyOf(this.checkpoints.now).stages,
       }),
       suspects: new Suspects(),
-      checkpoints: new Map(),
-    };
+      blankLanes: new Set<string>(),
+      checkpoints: new Map<string, Checkpoint>(),
+    });
   }
 
   get checkpoints(): { atStart: Checkpoint[]; now: Checkpoint[] } {
@@ -128,17 +129,28 @@ export class FlowRun {
 
   /** Fences the lanes that it is to run, and checks that the instance's state fits the flow as it is now. */
   async #adoptState(): Promise<void> {
-    const { plan, store, instance, share, owner, policy, checkpoints } = this.#run;
+    const { store, instance, share, owner, blankLanes } = this.#run;
     const shape = shapeOf(this.#flow);
-    const stored = await getValue<Shape>(store.state, keys.shape(instance));
     const own = this.#lanes.map(({ name }) => name);
     if (share?.shard !== undefined) this.#leases.set(share.shard, owner);
-    if (isDeepStrictEqual(stored, shape)) {
-      await this.#seize(own);
-    } else {
+    await this.#seize(own);
+    blankLanes.clear();
+    if (share || (await store.state.scanKeys(withPrefix(keys.work(instance)), 1)).length > 0)
+      await this.#resume(shape, own);
+    else {
+      await changeShape(this.#run, this.#leases, undefined, shape);
+      for (const lane of own) blankLanes.add(lane);
+    }
+    for (const lane of this.#lanes) await becomeSoleReader(this.#run, lane, this.#leases.get(lane.name)!);
+  }
+
+  async #resume(shape: Shape, own: readonly string[]): Promise<void> {
+    const { plan, store, instance, share, policy, checkpoints } = this.#run;
+    const stored = await getValue<Shape>(store.state, keys.shape(instance));
+    if (!isDeepStrictEqual(stored, shape)) {
       if (share?.shard !== undefined) throw otherShape();
       // No lane that the instance has had may commit while its shape changes.
-      await this.#seize([...shape.lanes, ...(stored?.lanes ?? [])]);
+      await this.#seize([...shape.lanes, ...(stored?.lanes ?? [])].filter((lane) => !own.includes(lane)));
       await changeShape(this.#run, this.#leases, stored, shape);
       for (const [lane, lease] of share ? this.#leases : []) if (!own.includes(lane)) await lease.release();
     }
@@ -151,7 +163,6 @@ export class FlowRun {
     }
     refuseOtherSource(this.#checkpointsAtStart, plan);
     refuseOtherDestination(this.#checkpointsAtStart, plan);
-    for (const lane of this.#lanes) await becomeSoleReader(this.#run, lane, this.#leases.get(lane.name)!);
   }
 
   async #seize(lanes: readonly string[]): Promise<void> {

@@ -22,7 +22,7 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
   for (;;) {
     stopping.throwIfAborted();
     try {
-      await lease.retake();
+      if (!run.blankLanes.has(lane.name)) await lease.retake();
       return await new LaneAttempt(run, lane).run({ name: lease.name, token: lease.token });
     } catch (error) {
       if (error instanceof UnhealthyError && !run.drain) {

@@ -27,7 +27,7 @@ export class Lease implements Fence {
   readonly #lanes: Lanes;
   readonly #onLost: (error: RunningElsewhereError) => void;
   /** Unique, so that a token whose reply was lost is still known to be this lease's. */
-  readonly #holder = JSON.stringify({ ...thisProcess(), lease: randomUUID() });
+  readonly #holder = JSON.stringify({ lease: randomUUID(), ...thisProcess() });
   #token: number | undefined;
   #wasTakenOver = false;
   #isReleased = false;
@@ -69,8 +69,8 @@ export class Lease implements Fence {
 
   /** Takes a lane's lease from whoever has it, provided that `owner`, the lease of the execution, is still held. */
   async seize(owner: Lease): Promise<void> {
-    for (;;) {
-      const holding = await this.#lanes.holding(this.name);
+    // Most are free, so who has it is asked only after a first try.
+    for (let holding: Holding | undefined; ; holding = await this.#lanes.holding(this.name)) {
       await owner.#ownHolding();
       if (await this.#acquire(holding)) return;
     }

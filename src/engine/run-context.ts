@@ -55,6 +55,8 @@ export interface RunContext extends RunSettings {
   readonly finishLine: FinishLine;
   readonly suspects: Suspects;
   readonly gauge: FlowGauge;
+  /** The lanes that have yet to start, and are known to have nothing stored, and a token that no sink has seen. */
+  readonly blankLanes: Set<string>;
   /** The latest of each lane. */
   readonly checkpoints: Map<string, Checkpoint>;
 }

@@ -3,6 +3,7 @@ import { abortable, type Clock, realDate, systemClock } from '../core/clock.ts';
 import type { DryRun } from '../core/dry-run.ts';
 import type { Duration } from '../core/duration.ts';
 import { kindOf, LockedError, RefusedError, RunningElsewhereError } from '../core/errors.ts';
+import { extend } from '../core/extend.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
@@ -25,7 +26,7 @@ import { JobPlan } from './plan/job-plan.ts';
 import type { Host } from './plan/run-flow.ts';
 import type { Progress } from './plan/step-work.ts';
 import { Stopper } from './stopper.ts';
-import { noTally, type Outcome, type StepSummary, type Summary, sumTallies, type Tally } from './summary.ts';
+import { noTally, type Outcome, type StepSummary, type Summary, type Tally } from './summary.ts';
 
 export type { Progress };
 
@@ -129,7 +130,7 @@ export class Execution {
       ...(this.#run?.isRecorded && { execution: this.#recorder.id }),
       completedBefore: this.#instance?.completed !== undefined,
       durationMs: Date.now() - this.#startedAt.getTime(),
-      ...sumTallies([['', this.progress()]]),
+      ...(this.#run?.tally() ?? noTally()),
       ...(steps.length > 0 && { steps }),
       ...(pausedAt !== undefined && { pausedAt }),
       ...(this.#error && { error: this.#error }),
@@ -196,7 +197,7 @@ export class Execution {
     await outages.outlast(take, stopping);
 
     const channelContext = { polling: plan.isPolling, log, shared, signal };
-    const launch = { ...this.#options, plan, subject: owner.name, store, channelContext };
+    const launch = extend(this.#options, { plan, subject: owner.name, store, channelContext });
     const latest = await outages.outlast(() => getValue<Instance>(store.state, keys.instance(owner.name)), stopping);
     const chosen = await outages.outlast(() => abortable(chooseInstance(launch, latest), stopping), stopping);
     this.#instance = chosen;
@@ -210,7 +211,7 @@ export class Execution {
       plan,
       chosen,
       latest,
-      options: { ...this.#options, params },
+      options: extend(this.#options, { params }),
       recorder: this.#recorder,
       launch: (child, options) => new Execution(child, options, async () => ({ ...store, close: async () => {} })),
       onLost: (error) => this.#fail(error),

@@ -1,12 +1,13 @@
 import type { ChannelContext } from '../core/channel.ts';
 import { abortable, realDate } from '../core/clock.ts';
 import { FatalError, kindOf } from '../core/errors.ts';
+import { extend } from '../core/extend.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import { inputsOf } from '../core/plan.ts';
 import { interruptionChanges, stepChange } from './execution-record.ts';
 import type { Execution, ExecutionOptions } from './execution.ts';
 import type { Recorder } from './history/recorder.ts';
-import { type Instance, instanceChanges, unitOf } from './instance.ts';
+import { type Instance, instanceChange, replacementChanges, unitOf } from './instance.ts';
 import type { Job } from './job.ts';
 import type { GivenParams } from './params.ts';
 import { runChild } from './plan/child-run.ts';
@@ -26,6 +27,7 @@ import type { PlanContext } from './plan/plan-context.ts';
 import { type PartFailure, PlanRun } from './plan/plan-run.ts';
 import type { Host } from './plan/run-flow.ts';
 import type { Progress } from './plan/step-work.ts';
+import { isTracelessAtFirst } from './plan/traceless.ts';
 import { noTally, type Outcome, type StepSummary, sumTallies, type Tally } from './summary.ts';
 
 export interface InstanceRunSettings {
@@ -56,22 +58,25 @@ export class InstanceRun {
   readonly #settings: InstanceRunSettings;
   readonly #instance: Instance;
   readonly #journal: Journal;
+  /** A power cut that takes back such a start leaves all as if the job had never been launched. */
+  #mayLoseOpening: boolean;
   #states: PartStates = new Map();
   #plan: PlanRun | undefined;
   #waitingFor: string | undefined;
 
   constructor(settings: InstanceRunSettings) {
-    const { host, plan, chosen, recorder, options } = settings;
+    const { host, plan, chosen, latest, recorder, options } = settings;
     const { store, outages, owner } = host;
     this.#settings = settings;
-    this.#instance = {
-      ...chosen,
+    this.#instance = extend(chosen, {
       lastExecution: recorder.id,
       ...(!plan.onlyFlow && { steps: plan.steps.map(({ name }) => name) }),
       ...(options.parent && { startedBy: options.parent.step }),
-    };
+    });
+    this.#mayLoseOpening = !latest && isTracelessAtFirst(plan);
     this.#journal = new Journal(async (changes, until) => {
-      await outages.outlast(() => store.lanes.commit(owner, { changes }), until);
+      const isFleeting = this.#mayLoseOpening && !this.isRecorded;
+      await outages.outlast(() => store.lanes.commit(owner, { changes, isFleeting }), until);
       if (!this.isRecorded) settings.onRecorded();
       this.isRecorded = true;
     });
@@ -80,6 +85,11 @@ export class InstanceRun {
   progress(): Progress {
     const progress = this.#plan?.progress() ?? { ...noTally(), fraction: undefined, fractionAtStart: 0, queues: [] };
     return { ...progress, waitingFor: this.#waitingFor ?? progress.waitingFor };
+  }
+
+  /** What this execution has committed. */
+  tally(): Tally {
+    return this.#plan?.tally() ?? noTally();
   }
 
   steps(): StepSummary[] {
@@ -106,7 +116,8 @@ export class InstanceRun {
     const { params, scheduledAt, drain, parent } = options;
     this.#journal.add([
       ...(await outages.outlast(() => interruptionChanges(store.state, latest?.lastExecution), stopping)),
-      ...instanceChanges(this.#instance),
+      ...replacementChanges(latest),
+      instanceChange(this.#instance),
       ...recorder.opening({
         store,
         ...unitOf(chosen),
@@ -146,12 +157,14 @@ export class InstanceRun {
   /** Stores the end, with that of the last step. */
   async close(status: Outcome, error: ErrorReport | undefined): Promise<void> {
     const { host, plan, latest, recorder } = this.#settings;
+    this.#mayLoseOpening = false;
     const endedAt = realDate(host.clock);
     const totals = this.totals();
-    const instance = { ...this.#instance };
+    let instance = this.#instance;
     if (status === 'completed') {
+      const completed = { at: endedAt, ...markOf(plan, this.#states), totals: { ...totals, stages: {} } };
+      instance = extend(instance, { completed });
       delete instance.steps;
-      instance.completed = { at: endedAt, ...markOf(plan, this.#states), totals: { ...totals, stages: {} } };
     }
     const pausedAt = status === 'stopped' && !host.stopping.aborted ? this.#plan?.pauses[0] : undefined;
     if (pausedAt)
@@ -161,7 +174,7 @@ export class InstanceRun {
     const isIdle = totals.written === 0 && [...this.#states.values()].every(({ kind }) => kind === 'flow');
     const isStillborn = latest && latest.id !== instance.id && status === 'refused' && isIdle;
     this.#journal.add([
-      ...instanceChanges(isStillborn ? latest : instance),
+      instanceChange(isStillborn ? latest : instance),
       ...(await recorder.closing({ status, endedAt, totals, error, ...(pausedAt && { pausedAt }) })),
     ]);
     await this.#journal.flush(host.signal);

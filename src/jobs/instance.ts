@@ -37,11 +37,12 @@ export function unitOf({ id, subject, markerName }: Instance): Unit {
   return { subject, instance: id, markerName };
 }
 
-export function instanceChanges(instance: Instance): Change[] {
-  const fingerprint = instance.completed?.fingerprint;
-  const places = [
-    keys.instance(instance.subject),
-    ...(fingerprint === undefined ? [] : [keys.completed(instance.subject, fingerprint)]),
-  ];
-  return places.map((key) => [key, encode(instance)]);
+export function instanceChange(instance: Instance): Change {
+  return [keys.instance(instance.subject), encode(instance)];
+}
+
+/** A completed instance that gives its place to another can still be found by its input. */
+export function replacementChanges(replaced: Instance | undefined): Change[] {
+  const fingerprint = replaced?.completed?.fingerprint;
+  return fingerprint === undefined ? [] : [[keys.completed(replaced!.subject, fingerprint), encode(replaced)]];
 }

@@ -54,7 +54,7 @@ async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>,
     const [prepared] = await store.state.get([key]);
     if (prepared === undefined) continue;
     const lease = leases.get(name)!;
-    if (output) await (await Delivery.recover(home, lease, destination.id, output, signal)).close(false);
+    if (output) await (await Delivery.recover(home, lease, destination.id, output, { signal })).close(false);
     else await store.lanes.commit(lease, { changes: [[key, undefined]] });
   }
 }

@@ -14,7 +14,7 @@ import {
   sourceMarkOf,
 } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { createInstance, type Instance, instanceChanges, unitOf } from '../instance.ts';
+import { createInstance, type Instance, instanceChange, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { createLogger } from '../log.ts';
 import { pathOf } from '../plan/child-run.ts';
@@ -90,7 +90,7 @@ export async function rewindJob(
     const { instance, ...cursor } = await find(latest);
     const sought = await seek(store, cursor, { to, log, token });
     await commit([
-      ...instanceChanges(instance),
+      instanceChange(instance),
       ...(await changesFor(store.state, cursor.unit.instance, cursor.plan, cursor.input, sought)),
     ]);
   });
