@@ -93,3 +93,17 @@ test('a parameter that is given as an option is told how to be written', async (
   expect(code).toBe(2);
   expect(stderr).toContain("give a job's parameters as name=value");
 });
+
+test('a driver whose install script has not run is named, with the way to run it', async () => {
+  const { path, write } = folder();
+  const preload = write(
+    'no-binary.cjs',
+    "require.extensions['.node'] = () => { throw Object.assign(new Error(), { code: 'MODULE_NOT_FOUND' }); };",
+  );
+  const { code, stderr } = await cli(['status', '--store', write('store.db', '')], {
+    cwd: path(),
+    env: { NODE_OPTIONS: `--require ${preload}` },
+  });
+  expect(code).toBe(2);
+  expect(stderr).toMatch(/^error: the SQLite driver has no binary, .* npm rebuild better-sqlite3\n$/);
+});

@@ -118,6 +118,10 @@ function connect(path: string, create: boolean): Database.Database {
     db?.close();
     if (error instanceof MillraceError) throw error;
     if (isBusy(error)) throw new RunningElsewhereError(`another process keeps the store ${path} locked`);
+    if (messageOf(error).startsWith('Could not locate the bindings file'))
+      throw new RefusedError(
+        'the SQLite driver has no binary, because its install script has not run. With npm, run: npm pkg set --json allowScripts.better-sqlite3=true && npm rebuild better-sqlite3',
+      );
     throw new RefusedError(`the store ${path} can't be opened: ${messageOf(error)}`);
   }
 }
