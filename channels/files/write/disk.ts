@@ -1,5 +1,23 @@
 import { open, stat } from 'node:fs/promises';
-import { codeOf, RefusedError } from 'millrace';
+import { codeOf, FatalError, messageOf, RefusedError, type Writer } from 'millrace';
+
+/** What a full or failing disk answers on an open file, with no word of which file that is. */
+const DISK_FAULTS = /^E(?:NOSPC|DQUOT|FBIG|IO)$/;
+
+/** Opens a writer whose errors of the disk name its output. */
+export async function namingDiskFaults<T>(name: string, opening: Promise<Writer<T>>): Promise<Writer<T>> {
+  function explain(cause: unknown): never {
+    if (!DISK_FAULTS.test(codeOf(cause) ?? '')) throw cause;
+    throw new FatalError(`${name} can't be written: ${messageOf(cause)}. Run again once the disk has room`, { cause });
+  }
+  const writer = await opening.catch(explain);
+  return {
+    commit: (rows, sequence) => writer.commit(rows, sequence).catch(explain),
+    expect: (rows) => writer.expect?.(rows),
+    ...(writer.committed && { committed: (receipt) => Promise.resolve(writer.committed!(receipt)).catch(explain) }),
+    close: (complete) => Promise.resolve(writer.close(complete)).catch(explain),
+  };
+}
 
 /** Undefined if there is no such file. */
 export async function sizeOf(path: string): Promise<number | undefined> {

@@ -4,6 +4,7 @@ import { companionTemplates } from '../companions.ts';
 import { noteOutput } from '../own-output.ts';
 import { localPlace } from '../places/local.ts';
 import { standardStreams } from '../places/pipe.ts';
+import { namingDiskFaults } from './disk.ts';
 import { openEncoder } from './encoder.ts';
 import { checkTemplate, outputOf, PARTITION } from './file-names.ts';
 import { growingFile, neverComplete } from './growing-file.ts';
@@ -16,8 +17,11 @@ import { wholeFile } from './whole-file.ts';
 
 /** Chooses the way of writing that suits the place, the options and the job. */
 export function fileSink<T>(output: Output<T>): Sink<T> {
-  const open: Sink<T>['openWriter'] = (context) =>
-    openWriter(outputOf(output, context), context as SinkContext<never>) as Promise<Writer<T>>;
+  const open: Sink<T>['openWriter'] = (context) => {
+    const own = outputOf(output, context);
+    const opening = openWriter(own, context as SinkContext<never>) as Promise<Writer<T>>;
+    return namingDiskFaults(own.site.show(own.site.rest), opening);
+  };
   return {
     identity: output.site.identity,
     ...(output.site.rest.includes(PARTITION) ? { inParallel: true } : { keepsOrder: true }),

@@ -35,6 +35,9 @@ const ADVICE: Record<string, string> = {
   UNABLE_TO_VERIFY_LEAF_SIGNATURE: 'Name the certificate to trust with ?sslrootcert=PATH',
 };
 
+/** The classes of error that a rerun may not meet: a lack of resources, such as a full disk, and errors of the system. */
+const PASSING = /^5[38]/;
+
 export async function openPostgresStore(server: SqlServer, create: boolean): Promise<Store> {
   const { location } = server;
   const connections = new PostgresConnections(server);
@@ -44,7 +47,7 @@ export async function openPostgresStore(server: SqlServer, create: boolean): Pro
   } catch (error) {
     await connections.close();
     const failure = classed(error, location);
-    if (!(failure instanceof FatalError)) throw failure;
+    if (!(failure instanceof FatalError) || PASSING.test(codeOf(error) ?? '')) throw failure;
     const advice = ADVICE[codeOf(error) ?? ''];
     throw new RefusedError(`the store ${location} can't be opened: ${messageOf(error)}${advice ? `. ${advice}` : ''}`);
   }

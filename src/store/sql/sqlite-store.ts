@@ -33,6 +33,9 @@ const BLOCKING_WAIT = 5;
 /** Small commits write the same few pages again and again, and a checkpoint copies each once and syncs twice. */
 const CHECKPOINT_PAGES = 4000;
 
+/** A full or failing disk, which a rerun may not meet. */
+const DISK_FAULTS = /^(?:SQLITE_FULL|SQLITE_IOERR|ENOSPC|EDQUOT)/;
+
 export const IN_MEMORY = ':memory:';
 
 export function openSqliteStore(path: string, create: boolean): Store {
@@ -122,6 +125,7 @@ function connect(path: string, create: boolean): Database.Database {
       throw new RefusedError(
         'the SQLite driver has no binary, because its install script has not run. With npm, run: npm pkg set --json allowScripts.better-sqlite3=true && npm rebuild better-sqlite3',
       );
+    if (DISK_FAULTS.test(codeOf(error) ?? '')) throw classify(error, path);
     throw new RefusedError(`the store ${path} can't be opened: ${messageOf(error)}`);
   }
 }
