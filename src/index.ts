@@ -184,6 +184,7 @@ export { extend } from './core/extend.ts';
 export { follow } from './core/follow.ts';
 export { parseIsoTime } from './core/iso-time.ts';
 export { parseJson, toJson } from './core/json.ts';
+export { loadDriver } from './core/load-driver.ts';
 export type { Finder, Lookup } from './core/lookup.ts';
 export { option } from './core/options.ts';
 export type { FileLine, SourceKey } from './core/origin.ts';

@@ -1,8 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import type { ChannelModel, ConfirmChannel, ConsumeMessage, Options } from 'amqplib';
-import { abortable, codeOf, FatalError, kindOf, messageOf, OutageError } from 'millrace';
-import { loadDriver } from '../files/places/errors.ts';
+import { abortable, codeOf, FatalError, kindOf, loadDriver, messageOf, OutageError } from 'millrace';
 import type { BrokerAddress } from './address.ts';
 
 const CONNECT_WITHIN = 10_000;

@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
-import { codeOf, RefusedError } from './errors.ts';
+import { RefusedError } from './errors.ts';
+import { loadDriver } from './load-driver.ts';
 import { keepSecret } from './secrets.ts';
 
 export interface SqlServer {
@@ -34,10 +35,6 @@ export function sqlServerAt(url: string): SqlServer | undefined {
     kind,
     url,
     location: `${kind}://${host}:${parsed.port || port}${parsed.pathname}`,
-    withDriver: (load) =>
-      load().catch((error: unknown) => {
-        if (codeOf(error) !== 'MODULE_NOT_FOUND') throw error;
-        throw new RefusedError(`${kind}:// needs its driver. Install it with: npm install ${driver}`);
-      }),
+    withDriver: (load) => loadDriver(`${kind}://`, driver, load),
   };
 }

@@ -1,7 +1,6 @@
 import type { S3, S3ClientConfig } from '@aws-sdk/client-s3';
-import { type ChannelContext, FatalError, kindOf, messageOf, OutageError, RefusedError } from 'millrace';
+import { type ChannelContext, FatalError, kindOf, loadDriver, messageOf, OutageError, RefusedError } from 'millrace';
 import { isTransient } from '../../http/status.ts';
-import { loadDriver } from './errors.ts';
 import { PerExecution } from './per-execution.ts';
 
 /** Later releases need Node 22. */

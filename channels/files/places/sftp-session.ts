@@ -1,8 +1,7 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { abortable, FatalError, messageOf, OutageError, RefusedError } from 'millrace';
+import { abortable, FatalError, loadDriver, messageOf, OutageError, RefusedError } from 'millrace';
 import type { Client, ConnectConfig, SFTPWrapper } from 'ssh2';
-import { loadDriver } from './errors.ts';
 
 /** The protocol's status codes. */
 export const STATUS = { noSuchFile: 2, noConnection: 6, connectionLost: 7 };
