@@ -12,7 +12,7 @@ import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite } from './call.ts';
-import { deepCopy, onShallowCopy } from './copy-message.ts';
+import { deepCopy, onCopy } from './copy-message.ts';
 import { ignoresContext } from './ignores-context.ts';
 import { Failed, isRecordError } from './outcome.ts';
 import type { Attendant } from './parking/attendant.ts';
@@ -59,8 +59,8 @@ export class Caller<In, Out> implements CallSite {
   readonly timeout: number | undefined;
   readonly consumers: Consumers | undefined;
   readonly #fallback: MessageFunction<Caught<In>, Out> | undefined;
-  readonly #onShallowCopy: MessageFunction<In, Out>;
-  readonly #onDeepCopy: MessageFunction<In, Out>;
+  /** A function that changes its input must not change what a further attempt, a dead letter or a group gets. */
+  readonly #fn: MessageFunction<In, Out>;
   readonly #ignoresContext: boolean;
   readonly #retry: CallSettings['retry'];
   readonly #limiter: Limiter | undefined;
@@ -72,8 +72,7 @@ export class Caller<In, Out> implements CallSite {
   constructor(stage: StageContext, fn: MessageFunction<In, Out>, settings: CallSettings) {
     const { timeout, retry, fallback, onlyReads = false, consumers, rate } = settings;
     this.#fallback = fallback as MessageFunction<Caught<In>, Out> | undefined;
-    this.#onShallowCopy = onlyReads ? fn : onShallowCopy(fn);
-    this.#onDeepCopy = onlyReads ? fn : (message, context) => fn(deepCopy(message), context);
+    this.#fn = onlyReads ? fn : onCopy(fn);
     this.#ignoresContext = ignoresContext(fn);
     this.stage = stage;
     this.timeout = timeout;
@@ -162,7 +161,7 @@ export class Caller<In, Out> implements CallSite {
 
   #attemptPlainly(message: In, origin: Origin): Attempted<Out> {
     try {
-      const result = this.#onShallowCopy(message, undefined as never);
+      const result = this.#fn(message, undefined as never);
       if (!isThenable(result)) return result;
       this.#isSynchronous = false;
       return new Call(this, origin, 1).within(result);
@@ -171,12 +170,8 @@ export class Caller<In, Out> implements CallSite {
     }
   }
 
-  /**
-   * A function that changes its input must not change what a further attempt, a dead letter or a group gets. One that
-   * answers at once and has no retry is never repeated, and its plain loop pays only for the top level.
-   */
   #invoke(message: In, call: Call): Attempted<Out> {
-    const result = invoke(this.#isSynchronous && !this.#retry ? this.#onShallowCopy : this.#onDeepCopy, message, call);
+    const result = invoke(this.#fn, message, call);
     if (isThenable(result)) this.#isSynchronous = false;
     else if (this.#isSynchronous === undefined && !(result instanceof Failed)) this.#isSynchronous = true;
     return result;

@@ -12,15 +12,38 @@ export function shallowCopy<T>(value: T): T {
   return prototype === Array.prototype ? ((value as unknown[]).slice() as T) : value;
 }
 
+/** A message with more objects than this may have a cycle. */
+const MOST_OBJECTS = 2000;
+
+const COPYING = `
+  let left = 0;
+  function copy(value) {
+    if (typeof value !== 'object' || value === null || --left < 0) return value;
+    if (value.constructor === Array && Object.getPrototypeOf(value) === Array.prototype) {
+      const items = value.slice();
+      for (let at = 0; at < items.length; at++) if (typeof items[at] === 'object') items[at] = copy(items[at]);
+      return items;
+    }
+    if (value.constructor !== Object || Object.getPrototypeOf(value) !== Object.prototype) return deepCopy(value);
+    const fields = { ...value };
+    for (const key in fields) {
+      const child = fields[key];
+      if (typeof child === 'object' && child !== null) fields[key] = copy(child);
+    }
+    return fields;
+  }
+  return (value, context) => {
+    left = ${MOST_OBJECTS};
+    const own = copy(value);
+    return fn(left < 0 ? deepCopy(value) : own, context);
+  };`;
+
 /**
- * Gives the function a shallow copy of its first argument. V8 learns shapes for each piece of code, so code of its own
+ * Gives the function a deep copy of its first argument. V8 learns shapes for each piece of code, so code of its own
  * meets only this function's, and stays fast. Once `constructor` has shown the shape, the prototype needs no look-up.
  */
-export function onShallowCopy<Fn extends (value: never, context: never) => unknown>(fn: Fn): Fn {
-  const isPlain =
-    "typeof value === 'object' && value?.constructor === Object && Object.getPrototypeOf(value) === Object.prototype";
-  const code = `return (value, context) => fn(${isPlain} ? { ...value } : other(value), context)`;
-  return compileFunction(code, ['fn', 'other'])(fn, shallowCopy) as Fn;
+export function onCopy<Fn extends (value: never, context: never) => unknown>(fn: Fn): Fn {
+  return compileFunction(COPYING, ['fn', 'deepCopy'])(fn, deepCopy) as Fn;
 }
 
 /** A copy of all plain objects and arrays in a message, which keeps its cycles. */

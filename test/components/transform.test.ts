@@ -262,3 +262,22 @@ test.each([{}, { retry: { maxAttempts: 2 } }, { timeout: '1m' }])(
     expect(sink.rows).toEqual([20, 40]);
   },
 );
+
+test('a synchronous function that changes what is nested in a message leaves its dead letter as it came', async () => {
+  const [sink, store] = [listSink(), await testStore()];
+  const orders = () => range(4).map((id) => ({ id, lines: range(id === 4 ? 3000 : 1).map(() => ({ cents: 100 })) }));
+  function addTax(order) {
+    for (const line of order.lines) line.cents += 20;
+    if (order.id > 2) throw new Error('no rate');
+    return order.lines[0].cents;
+  }
+  await run(
+    () =>
+      read(listSource(orders()), { skip: { limit: 2 } })
+        .transform(addTax)
+        .write(sink),
+    { store },
+  );
+  expect(sink.rows).toEqual([120, 120]);
+  expect((await deadLetters(store)).map(({ message }) => message)).toEqual(orders().slice(2));
+});
