@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { poll, read } from 'millrace';
 import { describe, expect, test } from 'vitest';
 import { nextLinkOf } from '../../channels/http/pages/link-header.ts';
-import { gate, listSink, range, run, testStore } from '../support/flows.ts';
+import { capturedLog, gate, listSink, range, run, testStore } from '../support/flows.ts';
 import { Answer, pagedApi, readAll, records, storedUnder } from '../support/paged-api.ts';
 
 const items = (body) => body.data;
@@ -225,4 +225,16 @@ test('mistakes are named', async () => {
   expect((await run(() => poll(client().pages('/', byCursor)).write(listSink()))).error?.message).toContain(
     'incremental',
   );
+});
+
+test.each([0, 1])('a list by offset that loses %i records while it is read gives that many warnings', async (lost) => {
+  const { client } = await pagedApi(({ offset }) => {
+    const all = records(30).slice(+offset === 0 ? 0 : lost);
+    return { data: all.slice(+offset, +offset + 10), total: all.length };
+  });
+  const { lines, log } = capturedLog();
+  const paginate = { offset: 'offset', total: ({ body }) => body.total };
+  const { rows } = await readAll(client().pages('/orders', { items, paginate }), { log });
+  expect(rows).toHaveLength(30 - lost);
+  expect(lines.filter(({ msg }) => String(msg).includes('had 30 records and now has 29'))).toHaveLength(lost);
 });

@@ -1,7 +1,8 @@
+import assert from 'node:assert/strict';
 import { read } from 'millrace';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { deadLetters, heldKeys, listSink, listSource, range, run, testStore } from '../support/flows.ts';
+import { capturedLog, deadLetters, heldKeys, listSink, listSource, range, run, testStore } from '../support/flows.ts';
 
 const failOn = (bad) => (value) => {
   if (value === bad) throw new Error(`${bad} is bad`);
@@ -139,6 +140,26 @@ test('an iterator of unknown length is cut into chunks, and its group is release
   expect(groups.rows).toEqual([5000, 0, 2].map((original) => ({ original, parts: range(original) })));
   expect(await heldKeys(store)).toEqual([]);
 });
+
+test.each([0, 1])(
+  'an iterator whose parts have shifted by %i when its job resumes gives that many warnings',
+  async (shift) => {
+    const [store, sink, { lines, log }] = [await testStore(), listSink(), capturedLog()];
+    const load = (first, failAt) =>
+      run(
+        () =>
+          read(listSource([100]), { chunk: 1 })
+            .split((length) => range(length, first).values())
+            .filter((n) => n !== failAt || assert.fail('not yet'))
+            .write(sink),
+        { store, log },
+      );
+    expect((await load(1, 90)).status).toBe('failed');
+    expect((await load(1 + shift, -1)).status).toBe('completed');
+    expect(lines.filter(({ msg }) => String(msg).includes('now gives another in that place'))).toHaveLength(shift);
+    expect(sink.rows).toHaveLength(100);
+  },
+);
 
 test('an iterator that fails part-way fails its group', async () => {
   const store = await testStore();

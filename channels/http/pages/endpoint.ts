@@ -48,6 +48,10 @@ export class Endpoint {
     return redact(this.#first.origin + this.#first.pathname);
   }
 
+  get log(): ChannelContext['log'] {
+    return this.#context.log;
+  }
+
   /** The same list, with one more value in each request. */
   where(filled: Filled): Endpoint {
     return new Endpoint(this.#requester, this.#first, this.settings, this.#context, [...this.#filter, filled]);

@@ -29,6 +29,8 @@ export class NumberWalk implements Walk {
   /** The most records seen on one page. The provider's page size is at least this. */
   #largest: number;
   #empty = 0;
+  /** The total that the first page gave, until a later one gives another. */
+  #total: number | 'changed' | undefined;
   /** The last page with records, and the first number that gave them. */
   #previous: { items: readonly unknown[]; number: number } | undefined;
 
@@ -70,6 +72,7 @@ export class NumberWalk implements Walk {
     this.#largest = Math.max(this.#largest, length);
     this.#empty = length === 0 ? this.#empty + 1 : 0;
     this.#refuseLoop(token, reply.items);
+    this.#warnOfShift(reply);
 
     // An offset moves by the records that came, so that neither a cap nor a short page leaves a gap.
     const reached = token + (step ?? (length || this.#largest || 1));
@@ -154,6 +157,17 @@ export class NumberWalk implements Walk {
     if (Number.isSafeInteger(count) && (count as number) >= 0) return count as number;
     if (reply.items.length === 0) return undefined;
     throw new RecordError(`paginate.${name} must give a count, but for ${this.#endpoint.name} it gave ${show(given)}`);
+  }
+
+  /** A sync makes up for a shift, but a list that is read once can't. */
+  #warnOfShift(reply: Reply): void {
+    if (this.#total === 'changed' || this.#endpoint.settings.incremental || reply.items.length === 0) return;
+    const total = this.#count('total', reply);
+    if ((this.#total ??= total) === total) return;
+    this.#endpoint.log.warn(
+      `${this.#endpoint.name} had ${this.#total} records and now has ${total}, so its pages may have shifted, and records be missed or repeated. Prefer a cursor, or incremental`,
+    );
+    this.#total = 'changed';
   }
 
   /** Offsets that are less than a page apart may give the same records, where the provider hides some. */

@@ -5,6 +5,7 @@ import { Caught } from '../../core/fault.ts';
 import type { FileLine, Origin } from '../../core/origin.ts';
 import { recordsIn } from '../../core/page.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
+import { fingerprintOf } from '../from/progress.ts';
 import { changeSourceState, clearSourceState } from './source-state.ts';
 import type { SourceStream } from './source-stream.ts';
 
@@ -17,6 +18,8 @@ const GROUPS_PER_SHARD = 1e13;
 export interface Cut {
   group: number;
   given: number;
+  /** A digest of the last part that an iterator has given, by which it can be told to have changed. */
+  last?: string;
   /** Where its source stands, and whether that has kept any state. */
   source?: { identity: string; position: unknown; hasState: boolean };
 }
@@ -79,6 +82,13 @@ export class Groups {
     const origin = { of, group: cut.group, index: cut.given++ };
     output.push(part, at ? { ...origin, at } : origin);
     output.counts.created++;
+  }
+
+  /** For an iterator that is left unfinished. Its latest part, if it has given one in this chunk, is the output's last. */
+  noteLast({ cut }: Splitting, { values, origins }: StageOutput): void {
+    const origin = origins.at(-1);
+    if (cut && !cut.source && typeof origin === 'object' && 'group' in origin && origin.group === cut.group)
+      cut.last = fingerprintOf(values.slice(-1));
   }
 
   emitPage(splitting: Splitting, page: Page<unknown>, stream: SourceStream, of: Origin, output: StageOutput): void {

@@ -3,6 +3,7 @@ import type { Origin } from '../../core/origin.ts';
 import { isSource } from '../../core/page.ts';
 import { show } from '../../core/show.ts';
 import type { Caller } from '../caller.ts';
+import { fingerprintOf } from '../from/progress.ts';
 import type { Attendant } from '../parking/attendant.ts';
 import type { Cut } from './groups.ts';
 import { SourceStream, type StreamSettings } from './source-stream.ts';
@@ -39,11 +40,17 @@ export class Opener<In> {
     const iterator = iteratorOf(parts);
     const given = cut?.given ?? 0;
     for (let passed = 0; passed < given; passed++) {
-      if ((await this.#caller.step(iterator, origin, attendant)).done) {
+      const { done, value } = await this.#caller.step(iterator, origin, attendant);
+      if (done) {
         throw new FatalError(
           `${stage.id} now gives ${passed} parts for ${stage.placeOf(origin)}, but ${given} have been committed. An iterator must give the same parts each time`,
         );
       }
+      // Parts may hold the time at which they were made, so a difference doesn't prove that they have shifted.
+      if (passed === given - 1 && cut!.last !== undefined && cut!.last !== fingerprintOf([value]))
+        stage.log.warn(
+          `${stage.id} goes on after part ${given} of ${stage.placeOf(origin)}, but its iterator now gives another in that place. If the parts have shifted, some are missed or come twice. Return a source, which keeps its own position`,
+        );
     }
     return iterator;
   }

@@ -99,6 +99,7 @@ export class Resumed<In> implements Attendant {
     const origin = this.#origin;
     const stream = this.#rest instanceof SourceStream ? this.#rest : undefined;
     for (const part of this.#parts.splice(0)) groups.emit(splitting, part, origin, output);
+    if (!this.#outcome) groups.noteLast(splitting, output);
     while (stream?.hasPages) groups.emitPage(splitting, stream.take(), stream, origin, output);
     const outcome = this.#outcome ?? (stream?.outcome === 'end' ? 'end' : undefined);
     this.isOver = outcome !== undefined;

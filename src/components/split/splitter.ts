@@ -191,7 +191,10 @@ export class Splitter<In, Out> {
             ticket,
             rest: parts instanceof SourceStream ? parts : await this.#opener.iterate(parts, origin, inTurn.cut, ticket),
           };
-          if (!(await this.#emitRest(origin, output, canStopAt.bind(undefined, index)))) return index;
+          if (!(await this.#emitRest(origin, output, canStopAt.bind(undefined, index)))) {
+            groups.noteLast(inTurn, output);
+            return index;
+          }
           // A page that was asked for ahead may have parked it.
           if (ticket.parked) throw ticket.parked;
           groups.end(inTurn, message, origin, output);
@@ -210,6 +213,7 @@ export class Splitter<In, Out> {
   #setAside(ticket: Ticket, origin: Origin, parts: unknown, error: unknown, output: StageOutput): void {
     const { inTurn } = this.#groups;
     if (ticket.parked) {
+      this.#groups.noteLast(inTurn, output);
       const whole = Array.isArray(parts) && !inTurn.cut ? parts : undefined;
       this.#parked.add(ticket, origin, inTurn.cut, this.#open?.rest ?? whole, output);
       inTurn.cut = undefined;
