@@ -121,6 +121,8 @@ test('a search looks at a bounded number of letters for each page', async () => 
   await expect(pageOfDeadLetters(store, { limit: 1001 })).rejects.toThrow(
     'limit must be a whole number from 1 to 1000',
   );
+  for (const empty of [{}, { ids: undefined }])
+    await expect(discardDeadLetters(store, empty)).rejects.toThrow('all: true');
   await expect(discardDeadLetters(store, { jobs: 'test' } as never)).rejects.toThrow("has no option 'jobs'");
 });
 

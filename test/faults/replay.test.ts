@@ -335,7 +335,7 @@ test('a polling job that is not running is replayed without reading on, or keeps
 
   expect(await job.replay({}, { run: false, wait: 0 })).toMatchObject({ replayed: 0, pending: 1 });
   await expect(correctDeadLetter(job.store, second!, { message: 0 })).rejects.toThrow('is being replayed');
-  expect(await discardDeadLetters(job.store, {})).toEqual({ discarded: 0, replaying: 1 });
+  expect(await discardDeadLetters(job.store, { all: true })).toEqual({ discarded: 0, replaying: 1 });
   expect((await job.run({ drain: true })).status).toBe('drained');
   expect(sink.rows.slice(2)).toEqual(expect.toSatisfy((rows) => rows.toSorted().join() === '2,4'));
 });

@@ -75,7 +75,7 @@ export function discard(targets: string[], flags: FilterFlags & { all?: boolean;
       throw new RefusedError(
         `that would remove ${counted(count, 'dead letter')} for good. Nothing was changed: pass --yes to go ahead`,
       );
-    const result = await discardDeadLetters(store, filter);
+    const result = await discardDeadLetters(store, { ...filter, all: flags.all });
     const left = result.replaying > 0 ? ` ${formatCount(result.replaying)} that a replay has taken up stay.` : '';
     await print(
       flags.json

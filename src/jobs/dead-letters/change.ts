@@ -79,9 +79,13 @@ function* batchesOf(ids: readonly string[]): Generator<string[]> {
   if (batch.length > 0) yield batch;
 }
 
-/** Removes the letters that fit, for good. An empty filter fits all. */
-export async function discardDeadLetters(store: Store, filter: DeadLetterFilter): Promise<Discarded> {
-  option.define('an object', (value) => value ?? undefined)(filter, 'the filter');
+/** Removes the letters that fit, for good. An empty filter is refused unless it has `all`, as it may be an unset variable. */
+export async function discardDeadLetters(
+  store: Store,
+  { all, ...filter }: DeadLetterFilter & { all?: boolean | undefined },
+): Promise<Discarded> {
+  if (all !== true && Object.values(filter).every((value) => value === undefined))
+    throw new RefusedError('the filter is empty. To discard the dead letters of all jobs, give it all: true');
   const result = { discarded: 0, replaying: 0 };
   const entries = new Map<string, InterventionEntry>();
 

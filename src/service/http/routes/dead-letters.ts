@@ -160,6 +160,6 @@ export const deadLetterRoutes = {
       body: choice,
       reply: schemas.discarded,
     },
-    ({ service, body: { all: _all, ...chosen } }) => discardDeadLetters(service.store, chosen),
+    ({ service, body }) => discardDeadLetters(service.store, body),
   ),
 };
