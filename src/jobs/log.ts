@@ -1,4 +1,4 @@
-import { type DestinationStream, destination, type Logger, pino, stdSerializers } from 'pino';
+import { type DestinationStream, destination, type Logger, pino, stdSerializers, symbols } from 'pino';
 import { option } from '../core/options.ts';
 import { redact } from '../core/secrets.ts';
 
@@ -8,6 +8,39 @@ const levelOption = option.oneOf('trace', 'debug', 'info', 'warn', 'error', 'fat
 export function createLogger(stream: DestinationStream = destination({ fd: 2, sync: true })): Logger {
   const level = levelOption(process.env.MILLRACE_LOG_LEVEL || 'info', 'MILLRACE_LOG_LEVEL');
   return pino({ level, serializers: { error: stdSerializers.err }, hooks: { streamWrite: redactJson } }, stream);
+}
+
+/** What a library call logs to: the caller's logger, with secrets masked, or else one of its own. */
+export function loggerOf(given: Logger | undefined): Logger {
+  return given ? masked(given.child({})) : createLogger();
+}
+
+/** A stream with this mark is told of each line's level, and more, just before it gets the line. */
+const WANTS_METADATA = symbols.needsMetadataGsym;
+
+interface Stream {
+  write: (text: string) => void;
+  [WANTS_METADATA]?: boolean;
+  lastLevel?: number;
+  flush?: (done?: () => void) => void;
+}
+
+/** Changes a child logger, so that its lines and its own children's are masked, and go on only if `passes` says so. */
+export function masked(child: Logger, passes: (text: string, level: number) => boolean = () => true): Logger {
+  const stream = Reflect.get(child, symbols.streamSym) as Stream;
+  const own: Stream = {
+    [WANTS_METADATA]: true,
+    flush: (done) => (stream.flush ? stream.flush(done) : done?.()),
+    write(line) {
+      const { write: _write, flush: _flush, ...metadata } = own;
+      const text = redactJson(line);
+      if (!passes(text, own.lastLevel!)) return;
+      if (stream[WANTS_METADATA]) Object.assign(stream, metadata);
+      stream.write(text);
+    },
+  };
+  Reflect.set(child, symbols.streamSym, own);
+  return child;
 }
 
 /** Only text is masked, so that a secret which looks like a number leaves the line valid JSON. */

@@ -18,7 +18,7 @@ import { loadRecord } from './execution-record.ts';
 import { LogPost } from './history/log-post.ts';
 import { type Instance, unitOf } from './instance.ts';
 import type { Job } from './job.ts';
-import { createLogger } from './log.ts';
+import { loggerOf } from './log.ts';
 import { type GivenParams, subjectOf, validateParams } from './params.ts';
 import { JobPlan } from './plan/job-plan.ts';
 import { runFlow } from './plan/run-flow.ts';
@@ -93,7 +93,8 @@ export class ShardRun {
   constructor(job: Job, name: string, options: ShardOptions) {
     this.#grace = graceOption(options.grace, 'grace');
     this.started = new Promise((resolve) => (this.#onStarted = resolve));
-    const { store, log = createLogger() } = options;
+    const { store } = options;
+    const log = loggerOf(options.log);
     const post = new LogPost(store, log, job.name, () => this.#latestExecution(store));
     this.finished = this.#run(job, name, options, post.log.child({ shard: name }))
       .catch((error: unknown) => this.#fail(error))

@@ -8,7 +8,7 @@ import { kindOf, messageOf } from '../core/errors.ts';
 import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
 import { isJob, type Job } from '../jobs/job.ts';
-import { createLogger } from '../jobs/log.ts';
+import { loggerOf } from '../jobs/log.ts';
 import { anything } from '../jobs/run-job.ts';
 import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/schedule/notify.ts';
 import { storeFor } from '../jobs/store-for.ts';
@@ -72,7 +72,7 @@ export async function startService(served: Served, options: ServeOptions = {}): 
   const { results, labels, concurrency, grace, notify, http } = serveOptions(options, 'serve()');
   const {
     store: given,
-    log = createLogger(),
+
     clock,
     port,
     host,
@@ -81,6 +81,7 @@ export async function startService(served: Served, options: ServeOptions = {}): 
     webhookPort,
     webhookHost,
   } = options;
+  const log = loggerOf(options.log);
   const sources = sourcesOption([served].flat(), 'what serve() is given');
   const catalog = await loadCatalog(sources);
   const near = folderOf(sources[0]!);

@@ -7,7 +7,7 @@ import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { type DeadLetter, letterKeys, type LetterSource, sourceOf } from '../../engine/dead-letter.ts';
 import type { GivenAgain } from '../history/launch.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { anything, jobOption, paramsOption } from '../run-job.ts';
 import { type DeadLetterFilter, filterOption } from './filter.ts';
 import { LetterIds } from './letter-ids.ts';
@@ -70,7 +70,8 @@ export async function replayDeadLetters(
   options: ReplayOptions = {},
 ): Promise<Replayed> {
   const { run: mayRun, ...checked } = replayOptions(options, 'replayDeadLetters()');
-  const { log = createLogger(), clock = systemClock, signal = new AbortController().signal, enter, params } = options;
+  const { clock = systemClock, signal = new AbortController().signal, enter, params } = options;
+  const log = loggerOf(options.log);
   const settings: ReplaySettings = { ...checked, mayRun, params, log, clock, signal, enter };
   const filter = filterOption(given, 'the filter');
   filter.job ??= checked.job?.name;

@@ -3,7 +3,7 @@ import { encode } from '../../core/codec.ts';
 import { keys } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import { closingChanges } from '../execution-record.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { asOwner } from '../repair/ownership.ts';
 import { type ExecutionStatus, requireExecution, requireRecord } from './executions.ts';
 import { refuseWhileRunning, unfinishedInstance } from './unfinished.ts';
@@ -15,12 +15,12 @@ import { refuseWhileRunning, unfinishedInstance } from './unfinished.ts';
 export async function abandonExecution(
   store: Store,
   id: string,
-  { log = createLogger() }: { log?: Logger } = {},
+  { log }: { log?: Logger } = {},
 ): Promise<ExecutionStatus> {
   const record = await requireRecord(store, id);
   await unfinishedInstance(store, record);
   await refuseWhileRunning(store, record);
-  const abandoned = await asOwner(store, record.subject, log, async ({ commit }) => {
+  const abandoned = await asOwner(store, record.subject, loggerOf(log), async ({ commit }) => {
     const instance = await unfinishedInstance(store, record);
     const last = await requireRecord(store, instance.lastExecution ?? id);
     await commit([

@@ -1,16 +1,6 @@
 import { type Logger, symbols } from 'pino';
-import { redactJson } from '../log.ts';
+import { masked } from '../log.ts';
 import type { StoredLine } from './log-book.ts';
-
-/** A stream with this mark is told of each line's level, and more, just before it gets the line. */
-const WANTS_METADATA = symbols.needsMetadataGsym;
-
-interface Tap {
-  write: (text: string) => void;
-  [WANTS_METADATA]?: boolean;
-  lastLevel?: number;
-  flush?: (done?: () => void) => void;
-}
 
 const INFO = 30;
 
@@ -21,29 +11,19 @@ const INFO = 30;
 export function tapped(parent: Logger, job: string, keep: (line: StoredLine) => void): Logger {
   const least = parent.levelVal;
   const child = parent.child({ job }, least > INFO ? { level: 'info' } : {});
-  const stream = Reflect.get(parent, symbols.streamSym) as Tap;
   const messageKey = Reflect.get(parent, symbols.messageKeySym) as string;
-  const tap: Tap = {
-    [WANTS_METADATA]: true,
-    flush: (done) => (stream.flush ? stream.flush(done) : done?.()),
-    write(text) {
-      const { lastLevel = INFO, write: _write, flush: _flush, ...metadata } = tap;
-      const line = parse(text, messageKey, parent.levels.labels[lastLevel] ?? 'info');
-      if (line) keep(line);
-      if (lastLevel < least) return;
-      if (stream[WANTS_METADATA]) Object.assign(stream, metadata, { lastLevel });
-      stream.write(text);
-    },
-  };
-  Reflect.set(child, symbols.streamSym, tap);
-  return child;
+  return masked(child, (text, level) => {
+    const line = parse(text, messageKey, parent.levels.labels[level] ?? 'info');
+    if (line) keep(line);
+    return level >= least;
+  });
 }
 
 /** Undefined if a hook of the user's logger has made the line something else than JSON. */
 function parse(text: string, messageKey: string, level: string): StoredLine | undefined {
   let parsed: Record<string, unknown>;
   try {
-    parsed = JSON.parse(redactJson(text)) as Record<string, unknown>;
+    parsed = JSON.parse(text) as Record<string, unknown>;
   } catch {
     return undefined;
   }

@@ -11,7 +11,7 @@ import { loadCheckpoints } from '../../engine/checkpoint.ts';
 import { Outages } from '../../engine/outages.ts';
 import type { Instance } from '../instance.ts';
 import type { Job } from '../job.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { subjectOf, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import type { Offer, Placement } from '../plan/placement.ts';
@@ -75,7 +75,7 @@ class Pod {
     this.#job = job;
     this.#own = podOptions({ index, count, launch, grace: options.grace }, 'startPartition()');
     if (index >= count) throw new RefusedError(`the index is ${index}, but must be below the count, ${count}`);
-    this.#options = { ...options, log: options.log ?? createLogger() };
+    this.#options = { ...options, log: loggerOf(options.log) };
     this.#outages = new Outages(job.outageLimit, systemClock, this.#options.log);
   }
 

@@ -14,7 +14,7 @@ import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
 import { createInstance, type Instance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { storedFlows } from '../plan/stored-flows.ts';
 import { sumTallies, tallyOf } from '../summary.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
@@ -69,7 +69,8 @@ export async function resetJob(
   options: ResetOptions = {},
 ): Promise<Reset & { done: boolean }> {
   resetOptions(options, 'resetJob()');
-  const { params, listed = Infinity, confirm = () => true, log = createLogger() } = options;
+  const { params, listed = Infinity, confirm = () => true } = options;
+  const log = loggerOf(options.log);
   const name = nameOf(job);
   let subjects = await firstSubjects(findSubjects(store, job, params), listed + 1);
   if (subjects.length === 0)

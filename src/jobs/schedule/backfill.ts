@@ -2,7 +2,7 @@ import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { type GivenParams, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import { anything, jobOption, paramsOption, type RunOptions, startJob } from '../run-job.ts';
@@ -98,7 +98,8 @@ export async function backfill(job: Job, options: BackfillOptions): Promise<Back
     concurrency,
     keepGoing,
   } = backfillOptions(options, 'backfill()');
-  const { store: given, log = createLogger(), signal } = options;
+  const { store: given, signal } = options;
+  const log = loggerOf(options.log);
   const times = await backfillTimes(jobOption(job, 'the job to backfill'), options);
   const store = await storeFor(given, { near, results });
   const done = { times: times.length, completed: 0, completedBefore: 0 };

@@ -1,4 +1,4 @@
-import { env, followLogs, parallel, read, readLogs, step } from 'millrace';
+import { env, followLogs, job, parallel, read, readLogs, serve, step } from 'millrace';
 import { pino } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { LogBook } from '../../../src/jobs/history/log-book.ts';
@@ -83,6 +83,22 @@ test("a logger of one's own keeps its level and its redaction, and secrets stay 
     { message: 'sent ***', fields: { card: '[Redacted]', url: 'https://me:***@host/' } },
     { message: `${'x'.repeat(2000)}…` },
   ]);
+});
+
+test("a logger of one's own gets no secret either", async () => {
+  vi.stubEnv('PARTNER_TOKEN', 'hunter2hunter2');
+  const { lines, log } = capturedLog();
+  const say = (_n, stageLog) => stageLog.warn({ url: 'https://me:pa55word@host/' }, `sent ${env('PARTNER_TOKEN')}`);
+  await run(() => logging([1], say), { log });
+  const service = await serve(job({ name: 'idle', build: () => logging([1], say) }), {
+    log,
+    store: 'memory:',
+    http: false,
+  });
+  say(1, service.log);
+  await service.stop();
+  const masked = { msg: 'sent ***', url: 'https://me:***@host/' };
+  expect(lines.filter(({ url }) => url)).toMatchObject([masked, masked]);
 });
 
 test('a logger is left as it was, so executions that share it keep their own lines', async () => {
