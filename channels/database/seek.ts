@@ -1,5 +1,5 @@
 import { BsonValue, RefusedError, show } from 'millrace';
-import { parseTimestamp } from '../sql/timestamps.ts';
+import { parseDayOrTime } from '../sql/timestamps.ts';
 import type { Cursor } from './keyset-reader.ts';
 import type { OrderedRows } from './ordered-rows.ts';
 
@@ -28,14 +28,14 @@ export async function seekRows(rows: OrderedRows<unknown>, to: string): Promise<
 /** Reads the text as a value of the sample's type. Left to itself, a database may sort a typo after all of its rows. */
 function valueLike(sample: unknown, text: string): unknown {
   if (typeof sample === 'number' || typeof sample === 'bigint') return numberOf(text);
-  if (sample instanceof Date) return timeOf(text);
+  if (sample instanceof Date) return parseDayOrTime(text);
   if (sample instanceof BsonValue) return sample.type === 'objectId' ? objectIdOf(text) : bsonValueLike(sample, text);
   if (typeof sample !== 'string') return undefined;
   if (NUMERAL.test(sample)) return NUMERAL.test(text) ? text : undefined;
   const stored = TIME_AS_TEXT.exec(sample);
   if (!stored) return text;
   const [, day, , time, zone] = TIME_AS_TEXT.exec(text) ?? [];
-  if (!timeOf(text) || (zone && zone !== (stored[4] ?? 'Z'))) return undefined;
+  if (!parseDayOrTime(text) || (zone && zone !== (stored[4] ?? 'Z'))) return undefined;
   // Without its zone it sorts before each stored text that it is the start of.
   return time && stored[2] ? `${day}${stored[2]}${time}` : day;
 }
@@ -45,14 +45,9 @@ function numberOf(text: string): number | bigint | undefined {
   return text.includes('.') || Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text);
 }
 
-function timeOf(text: string): Date | undefined {
-  const time = parseTimestamp(text.length === 10 ? `${text}T00:00` : text);
-  return time instanceof Date ? time : undefined;
-}
-
 /** An ObjectId begins with the second at which it was made, so a time will do. */
 function objectIdOf(text: string): BsonValue | undefined {
-  const seconds = Math.floor((timeOf(text)?.getTime() ?? NaN) / 1000);
+  const seconds = Math.floor((parseDayOrTime(text)?.getTime() ?? NaN) / 1000);
   const hex = seconds >= 0 ? seconds.toString(16).padStart(8, '0') + '0'.repeat(16) : text.toLowerCase();
   return /^[\da-f]{24}$/.test(hex) ? new BsonValue('objectId', hex) : undefined;
 }

@@ -51,7 +51,9 @@ const companion = option.define("a name with no folder, such as '{name}.done' or
 const size = option.define("a size such as '500kB', '100MB' or '1GiB', or a number of bytes", (value) => {
   const [, amount, prefix = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/i.exec(String(value)) ?? [];
   const power = prefix === '' ? 0 : 'kmgt'.indexOf(prefix.toLowerCase()) + 1;
-  return Math.floor(Number(amount) * (binary ? 1024 : 1000) ** power) || undefined;
+  // As floats, 4.35kB would be a little less than 4,350.
+  const bytes = Math.floor(Number((Number(amount) * (binary ? 1024 : 1000) ** power).toPrecision(15)));
+  return bytes > 0 && Number.isSafeInteger(bytes) ? bytes : undefined;
 });
 
 const period = option.define('a duration of whole seconds', (value) => {

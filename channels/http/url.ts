@@ -25,8 +25,8 @@ export function urlOf(
   params?: Record<string, unknown>,
 ): URL {
   const path = params ? fillPath(template, params) : template;
-  // A path is often made from a message, which must not lead the call elsewhere or cut it short.
-  if (/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?]|$)|^[a-z]+:\/\/|[#\t\r\n]/i.test(path)) {
+  // A path is often made from a message, which must not lead the call elsewhere or cut it short. A URL loses the space at its end.
+  if (/(?:^|[/\\])(?:\.|%2e){1,2}(?:[/\\?]|[\0- ]*$)|^[a-z]+:\/\/|[#\t\r\n]/i.test(path)) {
     throw new RecordError(
       `the path ${show(path)} must lie below the base URL. Put values in it with params, as in get('/users/:id', { params: { id } })`,
     );
@@ -56,7 +56,7 @@ function fillPath(template: string, params: Record<string, unknown>): string {
 }
 
 function textOf(name: string, value: unknown): string {
-  if (value instanceof Date) return value.toISOString();
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
   if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean')
     return String(value);
   throw new RecordError(`the ${name} must be text, a number, a boolean or a date, but it is ${show(value)}`);

@@ -1,7 +1,7 @@
 import { PreciseDate } from 'millrace';
 
 const TIMESTAMP =
-  /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d+))?(?:Z| ?([-+])(\d\d)(?::?(\d\d))?(?::(\d\d))?)?$/;
+  /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:(?<=:\d\d:\d\d)\.(\d+))?(?:Z| ?([-+])([01]\d|2[0-3])(?::?([0-5]\d)(?::([0-5]\d))?)?)?$/;
 
 const HAS_ZONE = /[T ]\d\d:[\d:.]+(?:Z| ?[-+][\d:]+)$/;
 
@@ -15,6 +15,12 @@ export function parseTimestamp(text: string): Date | string {
   const microseconds = Number(fraction.slice(0, 6).padEnd(6, '0'));
   const instant = local - offset + Math.floor(microseconds / 1000);
   return microseconds % 1000 === 0 ? new Date(instant) : new PreciseDate(instant, microseconds % 1000);
+}
+
+/** For text from a user or an API, where a day stands for its midnight in UTC. */
+export function parseDayOrTime(text: string): Date | undefined {
+  const time = parseTimestamp(text.length === 10 ? `${text}T00:00` : text.replace(/ (?:UTC|GMT)$/, 'Z'));
+  return time instanceof Date ? time : undefined;
 }
 
 /** A column with no time zone would drop the text's offset, so such text becomes the instant that it names. */

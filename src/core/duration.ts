@@ -30,7 +30,8 @@ function sumOfTerms(text: string): number {
     total += Number(amount) * (UNITS.get(unit!) ?? NaN);
     matched += term.length;
   }
-  return matched > 0 && matched === text.length ? total : NaN;
+  // As floats, 1.1 hours would be a little more than 3,960,000.
+  return matched > 0 && matched === text.length ? Number(total.toPrecision(15)) : NaN;
 }
 
 export function formatDuration(length: number): string {

@@ -1,6 +1,7 @@
 import { type BsonType, BsonValue } from './bson-value.ts';
 import { encode } from './codec.ts';
 import { RefusedError } from './errors.ts';
+import { parseIsoTime } from './iso-time.ts';
 import { option, type Option } from './options.ts';
 import { PreciseDate } from './precise-date.ts';
 
@@ -46,17 +47,19 @@ function textOf<T>(expected: string, form: RegExp, parse: (text: string) => T | 
 }
 
 const pairs = option.listOf(option.define('a key and a value', (entry) => (isPair(entry) ? entry : undefined)));
-const buffer = textOf('base64 text', /^[A-Za-z\d+/]*={0,2}$/, (text) => Buffer.from(text, 'base64'));
+const buffer = textOf('base64 text', /^[A-Za-z\d+/]*={0,2}$/, (text) =>
+  // Buffer.from drops a last character that is no whole byte.
+  text.replaceAll('=', '').length % 4 === 1 ? undefined : Buffer.from(text, 'base64'),
+);
 const bsonType = option.oneOf<BsonType>('objectId', 'uuid', 'decimal', 'extendedJson');
-const TIME = /^((?:\d{4}|[-+]\d{6})-\d\d-\d\d)(?:T\d\d:\d\d(?::\d\d(?:\.\d{1,3}(\d{0,3}))?)?(?:Z|[-+]\d\d:\d\d))?$/;
 
 function parseTime(text: string): Date | undefined {
   if (text === 'Invalid Date') return new Date(NaN);
-  const [, day, microseconds = ''] = TIME.exec(text) ?? [];
-  const time = Date.parse(text);
-  // Date.parse takes the 30th of February for a day in March.
-  if (!day || Number.isNaN(time) || !new Date(day).toJSON()?.startsWith(day)) return undefined;
-  return Number(microseconds) > 0 ? new PreciseDate(time, Number(microseconds.padEnd(3, '0'))) : new Date(time);
+  const time = parseIsoTime(text);
+  if (!time || time.fraction.length > 6) return undefined;
+  const fraction = Number(time.fraction.padEnd(6, '0'));
+  const [instant, microseconds] = [time.whole + Math.floor(fraction / 1000), fraction % 1000];
+  return microseconds > 0 ? new PreciseDate(instant, microseconds) : new Date(instant);
 }
 
 const READERS = {

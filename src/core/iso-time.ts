@@ -1,4 +1,5 @@
-const ISO_TIME = /^(\d{4}-\d\d-(\d\d))(?:[T ](\d\d:\d\d)(?:(:\d\d)(?:\.(\d+))?)?(Z|[+-]\d\d(?::?\d\d)?))?$/;
+const ISO_TIME =
+  /^((?:\d{4}|[-+]\d{6})-\d\d-(\d\d))(?:[T ](\d\d:\d\d)(?:(:\d\d)(?:\.(\d+))?)?(Z|[+-]\d\d(?::?\d\d)?))?$/;
 
 /**
  * A day, which stands for its midnight in UTC, or a time with its zone: without one it would depend on the machine.

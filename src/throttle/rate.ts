@@ -12,10 +12,10 @@ export const LONGEST_PACED = 60_000;
 
 /** Reads text such as `50/s`, `600/min` or `100/10s`. */
 export function parseRate(value: unknown): Rate | undefined {
-  const match = typeof value === 'string' ? /^(\d{1,9}) ?\/ ?(\d*)(.+)$/.exec(value.trim()) : null;
+  const match = typeof value === 'string' ? /^(\d{1,9}) ?\/ ?(.+)$/.exec(value.trim()) : null;
   if (!match) return undefined;
   const count = Number(match[1]);
-  const window = parseDuration(`${match[2] || 1}${match[3]}`);
+  const window = parseDuration(match[2]!.replace(/^(?=[a-z])/, '1'));
   return count > 0 && window ? { count, window } : undefined;
 }
 

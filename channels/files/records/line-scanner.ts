@@ -1,4 +1,5 @@
 import { FatalError } from 'millrace';
+import { SURROGATE } from '../fixed-width/fields.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
 import type { LineTypes } from './line-types.ts';
 import type { Found, Scanner } from './scanner.ts';
@@ -51,11 +52,14 @@ export abstract class LineScanner<State, Detail = undefined> implements Scanner<
     const { text, types } = this;
     const lines = (this.lines = typeof newline === 'number' ? wholeRecords(text, newline) : text.wholeLines(newline));
     const found: Line<Detail>[] = [];
+    const hasPairs = typeof newline === 'number' && SURROGATE.test(lines);
     let start = 0;
     let { line } = text;
     while (start < lines.length && found.length < max) {
       const next =
-        typeof newline === 'number' ? Math.min(start + newline, lines.length) : lines.indexOf(newline, start) + 1;
+        typeof newline === 'number'
+          ? Math.min(hasPairs ? pastCharacters(lines, start, newline) : start + newline, lines.length)
+          : lines.indexOf(newline, start) + 1;
       const end = typeof newline === 'number' ? next : endOfLine(lines, start, next);
       const record: Line<Detail> = { kind: types.only, line, start, end, next, nextLine: line + 1, detail: undefined };
       const first = lines.charCodeAt(start);
@@ -111,7 +115,17 @@ export function endOfLine(lines: string, start: number, next: number): number {
 }
 
 function wholeRecords({ buffer, isAtEnd }: TextStream, length: number): string {
-  return isAtEnd ? buffer : buffer.slice(0, buffer.length - (buffer.length % length));
+  if (isAtEnd) return buffer;
+  if (!SURROGATE.test(buffer)) return buffer.slice(0, buffer.length - (buffer.length % length));
+  let end = 0;
+  for (let next; (next = pastCharacters(buffer, end, length)) <= buffer.length;) end = next;
+  return buffer.slice(0, end);
+}
+
+/** It lies beyond the text's end if that has too few. */
+function pastCharacters(text: string, start: number, count: number): number {
+  for (; count > 0; count--) start += (text.codePointAt(start) ?? 0) > 0xffff ? 2 : 1;
+  return start;
 }
 
 /** Finds the line break, and consumes the lines to be skipped. A line break inside `quoted` text says nothing. */

@@ -1,4 +1,5 @@
-import { type Duration, option, parseIsoTime, RefusedError } from 'millrace';
+import { type Duration, option, RefusedError } from 'millrace';
+import { parseDayOrTime } from '../../sql/timestamps.ts';
 import { headersOption } from '../request.ts';
 import type { JsonReply } from '../requester.ts';
 
@@ -171,8 +172,7 @@ export function timeOf(value: unknown): number | undefined {
   if (value instanceof Date) time = value.getTime();
   else if (typeof value === 'number' || (typeof value === 'string' && /^\d+(?:\.\d+)?$/.test(value)))
     time = Number(value) * (Number(value) < LEAST_MILLISECONDS ? 1000 : 1);
-  else if (typeof value === 'string' && (!/^\d{4}-\d\d-\d\d/.test(value) || parseIsoTime(value.slice(0, 10))))
-    time = Date.parse(/^\d{4}-\d\d-\d\d[T ][\d:.]+$/.test(value) ? `${value}Z` : value);
+  else if (typeof value === 'string') time = parseDayOrTime(value)?.getTime() ?? NaN;
   return Number.isNaN(new Date(time).getTime()) ? undefined : Math.floor(time);
 }
 

@@ -24,7 +24,7 @@ class Numeral {
   }
 }
 
-const NUMERAL = /^[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?$/i;
+const NUMERAL = /^[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?$/i;
 
 /** A value gets its column's kind, because MySQL compares text with a number by whatever number the text starts with. */
 export function bind(value: unknown, column: Column, isInserted: boolean = false): unknown {

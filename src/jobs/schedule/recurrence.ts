@@ -16,11 +16,15 @@ export interface Recurrence {
 /** A rule that picks no day in this long never will. */
 const HORIZON = 3660 * DAY;
 
+/** Enough to list each value of each field. croner's errors quote a field in full. */
+const LONGEST_PATTERN = 1000;
+
 /** A pattern that matches wall times. */
 export function cronOption(value: unknown, label: string): Cron {
   const pattern = option.text(value, label).trim();
   const croner = createRequire(import.meta.url)('croner') as { Cron: typeof Cron };
   try {
+    if (pattern.length > LONGEST_PATTERN) throw new Error(`it has more than ${LONGEST_PATTERN} characters`);
     // croner takes text with a colon for a single date.
     if (pattern.includes(':')) throw new Error('a time of day is written as its minute and then its hour');
     const fields = pattern.split(/\s+/);

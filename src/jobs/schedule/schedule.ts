@@ -140,7 +140,7 @@ export function momentOption(zone: string, edge: 'first' | 'last'): Option<numbe
   return option.define("a day or a time, such as '2027-03-01' or '2027-03-01T06:30'", (value) => {
     if (value instanceof Date) return Number.isNaN(value.getTime()) ? undefined : value.getTime();
     const [, text = '', offset] =
-      /^(.*?)((?<=:\d\d(?:\.\d+)?)(?:Z|[+-]\d\d:\d\d))?$/.exec(typeof value === 'string' ? value : '') ?? [];
+      /^(.{10}|.{16,23}?)((?<=.{16})(?:Z|[+-]\d\d:\d\d))?$/.exec(typeof value === 'string' ? value : '') ?? [];
     const wall = parseWallTime(text);
     if (wall === undefined) return undefined;
     if (offset) return Date.parse(text.replace(' ', 'T') + offset) || undefined;

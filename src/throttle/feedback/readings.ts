@@ -1,4 +1,6 @@
-import { parseRetryAfter } from '../retry-after.ts';
+import { parseDuration } from '../../core/duration.ts';
+import { parseIsoTime } from '../../core/iso-time.ts';
+import { parseHttpDate } from '../retry-after.ts';
 
 export type ReplyHeaders = Record<string, string | string[] | undefined>;
 
@@ -22,8 +24,6 @@ const REMAINING = /^((?:x-)?rate-?limit-)remaining(-(?!tokens).+)?$/;
 
 /** A reset above the first is a time in seconds since 1970, and above the second in milliseconds. */
 const EPOCH = { seconds: 1e9, milliseconds: 1e12 };
-
-const UNITS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
 
 /** Reads the IETF's three generations of headers and the `X-RateLimit-*` family. `date` is the time since 1970. */
 export function readingsOf(headers: ReplyHeaders, date: number): Reading[] {
@@ -89,18 +89,15 @@ function membersOf(text = ''): Member[] {
 function resetOf(text: string | undefined, sentAt: string | undefined, date: number): number | undefined {
   if (text === undefined) return undefined;
   // The provider's clock decides, but it tells only whole seconds. Ours fills in the rest if it agrees.
-  const theirs = Date.parse(sentAt ?? '') || date;
+  const theirs = parseHttpDate(sentAt) ?? date;
   const now = date >= theirs && date < theirs + 2000 ? date : theirs;
   const number = numberOf(text);
   if (number !== undefined && number < EPOCH.seconds) return number * 1000;
   if (number !== undefined) return Math.max(0, number * (number < EPOCH.milliseconds ? 1000 : 1) - now);
-  if (/^(?:\d+(?:\.\d+)?(?:ms|s|m|h))+$/.test(text))
-    return [...text.matchAll(/([\d.]+)(\D+)/g)].reduce(
-      (sum, [, count, unit]) => sum + Number(count) * UNITS[unit!]!,
-      0,
-    );
-  const until = /^\d{4}-\d\d-\d\dT/.test(text) ? Date.parse(text) : NaN;
-  return Number.isNaN(until) ? parseRetryAfter(text, undefined, now) : Math.max(0, until - now);
+  // A time with no zone is taken as UTC.
+  const iso = parseIsoTime(text) ?? parseIsoTime(`${text}Z`);
+  const until = iso ? iso.whole + Number(`0.${iso.fraction}`) * 1000 : parseHttpDate(text);
+  return until === undefined ? parseDuration(text) : Math.max(0, until - now);
 }
 
 function numberOf(text: string | undefined): number | undefined {

@@ -109,3 +109,12 @@ test.each([
 ])('a layout that cannot work is refused (%#)', (options, message) => {
   expect(() => fixedWidth('file', options as never)).toThrow(message);
 });
+
+test.each([3, Infinity])(
+  'records with no line breaks are counted in characters, in blocks of %d bytes',
+  async (cut) => {
+    const options = { columns: { a: { type: 'text', width: 2 } }, length: 2, newline: '' };
+    const found = await readInPieces(fixedWidth, 'a😀😀😀bc😀d', options, { cut, max: 1 });
+    expect(found.map(([, row]) => row)).toEqual(['a😀', '😀😀', 'bc', '😀d'].map((a) => ({ a })));
+  },
+);
