@@ -77,8 +77,8 @@ for (const kind of ['postgres', 'mongodb'] as const)
         }
 
         // Input keeps coming, so that each fault meets work in flight.
-        let gate = 0;
-        const feed = setInterval(() => home.open((gate = Math.min(gate + 3, COUNT - 1))), 250);
+        let [gate, most] = [0, COUNT / 2];
+        const feed = setInterval(() => home.open((gate = Math.min(gate + 3, most))), 250);
         onTestFinished(() => clearInterval(feed));
 
         const [a, b, c] = await Promise.all([start('a', 0), start('b', HOUR), start('c', -HOUR)]);
@@ -89,6 +89,7 @@ for (const kind of ['postgres', 'mongodb'] as const)
 
         // Its shards then have groups that the broker has not confirmed, which others must send.
         await broker.process.crash();
+        most = COUNT - 1;
         const waitsToSend = ({ output }) => /"shard":.*"msg":.*amqp:/.test(output.stderr);
         await soon(async () => [a, b, c].some(waitsToSend)).toBe(true);
         const before = (await groups()).length;
