@@ -10,8 +10,12 @@ export const CONTENT_TYPES: Record<BodyFormat, string> = {
 
 /** A body as a dead letter shows it: text, unless it is none. */
 export function rawOf(content: Buffer, format: BodyFormat): string | Buffer {
+  if (format !== 'bytes') {
+    const text = content.toString();
+    if (!text.includes('\uFFFD') || isUtf8(content)) return text;
+  }
   // A copy, since amqplib gives a view of all that its socket had.
-  return format !== 'bytes' && isUtf8(content) ? content.toString() : Buffer.from(content);
+  return Buffer.from(content);
 }
 
 export function parseBody(raw: string | Uint8Array, format: BodyFormat): unknown {

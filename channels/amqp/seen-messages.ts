@@ -1,11 +1,9 @@
 import { hash } from 'node:crypto';
 import type { SourceChange, SourceContext } from 'millrace';
+import { DIGEST_LENGTH, DigestTable } from './digest-table.ts';
 import { MAX_PREFETCH } from './options.ts';
 
 const PREFIX = 'seen/';
-
-/** 96 bits. */
-const DIGEST_LENGTH = 16;
 
 /** A stalled reader can keep messages this long: RabbitMQ takes them back after 30 minutes, by default. */
 const LONGEST_STALL = 3_600_000;
@@ -35,7 +33,7 @@ export class SeenMessages {
   /** The last of earlier readers, which may not have been acknowledged. They stay however many follow. */
   #pinned: Segment[] = [];
   /** The newest segment that has each digest. */
-  readonly #digests = new Map<string, number>();
+  readonly #digests = new DigestTable();
   /** Segments up to this one are from earlier readers. */
   #lastLoaded = 0;
   #nextId = 1;
@@ -56,19 +54,16 @@ export class SeenMessages {
     return seen;
   }
 
-  has(digest: string): boolean {
-    return this.#digests.has(digest);
+  /** Remembers a message that has an id. Tells whether it has come before. */
+  add(digest: string): boolean {
+    return this.#note(digest) !== 0;
   }
 
-  /** Whether an earlier reader has committed it. Ask before `add`, for each message that has no id. */
-  wasCommitted(digest: string): boolean {
-    if ((this.#digests.get(digest) ?? Infinity) <= this.#lastLoaded) this.#earlier.add(digest);
+  /** Remembers a message that has no id. Tells whether an earlier reader has committed an equal one. */
+  addNameless(digest: string): boolean {
+    const segment = this.#note(digest);
+    if (segment !== 0 && segment <= this.#lastLoaded) this.#earlier.add(digest);
     return this.#earlier.has(digest);
-  }
-
-  add(digest: string): void {
-    this.#digests.set(digest, this.#nextId);
-    this.#fresh.push(digest);
   }
 
   /** Ends a page. Returns the changes that remember it, and forget the oldest. */
@@ -87,8 +82,14 @@ export class SeenMessages {
     while (hasMovedOn && this.#pinned[0] && this.#pinned[0].readAt < segment.readAt - LONGEST_STALL)
       forgotten.push(this.#pinned.shift()!);
     for (const { id, digests } of forgotten)
-      for (const digest of split(digests)) if (this.#digests.get(digest) === id) this.#digests.delete(digest);
+      for (let at = 0; at < digests.length; at += DIGEST_LENGTH) this.#digests.remove(digests, at, id);
     return [[keyOf(segment), segment], ...forgotten.map((each): SourceChange => [keyOf(each), undefined])];
+  }
+
+  /** Returns the segment that had the digest, or 0. */
+  #note(digest: string): number {
+    this.#fresh.push(digest);
+    return this.#digests.swap(digest, 0, this.#nextId);
   }
 
   #restore(segments: Segment[]): void {
@@ -104,14 +105,11 @@ export class SeenMessages {
       else this.#latestCount += countOf(segment);
     }
     [this.#pinned, this.#latest] = [this.#pinned.toReversed(), this.#latest.toReversed()];
-    for (const { id, digests } of segments) for (const digest of split(digests)) this.#digests.set(digest, id);
+    for (const { id, digests } of segments)
+      for (let at = 0; at < digests.length; at += DIGEST_LENGTH) this.#digests.swap(digests, at, id);
     this.#lastLoaded = segments.at(-1)?.id ?? 0;
     this.#nextId = this.#lastLoaded + 1;
   }
-}
-
-function* split(digests: string): Generator<string> {
-  for (let at = 0; at < digests.length; at += DIGEST_LENGTH) yield digests.slice(at, at + DIGEST_LENGTH);
 }
 
 function countOf({ digests }: Segment): number {

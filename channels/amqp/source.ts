@@ -34,7 +34,7 @@ export function queueSource<T>(address: BrokerAddress, settings: ReadSettings): 
   const { queue, create, format, remember, hasEnvelope } = settings;
   return {
     identity: `${address.name} queue ${queue}`,
-    place: (key) => `queue ${queue} message ${String(key).replace(/ \S+$/, '')}`,
+    place: (key) => `queue ${queue} message ${String(key).replace(/\n[\w-]{16}$/, '')}`,
     reparse(raw, hint) {
       const body = typeof raw === 'string' || raw instanceof Uint8Array ? parseBody(raw, format) : raw;
       return (hasEnvelope ? { ...(hint as Label), body } : body) as T;
@@ -97,13 +97,15 @@ function lookingReader<T>(
 class Pages<T> {
   readonly #settings: ReadSettings;
   readonly #log: SourceContext['log'];
+  readonly #showsKeys: boolean;
   readonly #seen: SeenMessages;
   #count: number;
   #hasWarned = false;
 
-  constructor(settings: ReadSettings, { log }: SourceContext, seen: SeenMessages, count: number) {
+  constructor(settings: ReadSettings, { log, showsKeys }: SourceContext, seen: SeenMessages, count: number) {
     this.#settings = settings;
     this.#log = log;
+    this.#showsKeys = showsKeys;
     this.#seen = seen;
     this.#count = count;
   }
@@ -127,16 +129,17 @@ class Pages<T> {
       }
 
       const digest = digestOf(id, raw);
-      const isInDoubt = id === undefined && this.#seen.wasCommitted(digest) && message.fields.redelivered;
-      const isRepeat = id === undefined ? isInDoubt && inDoubt === 'drop' : this.#seen.has(digest);
       // A repeat is remembered anew, since it is again unacknowledged.
-      this.#seen.add(digest);
+      const isInDoubt = id === undefined && this.#seen.addNameless(digest) && message.fields.redelivered;
+      const isRepeat = id === undefined ? isInDoubt && inDoubt === 'drop' : this.#seen.add(digest);
       if (isRepeat) continue;
       if (isInDoubt && inDoubt === 'dead-letter') failure ??= { error: mayBeRepeat() };
 
       this.#count++;
       bytes += message.content.length;
-      const key = `${id ?? `#${this.#count}`} ${digest}`;
+      const name = id ?? `#${this.#count}`;
+      // One id may have several bodies, whose calls need different keys.
+      const key = this.#showsKeys || failure ? `${name}\n${digest}` : name;
       const index = values.length + bad.length;
       if (failure) bad.push({ key, index, raw, hint: hasEnvelope ? labelOf(message) : {}, ...failure });
       else keys[values.push(value as T) - 1] = key;

@@ -147,6 +147,20 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
     expect(size / 16).toBeLessThan(36_000);
   });
 
+  test('a replacement character is text', async () => {
+    const [queue, sink] = [await queueOf(), listSink()];
+    await queue.put(['\uFFFD']);
+    await run(() => read(broker().queue(queue.name)).write(sink));
+    expect(sink.rows).toEqual(['\uFFFD']);
+  });
+
+  test.for(['classic', 'quorum'])('a chunk fills from a %s queue that has a single active consumer', async (type) => {
+    const [queue, sink] = [await queueOf(type, { 'x-single-active-consumer': true }), listSink()];
+    await queue.put(range(100));
+    await run(() => read(broker().queue(queue.name), { chunk: 40 }).write(sink));
+    expect(sink.rows).toEqual(range(100));
+  });
+
   test('a body that does not parse is a dead letter, which names the message', async () => {
     const [queue, sink, store] = [await queueOf(), listSink(), await testStore()];
     const bodies = ['\uFEFF{"n":9007199254740993}', '{"n":', '\xff', '2'];
