@@ -54,7 +54,7 @@ describeWith(
       const [input, between] = [await testQueue(url, 'quorum'), await testQueue(url, 'classic')];
       await input.put(range(1200));
       // RabbitMQ 3.10 loses a quorum queue if it crashes within a second of making it.
-      await withQueue(input.name, 'ok = dets:sync(maps:get(directory_rev, ra_system:derive_names(quorum_queues)))');
+      await withQueue(input.name, '[ok = dets:sync(Table) || Table <- dets:all()]');
       const first = project(
         `read(broker.queue('${input.name}'), { chunk: 20 })
           .transform(async (n) => (await setTimeout(5), note(n), await until('go-' + Math.floor(n / 250)), -n),
