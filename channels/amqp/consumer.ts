@@ -15,6 +15,9 @@ const HOARD = { count: 16, time: 2000 };
 /** The broker is asked whether the queue is empty once nothing has come for this long. Asking holds deliveries up. */
 const QUIET = { nearEnd: 25, inBacklog: 500 };
 
+/** The broker drops a silent connection within three heartbeats, which are a minute apart by default. */
+const GHOST_LIFE = 180_000;
+
 /**
  * Takes messages from a queue, with a prefetch that follows the lane's credits. The lane asks only when it has credit, so
  * the prefetch grows when it asks and the broker may send nothing, and shrinks when messages lie here unasked for.
@@ -42,6 +45,8 @@ export class Consumer {
   #backlogEnd = 0;
   /** Since when the queue has given no true count. */
   #silentSince: number | undefined;
+  /** Until when another consumer may be an earlier reader's, whose messages will come back. */
+  #hauntedUntil = 0;
   #resizing: Promise<void> | undefined;
   #wake: (() => void) | undefined;
 
@@ -59,6 +64,16 @@ export class Consumer {
     const consumer = new Consumer(link, queue);
     await answered(queue, consumer.#subscribe(FIRST_PREFETCH));
     return consumer;
+  }
+
+  /**
+   * For a reader that follows another, before its first `take`. The broker may not know yet that the other has gone, so the
+   * queue doesn't count as empty while it has more consumers than this, for as long as that can be. Tells whether it has.
+   */
+  async allowForGhost(): Promise<boolean> {
+    this.#hauntedUntil = performance.now() + GHOST_LIFE;
+    await this.#backlog();
+    return this.#isHaunted;
   }
 
   /** Gives none once the queue is empty. With `patience`, it gives none when nothing has come for that long. */
@@ -88,7 +103,11 @@ export class Consumer {
   }
 
   get #quiet(): number {
-    return this.#delivered < this.#backlogEnd ? QUIET.inBacklog : QUIET.nearEnd;
+    return this.#delivered < this.#backlogEnd || this.#isHaunted ? QUIET.inBacklog : QUIET.nearEnd;
+  }
+
+  get #isHaunted(): boolean {
+    return performance.now() < this.#hauntedUntil;
   }
 
   get #isFull(): boolean {
@@ -130,13 +149,22 @@ export class Consumer {
     const old = this.#tag;
     await this.#link.channel.prefetch(prefetch);
     [this.#prefetch, this.#before] = [prefetch, this.#delivered];
-    this.#tag = await this.#link.consume(this.#queue, (message) => this.#receive(message));
-    if (old !== undefined) await this.#link.channel.cancel(old);
+    this.#tag = await this.#consume();
+    if (old === undefined) return;
+    await this.#link.channel.cancel(old);
+    // In RabbitMQ 3.10, a classic queue's next single active consumer gets nothing until one more consumer comes.
+    const isIdle = (): boolean => this.#delivered === this.#before;
+    if (isIdle() && (await this.#backlog()) && isIdle()) await this.#link.channel.cancel(await this.#consume());
+  }
+
+  #consume(): Promise<string> {
+    return this.#link.consume(this.#queue, (message) => this.#receive(message));
   }
 
   /** The broker's answer can overtake deliveries that have left the queue, so it is asked twice. */
   async #isEmpty(): Promise<boolean> {
-    return (await this.#backlog()) === 0 && !(await this.#hearsWithin(QUIET.nearEnd)) && (await this.#backlog()) === 0;
+    if ((await this.#backlog()) !== 0 || this.#isHaunted) return false;
+    return !(await this.#hearsWithin(QUIET.nearEnd)) && (await this.#backlog()) === 0;
   }
 
   /** A quorum queue that takes more than 250 ms to count is reported to have no messages, and no consumers either. */
@@ -148,6 +176,7 @@ export class Consumer {
       return undefined;
     }
     this.#silentSince = undefined;
+    if (consumerCount === 1) this.#hauntedUntil = 0;
     this.#backlogEnd = this.#delivered + messageCount;
     return messageCount;
   }

@@ -32,6 +32,7 @@ const MANY_DELIVERIES = 10;
 
 export function queueSource<T>(address: BrokerAddress, settings: ReadSettings): Source<T, QueuePosition> {
   const { queue, create, format, remember, hasEnvelope } = settings;
+  let hasConsumed = false;
   return {
     identity: `${address.name} queue ${queue}`,
     place: (key) => `queue ${queue} message ${String(key).replace(/\n[\w-]{16}$/, '')}`,
@@ -44,7 +45,16 @@ export function queueSource<T>(address: BrokerAddress, settings: ReadSettings): 
       const seen = await SeenMessages.load(context, remember);
       const open = async (link: Link): Promise<Reader<T, QueuePosition>> => {
         const pages = new Pages<T>(settings, context, seen, position?.count ?? 0);
-        return (dryRun ? lookingReader : takingReader)(link, await Consumer.start(link, queue), pages, context);
+        const follows = hasConsumed || position !== undefined;
+        hasConsumed = true;
+        const consumer = await Consumer.start(link, queue);
+        if (dryRun) return lookingReader(link, consumer, pages, context);
+        // A polling flow gets those messages later, but a read that has completed never would.
+        if (follows && !context.polling && (await consumer.allowForGhost()))
+          context.log.info(
+            `the queue ${queue} has another consumer. If that is an earlier reader's, its messages come back within 3 minutes, so the read waits for that before it ends`,
+          );
+        return takingReader(link, consumer, pages, context);
       };
       return openOnQueue(address, queue, dryRun ? undefined : create, open).catch((error: unknown) => {
         if (!dryRun || !create || !isMissingQueue(error)) throw error;

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { from, job, poll, read, startDryRun } from 'millrace';
+import { from, job, OutageError, poll, read, startDryRun } from 'millrace';
 import { amqp } from 'millrace/channels';
 import { sinkChecks, sourceChecks } from 'millrace/testing';
 import { expect, onTestFinished, test } from 'vitest';
@@ -96,6 +96,30 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
     await queue.put(range(50));
     const summary = await run(() => read(cut.queue(queue.name), { chunk: 10 }).write(sink));
     expect([summary.status, cut.proxy.cuts, sink.rows]).toEqual(['completed', 1, range(50)]);
+  });
+
+  test('a read that reconnects does not end while the broker keeps messages for a lost connection', async () => {
+    const [queue, { log, lines }] = [await queueOf(), capturedLog()];
+    let commits = 0;
+    const sink = listSink({
+      async beforeCommit() {
+        if (++commits === 1) throw new OutageError('down');
+      },
+    });
+    await queue.put(range(50));
+    const [held, dropped] = [gate(), gate()];
+    const ghost = onBroker(urlOf(server), async (channel) => {
+      await channel.prefetch(5);
+      await channel.consume(queue.name, () => held.open());
+      await dropped.opened;
+    });
+    await held.opened;
+    const execution = start(() => read(broker().queue(queue.name)).write(sink), { log });
+    await expect.poll(() => JSON.stringify(lines)).toContain('has another consumer');
+    await expect.poll(() => sink.rows).toHaveLength(45);
+    dropped.open();
+    await ghost;
+    expect(await execution.finished).toMatchObject({ status: 'completed', written: 50 });
   });
 
   test('a message that is published twice counts once, but one id may have several bodies', async () => {
