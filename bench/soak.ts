@@ -31,7 +31,7 @@ export async function benchSoak(folder: string): Promise<void> {
   const store = await openStore(storeFile);
   const env = { FOLDER: folder, CATALOGUE_URL: catalogue.url, PROBE_FILE: join(folder, 'probe.json') };
   const node = ['--expose-gc', '--import', projectFile('bench/soak/probe.js'), projectFile('dist/cli.js')];
-  const serve = ['serve', projectFile('bench/flows/soak'), '--store', storeFile, '--port', '0'];
+  const serve = ['serve', projectFile('bench/flows/soak'), '--store', storeFile, '--port', '0', '--trust-local'];
   const samples: Sample[] = [];
   try {
     await withService([...node, ...serve], env, async ({ url }) => {
