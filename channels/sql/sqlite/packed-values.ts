@@ -28,12 +28,12 @@ export function packValues({ values, start, end, width }: Lists, spare: PackedVa
   const { kinds, numbers } =
     spare?.kinds.length === length ? spare : { kinds: new Int32Array(length), numbers: new Float64Array(length) };
   const others: unknown[] = [];
-  const texts: string[] = [];
+  let text = '';
   for (let at = 0; at < length; at++) {
     const value = values[start + at];
     if (typeof value === 'string') {
       kinds[at] = value.length;
-      texts.push(value);
+      text += value;
     } else if (typeof value === 'number') {
       kinds[at] = NUMBER;
       numbers[at] = value;
@@ -42,7 +42,7 @@ export function packValues({ values, start, end, width }: Lists, spare: PackedVa
       if (value !== null) others.push(value);
     }
   }
-  return { text: texts.join(''), kinds, numbers, others, width };
+  return { text, kinds, numbers, others, width };
 }
 
 /** Gives the same array each time, filled anew. */
