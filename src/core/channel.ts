@@ -199,6 +199,8 @@ export interface Writer<T, Receipt = unknown> {
   readonly commit: (rows: T[], sequence: number) => Promise<Receipt>;
   /** A later `commit` will be given this list, unless the lane ends first. Lists come in order. It must not throw. */
   expect?(rows: T[]): void;
+  /** The file that a commit locks as a whole, if any. A store in it is not written to meanwhile. */
+  readonly locks?: string | undefined;
   /** The store has committed the receipt. A crash may leave the call out. */
   committed?(receipt: Receipt): void | Promise<void>;
   /** What the store need keep of a receipt once `committed` has returned. By default it keeps all. */

@@ -1,6 +1,5 @@
 import { type Chunk, Ledger } from '../core/chunk.ts';
-import { decode, encode } from '../core/codec.ts';
-import { addCounts, noCounts } from '../core/counts.ts';
+import { decode } from '../core/codec.ts';
 import { FatalError, RowsRefusedError } from '../core/errors.ts';
 import { keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
@@ -9,21 +8,15 @@ import { homeOf } from '../core/shards.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import type { Fence } from '../core/store.ts';
 import { type Checkpoint, firstCheckpoint } from './checkpoint.ts';
+import { type CommitRecord, countRows, mayPutOff, notesEnd, recordAfter, type Standing } from './commit-record.ts';
 import { letterKeys, type LetterTally } from './dead-letter.ts';
-import { type Change, Delivery } from './delivery.ts';
+import { Delivery } from './delivery.ts';
 import { BadRecordError, UnhealthyError } from './failure-policy.ts';
-import { lettersOf } from './lane-letters.ts';
 import { Outbox } from './outbox.ts';
 import { placeOf } from './places.ts';
 import { withReplayed } from './replay/with-replayed.ts';
 import { RetriedError } from './retries.ts';
 import type { RunContext } from './run-context.ts';
-
-/** Where a lane stands after a chunk. */
-interface Standing {
-  checkpoint: Checkpoint;
-  tally: LetterTally | undefined;
-}
 
 /** Commits a lane's chunks, one at a time and in order. */
 export class Committer {
@@ -33,6 +26,14 @@ export class Committer {
   readonly #delivery: Delivery | undefined;
   #checkpoint: Checkpoint;
   #tally: LetterTally | undefined;
+  /** The chunks that have been expected, until their turn. */
+  readonly #waiting: Chunk[] = [];
+  /** Where the lane will stand after the commit that is under way, while the next chunk may be prepared on top of that. */
+  #underWay: Standing | undefined;
+  /** The next chunk's record, if it has been prepared. */
+  #next: CommitRecord | undefined;
+  /** Refused rows void the next record too, so it is not made early while they keep coming. */
+  #hadRefusals = false;
 
   private constructor(
     run: RunContext,
@@ -85,12 +86,21 @@ export class Committer {
 
   /** Lets the sink start on a chunk that waits for its turn. */
   expect(chunk: Chunk): void {
-    if (this.#delivery) this.#delivery.expect(this.#rowsOf(chunk).values);
+    if (!this.#delivery) return;
+    this.#delivery.expect(this.#rowsOf(chunk).values);
+    this.#waiting.push(chunk);
+    this.#prepareNext(this.#delivery);
   }
 
   async commit(chunk: Chunk): Promise<void> {
     const { ledger } = chunk;
-    if (!ledger.source && ledger.changes.size === 0 && chunk.values.length === 0 && !this.#notesEnd(ledger)) {
+    this.#waiting.shift();
+    if (
+      !ledger.source &&
+      ledger.changes.size === 0 &&
+      chunk.values.length === 0 &&
+      !notesEnd(this.#run, this.#lane, this.#checkpoint, ledger)
+    ) {
       await this.#delivery?.apply();
       this.#announce(ledger);
     } else if (this.#delivery) {
@@ -116,12 +126,6 @@ export class Committer {
     return chunk;
   }
 
-  /** A stage that begins a lane may act on the end of its input, as a sort does. A queue takes more at any time. */
-  #notesEnd({ ending }: Ledger): boolean {
-    if (ending !== 'complete' || !this.#lane.input || this.#checkpoint.hasEnded) return false;
-    return this.#run.plan.lanes.some(({ input, stages }) => !input && stages[0]!.component.kind !== 'queue');
-  }
-
   /** Makes known what has committed. */
   #announce(ledger: Ledger, standing?: Standing): void {
     const checkpoint = (this.#checkpoint = standing?.checkpoint ?? this.#checkpoint);
@@ -138,26 +142,30 @@ export class Committer {
 
   async #commitWithSink(delivery: Delivery, chunk: Chunk): Promise<Outbox | undefined> {
     const { ledger } = chunk;
-    const counts = ledger.countsOf(delivery.id);
     /** Where in the chunk the rows come from, once some have been refused. */
     let kept: number[] | undefined;
     for (let attempt = 1; ;) {
       const rows = kept?.map((index) => chunk.values[index]) ?? chunk.values;
       const held = delivery.hasOutbox ? rows.length : 0;
-      counts.in = chunk.values.length - counts.created - held;
-      counts.out = rows.length - held;
-      const { changes, ...standing } = await this.#record(ledger, held);
+      countRows(chunk, delivery.id, rows.length, held);
+      const { changes, ...standing } = this.#next ?? (await this.#record(ledger, held));
+      this.#next = undefined;
       const origins = kept?.map((index) => chunk.origins[index]!) ?? chunk.origins;
       const outbox =
         held > 0 ? new Outbox(homeOf(this.#run, this.#lane), delivery.id, { values: rows, origins }) : undefined;
       if (outbox) changes.push(outbox.fill());
-      // A record that changes no state is read by nothing in the lane but recovery, which would apply it first.
-      const mayPutOff = !ledger.ending && ledger.changes.size === 0;
       try {
-        await delivery.commit(rows, changes, mayPutOff);
+        const committed = delivery.commit(rows, changes, mayPutOff(ledger));
+        if (delivery.canPrepareNext && rows.length > 0 && mayPutOff(ledger) && !this.#hadRefusals)
+          this.#underWay = standing;
+        this.#prepareNext(delivery);
+        await committed.finally(() => (this.#underWay = undefined));
+        this.#hadRefusals = kept !== undefined;
         this.#announce(ledger, standing);
         return outbox;
       } catch (error) {
+        this.#next = undefined;
+        this.#hadRefusals = true;
         const { retry } = this.#lane.output!;
         if (!(error instanceof RowsRefusedError)) throw RetriedError.wrap(error, retry);
         const wait = error.rows
@@ -176,6 +184,23 @@ export class Committer {
         }
         kept = this.#withoutRefused(chunk, kept ?? [...rows.keys()], error);
       }
+    }
+  }
+
+  /** Spares the sink its wait for the store between two chunks. */
+  #prepareNext(delivery: Delivery): void {
+    const [chunk] = this.#waiting;
+    const before = this.#underWay;
+    if (!chunk || !before) return;
+    this.#underWay = undefined;
+    const { values, ledger } = chunk;
+    if (values.length === 0 || !mayPutOff(ledger) || (ledger.failures.length > 0 && this.#run.admit)) return;
+    countRows(chunk, delivery.id, values.length, 0);
+    try {
+      this.#next = recordAfter(this.#run, this.#lane, before, ledger, 0);
+      delivery.prepareNext(this.#next.changes);
+    } catch {
+      // A chunk that must not commit fails in its turn.
     }
   }
 
@@ -221,34 +246,15 @@ export class Committer {
     return kept;
   }
 
-  /**
-   * The chunk's commit record. Throws if its bad records are more than the job allows. `held` is how the outbox grows.
-   * That is kept out of the ledger, where it would look like messages that were handled well.
-   */
-  async #record(ledger: Ledger, held: number = 0): Promise<Standing & { changes: Change[] }> {
-    const { policy, instance } = this.#run;
-    const { input, destination } = this.#lane;
-    const last = this.#checkpoint;
-    const counts = addCounts(last.counts, Object.fromEntries(ledger.counts));
-    const checkpoint: Checkpoint = {
-      ...last,
-      ...policy.admit(last, ledger),
-      counts: held === 0 ? counts : addCounts(counts, { [destination!.id]: { ...noCounts(), in: held, held } }),
-      deadLetters: last.deadLetters + ledger.deadLetters.length,
-      ...(destination &&
-        (held || ledger.counts.get(destination.id)?.out) && {
-          destinations: { ...last.destinations, [destination.id]: destination.identity },
-        }),
-      ...(this.#notesEnd(ledger) && { hasEnded: true }),
-      ...(ledger.source && { source: { identity: input!.source.identity, ...ledger.source } }),
-    };
-    if (ledger.failures.length > 0) await this.#run.admit?.(checkpoint, ledger);
-    const letters = lettersOf(this.#run, last.lane, ledger, this.#tally);
-    const changes: Change[] = [
-      ...ledger.changes,
-      ...(letters?.changes ?? []),
-      [keys.checkpoints(instance) + last.lane, encode(checkpoint)],
-    ];
-    return { checkpoint, tally: letters?.tally, changes };
+  async #record(ledger: Ledger, held: number = 0): Promise<CommitRecord> {
+    const record = recordAfter(
+      this.#run,
+      this.#lane,
+      { checkpoint: this.#checkpoint, tally: this.#tally },
+      ledger,
+      held,
+    );
+    if (ledger.failures.length > 0) await this.#run.admit?.(record.checkpoint, ledger);
+    return record;
   }
 }

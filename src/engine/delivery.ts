@@ -26,6 +26,7 @@ const NONE_DELIVERED: Readonly<Delivered> = { sequence: 0 };
  *
  * With a marker: (1) the store keeps the changes as prepared, (2) the sink commits the rows and the marker, and
  * (3) the store applies the changes. After a crash the marker tells whether step 2 happened.
+ * Step 1 of the next chunk may overlap step 2, so two records can be prepared. Each ends with its sequence.
  * With receipts there is no step 1: the sink shows nothing until step 3 has stored the receipt.
  */
 export class Delivery {
@@ -39,8 +40,12 @@ export class Delivery {
   readonly #gauge: LaneGauge | undefined;
   #sequence: number;
   #receipt: unknown;
-  /** The changes of a chunk that the sink has committed, until the store has them. */
+  /** The changes of the chunks that follow `#sequence`, which the store has as prepared once `#stored` resolves. */
+  #prepared: (readonly Change[])[] = [];
+  /** The changes of chunks that the sink has committed, until the store has them. */
   #unapplied: Change[] = [];
+  /** Each commit of the store relies on the one before, so after a failure there is none: recovery finds out what became of it. */
+  #stored: Promise<void> = Promise.resolve();
 
   private constructor(
     run: RunContext,
@@ -89,11 +94,12 @@ export class Delivery {
     });
     try {
       const found = writer.marker ?? sequence;
-      const wasCommitted = prepared !== undefined && found === sequence + 1;
-      if (found !== sequence && !wasCommitted) throw disagreement(sink.identity, found, store.location, sequence);
+      const ends = prepared?.flatMap(([key], at) => (key === keys.delivery(instance, name) ? at + 1 : [])) ?? [];
+      const committed = found === sequence ? 0 : ends[found - sequence - 1];
+      if (committed === undefined) throw disagreement(sink.identity, found, store.location, sequence);
       if (prepared)
         await store.lanes.commit(fence, {
-          changes: [...(wasCommitted ? prepared : []), [keys.prepared(instance, name), undefined]],
+          changes: [...prepared.slice(0, committed), [keys.prepared(instance, name), undefined]],
         });
       return new Delivery(run, fence, id, writer, { sequence: found, receipt }, gauge);
     } catch (error) {
@@ -107,26 +113,34 @@ export class Delivery {
    * With `mayPutOff`, step 3 shares a transaction with the next chunk's step 1.
    */
   async commit(rows: unknown[], changes: readonly Change[], mayPutOff: boolean): Promise<void> {
-    const { instance } = this.#run;
-    const hasMarker = this.#writer.marker !== undefined;
-    const unprepare: Change[] = hasMarker ? [[keys.prepared(instance, this.#name), undefined]] : [];
-    if (rows.length === 0) return this.#store([...changes, ...unprepare]);
+    const isPrepared = this.#prepared[0] === changes;
+    if (!isPrepared) this.#prepared = rows.length > 0 && this.#hasMarker ? [changes] : [];
+    if (rows.length === 0) return this.#store(changes);
+    if (this.#hasMarker) await this.#waitFor(isPrepared ? this.#stored : this.#send([]));
 
     const sequence = this.#sequence + 1;
-    const delivered = (receipt: unknown, isShown?: true): Change => [
-      keys.delivery(instance, this.#name),
-      encode({ sequence, receipt, ...(isShown && { isShown }) } satisfies Delivered),
-    ];
-    const record = (receipt?: unknown): Change[] => [...changes, delivered(receipt)];
-    if (hasMarker) await this.#store([[keys.prepared(instance, this.#name), encode(record())]]);
     const receipt = await this.#writer.commit(rows, sequence);
     this.#sequence = sequence;
+    this.#prepared.shift();
     if (this.hasOutbox) this.#receipt = receipt;
-    this.#unapplied = [...record(receipt), ...unprepare];
-    if (hasMarker && !this.#writer.committed && mayPutOff) return;
-    await this.#store([]);
+    this.#unapplied = [...this.#unapplied, ...changes, this.#delivered({ sequence, receipt })];
+    if (this.#canPutOff && mayPutOff) return;
+    await this.apply();
     await this.#writer.committed?.(receipt);
-    if (this.#writer.shorten) this.#unapplied = [delivered(this.#writer.shorten(receipt), true)];
+    if (this.#writer.shorten)
+      this.#unapplied = [this.#delivered({ sequence, receipt: this.#writer.shorten(receipt), isShown: true })];
+  }
+
+  /** Only a writer that starts on chunks early gains by it, and not one whose commit keeps the store out. */
+  get canPrepareNext(): boolean {
+    return this.#canPutOff && this.#writer.expect !== undefined && this.#writer.locks !== this.#run.store.location;
+  }
+
+  /** Step 1 of the chunk after the one that `commit` is at. It holds if the next call of that is given this same list. */
+  prepareNext(changes: readonly Change[]): void {
+    this.#prepared.push(changes);
+    // A failure is met by the next call that needs the store.
+    this.#send([]).catch(() => {});
   }
 
   get hasOutbox(): boolean {
@@ -140,11 +154,7 @@ export class Delivery {
 
   /** Stores how far `deliver` has got. The receipt goes with the last of its rows. */
   settle(changes: readonly Change[], isLast: boolean): Promise<void> {
-    const emptied: Change = [
-      keys.delivery(this.#run.instance, this.#name),
-      encode({ sequence: this.#sequence } satisfies Delivered),
-    ];
-    return this.#store(isLast ? [...changes, emptied] : [...changes]);
+    return this.#store(isLast ? [...changes, this.#delivered({ sequence: this.#sequence })] : changes);
   }
 
   expect(rows: unknown[]): void {
@@ -157,20 +167,45 @@ export class Delivery {
 
   /** Does a step 3 that was put off. */
   async apply(): Promise<void> {
-    if (this.hasPutOff) await this.#store([]);
+    // If a power cut takes it back, recovery does it again from the prepared record and the marker.
+    if (this.hasPutOff) await this.#waitFor(this.#send([], this.#canPutOff));
   }
 
   async close(complete: boolean): Promise<void> {
     await this.apply().finally(() => this.#writer.close(complete));
   }
 
-  /** After a failure the changes are not tried again: recovery finds out what became of them. */
-  #store(changes: Change[]): Promise<void> {
-    // If a power cut takes step 3 back, recovery does it again from the prepared record and the marker.
-    const isFleeting = changes.length === 0 && this.#writer.marker !== undefined && !this.#writer.committed;
-    const all = [...this.#unapplied.splice(0), ...changes];
-    const stored = this.#run.store.lanes.commit(this.#fence, { changes: all, isFleeting });
+  get #hasMarker(): boolean {
+    return this.#writer.marker !== undefined;
+  }
+
+  get #canPutOff(): boolean {
+    return this.#hasMarker && !this.#writer.committed;
+  }
+
+  #delivered(delivered: Delivered): Change {
+    return [keys.delivery(this.#run.instance, this.#name), encode(delivered)];
+  }
+
+  #store(changes: readonly Change[]): Promise<void> {
+    return this.#waitFor(this.#send(changes));
+  }
+
+  #waitFor(stored: Promise<void>): Promise<void> {
     return this.#gauge?.storing(stored) ?? stored;
+  }
+
+  /** Brings the store up to date with what is applied and prepared, in one commit with these changes. */
+  #send(changes: readonly Change[], isFleeting: boolean = false): Promise<void> {
+    const { store, instance } = this.#run;
+    const all = [...this.#unapplied.splice(0), ...changes];
+    const records = this.#prepared.flatMap((own, at) => [
+      ...own,
+      this.#delivered({ sequence: this.#sequence + at + 1 }),
+    ]);
+    if (this.#hasMarker)
+      all.push([keys.prepared(instance, this.#name), records.length > 0 ? encode(records) : undefined]);
+    return (this.#stored = this.#stored.then(() => store.lanes.commit(this.#fence, { changes: all, isFleeting })));
   }
 }
 

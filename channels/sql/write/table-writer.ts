@@ -26,6 +26,7 @@ export interface TableTarget extends WriteRules {
 
 export class TableWriter implements Writer<unknown, void> {
   readonly marker: number;
+  readonly locks: string | undefined;
   readonly #database: Database;
   readonly #target: TableTarget;
   readonly #context: SinkContext<void>;
@@ -40,6 +41,7 @@ export class TableWriter implements Writer<unknown, void> {
 
   private constructor(database: Database, target: TableTarget, context: SinkContext<void>, marker: Marker) {
     this.marker = marker.sequence;
+    this.locks = database.dialect.isServer ? undefined : database.location;
     this.#database = database;
     this.#target = target;
     this.#context = context;
