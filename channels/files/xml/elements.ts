@@ -45,9 +45,16 @@ export class Element {
 
   /** Space around text is taken for layout, unless the element says otherwise. */
   content(trims: boolean): string {
-    const trimmed = trims ? this.text.trim() : this.text;
-    return trimmed.length === this.text.length || this.attributes['xml:space'] === 'preserve' ? this.text : trimmed;
+    const { text } = this;
+    if (!trims || text === '' || (isVisible(text.charCodeAt(0)) && isVisible(text.charCodeAt(text.length - 1))))
+      return text;
+    return this.attributes['xml:space'] === 'preserve' ? text : text.trim();
   }
+}
+
+/** Only for ASCII. */
+function isVisible(code: number): boolean {
+  return code > 32 && code < 128;
 }
 
 /** The engine's own copy of a name, as it keeps for property keys. It compares at once, and holds no file's text. */

@@ -25,6 +25,11 @@ export interface XmlReading extends ValueSettings {
 /** How much text is parsed at a time, so that little is parsed beyond a page. */
 const PIECE = 8 * 1024;
 
+/** How much text a new parser may have to read again. */
+const MAX_REREAD = 2048;
+
+const PARSING = { position: false, defaultXMLVersion: '1.0', forceXMLVersion: true } as const;
+
 /** How many elements around the records may be kept for columns. They are part of each checkpoint. */
 const MAX_KEPT = 10_000;
 
@@ -35,50 +40,40 @@ const NO_ATTRIBUTES = Object.create(null) as Record<string, string>;
 export class XmlScanner implements Scanner<Element, XmlState> {
   state: XmlState;
   readonly #text: TextStream;
-  readonly #parser: SaxesParser;
+  readonly #Parser: typeof SaxesParser;
   readonly #reading: XmlReading;
   readonly #nameOf: (tag: string) => Name;
   readonly #makers: ((record: Element) => unknown)[];
   readonly #found: Element[] = [];
   readonly #others: Set<string>;
+  #parser!: SaxesParser;
   /** The last element that has ended, if it is part of no record but one that holds others. */
   #passed: Element | undefined;
   #current: Element | undefined;
   #depth = 0;
   /** Where the buffer starts, and how far it has been read. */
-  #consumed: number;
-  #fed: number;
+  #consumed = 0;
+  #fed = 0;
   /** The lines before the parser's first. */
-  readonly #linesBefore: number;
+  #linesBefore = 0;
   #fault: FatalError | undefined;
 
-  private constructor(text: TextStream, cells: FileCells, state: XmlState, reading: XmlReading, parser: SaxesParser) {
+  private constructor(
+    text: TextStream,
+    cells: FileCells,
+    state: XmlState,
+    reading: XmlReading,
+    Parser: typeof SaxesParser,
+  ) {
     this.state = state;
     this.#text = text;
-    this.#parser = parser;
+    this.#Parser = Parser;
     this.#reading = reading;
     const slots = slotsOf(reading.kinds);
     this.#nameOf = namer(reading.kinds, slots);
     this.#makers = reading.kinds.map((kind) => recordMaker(kind, cells, reading, slots));
     this.#others = new Set(state.others);
-    this.#linesBefore = text.line - 1;
-
-    const tags = state.open.map(({ tag }) => `<${tag}>`).join('') || (state.isStarted ? '<ended/>' : '');
-    parser.write(tags);
-    this.#consumed = this.#fed = tags.length;
-    for (const saved of state.open) {
-      this.#enter(restore(saved, this.#current, this.#nameOf));
-      this.#current!.hasRecords = true;
-    }
-    let hasAttributes = false;
-    parser.on('attribute', () => (hasAttributes = true));
-    parser.on('opentag', ({ name, attributes }) => {
-      this.#open(name, hasAttributes ? (attributes as Record<string, string>) : NO_ATTRIBUTES);
-      hasAttributes = false;
-    });
-    parser.on('closetag', () => this.#close());
-    parser.on('text', (content) => this.#addText(content));
-    parser.on('cdata', (content) => this.#addText(content));
+    this.#startParser();
   }
 
   static async open(
@@ -88,9 +83,8 @@ export class XmlScanner implements Scanner<Element, XmlState> {
     reading: XmlReading,
   ): Promise<XmlScanner> {
     const saxes = await import('saxes');
-    const parser = new saxes.SaxesParser({ position: false, defaultXMLVersion: '1.0', forceXMLVersion: true });
     const start = { open: [], isStarted: false, hasRecords: false, others: [] };
-    return new XmlScanner(text, cells, state ?? start, reading, parser as SaxesParser);
+    return new XmlScanner(text, cells, state ?? start, reading, saxes.SaxesParser);
   }
 
   scan(max: number): Element[] {
@@ -132,6 +126,8 @@ export class XmlScanner implements Scanner<Element, XmlState> {
       this.state = { open, isStarted: true, hasRecords, others: hasRecords ? [] : [...this.#others] };
       text.consume(end - this.#consumed, endLine - text.line);
       this.#consumed = end;
+      // A parser stores each new name and text in itself, which V8 makes costly once the parser has grown old.
+      if (last && this.#found.length === 0 && this.#fed - end <= MAX_REREAD && !this.#fault) this.#startParser();
     }
     if (!last && text.isAtEnd) this.#finish();
   }
@@ -145,6 +141,31 @@ export class XmlScanner implements Scanner<Element, XmlState> {
     throw new FatalError(
       `${this.#text.name} has no element ${wanted.map(show).join(' or ')}, but has ${others.map(show).join(', ')}. If it may have no records, set allowEmpty: true`,
     );
+  }
+
+  /** A new parser, at the start of the buffer. */
+  #startParser(): void {
+    const { open, isStarted } = this.state;
+    const parser = (this.#parser = new this.#Parser(PARSING) as SaxesParser);
+    const tags = open.map(({ tag }) => `<${tag}>`).join('') || (isStarted ? '<ended/>' : '');
+    parser.write(tags);
+    this.#consumed = this.#fed = tags.length;
+    this.#linesBefore = this.#text.line - 1;
+    this.#current = this.#passed = undefined;
+    this.#depth = 0;
+    for (const saved of open) {
+      this.#enter(restore(saved, this.#current, this.#nameOf));
+      this.#current!.hasRecords = true;
+    }
+    let hasAttributes = false;
+    parser.on('attribute', () => (hasAttributes = true));
+    parser.on('opentag', ({ name, attributes }) => {
+      this.#open(name, hasAttributes ? (attributes as Record<string, string>) : NO_ATTRIBUTES);
+      hasAttributes = false;
+    });
+    parser.on('closetag', () => this.#close());
+    parser.on('text', (content) => this.#addText(content));
+    parser.on('cdata', (content) => this.#addText(content));
   }
 
   /** Takes what follows the root. */
