@@ -1,8 +1,11 @@
 import { parse } from 'lossless-json';
 import { escapePattern } from '../records/escape-pattern.ts';
 
-/** A number whose value a float may not hold. V8 searches several times as fast for a run that is written out. */
-const LONG_NUMBER = new RegExp(String.raw`\d(?:${'[\\d.]'.repeat(15)}|[eE][-+]?\d\d\d)`);
+/** Part of any number with more digits than a float holds. V8 searches ten times as fast for a run that is written out. */
+const LONG_RUN = new RegExp('[.-9]'.repeat(16));
+
+/** Part of any other number that is too small for a float. */
+const TINY = /[eE]-\d\d\d/;
 
 /** A number that a float would not give back as it is spelled, such as 1.50, 1e3, -0, or one with many digits. */
 const FRAGILE_NUMBER = /[:,[]\s*(?:-0(?![.\d])|-?(?:\d+\.\d*0(?!\d)|0\.0{6}|[\d.]{16}|[\d.]+[eE]))/;
@@ -28,19 +31,21 @@ export class RecordNumbers {
   #searches = 0;
   #text = '';
   #isSearched = false;
-  #areExact: boolean | undefined;
+  #hasLongRun: boolean | undefined;
+  #hasTiny: boolean | undefined;
   #spelled: Record<string, unknown> | null | undefined;
 
   /** Goes on to the next record, which must be valid JSON. */
   turnTo(text: string): void {
     this.#text = text;
     this.#isSearched = false;
-    this.#areExact = this.#spelled = undefined;
+    this.#hasLongRun = this.#hasTiny = this.#spelled = undefined;
   }
 
-  /** Whether each float has the value that was written. */
-  get areExact(): boolean {
-    return (this.#areExact ??= !LONG_NUMBER.test(this.#text));
+  /** Whether a safe integer in the record is sure to have the value that was written. */
+  isExact(integer: number): boolean {
+    if ((this.#hasLongRun ??= LONG_RUN.test(this.#text))) return false;
+    return integer !== 0 || !(this.#hasTiny ??= TINY.test(this.#text));
   }
 
   /** The record with each number as its text, or null if the floats give those back. It is several times as slow as a search. */

@@ -100,7 +100,7 @@ class Field {
   #readNumber(float: number, record: Container): unknown {
     const reader = this.#reader;
     const value = reader.readFloat(float);
-    if (value !== undefined && (reader.column.type === 'number' || this.#numbers.areExact)) return value;
+    if (value !== undefined && (reader.column.type === 'number' || this.#numbers.isExact(value))) return value;
     return reader.readLiteral(this.#literalOf(float, record));
   }
 
