@@ -60,17 +60,23 @@ export function* matching(columns: readonly { sql: Statement }[], keys: readonly
   }
 }
 
+const AROUND_VALUE = ['', ''];
+
 function compose(texts: readonly string[], inserts: readonly unknown[]): Statement {
-  const parts = [texts[0]!];
+  const parts: string[] = [];
   const values: unknown[] = [];
-  for (const [index, insert] of inserts.entries()) {
-    const inner = insert instanceof Statement ? insert : new Statement(['', ''], [insert]);
-    parts[parts.length - 1] += inner.parts[0]!;
-    for (const [at, value] of inner.values.entries()) {
-      values.push(value);
-      parts.push(inner.parts[at + 1]!);
+  let text = texts[0]!;
+  for (let index = 0; index < inserts.length; index++) {
+    const insert = inserts[index];
+    const inner = insert instanceof Statement ? insert : new Statement(AROUND_VALUE, [insert]);
+    text += inner.parts[0]!;
+    for (let at = 0; at < inner.values.length; at++) {
+      parts.push(text);
+      values.push(inner.values[at]);
+      text = inner.parts[at + 1]!;
     }
-    parts[parts.length - 1] += texts[index + 1]!;
+    text += texts[index + 1]!;
   }
+  parts.push(text);
   return new Statement(parts, values);
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Logger } from 'pino';
 
 export interface Headers {
@@ -29,5 +29,5 @@ export interface MessageContext {
 }
 
 export function idempotencyKeyOf(stage: string, messageId: string): string {
-  return createHash('sha256').update(`${stage}\n${messageId}`).digest('hex').slice(0, 32);
+  return hash('sha256', `${stage}\n${messageId}`).slice(0, 32);
 }

@@ -52,7 +52,8 @@ export class CsvScanner extends LineScanner<Layout, Cells> {
   /** Only a quote can carry a row past a line break, and not one of a cell that plainly opens and closes on one line. */
   protected override maySpanLines(lines: string): boolean {
     const { delimiter, newline } = this.state;
-    if (delimiter.length > 1) return lines.includes('"');
+    if (!lines.includes('"')) return false;
+    if (delimiter.length > 1) return true;
     const [edge, text] = [`${escapePattern(delimiter)}|\\r*${newline}`, `[^"${newline}]*`];
     return lines.replaceAll(new RegExp(`"(?<=(?:^|${edge})")${text}(?:""${text})*"(?=${edge})`, 'g'), '').includes('"');
   }

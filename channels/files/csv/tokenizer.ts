@@ -1,4 +1,5 @@
 import Papa from 'papaparse';
+import { lazy } from '../../lazy.ts';
 import { isPadding } from '../columns/cell-reader.ts';
 import { escapePattern } from '../records/escape-pattern.ts';
 import { endOfLine, type Newline } from '../records/line-scanner.ts';
@@ -44,20 +45,14 @@ export class Tokenizer {
   #starts = [0];
   #index = 0;
   #pieceEnd = 0;
-  /** Space before an opening quote would keep papaparse from seeing the quotes. */
-  readonly #hasPaddedQuote: RegExp;
-  readonly #paddedQuotes: RegExp;
+  readonly #padding = lazy(() => paddingOf(this.#delimiter));
 
   constructor({ delimiter, newline }: Dialect, trim: boolean) {
-    const cellStart = `(^|${escapePattern(delimiter)})`;
-    const space = `[${' \t\u00a0'.replace(delimiter, '')}]`;
     this.#delimiter = delimiter;
     this.#newline = newline;
     this.#trim = trim;
     this.#oneRow = new PapaParser({ delimiter, newline, fastMode: false, preview: 1 });
     this.#manyRows = new PapaParser({ delimiter, newline, fastMode: false });
-    this.#hasPaddedQuote = new RegExp(`${cellStart}${space}+"`);
-    this.#paddedQuotes = new RegExp(`${cellStart}${space}*((?:"[^"]*"?)+)`, 'g');
   }
 
   /** Must be called before `lineAt` is given other lines, or goes back in them. */
@@ -82,7 +77,7 @@ export class Tokenizer {
     }
     if (!this.#trim || !hasPadding(cells)) return cells;
     const raw = lines.slice(start, end);
-    return this.#hasPaddedQuote.test(raw) ? undefined : this.#unpad(cells, raw);
+    return this.#hasPaddedQuote(raw) ? undefined : this.#unpad(cells, raw);
   }
 
   /** After `lineAt` has failed for the line that ends at `lineEnd`: its row, if that was parsed whole along with it. */
@@ -150,12 +145,17 @@ export class Tokenizer {
 
   /** The first row's cells. */
   #parse(text: string): string[] | 'open' | 'malformed' {
-    const raw = this.#trim && this.#hasPaddedQuote.test(text) ? text.replaceAll(this.#paddedQuotes, '$1$2') : text;
+    const raw = this.#trim && this.#hasPaddedQuote(text) ? text.replaceAll(this.#padding().all, '$1$2') : text;
     const { data, errors } = this.#oneRow.parse(raw + this.#newline, 0, true);
     const [cells] = data;
     if (errors.length > 0) return 'malformed';
     if (!cells) return 'open';
     return this.#trim && hasPadding(cells) ? this.#unpad(cells, raw) : cells;
+  }
+
+  /** Space before an opening quote would keep papaparse from seeing the quotes. */
+  #hasPaddedQuote(text: string): boolean {
+    return text.includes('"') && this.#padding().any.test(text);
   }
 
   /** Space inside quotes is part of the value. papaparse doesn't say which cells had them, but their lengths do. */
@@ -168,6 +168,12 @@ export class Tokenizer {
       return isQuoted || !isPadded(cell) ? cell : cell.trim();
     });
   }
+}
+
+function paddingOf(delimiter: string): { any: RegExp; all: RegExp } {
+  const cellStart = `(^|${escapePattern(delimiter)})`;
+  const space = `[${' \t\u00a0'.replace(delimiter, '')}]`;
+  return { any: new RegExp(`${cellStart}${space}+"`), all: new RegExp(`${cellStart}${space}*((?:"[^"]*"?)+)`, 'g') };
 }
 
 function hasPadding(cells: readonly string[]): boolean {

@@ -1,4 +1,4 @@
-import { RunningElsewhereError, type SinkContext } from 'millrace';
+import { FatalError, RunningElsewhereError, type SinkContext } from 'millrace';
 import type { Database } from '../database.ts';
 import type { Session } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';
@@ -25,31 +25,40 @@ export class Marker {
 
   /** Raises the token, which waits for a commit of an earlier writer that is under way, and then reads the sequence. */
   static async raise(database: Database, target: string, context: SinkContext): Promise<Marker> {
-    const { dialect } = database;
-    const { lane, token } = context;
-    const { key, bigint } = dialect.types;
-    await ensureTable(
-      database,
-      String(MARKERS),
-      `lane ${key} NOT NULL, target ${key} NOT NULL, token ${bigint} NOT NULL, sequence ${bigint} NOT NULL, PRIMARY KEY (lane, target)`,
-      'in which it counts its commits so that none is made twice',
-    );
     const marker = new Marker(database, target, context);
-    const row = marker.#row;
+    try {
+      await marker.#raise(context.lane);
+    } catch (error) {
+      // Only a database's first job finds no table, so it is looked for only now.
+      if (!(error instanceof FatalError)) throw error;
+      const { key, bigint } = database.dialect.types;
+      await ensureTable(
+        database,
+        String(MARKERS),
+        `lane ${key} NOT NULL, target ${key} NOT NULL, token ${bigint} NOT NULL, sequence ${bigint} NOT NULL, PRIMARY KEY (lane, target)`,
+        'in which it counts its commits so that none is made twice',
+      );
+      await marker.#raise(context.lane);
+    }
+    return marker;
+  }
+
+  async #raise(lane: string): Promise<void> {
+    const [database, target, token, row] = [this.#database, this.#target, this.#token, this.#row];
+    const { dialect } = database;
     await evict(database, q`${row} AND token < ${token}`);
     const ifNew = dialect.onConflict([looseColumn('lane', dialect), looseColumn('target', dialect)], []);
-    marker.sequence = await database.bookkeeping(
+    this.sequence = await database.bookkeeping(
       async (session) => {
         session.send(q`INSERT INTO ${MARKERS} VALUES (${lane}, ${target}, ${token}, 0) ${ifNew}`);
         session.send(q`UPDATE ${MARKERS} SET token = ${token} WHERE ${row} AND token < ${token}`);
         const { rows } = await session.read(q`SELECT sequence FROM ${MARKERS} WHERE ${row} AND token = ${token}`);
-        if (!rows[0]) throw marker.#fenced();
+        if (!rows[0]) throw this.#fenced();
         return rows[0][0] as number;
       },
       // A commit that it finds may be one whose writer died before the sync, and the store is about to rely on it.
       (sequence) => sequence === 0,
     );
-    return marker;
   }
 
   /**

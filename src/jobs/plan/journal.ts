@@ -5,11 +5,11 @@ import type { Change } from '../../engine/delivery.ts';
  * and the next one's start share a commit, and so do the starts of steps that run side by side.
  */
 export class Journal {
-  readonly #commit: (changes: Change[], until: AbortSignal) => Promise<void>;
+  readonly #commit: (changes: Iterable<Change>, until: AbortSignal) => Promise<void>;
   #waiting: Change[] = [];
   #last: Promise<unknown> = Promise.resolve();
 
-  constructor(commit: (changes: Change[], until: AbortSignal) => Promise<void>) {
+  constructor(commit: (changes: Iterable<Change>, until: AbortSignal) => Promise<void>) {
     this.#commit = commit;
   }
 
@@ -23,7 +23,7 @@ export class Journal {
       const changes = this.#waiting.splice(0);
       if (changes.length === 0) return;
       try {
-        await this.#commit([...new Map(changes)], until);
+        await this.#commit(new Map(changes), until);
       } catch (error) {
         this.#waiting.unshift(...changes);
         throw error;

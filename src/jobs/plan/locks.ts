@@ -18,7 +18,16 @@ export interface LockSettings {
 }
 
 /** Runs `work` while it has the named locks. A lock is a lease, so it is free again as soon as its process is known to be dead. */
-export async function withLocks<T>(
+export function withLocks<T>(
+  host: Host,
+  names: readonly string[],
+  settings: LockSettings,
+  work: (held: ReadonlySet<string>) => Promise<T>,
+): Promise<T> {
+  return names.length === 0 ? work(settings.held) : takingLocks(host, names, settings, work);
+}
+
+async function takingLocks<T>(
   host: Host,
   names: readonly string[],
   settings: LockSettings,

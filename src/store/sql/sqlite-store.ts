@@ -72,6 +72,12 @@ export function openSqliteStore(path: string, create: boolean): Store {
     };
   }
 
+  async function writeDurably(steps: readonly Step[]): Promise<Outcome[]> {
+    const outcomes = await write(steps);
+    await log?.synced();
+    return outcomes;
+  }
+
   return sqlStore({
     location,
     durable: path !== IN_MEMORY,
@@ -84,11 +90,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
     readBounded: guarded(([name, values]) =>
       boundedRows(statement(name).iterate(values), (row: Row) => row[1] as string),
     ),
-    write: guarded(async (steps, lostBy) => {
-      const outcomes = await write(steps);
-      if (lostBy === 'nothing') await log?.synced();
-      return outcomes;
-    }),
+    write: guarded((steps, lostBy) => (lostBy === 'nothing' ? writeDurably(steps) : write(steps))),
     close: guarded(async () => {
       // Writes that wait for the end of the turn go first.
       await setImmediate();
