@@ -17,7 +17,7 @@ export class Journal {
     this.#waiting.push(...changes);
   }
 
-  /** Resolves when all that has been added is durable. After a failure it is tried again with the next call. */
+  /** Resolves when all that has been added has committed. After a failure it is tried again with the next call. */
   flush(until: AbortSignal): Promise<void> {
     const flushed = this.#last.then(async () => {
       const changes = this.#waiting.splice(0);

@@ -115,7 +115,7 @@ export class StepRun {
     );
   }
 
-  /** The start is durable before any work, so that a crash counts against the limit, and all that came before is final. */
+  /** The start is stored before any work, so that a crash counts against the limit, and all that came before is final. */
   async #begin(): Promise<void> {
     const before = this.#state;
     this.#save({ starts: before.starts + 1, error: undefined });
