@@ -53,7 +53,24 @@ execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '--project', 
   stdio: 'inherit',
 });
 
+const forNode = {
+  outdir: 'dist',
+  bundle: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20.19',
+  external: [
+    'millrace',
+    ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUNDLED.includes(name)),
+  ],
+  alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
+  banner: {
+    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
+  },
+};
+
 const library = await build({
+  ...forNode,
   metafile: true,
   entryPoints: {
     index: 'src/index.ts',
@@ -64,22 +81,12 @@ const library = await build({
     'partition-thread': 'src/jobs/partitions/partition-thread.ts',
     'commit-worker': STANDS_ALONE,
   },
-  outdir: 'dist',
-  bundle: true,
   splitting: true,
-  format: 'esm',
-  platform: 'node',
-  target: 'node20.19',
-  external: [
-    'millrace',
-    ...Object.keys({ ...dependencies, ...peerDependencies }).filter((name) => !BUNDLED.includes(name)),
-  ],
-  alias: { rxjs: './node_modules/rxjs/dist/esm/index.js' },
   plugins: [requireCommonJs, withIndex],
-  banner: {
-    js: "import { createRequire as requireFrom } from 'node:module'; const require = requireFrom(import.meta.url);",
-  },
 });
+
+// By itself, so that what it shares with the store stays in the store's file.
+await build({ ...forNode, entryPoints: ['src/store/sql/store-worker.ts'], plugins: [requireCommonJs] });
 
 const dashboard = await build({
   metafile: true,

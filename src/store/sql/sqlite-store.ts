@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { setImmediate, setTimeout } from 'node:timers/promises';
+import { setTimeout } from 'node:timers/promises';
 import Database from 'better-sqlite3';
 import {
   codeOf,
@@ -10,28 +10,21 @@ import {
   LockedError,
   RefusedError,
   RunningElsewhereError,
-  takenOver,
 } from '../../core/errors.ts';
 import type { Store } from '../../core/store.ts';
 import { boundedRows } from '../bounded-rows.ts';
 import { checkFormat, noStoreAt } from '../format.ts';
 import { SqliteLogSync } from './log-sync.ts';
-import { sharedTransactions } from './shared-transactions.ts';
+import { SharedTransactions } from './shared-transactions.ts';
 import type { Outcome, Row, Step } from './sql-database.ts';
 import { sqlStore } from './sql-store.ts';
-import { SQLITE, SqliteStatement } from './sqlite-statement.ts';
-import { schemaIn, type StatementName, statementsIn } from './statements.ts';
-
-const STATEMENTS = statementsIn(SQLITE);
+import { BLOCKING_WAIT, sqliteConnection, STATEMENTS, type Work } from './sqlite-connection.ts';
+import { SQLITE } from './sqlite-statement.ts';
+import { schemaIn } from './statements.ts';
+import { WriterThread } from './writer-thread.ts';
 
 /** How long another's transaction is waited for. It stays well below a lease. */
 const BUSY_TIMEOUT = 3000;
-
-/** SQLite's own wait blocks the event loop, and so a sink in the same file that has the lock. It is repeated after as long a pause. */
-const BLOCKING_WAIT = 5;
-
-/** Small commits write the same few pages again and again, and a checkpoint copies each once and syncs twice. */
-const CHECKPOINT_PAGES = 4000;
 
 /** A full or failing disk, which a rerun may not meet. */
 const DISK_FAULTS = /^(?:SQLITE_FULL|SQLITE_IOERR|ENOSPC|EDQUOT)/;
@@ -42,20 +35,9 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const location = path === IN_MEMORY ? 'memory:' : path;
   const db = connect(path, create);
   const log = db.pragma('journal_mode', { simple: true }) === 'wal' ? new SqliteLogSync(db) : undefined;
-  if (log) db.exec(`PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
-  db.pragma(`busy_timeout = ${BLOCKING_WAIT}`);
-  const prepared: Partial<Record<StatementName, SqliteStatement>> = {};
-  const statement = (name: StatementName): SqliteStatement =>
-    (prepared[name] ??= new SqliteStatement(db, STATEMENTS[name]!));
-
-  function run([name, values]: Step): Outcome {
-    const outcome = STATEMENTS[name] ? statement(name).run(values) : { rows: [], count: 0 };
-    if (name === 'hold' && outcome.rows.length === 0) throw takenOver();
-    return outcome;
-  }
-  const transact = db.transaction((works: (readonly Step[])[]) => works.map((steps) => steps.map(run)));
-  // A transaction that starts by reading would fail at its first write without waiting for the lock.
-  const write = sharedTransactions((works: (readonly Step[])[]) => transact.immediate(works));
+  const connection = sqliteConnection(db, log !== undefined);
+  const thread = log && new WriterThread(path);
+  const transactions = new SharedTransactions((works: Work[]) => connection.write(works), thread);
 
   function guarded<Args extends unknown[], Result>(
     operation: (...args: Args) => Result | Promise<Result>,
@@ -73,7 +55,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   }
 
   async function writeDurably(steps: readonly Step[]): Promise<Outcome[]> {
-    const outcomes = await write(steps);
+    const outcomes = await transactions.write(steps);
     await log?.synced();
     return outcomes;
   }
@@ -85,15 +67,15 @@ export function openSqliteStore(path: string, create: boolean): Store {
     // Several keys are read at one instant.
     read: guarded(
       (step) =>
-        (((step[1].keys as string[] | undefined)?.length ?? 1) > 1 ? transact([[step]])[0]![0]! : run(step)).rows,
+        (((step[1].keys as string[] | undefined)?.length ?? 1) > 1 ? connection.read(step) : connection.run(step)).rows,
     ),
     readBounded: guarded(([name, values]) =>
-      boundedRows(statement(name).iterate(values), (row: Row) => row[1] as string),
+      boundedRows(connection.statement(name).iterate(values), (row: Row) => row[1] as string),
     ),
-    write: guarded((steps, lostBy) => (lostBy === 'nothing' ? writeDurably(steps) : write(steps))),
+    write: guarded((steps, lostBy) => (lostBy === 'nothing' ? writeDurably(steps) : transactions.write(steps))),
     close: guarded(async () => {
-      // Writes that wait for the end of the turn go first.
-      await setImmediate();
+      await transactions.drained();
+      await thread?.close();
       await Promise.resolve(log?.close()).finally(() => db.close());
     }),
   });
