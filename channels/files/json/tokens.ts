@@ -5,6 +5,9 @@ export type NewTokenizer = () => Tokenizer;
 /** How much text is tokenized at a time, so that little is beyond a page. */
 const PIECE = 8 * 1024;
 
+/** After an error it starts with this much, or each word of a damaged stretch would cost a whole piece. */
+const FIRST_PIECE = 32;
+
 /** The library counts bytes. With these masked, that is characters too, and no token's bounds depend on them. */
 const NOT_ASCII = /[\u0080-\uffff]/g;
 
@@ -54,6 +57,7 @@ export class Tokens {
   #origin = 0;
   #fed = 0;
   #last = -1;
+  #pieceLength = PIECE;
   /** Where the tokens of the last piece start, and which is the next. */
   #starts: number[] = [];
   #index = 0;
@@ -93,8 +97,9 @@ export class Tokens {
   }
 
   #tokenizePiece(): void {
-    const piece = this.#text.slice(this.#fed, this.#fed + PIECE);
+    const piece = this.#text.slice(this.#fed, this.#fed + this.#pieceLength);
     this.#fed += piece.length;
+    this.#pieceLength = Math.min(PIECE, 2 * this.#pieceLength);
     this.#starts = [];
     this.#index = 0;
     try {
@@ -119,5 +124,6 @@ export class Tokens {
     if (match && !hasTokens) this.#starts.push(match.index + match[1]!.length);
     this.#origin = this.#fed = match ? DAMAGE.lastIndex : this.#text.length;
     this.#tokenizer = undefined;
+    this.#pieceLength = FIRST_PIECE;
   }
 }
