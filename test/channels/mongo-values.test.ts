@@ -70,6 +70,7 @@ test.each([
 
 test('an address has no secret, and its password is masked from then on', () => {
   expect(mongoAddress('mongodb://ann:p%40ssword1@B:2,a:1/shop?replicaSet=rs0').location).toBe('mongodb://a:1,b:2/shop');
+  expect(() => mongoAddress('mongodb://ann:hunter?2@a/shop', 'other')).toThrow("but it is 'mongodb://***@a/shop'");
   expect(redact('p@ssword1')).toBe('***');
   expect(mongoAddress('mongodb+srv://cluster.example/?w=1', 'other').database).toBe('other');
   expect(() => mongoAddress('mongodb://host')).toThrow('names no database');

@@ -48,7 +48,7 @@ const server = (scheme: string) =>
       return [`${scheme}://me:pw-${encodeURIComponent(password)}@${place}`, `${scheme}://${place}`] as const;
     });
 
-const hasNoPassword = (_url: string, location: string) => assert.doesNotMatch(location, /me:pw-.*@/);
+const hasNoPassword = (_url: string, location: string) => assert.doesNotMatch(location, /\/\/me:pw-/);
 
 export const sqlUrl: Target = {
   parse: (url) => sqlServerAt(url)?.location,
