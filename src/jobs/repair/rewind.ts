@@ -16,7 +16,7 @@ import {
 import type { Change } from '../../engine/delivery.ts';
 import { createInstance, type Instance, instanceChange, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
-import { createLogger } from '../log.ts';
+import { loggerOf } from '../log.ts';
 import { pathOf } from '../plan/child-run.ts';
 import { type StoredFlow, storedFlows } from '../plan/stored-flows.ts';
 import { sinksOf } from '../trial/replace-channels.ts';
@@ -64,7 +64,8 @@ export async function rewindJob(
   options: RewindOptions,
 ): Promise<Rewind & { done: boolean }> {
   rewindOptions(options, 'rewindJob()');
-  const { to, confirm = () => true, log = createLogger() } = options;
+  const { to, confirm = () => true } = options;
+  const log = loggerOf(options.log);
   const name = nameOf(job);
   const subject = await onlySubject(store, job, options);
   await refuseRunning(store, name, [subject]);
