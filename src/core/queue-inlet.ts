@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { decode, encode } from './codec.ts';
 import { after, keys, sortable, withPrefix } from './keyspace.ts';
+import { slices } from './slices.ts';
 import type { State } from './store.ts';
 
 /*
@@ -61,10 +62,9 @@ export class QueueInlet {
   /** The changes that append the messages, which must be storable. Call `settled` when their commit is over. */
   add(messages: readonly unknown[]): [key: string, value: string][] {
     const changes: [string, string][] = [];
-    for (let start = 0; start < messages.length; start += BATCH_SIZE) {
+    for (const batch of slices(messages, BATCH_SIZE)) {
       this.#lastTime = Math.max(this.#lastTime + 1, Date.now() * 1000);
       const id = `${sortable(this.#lastTime)}-${this.#writer}`;
-      const batch = messages.slice(start, start + BATCH_SIZE);
       const text = encode(batch);
       const entry: IndexEntry = { count: batch.length, taken: 0, bytes: text.length };
       changes.push([this.#prefix + BATCH + id, text], [this.#prefix + INDEX + id, encode(entry)]);

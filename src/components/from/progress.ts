@@ -5,6 +5,7 @@ import { encode, whyUnstorable } from '../../core/codec.ts';
 import { FatalError, RefusedError } from '../../core/errors.ts';
 import { keepable } from '../../core/fault.ts';
 import { show } from '../../core/show.ts';
+import { slices } from '../../core/slices.ts';
 
 /** Where a reader stands in its messages. */
 export interface Progress<T> {
@@ -74,7 +75,7 @@ function changed({ count }: Replayed, found: string): RefusedError {
 
 export function fingerprintOf(messages: readonly unknown[]): string {
   const hash = createHash('sha256');
-  for (let start = 0; start < messages.length; start += 1000) addTo(hash, messages.slice(start, start + 1000));
+  for (const some of slices(messages, 1000)) addTo(hash, some);
   return digestOf(hash);
 }
 

@@ -1,5 +1,6 @@
 import type { Ledger } from '../../core/chunk.ts';
 import type { StageState } from '../../core/component.ts';
+import { slices } from '../../core/slices.ts';
 import { RunCursor } from './run-cursor.ts';
 import type { Run } from './run.ts';
 
@@ -33,8 +34,7 @@ export class Merger {
     const cursors = runs.map(
       (run, index) => new RunCursor(state, run, blocksAtOnce, positions[2 * index] ?? 0, positions[2 * index + 1] ?? 0),
     );
-    for (let start = 0; start < cursors.length; start += LOADS_AT_ONCE)
-      await Promise.all(cursors.slice(start, start + LOADS_AT_ONCE).map((cursor) => cursor.load()));
+    for (const some of slices(cursors, LOADS_AT_ONCE)) await Promise.all(some.map((cursor) => cursor.load()));
     return new Merger(cursors);
   }
 

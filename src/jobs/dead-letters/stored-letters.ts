@@ -1,4 +1,5 @@
 import { after, keys, withPrefix } from '../../core/keyspace.ts';
+import { slices } from '../../core/slices.ts';
 import type { KeyRange, State } from '../../core/store.ts';
 import { type DeadLetter, letterKeys } from '../../engine/dead-letter.ts';
 import { idPrefixAt, lastIdUnder, lettersIn, packNameOf } from '../../engine/letter-pack.ts';
@@ -73,8 +74,7 @@ async function indexesFor(state: State, job: string, filter: DeadLetterFilter): 
 }
 
 async function* named(state: State, job: string, ids: readonly string[]): AsyncGenerator<DeadLetter[]> {
-  for (let start = 0; start < ids.length; start += NAMED_AT_ONCE)
-    yield (await lettersById(state, job, ids.slice(start, start + NAMED_AT_ONCE))).letters;
+  for (const some of slices(ids, NAMED_AT_ONCE)) yield (await lettersById(state, job, some)).letters;
 }
 
 async function* indexed(
@@ -89,8 +89,8 @@ async function* indexed(
   for (;;) {
     const names = [...new Set((await Promise.all(indexes.map(namesIn))).flat())].toSorted().slice(0, size);
     if (names.length === 0) return;
-    for (let start = 0; start < names.length; start += INDEXED_AT_ONCE) {
-      const some = names.slice(start, start + INDEXED_AT_ONCE).map((name) => letterKeys.letter(job, name));
+    for (const slice of slices(names, INDEXED_AT_ONCE)) {
+      const some = slice.map((name) => letterKeys.letter(job, name));
       for (const [at, text] of (await state.get(some)).entries()) {
         if (text !== undefined) yield lettersIn(text);
         // A pack may have been undone since the index was read.
