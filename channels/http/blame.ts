@@ -1,5 +1,5 @@
 import { steadyClock } from 'millrace';
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { onlyReads, type Request, signatureOf } from './request.ts';
 
 /** How often a request must have failed while the provider answered another, before its message is blamed. */
@@ -69,5 +69,5 @@ export class Blame {
 }
 
 function keyOf(request: Request): string {
-  return createHash('sha1').update(signatureOf(request)).digest('base64');
+  return hash('sha1', signatureOf(request), 'base64');
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { mongoAddress, option, type Sink, type Source } from 'millrace';
 import type { Findable } from '../database/findable.ts';
 import { adding } from '../database/target-options.ts';
@@ -140,5 +140,5 @@ function digestOf(pipeline: Fields[]): string {
   const text = JSON.stringify(pipeline, (_name, value: unknown) =>
     typeof value === 'bigint' || value instanceof RegExp ? String(value) : value,
   );
-  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+  return hash('sha256', text).slice(0, 12);
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { decode, type SourceChange, type SourceContext } from 'millrace';
 
 /* Within the queue's prefix. */
@@ -129,5 +129,5 @@ function after(list: string): string {
 
 /** Keys are short and ASCII. */
 function keyOf(id: string): string {
-  return /^[\w.:-]{1,64}$/.test(id) ? id : `#${createHash('sha256').update(id).digest('base64url')}`;
+  return /^[\w.:-]{1,64}$/.test(id) ? id : `#${hash('sha256', id, 'base64url')}`;
 }

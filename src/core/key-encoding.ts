@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { PreciseDate } from './precise-date.ts';
 
 /*
@@ -82,5 +82,5 @@ export function reverseOrder(encoded: string): string {
 
 /** An encoded key that is short enough for any store's index. Long ones stay distinct, but lose their order. */
 export function storeKeyOf(encoded: string): string {
-  return encoded.length <= LONGEST_STORE_KEY ? encoded : `#${createHash('sha256').update(encoded).digest('base64url')}`;
+  return encoded.length <= LONGEST_STORE_KEY ? encoded : `#${hash('sha256', encoded, 'base64url')}`;
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readFileSync, statSync } from 'node:fs';
 import { FatalError } from './errors.ts';
 import type { PackedError } from './packed-error.ts';
@@ -24,10 +24,7 @@ export type RemoteReply = Answers | { refusal: PackedError };
 
 /** The same on each machine, whichever line ends its checkout has. */
 export function digestOfCode(code: string): string {
-  return createHash('sha256')
-    .update(`${PROTOCOL} ${code.replaceAll('\r\n', '\n')}`)
-    .digest('hex')
-    .slice(0, 16);
+  return hash('sha256', `${PROTOCOL} ${code.replaceAll('\r\n', '\n')}`).slice(0, 16);
 }
 
 /** Names a job and the text of its module, so that each version has workers of its own. */

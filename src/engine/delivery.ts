@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Settled, SinkContext, Writer } from '../core/channel.ts';
 import { encode } from '../core/codec.ts';
 import { WRITE } from '../core/counts.ts';
@@ -226,7 +226,7 @@ export function markerOf(
   { subject, markerName }: Pick<RunContext, 'subject' | 'markerName'>,
   sink: string,
 ): Pick<SinkContext, 'lane' | 'family'> {
-  const owner = sink === WRITE ? subject : `${subject}+${createHash('sha256').update(sink).digest('hex').slice(0, 12)}`;
+  const owner = sink === WRITE ? subject : `${subject}+${hash('sha256', sink).slice(0, 12)}`;
   return { lane: owner + markerName.slice(subject.length), family: `${owner}/` };
 }
 

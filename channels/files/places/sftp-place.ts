@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { posix } from 'node:path';
 import { type ChannelContext, FatalError } from 'millrace';
 import type { FileEntryWithStats, Stats } from 'ssh2';
@@ -73,7 +73,7 @@ export function sftpPlace(login: Login): Place {
       const ask = await connect(context);
       const folder = posix.dirname(path);
       // Another try at the same upload takes over what the last one left.
-      const partial = `${folder}/.millrace-${createHash('sha256').update(file).digest('hex').slice(0, 16)}.partial`;
+      const partial = `${folder}/.millrace-${hash('sha256', file).slice(0, 16)}.partial`;
       if (wasSent && !(await statOf(ask, partial))) {
         context.log.info(`${login.name}${path} was sent before the job was interrupted, and is not sent again`);
         return true;

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
 import { abortable, FatalError, loadDriver, messageOf, OutageError, RefusedError } from 'millrace';
 import type { Client, ConnectConfig, SFTPWrapper } from 'ssh2';
@@ -19,7 +19,7 @@ export interface HostKey {
 }
 
 export function fingerprintOf(key: Buffer): string {
-  return `SHA256:${createHash('sha256').update(key).digest('base64').replace(/=+$/, '')}`;
+  return `SHA256:${hash('sha256', key, 'base64').replace(/=+$/, '')}`;
 }
 
 export class StatusError extends FatalError {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { extend, type Page, type SourceContext, type SourceKey } from 'millrace';
 import type { RecordReader, Records } from '../format.ts';
 import type { TextMark, TextStream } from '../text-stream.ts';
@@ -68,5 +68,5 @@ export function keyedByFile<T>({ values, keys, bad }: Records<T>, id: string, na
 
 /** The key of a file's entry in its source's state. */
 export function stateKeyOf(name: string): string {
-  return FILES + createHash('sha256').update(name).digest('hex').slice(0, 32);
+  return FILES + hash('sha256', name).slice(0, 32);
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { type ChannelContext, FatalError, type Page, type Reader, RefusedError, type SourceContext } from 'millrace';
 import { ChangedPastError } from '../text-stream.ts';
 import { type FilePages, type FilePosition, FILES, keyedByFile, stateKeyOf } from './file-pages.ts';
@@ -21,7 +21,7 @@ interface Finished {
 
 /** Adds a file to a fingerprint, which is the same whatever their order. */
 function withFile(fingerprint: string, name: string, digest: string): string {
-  const own = createHash('sha256').update(`${digest} ${name}`).digest('hex');
+  const own = hash('sha256', `${digest} ${name}`);
   return joinFingerprints(fingerprint, own);
 }
 

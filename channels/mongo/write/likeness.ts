@@ -1,10 +1,10 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Collection } from 'mongodb';
 import type { Place } from '../place.ts';
 
 /** A part of a helper collection's name that stands for some text. */
 export function tagOf(...parts: string[]): string {
-  return createHash('sha256').update(parts.join('\0')).digest('hex').slice(0, 16);
+  return hash('sha256', parts.join('\0')).slice(0, 16);
 }
 
 /** Makes a collection that refuses the same documents as the place's own, and in which none expires. */

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { RefusedError, toJson } from 'millrace';
 import type { Mark, OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
@@ -55,5 +55,5 @@ export function guardRowids<T>(source: OrderedRows<T>, table: Table, database: D
 }
 
 function digestOf(cells: unknown[] = []): string {
-  return createHash('sha256').update(toJson(cells)).digest('hex');
+  return hash('sha256', toJson(cells));
 }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { FatalError, RecordError, RefusedError, type SinkContext } from 'millrace';
 import type { Database } from '../database.ts';
 import type { Session } from '../dialect.ts';
@@ -146,7 +146,7 @@ function publishedOf(table: string): string {
 }
 
 function nameOf(lane: string, target: string): string {
-  return `millrace_stage_${createHash('sha256').update(`${lane} ${target}`).digest('hex').slice(0, 16)}`;
+  return `millrace_stage_${hash('sha256', `${lane} ${target}`).slice(0, 16)}`;
 }
 
 function copyOf(stage: string): string {

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { RefusedError } from '../../core/errors.ts';
 import type { FlowPlan, Stage } from '../../core/plan.ts';
@@ -92,7 +92,7 @@ function digest(definedBy: unknown): string {
     .flat()
     .map((part) => (typeof part === 'function' ? String(part) : inspect(part)))
     .join();
-  return createHash('sha256').update(text).digest('hex').slice(0, 12);
+  return hash('sha256', text).slice(0, 12);
 }
 
 /** All that lie before and after each node of a shape. */

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Source } from '../../core/channel.ts';
 import { encode } from '../../core/codec.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
@@ -54,7 +54,7 @@ export function contentOf(plan: JobPlan): StepInput[] {
 
 export function combine(fingerprints: readonly (string | undefined)[]): string | undefined {
   if (fingerprints.length === 0 || fingerprints.includes(undefined)) return undefined;
-  return fingerprints.length === 1 ? fingerprints[0] : createHash('sha256').update(encode(fingerprints)).digest('hex');
+  return fingerprints.length === 1 ? fingerprints[0] : hash('sha256', encode(fingerprints));
 }
 
 /** The flows of the steps that have ended. One that can no longer be built is left out. */

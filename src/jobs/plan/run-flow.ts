@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import type { Ending } from '../../core/chunk.ts';
 import { InterruptedError, kindOf } from '../../core/errors.ts';
 import { extend } from '../../core/extend.ts';
@@ -33,7 +33,7 @@ export interface FlowEnd {
 export function subUnit(parent: Unit, kind: string, name: string, round: number = 0): Unit {
   // A marker's name has a limit, so each level takes the place of the digest before it.
   const [root, above = ''] = parent.subject.split(':');
-  const subject = `${root}:${createHash('sha256').update(`${above}/${kind}/${name}`).digest('hex').slice(0, 16)}`;
+  const subject = `${root}:${hash('sha256', `${above}/${kind}/${name}`).slice(0, 16)}`;
   const suffix = round === 0 ? '' : `~${round}`;
   return {
     subject,

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { readdir, readFile } from 'node:fs/promises';
 import type { Handler } from 'hono';
 import { getMimeType } from 'hono/utils/mime';
@@ -16,7 +16,7 @@ interface BuiltFile {
 export async function dashboardFiles(needsToken: boolean): Promise<Handler> {
   const files = new Map<string, BuiltFile>();
   const add = (path: string, name: string, body: Uint8Array<ArrayBuffer>): string => {
-    const version = createHash('sha256').update(body).digest('base64url');
+    const version = hash('sha256', body, 'base64url');
     files.set(path, { body, version, type: getMimeType(name) ?? 'text/plain' });
     return version;
   };

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { FatalError, kindOf, type Page, type Reader, type SourceContext } from 'millrace';
 import type { Records } from '../../format.ts';
 import { ChangedFileError } from '../../places/errors.ts';
@@ -136,7 +136,7 @@ export class InboxReader<T> {
 
   #loadingOf(listed: Listed): Loading<T> {
     const { name, entry } = listed;
-    const id = createHash('sha256').update(signatureOf(listed)).digest('hex').slice(0, 12);
+    const id = hash('sha256', signatureOf(listed)).slice(0, 12);
     return { listed, id, digest: id, file: new InputFile(this.#input, name, this.#context, entry.version) };
   }
 
