@@ -1,6 +1,6 @@
-import { setMaxListeners } from 'node:events';
 import { kindOf, type Settled } from 'millrace';
 import PQueue from 'p-queue';
+import { closerOf } from '../closer.ts';
 
 /** Each report costs a commit in the store. After a crash, what was sent since the last one is sent again. */
 const REPORT_EVERY = 100;
@@ -13,10 +13,7 @@ export async function* sendInOrder<Item extends { count: number }>(
   send: (item: Item, signal: AbortSignal) => Promise<unknown>,
 ): AsyncGenerator<Settled> {
   outer.throwIfAborted();
-  const ended = new AbortController();
-  const abort = (): void => ended.abort(outer.reason);
-  outer.addEventListener('abort', abort);
-  setMaxListeners(Infinity, ended.signal);
+  const ended = closerOf(outer);
   const queue = new PQueue({ concurrency });
   const outcomes = items.map((item) =>
     queue.add(() =>
@@ -48,7 +45,6 @@ export async function* sendInOrder<Item extends { count: number }>(
       queue.start();
     }
   } finally {
-    outer.removeEventListener('abort', abort);
     queue.clear();
     ended.abort();
   }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
-import { setMaxListeners } from 'node:events';
-import { type ChannelContext, extend, follow, kindOf, OutageError } from 'millrace';
+import { type ChannelContext, extend, kindOf, OutageError } from 'millrace';
+import { closerOf } from '../../closer.ts';
 import type { Bytes, Place, ResumePoint } from '../places/place.ts';
 
 /** A file's bytes, which end only where the file does. */
@@ -56,14 +56,6 @@ async function briefly<Context extends ChannelContext, T>(
 
 /** The reason with which a closer fires. Each would otherwise make an error of its own, with a stack. */
 export const CLOSED = new DOMException('the file has been closed', 'AbortError');
-
-/** A controller that follows a signal, and leaves nothing on it once it has fired. */
-export function closerOf(signal: AbortSignal): AbortController {
-  const closer = new AbortController();
-  setMaxListeners(Infinity, closer.signal);
-  closer.signal.addEventListener('abort', follow(signal, closer));
-  return closer;
-}
 
 export async function digestOf(blocks: Bytes['blocks'], algorithm: string = 'sha256'): Promise<string> {
   const hash = createHash(algorithm);

@@ -1,4 +1,5 @@
 import { type ChannelContext, FatalError, type SourceContext } from 'millrace';
+import { closerOf } from '../../closer.ts';
 import { companionOf, isShared } from '../companions.ts';
 import type { FileSettings } from '../file-options.ts';
 import type { FileFormat } from '../format.ts';
@@ -11,7 +12,7 @@ import { type TextMark, TextStream } from '../text-stream.ts';
 import { checksumIn } from './checksum.ts';
 import { contentOf } from './content.ts';
 import { type Anchor, DecodedText } from './decoded-text.ts';
-import { CLOSED, closerOf, digestOf, type Download, download } from './download.ts';
+import { CLOSED, digestOf, type Download, download } from './download.ts';
 
 /** What a source reads, and how. */
 export interface Input<T = unknown> {

@@ -1,9 +1,10 @@
 import { RecordError } from 'millrace';
+import { closerOf } from '../../closer.ts';
 import { digestOf } from './digest.ts';
 import type { Endpoint, Reply } from './endpoint.ts';
 import { nextLinkOf } from './link-header.ts';
 import type { ChainRule } from './options.ts';
-import { inBackground, LoopError, type Step, stopperUnder, type Token, type Walk } from './walk.ts';
+import { inBackground, LoopError, type Step, type Token, type Walk } from './walk.ts';
 
 /** Loops up to this long are found before a page repeats. */
 const REMEMBERED = 10_000;
@@ -15,7 +16,7 @@ const MOST_AHEAD = 16;
 export class ChainWalk implements Walk {
   readonly #endpoint: Endpoint;
   readonly #rule: ChainRule;
-  readonly #stopper: ReturnType<typeof stopperUnder>;
+  readonly #closer: AbortController;
   readonly #mostBytes: number;
   readonly #ahead: Promise<Step>[] = [];
   /** The newest page, while there is no room to fetch the one after it. */
@@ -30,7 +31,7 @@ export class ChainWalk implements Walk {
   constructor(endpoint: Endpoint, rule: ChainRule, signal: AbortSignal, mostBytes: number, from: Token, passed: Token) {
     this.#endpoint = endpoint;
     this.#rule = rule;
-    this.#stopper = stopperUnder(signal);
+    this.#closer = closerOf(signal);
     this.#mostBytes = mostBytes;
     for (const token of [from, passed]) if (token !== undefined) this.#isRepeat(token);
     this.#ahead.push(inBackground(this.#fetch(from)));
@@ -44,13 +45,13 @@ export class ChainWalk implements Walk {
   }
 
   close(): void {
-    this.#stopper.stop();
+    this.#closer.abort();
   }
 
   async #fetch(token: Token): Promise<Step> {
     const { slot } = this.#rule;
     const page = token === undefined ? undefined : slot ? ([slot, token] as const) : (token as string);
-    const reply = await this.#endpoint.fetch(page, { signal: this.#stopper.signal });
+    const reply = await this.#endpoint.fetch(page, { signal: this.#closer.signal });
     const next = this.#nextOf(reply);
     const step = { reply, items: reply.items, token, next, loops: next !== null && this.#isRepeat(next) };
     if (next !== null) this.#follow(step);

@@ -8,8 +8,8 @@ import {
   type SourceChange,
   type SourceContext,
 } from 'millrace';
+import { closerOf } from '../../closer.ts';
 import { digestOf } from './digest.ts';
-import { stopperUnder } from './walk.ts';
 
 /** One of the lists that a source reads side by side. */
 export interface Strand {
@@ -37,7 +37,7 @@ export function placing(name: string, position: unknown): SourceChange {
 /** Reads several lists, each at its own pace and with its own position, which is kept in the source's state. */
 export class MergedReader implements Reader<unknown, number> {
   readonly #context: SourceContext;
-  readonly #stopper: ReturnType<typeof stopperUnder>;
+  readonly #closer: AbortController;
   /** Without it, each strand is read once. */
   readonly #every: number | undefined;
   /** At most one for each strand, in the order in which they came. */
@@ -51,7 +51,7 @@ export class MergedReader implements Reader<unknown, number> {
 
   private constructor(context: SourceContext, pages: number) {
     this.#context = context;
-    this.#stopper = stopperUnder(context.signal);
+    this.#closer = closerOf(context.signal);
     this.#every = context.polling ? context.pollEvery : undefined;
     this.#pages = pages;
   }
@@ -79,7 +79,7 @@ export class MergedReader implements Reader<unknown, number> {
   }
 
   close(): void {
-    this.#stopper.stop();
+    this.#closer.abort();
     for (const offer of this.#offers.splice(0)) offer.taken();
   }
 
@@ -97,7 +97,7 @@ export class MergedReader implements Reader<unknown, number> {
   }
 
   async #run(strand: Strand, position: unknown): Promise<void> {
-    const { signal } = this.#stopper;
+    const { signal } = this.#closer;
     let reader: Reader<unknown> | undefined;
     this.#running++;
     try {
@@ -129,7 +129,7 @@ export class MergedReader implements Reader<unknown, number> {
 
   /** A service tries a tenant again for as long as it takes, whatever is wrong with it. */
   async #patiently<T>(strand: Strand, work: () => Promise<T>): Promise<T> {
-    const { signal } = this.#stopper;
+    const { signal } = this.#closer;
     const { log } = this.#context;
     for (let failures = 1; ; failures++) {
       try {

@@ -1,5 +1,6 @@
+import { closerOf } from '../../closer.ts';
 import type { Reply, Watch } from './endpoint.ts';
-import { inBackground, stopperUnder } from './walk.ts';
+import { inBackground } from './walk.ts';
 
 /** Enough for 2,000 pages a second to go on while the oldest takes a few seconds. */
 const MOST_PAGES = 8192;
@@ -20,7 +21,7 @@ export interface NumberedPages {
  */
 export class PagesAhead {
   readonly #pages: NumberedPages;
-  readonly #stopper: ReturnType<typeof stopperUnder>;
+  readonly #closer: AbortController;
   readonly #limits: { bytes: number; concurrency: number };
   readonly #replies = new Map<number, Promise<Reply>>();
   /** The page that was last asked for, and the distance between pages. */
@@ -41,7 +42,7 @@ export class PagesAhead {
 
   constructor(pages: NumberedPages, signal: AbortSignal, bytes: number, concurrency = MOST_AT_ONCE) {
     this.#pages = pages;
-    this.#stopper = stopperUnder(signal);
+    this.#closer = closerOf(signal);
     this.#limits = { bytes, concurrency };
   }
 
@@ -67,12 +68,12 @@ export class PagesAhead {
   }
 
   close(): void {
-    this.#stopper.stop();
+    this.#closer.abort();
   }
 
   #fill(): void {
     const step = this.#step;
-    if (step === 0 || this.#stopper.signal.aborted || this.#limits.concurrency === 1) return;
+    if (step === 0 || this.#closer.signal.aborted || this.#limits.concurrency === 1) return;
     const most = Math.min(MOST_PAGES, this.#limits.bytes / this.#pageBytes, 8 * this.#atOnce);
     const hasRoom = (): boolean => this.#unanswered < Math.min(this.#atOnce, this.#limits.concurrency);
     if (hasRoom() && this.#known < this.#frontier + most * step) this.#probe(most);
@@ -96,7 +97,7 @@ export class PagesAhead {
 
   #fetch(number: number, onAnswer?: () => void): Promise<Reply> {
     this.#unanswered++;
-    const reply = inBackground(this.#pages.fetch(number, { signal: this.#stopper.signal, heldUp: this.#heldUp }));
+    const reply = inBackground(this.#pages.fetch(number, { signal: this.#closer.signal, heldUp: this.#heldUp }));
     void reply
       .then((answer) => this.#learn(number, answer))
       .catch(() => this.#suspectEnd(number))

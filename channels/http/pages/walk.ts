@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { RecordError } from 'millrace';
 import type { Reply } from './endpoint.ts';
 
@@ -41,20 +40,6 @@ export class LoopError extends RecordError {
       `the pages of ${name} go in a loop: ${symptom}. Check paginate, and give it hasMore if the API marks its end`,
     );
   }
-}
-
-/** Calls off a walk's requests when it closes or its lane gives up. */
-export function stopperUnder(parent: AbortSignal): { signal: AbortSignal; stop(): void } {
-  const controller = new AbortController();
-  const stop = (): void => {
-    parent.removeEventListener('abort', stop);
-    controller.abort(parent.reason);
-  };
-  setMaxListeners(Infinity, controller.signal);
-  // `AbortSignal.any` would leave a trace in the parent for each of a service's sweeps.
-  if (parent.aborted) stop();
-  else parent.addEventListener('abort', stop);
-  return { signal: controller.signal, stop };
 }
 
 /** Its failure is met when it is awaited, unless the walk has ended by then. */

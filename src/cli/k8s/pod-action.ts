@@ -1,6 +1,7 @@
 import { dirname } from 'node:path';
 import { RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
+import { onAbort } from '../../core/on-abort.ts';
 import { option } from '../../core/options.ts';
 import type { Job } from '../../jobs/job.ts';
 import { loadJob } from '../../jobs/load-job.ts';
@@ -59,12 +60,8 @@ export function runPod(module: string, pairs: string[], flags: PodFlags): Promis
     const ends: Summary[] = [];
     for (const start of await runsOf(await loadJob(module), options, cronJob)) {
       const running = start();
-      const stop = (): void => running.stop();
-      if (stopping.aborted) stop();
-      stopping.addEventListener('abort', stop);
-      const ended = await running.finished;
+      const ended = await running.finished.finally(onAbort(stopping, () => running.stop()));
       ends.push(ended);
-      stopping.removeEventListener('abort', stop);
       await push?.(ended, log);
       logSummary(log, ended);
       if (ended.status === 'stopped') break;

@@ -4,6 +4,7 @@ import { type Clock, sleep, systemClock } from '../../core/clock.ts';
 import { encode } from '../../core/codec.ts';
 import { kindOf, messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
+import { onAbort } from '../../core/on-abort.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
@@ -75,15 +76,12 @@ export class UnitReplay {
     const { instance, isPolling, job } = this.#source;
     const record = await lastRecordOf(this.#store.state, jobInstanceOf(instance));
     if (!record) throw new RefusedError(`the store has no execution of the instance of ${job} that made the letter`);
-    const { signal } = this.#settings;
-    const stop = (): void => this.#stopper.stop(GRACE);
-    signal.addEventListener('abort', stop);
-    if (signal.aborted) stop();
+    const forget = onAbort(this.#settings.signal, () => this.#stopper.stop(GRACE));
     const owner = new Lease(this.#store.lanes, record.subject, () => this.#stopper.stop(0));
     try {
       await (isPolling ? this.#intoService(record, owner) : this.#intoCompleted(record, owner));
     } finally {
-      signal.removeEventListener('abort', stop);
+      forget();
       this.#stopper.stop(0);
       this.#stopper.dispose();
       await owner.release();

@@ -3,8 +3,8 @@ import PQueue from 'p-queue';
 import { clockOfStore, sleep, systemClock } from '../../core/clock.ts';
 import { InterruptedError, kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
-import { follow } from '../../core/follow.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
+import { onAbort } from '../../core/on-abort.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { loadCheckpoints } from '../../engine/checkpoint.ts';
@@ -201,9 +201,7 @@ class Pod {
       results: undefined,
       sameInstance: ({ lastExecution }) => lastExecution !== after,
     });
-    const stop = new AbortController();
-    stop.signal.addEventListener('abort', () => execution.stop());
-    const summary = await execution.finished.finally(follow(this.#stopper.stopping, stop));
+    const summary = await execution.finished.finally(onAbort(this.#stopper.stopping, () => execution.stop()));
     return hasOffered && summary.status === 'stopped' ? undefined : summary;
   }
 
