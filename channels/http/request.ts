@@ -33,7 +33,7 @@ export function signatureOf({ method, url, headers, body }: Request): string {
   return JSON.stringify([method, url.href, headers, body]);
 }
 
-export function headerValue(value: unknown, label: string): string {
+function headerValue(value: unknown, label: string): string {
   // The refusal leaves the value out, which may be a secret.
   if (typeof value === 'string' && /^[\t\x20-\x7e\x80-\xff]*$/.test(value)) return value;
   throw new RecordError(`${label} must be text that a header can carry: one line of Latin-1`);

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { type Clock, systemClock } from '../core/clock.ts';
 import type { Duration } from '../core/duration.ts';
-import { kindOf, LockedError, messageOf, RefusedError } from '../core/errors.ts';
+import { kindOf, LockedError, RefusedError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
@@ -62,21 +62,6 @@ const running = new Rounds<State, { instance: Instance; stop: () => void }>(LOOK
 /** Runs one of `shardsOf` a polling job under a lease of its own, whether or not the rest of the job is running. */
 export function startShard(job: Job, name: string, options: ShardOptions): ShardRun {
   return new ShardRun(job, name, options);
-}
-
-/** Why this module can't run the shard now, if it can't. */
-export async function whyNotShard(
-  job: Job,
-  name: string,
-  { store, params }: ShardOptions,
-): Promise<string | undefined> {
-  try {
-    await instanceFor(store, await findShard(job, name, params));
-    return undefined;
-  } catch (error) {
-    if (kindOf(error) !== 'refused') throw error;
-    return messageOf(error);
-  }
 }
 
 export class ShardRun {

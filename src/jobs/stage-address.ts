@@ -23,7 +23,7 @@ export function homeAt(module: string, exported: Home['exported']): Home | undef
   return modifiedAt === undefined ? undefined : { module, modifiedAt, exported };
 }
 
-export function modifiedAtOf(module: string): number | undefined {
+function modifiedAtOf(module: string): number | undefined {
   return statSync(module, { throwIfNoEntry: false })?.mtimeMs;
 }
 

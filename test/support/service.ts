@@ -3,7 +3,7 @@ import { expect, onTestFinished } from 'vitest';
 import { capturedLog, storedResults, testStore } from './flows.ts';
 
 /** A clock that stands still until it is set. Its timers are short, so that the service soon notices. */
-export function settableClock(start: string) {
+function settableClock(start: string) {
   let time = Date.parse(start);
   return {
     now: () => time,

@@ -9,7 +9,7 @@ import { type ConcurrentOptions, mapMessages, type QueueSettings } from '../map-
 import type { Emit } from '../outcome.ts';
 import { Ways } from './outlets.ts';
 
-export const OTHERWISE = 'otherwise';
+const OTHERWISE = 'otherwise';
 
 /** What a message is routed by. It goes to the branch that has this as its name. */
 export type RouteKey = string | number | bigint | boolean | null | undefined;

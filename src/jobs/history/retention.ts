@@ -4,7 +4,7 @@ import { option } from '../../core/options.ts';
 import { NEVER, type Records, type Store } from '../../core/store.ts';
 import { idPrefixAt } from '../execution-record.ts';
 
-export const DEFAULT_RETENTION = '30d';
+const DEFAULT_RETENTION = '30d';
 
 const PRUNE_EVERY = 3_600_000;
 

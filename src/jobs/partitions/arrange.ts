@@ -158,7 +158,7 @@ function needsKey({ source }: Input, stage?: Stage): RefusedError {
   );
 }
 
-export function parted({ id, component }: Stage, by: string): RefusedError {
+function parted({ id, component }: Stage, by: string): RefusedError {
   const key = nameOfKey(component.key!.parts.map(({ field }) => field));
   return new RefusedError(
     `${id} goes by ${key}, and must see all of a key in one partition, but the partitions go by ${by}. Use partitions: { hash } with its key or a part of that, or move it to a later step`,

@@ -31,7 +31,7 @@ export function outsideInputs(plan: JobPlan, flows: ReadonlyMap<string, FlowPlan
 }
 
 /** The earlier step that writes what this one reads. */
-export function writerOf(
+function writerOf(
   plan: JobPlan,
   flows: ReadonlyMap<string, FlowPlan>,
   step: string,

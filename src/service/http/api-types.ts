@@ -12,21 +12,13 @@ import type * as workers from './schemas/workers.ts';
 
 export type ErrorReply = z.input<typeof problemReply>;
 export type ErrorReport = z.input<typeof common.errorReport>;
-export type Tally = z.input<typeof common.tally>;
-export type Summary = z.input<typeof common.summary>;
 
 export type Session = z.input<typeof jobs.session>;
 export type Overview = z.input<typeof jobs.overview>;
 export type Job = z.input<typeof jobs.job>;
 export type JobDetail = z.input<typeof jobs.jobDetail>;
 export type CheckedJob = z.input<typeof jobs.checkedJob>;
-export type PlanNode = jobs.PlanNode;
-export type DryRun = z.input<typeof jobs.dryRun>;
-export type Reset = z.input<typeof jobs.reset>;
-export type Rewind = z.input<typeof jobs.rewind>;
-export type Backfill = z.input<typeof jobs.backfill>;
 export type Cancelled = z.input<typeof jobs.cancelled>;
-export type Pruned = z.input<typeof jobs.pruned>;
 export type WorkerList = z.input<typeof workers.workerList>;
 
 export type Launch = z.input<typeof executions.launch>;

@@ -47,7 +47,7 @@ export function problemOf(error: unknown, log: Logger): Problem {
   return new Problem('failed', error instanceof MillraceError ? message : "it failed. The service's log says why");
 }
 
-export function problemBody({ code, message, details: { issues } }: Problem): z.infer<typeof problemReply> {
+function problemBody({ code, message, details: { issues } }: Problem): z.infer<typeof problemReply> {
   const shown = issues?.map(({ path, message: text }) => ({ path: redact(path), message: redact(text) }));
   return { error: { code, message: redact(message), ...(shown && { issues: shown }) } };
 }
