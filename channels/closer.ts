@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { follow } from 'millrace';
+import { follow } from 'millrace/kit';
 
 /** A controller that follows a signal. Unlike `AbortSignal.any`, it leaves nothing on that once it has fired. */
 export function closerOf(signal: AbortSignal): AbortController {

@@ -16,6 +16,9 @@ const COMMON_JS = /^(?:better-sqlite3|commander|mongodb|mysql2|papaparse|pg|pino
 /** It needs nothing else of the package, and a load waits for it to start. */
 const STANDS_ALONE = './channels/sql/sqlite/commit-worker.ts';
 
+/** What every job loads of each folder. */
+const INDEXES = { src: ['src/index.ts', 'src/kit.ts'], channels: ['channels/index.ts'] };
+
 const requireCommonJs = {
   name: 'require-common-js',
   setup(bundler) {
@@ -30,7 +33,7 @@ const requireCommonJs = {
 
 /**
  * esbuild makes a file for each set of entry points that share a module, and each `import()` is an entry point. That
- * would cut what every job needs into a hundred files, so an entry point first imports the index of its folder.
+ * would cut what every job needs into a hundred files, so an entry point first imports the indexes of its folder.
  */
 const withIndex = {
   name: 'with-index',
@@ -42,8 +45,8 @@ const withIndex = {
     );
     bundler.onLoad({ filter: /./, namespace: 'entry' }, ({ path }) => {
       const [hashbang] = /^(?:#!.*\n)?/.exec(readFileSync(path, 'utf8'));
-      const [folder] = path.split('/');
-      return { contents: `${hashbang}import './${folder}/index.ts'; export * from './${path}';`, resolveDir: '.' };
+      const imports = INDEXES[path.split('/')[0]].map((index) => `import './${index}';`).join(' ');
+      return { contents: `${hashbang}${imports} export * from './${path}';`, resolveDir: '.' };
     });
   },
 };
@@ -75,6 +78,7 @@ const library = await build({
   entryPoints: {
     index: 'src/index.ts',
     channels: 'channels/index.ts',
+    kit: 'src/kit.ts',
     testing: 'src/testing/index.ts',
     cli: 'src/cli/main.ts',
     'stage-thread': 'src/jobs/stage-thread.ts',

@@ -34,11 +34,13 @@ export { type BsonType, BsonValue } from './core/bson-value.ts';
 export type { Duration } from './core/duration.ts';
 export { env } from './core/env.ts';
 export type { ErrorMatch } from './core/error-match.ts';
-export { FatalError, OutageError, RecordError } from './core/errors.ts';
+export { FatalError, InDoubtError, OutageError, RecordError } from './core/errors.ts';
 export type { Caught } from './core/fault.ts';
 export type { Headers, MessageContext } from './core/message-context.ts';
 export type { FlowPlan } from './core/plan.ts';
+export { PreciseDate } from './core/precise-date.ts';
 export type { RetryOptions } from './core/retry.ts';
+export { keepSecret } from './core/secrets.ts';
 export type { SkipOptions } from './core/skip.ts';
 export type { RouteBranch, SubFlow } from './flow/branches.ts';
 export type { ChunkOptions } from './flow/chunk-option.ts';
@@ -69,7 +71,7 @@ export {
 } from './telemetry/user-metrics.ts';
 
 // Running and inspecting jobs
-export type { Clock } from './core/clock.ts';
+export { type Clock, systemClock } from './core/clock.ts';
 export type { Counts } from './core/counts.ts';
 export type { FlowEdge, FlowGraph, FlowNode } from './core/describe-flow.ts';
 export type { Store } from './core/store.ts';
@@ -138,16 +140,13 @@ export type {
 } from './service/service.ts';
 export { liveFlows } from './telemetry/live.ts';
 
-// Writing channels and components
+// Writing channels and components. `millrace/kit` has helpers for them.
 export {
   type ChunkContext,
   type ChunkHandler,
   chunkOperator,
   type OperatorState,
 } from './components/chunk-operator.ts';
-export { backoffDelay } from './core/backoff.ts';
-export { basicAuth, basicAuthOf } from './core/basic-auth.ts';
-export { currentCall, inChannel } from './core/call-scope.ts';
 export type {
   BadRecord,
   ChannelContext,
@@ -165,40 +164,11 @@ export type {
   Writer,
 } from './core/channel.ts';
 export type { Chunk } from './core/chunk.ts';
-export { abortable, sleep, systemClock } from './core/clock.ts';
-export { decode, encode } from './core/codec.ts';
 export type { Component, StageContext } from './core/component.ts';
-export { formatDuration } from './core/duration.ts';
-export {
-  codeOf,
-  InDoubtError,
-  kindOf,
-  messageOf,
-  RefusedError,
-  type RefusedRow,
-  RowsRefusedError,
-  RunningElsewhereError,
-} from './core/errors.ts';
-export type { Inbound, InboundRequest, InboundSource, Received } from './core/inbound.ts';
-export { extend } from './core/extend.ts';
-export { follow } from './core/follow.ts';
-export { parseIsoTime } from './core/iso-time.ts';
-export { parseJson, toJson } from './core/json.ts';
-export { loadDriver } from './core/load-driver.ts';
+export { RefusedError, type RefusedRow, RowsRefusedError, RunningElsewhereError } from './core/errors.ts';
 export type { Finder, Lookup } from './core/lookup.ts';
-export { option } from './core/options.ts';
 export type { FileLine, SourceKey } from './core/origin.ts';
 export type { Part, Partition, PartitionContext } from './core/partition.ts';
-export { PreciseDate } from './core/precise-date.ts';
-export type { ChunkDoer, ChunkLine, ChunkReplies, RemoteWorkers, Shift } from './core/remote.ts';
-export { isSecretName, keepSecret, keepSecretInUse, redact } from './core/secrets.ts';
-export { show } from './core/show.ts';
-export { type SqlServer, sqlServerAt } from './core/sql-server.ts';
-export { type MongoAddress, mongoAddress } from './mongo/address.ts';
-export { loadMongo, type MongoDriver } from './mongo/load.ts';
-export { loadPostgres, type PostgresDriver } from './postgres/load.ts';
-export { SqliteLogSync } from './store/sql/log-sync.ts';
-export { type CallDescription, traceCall, type TracedSpan } from './telemetry/tracing.ts';
-export { Limiter, type Permit } from './throttle/limiter.ts';
-export { type LimitOptions, limitOptions } from './throttle/rate.ts';
-export { steadyClock } from './throttle/steady-clock.ts';
+
+// For the channels that have yet to import them from the kit
+export { abortable, codeOf, kindOf, loadDriver, messageOf, show, toJson } from './kit.ts';

@@ -1,4 +1,5 @@
-import type { RemoteWorkers, Sink, Source } from 'millrace';
+import type { Sink, Source } from 'millrace';
+import type { RemoteWorkers } from 'millrace/kit';
 import { brokerAddress } from './address.ts';
 import { openOnQueue } from './declare.ts';
 import { Link } from './link.ts';

@@ -1,4 +1,5 @@
-import { formatDuration, OutageError } from 'millrace';
+import { OutageError } from 'millrace';
+import { formatDuration } from 'millrace/kit';
 
 /** Longer than the election of a quorum queue's leader. */
 export const ANSWER_WITHIN = 10_000;

@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { messageOf, parseJson, RecordError, show, toJson } from 'millrace';
+import { RecordError } from 'millrace';
+import { messageOf, parseJson, show, toJson } from 'millrace/kit';
 import { type BodyFormat, isShortText } from './options.ts';
 
 export const CONTENT_TYPES: Record<BodyFormat, string> = {

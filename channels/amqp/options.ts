@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
-import { type Duration, option } from 'millrace';
+import type { Duration } from 'millrace';
+import { option } from 'millrace/kit';
 
 export interface AmqpOptions {
   /** For `amqps://`: what Node's `tls.connect` takes, such as `ca`, `cert` and `key`. */

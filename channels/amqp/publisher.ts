@@ -1,14 +1,6 @@
 import type { Message } from 'amqplib';
-import {
-  abortable,
-  type ChannelContext,
-  FatalError,
-  formatDuration,
-  messageOf,
-  OutageError,
-  RecordError,
-  type Settled,
-} from 'millrace';
+import { type ChannelContext, FatalError, OutageError, RecordError, type Settled } from 'millrace';
+import { abortable, formatDuration, messageOf } from 'millrace/kit';
 import { ANSWER_WITHIN } from './answered.ts';
 import { CONTENT_TYPES } from './body.ts';
 import type { Link } from './link.ts';

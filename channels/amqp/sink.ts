@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type Sink } from 'millrace';
+import { RecordError, type RefusedRow, RowsRefusedError, type Sink } from 'millrace';
+import { kindOf, show } from 'millrace/kit';
 import { idText, printBody } from './body.ts';
 import type { Link } from './link.ts';
 import { isShortText, type PublishSettings } from './options.ts';

@@ -1,13 +1,6 @@
 import type { ConsumeMessage } from 'amqplib';
-import {
-  type BadRecord,
-  InDoubtError,
-  kindOf,
-  type Page,
-  type Reader,
-  type Source,
-  type SourceContext,
-} from 'millrace';
+import { type BadRecord, InDoubtError, type Page, type Reader, type Source, type SourceContext } from 'millrace';
+import { kindOf } from 'millrace/kit';
 import type { BrokerAddress } from './address.ts';
 import { idText, parseBody, rawOf } from './body.ts';
 import { Consumer } from './consumer.ts';

@@ -1,13 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import type { ConsumeMessage, Message, Options } from 'amqplib';
-import {
-  type ChunkDoer,
-  type ChunkLine,
-  type ChunkReplies,
-  OutageError,
-  type RemoteWorkers,
-  type Shift,
-} from 'millrace';
+import { OutageError } from 'millrace';
+import type { ChunkDoer, ChunkLine, ChunkReplies, RemoteWorkers, Shift } from 'millrace/kit';
 import type { BrokerAddress } from './address.ts';
 import { ANSWER_WITHIN, answered, SilentQueueError } from './answered.ts';
 import { isMissingQueue, QUORUM } from './declare.ts';

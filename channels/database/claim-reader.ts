@@ -1,4 +1,5 @@
-import { type Duration, option, OutageError, type Page, type Reader, type SourceContext } from 'millrace';
+import { type Duration, OutageError, type Page, type Reader, type SourceContext } from 'millrace';
+import { option } from 'millrace/kit';
 
 type Status = string | number;
 

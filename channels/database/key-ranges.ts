@@ -1,4 +1,5 @@
-import { type Part, show } from 'millrace';
+import type { Part } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Mark, MarkRange } from './ordered-rows.ts';
 
 /** Rows in the order of some columns, whose values needn't be unique. */

@@ -1,4 +1,5 @@
-import { type Page, type Reader, RefusedError, type SourceContext, toJson } from 'millrace';
+import { type Page, type Reader, RefusedError, type SourceContext } from 'millrace';
+import { toJson } from 'millrace/kit';
 import { LookBack, type LookBackLimits } from './look-back.ts';
 import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
 import { ReadAhead } from './read-ahead.ts';

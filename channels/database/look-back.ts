@@ -1,4 +1,5 @@
-import { type Duration, option, type SourceChange, type SourceKey } from 'millrace';
+import type { Duration, SourceChange, SourceKey } from 'millrace';
+import { option } from 'millrace/kit';
 import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
 import type { RecentKeys } from './recent-keys.ts';
 

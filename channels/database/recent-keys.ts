@@ -1,4 +1,5 @@
-import { type SourceChange, type SourceKey, type SourceState, toJson } from 'millrace';
+import type { SourceChange, SourceKey, SourceState } from 'millrace';
+import { toJson } from 'millrace/kit';
 import type { Mark } from './ordered-rows.ts';
 
 const PREFIX = 'recent/';

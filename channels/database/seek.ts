@@ -1,4 +1,5 @@
-import { BsonValue, RefusedError, show } from 'millrace';
+import { BsonValue, RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import { parseDayOrTime } from '../sql/timestamps.ts';
 import type { Cursor } from './keyset-reader.ts';
 import type { OrderedRows } from './ordered-rows.ts';

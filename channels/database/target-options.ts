@@ -1,4 +1,5 @@
-import { option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { claimOptions } from './claim-reader.ts';
 
 const flag = option.withDefault(option.boolean, false);

@@ -1,5 +1,6 @@
 import { TextDecoder } from 'node:util';
-import { type Duration, option, RefusedError } from 'millrace';
+import { type Duration, RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 
 /** The options that files of every format have. In a companion's name, `{name}` is the file's, and `{stem}` lacks its extension. */
 export interface FileOptions {

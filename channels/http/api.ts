@@ -1,14 +1,5 @@
-import {
-  type Duration,
-  Limiter,
-  type LimitOptions,
-  limitOptions,
-  option,
-  RecordError,
-  show,
-  type Sink,
-  type Source,
-} from 'millrace';
+import { type Duration, RecordError, type Sink, type Source } from 'millrace';
+import { Limiter, type LimitOptions, limitOptions, option, show } from 'millrace/kit';
 import type { PlacedPath } from '../files/places/location.ts';
 import { type Auth, authenticators, authOption } from './auth/auth.ts';
 import { Cache, type CacheOptions, cacheOptions } from './cache.ts';

@@ -1,4 +1,4 @@
-import { steadyClock } from 'millrace';
+import { steadyClock } from 'millrace/kit';
 import { hash } from 'node:crypto';
 import { onlyReads, type Request, signatureOf } from './request.ts';
 

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { currentCall, steadyClock } from 'millrace';
+import { currentCall, steadyClock } from 'millrace/kit';
 
 /** Failed attempts in a row that open it. Any answer closes it, so chance failures can't keep it open. */
 const THRESHOLD = 6;

@@ -1,4 +1,5 @@
-import { abortable, type Duration, option, OutageError, RecordError, steadyClock } from 'millrace';
+import { type Duration, OutageError, RecordError } from 'millrace';
+import { abortable, option, steadyClock } from 'millrace/kit';
 import { heldUp } from './call.ts';
 import type { Reply } from './reply.ts';
 import { CredentialsError } from './status.ts';

@@ -1,4 +1,5 @@
-import { backoffDelay, currentCall, FatalError, OutageError, RecordError, sleep, steadyClock } from 'millrace';
+import { FatalError, OutageError, RecordError } from 'millrace';
+import { backoffDelay, currentCall, sleep, steadyClock } from 'millrace/kit';
 import { Exchange } from './exchange.ts';
 import type { Provider } from './provider.ts';
 import { describe, httpErrorOf, type Reply } from './reply.ts';

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { currentCall, steadyClock, toJson } from 'millrace';
+import { currentCall, steadyClock, toJson } from 'millrace/kit';
 import type { Cache } from './cache.ts';
 import { Call } from './call.ts';
 import type { Provider } from './provider.ts';

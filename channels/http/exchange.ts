@@ -1,4 +1,5 @@
-import { abortable, formatDuration, keepSecretInUse, OutageError, RecordError, steadyClock } from 'millrace';
+import { OutageError, RecordError } from 'millrace';
+import { abortable, formatDuration, keepSecretInUse, steadyClock } from 'millrace/kit';
 import type { Credentials } from './auth/authenticator.ts';
 import { isThrottled } from './graphql.ts';
 import type { Provider } from './provider.ts';

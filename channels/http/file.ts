@@ -1,4 +1,5 @@
-import { type ChannelContext, inChannel } from 'millrace';
+import type { ChannelContext } from 'millrace';
+import { inChannel } from 'millrace/kit';
 import type { PlacedPath } from '../files/places/location.ts';
 import type { Bytes } from '../files/places/place.ts';
 import type { Client } from './client.ts';

@@ -1,4 +1,4 @@
-import { show } from 'millrace';
+import { show } from 'millrace/kit';
 import type { RawReply } from './reply.ts';
 import type { Request } from './request.ts';
 

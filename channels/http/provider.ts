@@ -1,4 +1,5 @@
-import { basicAuthOf, isSecretName, keepSecret, keepSecretInUse, type Limiter } from 'millrace';
+import { keepSecret } from 'millrace';
+import { basicAuthOf, isSecretName, keepSecretInUse, type Limiter } from 'millrace/kit';
 import type { Credentials } from './auth/authenticator.ts';
 import { ACCEPTED_ENCODINGS } from './decompress.ts';
 import { headersOption, IDEMPOTENCY_KEY, type Request } from './request.ts';

@@ -1,4 +1,5 @@
-import { parseJson, RecordError, redact, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { parseJson, redact, show } from 'millrace/kit';
 import type { JsonReply } from './requester.ts';
 import { HttpError } from './status.ts';
 import { nameOf, type Target } from './url.ts';

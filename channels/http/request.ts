@@ -1,4 +1,5 @@
-import { option, RecordError } from 'millrace';
+import { RecordError } from 'millrace';
+import { option } from 'millrace/kit';
 import type { Method } from './requester.ts';
 
 export const IDEMPOTENCY_KEY = 'idempotency-key';

@@ -1,4 +1,5 @@
-import { kindOf, type Settled } from 'millrace';
+import type { Settled } from 'millrace';
+import { kindOf } from 'millrace/kit';
 import PQueue from 'p-queue';
 import { closerOf } from '../closer.ts';
 

@@ -1,17 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import {
   type ChannelContext,
-  inChannel,
-  kindOf,
-  option,
   RefusedError,
   type RefusedRow,
   RowsRefusedError,
   type Settled,
   type Sink,
-  steadyClock,
-  toJson,
 } from 'millrace';
+import { inChannel, kindOf, option, steadyClock, toJson } from 'millrace/kit';
 import type { Client } from './client.ts';
 import { headersOption, IDEMPOTENCY_KEY } from './request.ts';
 import { sendInOrder } from './send-in-order.ts';

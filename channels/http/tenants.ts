@@ -1,4 +1,4 @@
-import { steadyClock } from 'millrace';
+import { steadyClock } from 'millrace/kit';
 import type { Authenticator } from './auth/authenticator.ts';
 import { Blame } from './blame.ts';
 import { Breaker } from './breaker.ts';

@@ -1,4 +1,4 @@
-import { traceCall } from 'millrace';
+import { traceCall } from 'millrace/kit';
 import type { RawReply } from './reply.ts';
 import type { Request } from './request.ts';
 

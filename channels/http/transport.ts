@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
-import { codeOf, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
+import { FatalError, OutageError, RecordError } from 'millrace';
+import { codeOf, kindOf, messageOf } from 'millrace/kit';
 import type { Dispatcher } from 'undici';
 import { decompress } from './decompress.ts';
 import type { RawReply } from './reply.ts';

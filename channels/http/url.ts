@@ -1,4 +1,5 @@
-import { option, RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { option, show } from 'millrace/kit';
 import type { Method } from './requester.ts';
 
 export type PathValue = string | number | bigint | boolean | Date;

@@ -1,4 +1,4 @@
-import { loadMongo } from 'millrace';
+import { loadMongo } from 'millrace/kit';
 
 // Only modules that are loaded on first use may import this one.
 export const {

@@ -1,4 +1,5 @@
-import { type ChannelContext, show } from 'millrace';
+import type { ChannelContext } from 'millrace';
+import { show } from 'millrace/kit';
 import type { IndexDescriptionInfo } from 'mongodb';
 import type { Place } from './place.ts';
 

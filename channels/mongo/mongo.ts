@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { mongoAddress, option, type Sink, type Source } from 'millrace';
+import type { Sink, Source } from 'millrace';
+import { mongoAddress, option } from 'millrace/kit';
 import type { Findable } from '../database/findable.ts';
 import { adding } from '../database/target-options.ts';
 import type * as Open from './open.ts';

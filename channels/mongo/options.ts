@@ -1,4 +1,5 @@
-import { type Duration, option, RefusedError } from 'millrace';
+import { type Duration, RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type ClaimOptions } from '../database/claim-reader.ts';
 import { type LookBackOptions, lookBackOptions } from '../database/look-back.ts';
 import { combined, targetOptions } from '../database/target-options.ts';

@@ -1,4 +1,5 @@
-import { FatalError, type MongoAddress, toJson } from 'millrace';
+import { FatalError } from 'millrace';
+import { type MongoAddress, toJson } from 'millrace/kit';
 import type { Collection, CollectionInfo, Db, Document, IndexDescriptionInfo } from 'mongodb';
 import { type Borrowed, Shared } from '../database/shared.ts';
 import { CODES, MongoConnection, serverCodeOf } from './driver.ts';

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
-import { redact, RefusedError, sqlServerAt } from 'millrace';
+import { RefusedError } from 'millrace';
+import { redact, sqlServerAt } from 'millrace/kit';
 import { lazy } from '../lazy.ts';
 import type { Dialect } from './dialect.ts';
 

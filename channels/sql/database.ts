@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { backoffDelay, extend, FatalError, kindOf, messageOf, OutageError, RecordError } from 'millrace';
+import { FatalError, OutageError, RecordError } from 'millrace';
+import { backoffDelay, kindOf, messageOf } from 'millrace/kit';
 import { type Borrowed, Shared } from '../database/shared.ts';
 import type { Address } from './address.ts';
 import type { Dialect, ErrorClass, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
@@ -117,7 +118,9 @@ export class Database {
     const tableName = this.nameOf(name);
     const facts = await this.use((session) => this.dialect.describe(session, tableName, mayBeCreated));
     const label = `the table ${name} of ${this.location}`;
-    return facts && extend(facts, { name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) });
+    return (
+      facts && Object.assign({}, facts, { name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) })
+    );
   }
 
   async table(name: string, advice: string = ''): Promise<Table> {

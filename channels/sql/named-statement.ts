@@ -1,4 +1,5 @@
-import { RecordError, RefusedError, show } from 'millrace';
+import { RecordError, RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Dialect } from './dialect.ts';
 import { Statement } from './statement.ts';
 import { looseColumn } from './table.ts';

@@ -1,4 +1,5 @@
-import { FatalError, messageOf } from 'millrace';
+import { FatalError } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { Database } from './database.ts';
 import { raw } from './statement.ts';
 

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isAbsolute } from 'node:path';
-import { option, type Reader, RefusedError, type Sink, type Source, type SourceContext, toJson } from 'millrace';
+import { type Reader, RefusedError, type Sink, type Source, type SourceContext } from 'millrace';
+import { option, toJson } from 'millrace/kit';
 import { type ClaimId, openClaimReader } from '../database/claim-reader.ts';
 import type { Findable } from '../database/findable.ts';
 import { type Cursor, openKeysetReader, openPeekReader } from '../database/keyset-reader.ts';

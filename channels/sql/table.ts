@@ -1,4 +1,5 @@
-import { FatalError, RefusedError, show } from 'millrace';
+import { FatalError, RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Dialect } from './dialect.ts';
 import { raw, type Statement } from './statement.ts';
 

@@ -1,5 +1,5 @@
 import { MIMEType, TextDecoder } from 'node:util';
-import { type InboundRequest, messageOf, parseJson, type Received } from 'millrace';
+import { type InboundRequest, messageOf, parseJson, type Received } from 'millrace/kit';
 
 const UTF_8 = new TextDecoder('utf-8', { fatal: true });
 

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { decode, type SourceChange, type SourceContext } from 'millrace';
+import type { SourceChange, SourceContext } from 'millrace';
+import { decode } from 'millrace/kit';
 
 /* Within the queue's prefix. */
 /** Followed by a time. Holds the ids that were new in one page. */

@@ -1,5 +1,6 @@
 import { createHmac, createSecretKey, type KeyObject, timingSafeEqual } from 'node:crypto';
-import { type Duration, formatDuration, type InboundRequest, keepSecret, option } from 'millrace';
+import { type Duration, keepSecret } from 'millrace';
+import { formatDuration, type InboundRequest, option } from 'millrace/kit';
 
 /** While a secret is being rotated, list both. */
 type Secrets = string | readonly string[];

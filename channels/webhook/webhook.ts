@@ -1,5 +1,5 @@
+import { type Duration, sharedQueue } from 'millrace';
 import {
-  type Duration,
   type InboundRequest,
   type InboundSource,
   isSecretName,
@@ -7,9 +7,8 @@ import {
   messageOf,
   option,
   type Received,
-  sharedQueue,
   show,
-} from 'millrace';
+} from 'millrace/kit';
 import { parseBody, parseFields } from './body.ts';
 import type { Delivery, StoredDelivery } from './delivery.ts';
 import { firstDeliveries } from './first-deliveries.ts';

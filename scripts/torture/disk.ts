@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, cpSync, rmSync, statfsSync } from 'node:fs';
 import { text } from 'node:stream/consumers';
-import { codeOf } from 'millrace';
+import { codeOf } from 'millrace/kit';
 
 export interface SmallDisk {
   /** What a command must start with to see it. */

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { BSON } from 'mongodb';
-import { BsonValue, decode, encode, loadMongo, mongoAddress, PreciseDate, redact, toJson } from 'millrace';
+import { BsonValue, PreciseDate } from 'millrace';
+import { decode, encode, loadMongo, mongoAddress, redact, toJson } from 'millrace/kit';
 import { expect, test } from 'vitest';
 
 const { EXACT, fromBson, toBson } = await loadMongo();

@@ -1,5 +1,6 @@
-import { BsonValue, poll, PreciseDate, read, toJson } from 'millrace';
+import { BsonValue, poll, PreciseDate, read } from 'millrace';
 import { csv } from 'millrace/channels';
+import { toJson } from 'millrace/kit';
 import { Decimal128 } from 'mongodb';
 import { expect, test } from 'vitest';
 import { listSource, range, run, testStore } from '../support/flows.ts';

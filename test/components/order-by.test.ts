@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { currentCall, Limiter, read } from 'millrace';
+import { read } from 'millrace';
+import { currentCall, Limiter } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, gate, heldKeys, listSink, listSource, range, run, testStore } from '../support/flows.ts';

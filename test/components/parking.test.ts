@@ -1,5 +1,6 @@
 import fc from 'fast-check';
-import { currentCall, Limiter, poll, read } from 'millrace';
+import { poll, read } from 'millrace';
+import { currentCall, Limiter } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';

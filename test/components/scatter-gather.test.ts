@@ -1,4 +1,5 @@
-import { currentCall, FatalError, Limiter, OutageError, read, sleep } from 'millrace';
+import { FatalError, OutageError, read } from 'millrace';
+import { currentCall, Limiter, sleep } from 'millrace/kit';
 import { VirtualClock } from 'millrace/testing';
 import { expect, test, vi } from 'vitest';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../support/flows.ts';

@@ -1,6 +1,7 @@
 import fc from 'fast-check';
-import { currentCall, Limiter, read, RecordError } from 'millrace';
+import { read, RecordError } from 'millrace';
 import { api } from 'millrace/channels';
+import { currentCall, Limiter } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';
 import { deadLetters, gate, heldKeys, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';

@@ -1,5 +1,6 @@
-import { currentCall, Limiter, OutageError, read, RecordError } from 'millrace';
+import { OutageError, read, RecordError } from 'millrace';
 import { csv } from 'millrace/channels';
+import { currentCall, Limiter } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
 import { atEveryStep, runThroughCrashes } from '../support/crashes.ts';

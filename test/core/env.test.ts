@@ -1,4 +1,5 @@
-import { env, isSecretName, redact } from 'millrace';
+import { env } from 'millrace';
+import { isSecretName, redact } from 'millrace/kit';
 import { expect, test, vi } from 'vitest';
 import { folder } from '../support/folder.ts';
 

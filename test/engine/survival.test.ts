@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
-import { decode, listExecutions } from 'millrace';
+import { listExecutions } from 'millrace';
+import { decode } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { cli, launch } from '../support/cli.ts';
 import { range, storedResults, testStore, toArray } from '../support/flows.ts';

@@ -1,7 +1,8 @@
 import { SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
-import { from, keepSecret, loadJob, poll, read, runJob, sequence, step, traceCall } from 'millrace';
+import { from, keepSecret, loadJob, poll, read, runJob, sequence, step } from 'millrace';
 import { api } from 'millrace/channels';
+import { traceCall } from 'millrace/kit';
 import { beforeEach, expect, test } from 'vitest';
 import { cli } from '../support/cli.ts';
 import { listSink, listSource, range, run, start } from '../support/flows.ts';

@@ -1,5 +1,6 @@
-import { from, job, read, results, sleep } from 'millrace';
+import { from, job, read, results } from 'millrace';
 import { api } from 'millrace/channels';
+import { sleep } from 'millrace/kit';
 import { fakeApi, type FakeApiOptions, testJob, VirtualClock } from 'millrace/testing';
 import { expect, onTestFinished, test } from 'vitest';
 import { range } from '../support/flows.ts';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { setImmediate, setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { sleep } from 'millrace';
+import { sleep } from 'millrace/kit';
 import { VirtualClock } from 'millrace/testing';
 import { expect, test } from 'vitest';
 import { folder } from '../support/folder.ts';

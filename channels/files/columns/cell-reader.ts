@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { ColumnSpelling, NeedsEvidence, type Settled } from './column-spelling.ts';
 import { type Column, isNumeric } from './columns.ts';
 import { isIsoDate } from './dates.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show, toJson } from 'millrace';
+import { RecordError } from 'millrace';
+import { show, toJson } from 'millrace/kit';
 import { EXPECTED } from './cell-reader.ts';
 import type { Column } from './columns.ts';
 import { isIsoDate } from './dates.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { type DateOrder, readDate } from './dates.ts';
 import { type DecimalMark, readDecimal } from './numbers.ts';
 

@@ -1,4 +1,5 @@
-import { type ColumnType, option, RefusedError } from 'millrace';
+import { type ColumnType, RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type DateFormat, dateFormatOption } from './date-format.ts';
 
 interface ValueOf {

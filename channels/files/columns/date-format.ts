@@ -1,4 +1,4 @@
-import { option } from 'millrace';
+import { option } from 'millrace/kit';
 import { isIsoDate } from './dates.ts';
 
 const PARTS = /YYYY|YY|MM|DD/g;

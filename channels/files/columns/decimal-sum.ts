@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { plainDecimal, withScale } from './numbers.ts';
 
 /** A float adds whole numbers exactly up to 2^53, which two of this size don't reach. */

@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { FileCells } from '../columns/file-cells.ts';
 import { escapePattern } from '../records/escape-pattern.ts';
 import { type Line, LineScanner } from '../records/line-scanner.ts';

@@ -1,4 +1,5 @@
-import { option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type Columns, columnsOption, type FromColumn, fromOption, type RowOf } from '../columns/columns.ts';
 import type { FileChannel, Location } from '../file-channel.ts';
 import { ANY_LINE, lineOptions, lineSelector, LineTypes, type Selector } from '../records/line-types.ts';

@@ -1,4 +1,5 @@
-import { FatalError, show } from 'millrace';
+import { FatalError } from 'millrace';
+import { show } from 'millrace/kit';
 import { simplify } from '../columns/columns.ts';
 import { endOfLine, startLines } from '../records/line-scanner.ts';
 import type { LineTypes } from '../records/line-types.ts';

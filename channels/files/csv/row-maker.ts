@@ -1,4 +1,5 @@
-import { FatalError, RecordError, show } from 'millrace';
+import { FatalError, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { objectMaker } from '../../object-maker.ts';
 import { type FromColumn, simplify, textColumn } from '../columns/columns.ts';
 import type { FileCells } from '../columns/file-cells.ts';

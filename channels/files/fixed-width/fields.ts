@@ -1,4 +1,5 @@
-import { option, RefusedError, show } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, show } from 'millrace/kit';
 import { type Checked, type Column, isNumeric } from '../columns/columns.ts';
 import type { Selector } from '../records/line-types.ts';
 import { type Kind, titleOf } from '../records/schema.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
 import { cellText } from '../columns/cell-text.ts';
 import { isNumeric } from '../columns/columns.ts';

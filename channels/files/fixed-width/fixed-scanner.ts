@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { objectMaker } from '../../object-maker.ts';
 import type { FileCells } from '../columns/file-cells.ts';
 import { type Line, LineScanner, type Newline } from '../records/line-scanner.ts';

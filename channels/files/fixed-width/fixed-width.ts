@@ -1,4 +1,5 @@
-import { option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type ColumnDetails, type Columns, columnsOption, type RowOf } from '../columns/columns.ts';
 import type { FileChannel, Location } from '../file-channel.ts';
 import { type Newline, startLines } from '../records/line-scanner.ts';

@@ -1,4 +1,5 @@
-import { RefusedError, show } from 'millrace';
+import { RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { FromColumn } from '../columns/columns.ts';
 import type { OpenPrinter } from '../records/record-writer.ts';
 import { RowValues } from '../records/row-values.ts';

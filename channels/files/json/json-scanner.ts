@@ -1,4 +1,5 @@
-import { FatalError, show } from 'millrace';
+import { FatalError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { FileCells } from '../columns/file-cells.ts';
 import { type Found, MAX_DEPTH, type Scanner } from '../records/scanner.ts';
 import type { TextStream } from '../text-stream.ts';

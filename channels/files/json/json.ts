@@ -1,4 +1,5 @@
-import { option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type Columns, columnsOption, fromOption, type RowOf } from '../columns/columns.ts';
 import type { FileChannel, Location } from '../file-channel.ts';
 import type { EndRecord, FormatOptions } from '../records/options.ts';

@@ -1,4 +1,4 @@
-import { option } from 'millrace';
+import { option } from 'millrace/kit';
 import { type Columns, columnsOption, fromOption, type RowOf } from '../columns/columns.ts';
 import type { FileCells } from '../columns/file-cells.ts';
 import type { FileChannel, Location } from '../file-channel.ts';

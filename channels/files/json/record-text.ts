@@ -1,4 +1,5 @@
-import { RefusedError, show, toJson } from 'millrace';
+import { RefusedError } from 'millrace';
+import { show, toJson } from 'millrace/kit';
 import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
 import { cellText } from '../columns/cell-text.ts';
 import type { FromColumn } from '../columns/columns.ts';

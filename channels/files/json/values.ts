@@ -1,4 +1,5 @@
-import { messageOf, parseJson, RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { messageOf, parseJson, show } from 'millrace/kit';
 import { objectMaker } from '../../object-maker.ts';
 import type { CellReader } from '../columns/cell-reader.ts';
 import { type FromColumn, simplify } from '../columns/columns.ts';

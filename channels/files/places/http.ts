@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import { basicAuthOf, type ChannelContext, FatalError, kindOf, messageOf, OutageError } from 'millrace';
+import { type ChannelContext, FatalError, OutageError } from 'millrace';
+import { basicAuthOf, kindOf, messageOf } from 'millrace/kit';
 import type { Dispatcher } from 'undici';
 import { isTransient } from '../../http/status.ts';
 import { Transport } from '../../http/transport.ts';

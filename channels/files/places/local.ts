@@ -11,7 +11,8 @@ import {
 import { type FileHandle, lstat, mkdir, open, readdir, rename, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { codeOf, FatalError, messageOf, OutageError } from 'millrace';
+import { FatalError, OutageError } from 'millrace';
+import { codeOf, messageOf } from 'millrace/kit';
 import { syncFolder } from '../write/disk.ts';
 import { ChangedFileError } from './errors.ts';
 import { readPipe } from './pipe.ts';

@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import { resolve, sep } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { option, redact, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, redact } from 'millrace/kit';
 import { httpPlace } from './http.ts';
 import { localPlace } from './local.ts';
 import { standardStreams } from './pipe.ts';

@@ -1,5 +1,6 @@
 import type { S3, S3ClientConfig } from '@aws-sdk/client-s3';
-import { type ChannelContext, FatalError, kindOf, loadDriver, messageOf, OutageError, RefusedError } from 'millrace';
+import { type ChannelContext, FatalError, OutageError, RefusedError } from 'millrace';
+import { kindOf, loadDriver, messageOf } from 'millrace/kit';
 import { isTransient } from '../../http/status.ts';
 import { PerExecution } from './per-execution.ts';
 

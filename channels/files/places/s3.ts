@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
-import { option, redact, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, redact } from 'millrace/kit';
 import type { PlacedPath } from './location.ts';
 import { S3Place } from './s3-place.ts';
 

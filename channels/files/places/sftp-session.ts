@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { abortable, FatalError, loadDriver, messageOf, OutageError, RefusedError } from 'millrace';
+import { FatalError, OutageError, RefusedError } from 'millrace';
+import { abortable, loadDriver, messageOf } from 'millrace/kit';
 import type { Client, ConnectConfig, SFTPWrapper } from 'ssh2';
 
 /** The protocol's status codes. */

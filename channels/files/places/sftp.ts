@@ -1,5 +1,6 @@
 import { unescape } from 'node:querystring';
-import { option, redact, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, redact } from 'millrace/kit';
 import type { PlacedPath } from './location.ts';
 import { sftpPlace } from './sftp-place.ts';
 import { fingerprintOf, type HostKey } from './sftp-session.ts';

@@ -1,5 +1,6 @@
 import { pipeline, Readable } from 'node:stream';
-import { codeOf, FatalError, messageOf } from 'millrace';
+import { FatalError } from 'millrace';
+import { codeOf, messageOf } from 'millrace/kit';
 import { explained } from '../places/errors.ts';
 import type { Download } from './download.ts';
 

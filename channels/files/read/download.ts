@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { type ChannelContext, extend, kindOf, OutageError } from 'millrace';
+import { type ChannelContext, OutageError } from 'millrace';
+import { kindOf } from 'millrace/kit';
 import { closerOf } from '../../closer.ts';
 import type { Bytes, Place, ResumePoint } from '../places/place.ts';
 
@@ -18,7 +19,7 @@ export async function download(
 ): Promise<Download | undefined> {
   const first = await place.read(path, context, from);
   if (!first) return undefined;
-  return extend(first, { offset: first.offset ?? 0, blocks: whole(first, place, path, context) });
+  return Object.assign({}, first, { offset: first.offset ?? 0, blocks: whole(first, place, path, context) });
 }
 
 /** As long as each request gets further, another takes up where it broke off. */

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { extend, type Page, type SourceContext, type SourceKey } from 'millrace';
+import { type Page, type SourceContext, type SourceKey } from 'millrace';
 import type { RecordReader, Records } from '../format.ts';
 import type { TextMark, TextStream } from '../text-stream.ts';
 import type { Input, InputFile } from './input-file.ts';
@@ -42,7 +42,7 @@ export class FilePages<T> {
     const { mark, fraction } = this.#text;
     const bytes = mark.offset - this.#offset;
     this.#offset = mark.offset;
-    const position = extend(mark, { learned: this.#records.learned });
+    const position = Object.assign({}, mark, { learned: this.#records.learned });
     return { page: { values: [], keys: [], bad: [], ...records, position, bytes, fraction }, isLast: !records };
   }
 }

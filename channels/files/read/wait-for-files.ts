@@ -1,4 +1,5 @@
-import { type ChannelContext, FatalError, formatDuration, sleep, systemClock } from 'millrace';
+import { type ChannelContext, FatalError, systemClock } from 'millrace';
+import { formatDuration, sleep } from 'millrace/kit';
 import { companionOf, companionTemplates } from '../companions.ts';
 import { versionAt } from './download.ts';
 import type { Input } from './input-file.ts';

@@ -1,4 +1,5 @@
-import { decode, encode, FatalError, messageOf } from 'millrace';
+import { FatalError } from 'millrace';
+import { decode, encode, messageOf } from 'millrace/kit';
 import { RunningTotals } from './running-totals.ts';
 import { type Kind, type Schema, titleOf } from './schema.ts';
 import type { Row } from './total.ts';

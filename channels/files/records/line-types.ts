@@ -1,4 +1,5 @@
-import { option, RecordError, RefusedError, show } from 'millrace';
+import { RecordError, RefusedError } from 'millrace';
+import { option, show } from 'millrace/kit';
 import type { ByteWriter } from '../../byte-writer.ts';
 import type { Checked, Column } from '../columns/columns.ts';
 import type { Printer } from './record-writer.ts';

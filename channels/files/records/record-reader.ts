@@ -1,4 +1,5 @@
-import { FatalError, messageOf, RecordError, type SourceKey } from 'millrace';
+import { FatalError, RecordError, type SourceKey } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import { NeedsEvidence } from '../columns/column-spelling.ts';
 import type { Conventions, FileCells } from '../columns/file-cells.ts';
 import type { RecordReader, Records } from '../format.ts';

@@ -1,4 +1,5 @@
-import { FatalError, messageOf, RecordError, RefusedError, show, type SinkContext } from 'millrace';
+import { FatalError, RecordError, RefusedError, type SinkContext } from 'millrace';
+import { messageOf, show } from 'millrace/kit';
 import { ByteWriter } from '../../byte-writer.ts';
 import { formatEach, type RecordWriter } from '../format.ts';
 import { groupsOf } from './groups.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Row } from './total.ts';
 
 /** Takes rows apart into the values of some columns. A field with no column would be lost, so it is refused. */

@@ -1,4 +1,5 @@
-import { option, RefusedError, show } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, show } from 'millrace/kit';
 import type { Check, Checked, Column, Shape } from '../columns/columns.ts';
 import type { CellSettings } from '../columns/file-cells.ts';
 import { fileOptions } from '../file-channel.ts';

@@ -1,4 +1,5 @@
-import { option, RefusedError, show } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option, show } from 'millrace/kit';
 import { type Column, isNumeric } from '../columns/columns.ts';
 
 export type Row = Record<string, unknown>;

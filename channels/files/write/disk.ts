@@ -1,5 +1,6 @@
 import { open, stat } from 'node:fs/promises';
-import { codeOf, FatalError, messageOf, RefusedError, type Writer } from 'millrace';
+import { FatalError, RefusedError, type Writer } from 'millrace';
+import { codeOf, messageOf } from 'millrace/kit';
 
 /** What a full or failing disk answers on an open file, with no word of which file that is. */
 const DISK_FAULTS = /^E(?:NOSPC|DQUOT|FBIG|IO)$/;

@@ -1,4 +1,5 @@
-import { RecordError, RowsRefusedError, show, type SinkContext } from 'millrace';
+import { RecordError, RowsRefusedError, type SinkContext } from 'millrace';
+import { show } from 'millrace/kit';
 import { formatEach } from '../format.ts';
 import type { Output } from './output.ts';
 

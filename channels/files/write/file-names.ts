@@ -1,4 +1,5 @@
-import { type ChannelContext, RecordError, RefusedError, show } from 'millrace';
+import { type ChannelContext, RecordError, RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import { companionTemplates, isShared } from '../companions.ts';
 import type { Output } from './output.ts';
 

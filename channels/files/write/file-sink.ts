@@ -1,5 +1,6 @@
 import { statSync } from 'node:fs';
-import { messageOf, RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { RefusedError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import { companionTemplates } from '../companions.ts';
 import { noteOutput } from '../own-output.ts';
 import { localPlace } from '../places/local.ts';

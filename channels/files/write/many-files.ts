@@ -1,4 +1,5 @@
-import { messageOf, type SinkContext, type Writer } from 'millrace';
+import type { SinkContext, Writer } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import { lostOutput } from './disk.ts';
 import type { Encoder } from './encoder.ts';
 import { fileName } from './file-names.ts';

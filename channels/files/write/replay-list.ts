@@ -1,6 +1,7 @@
 import { appendFile, readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { codeOf, RefusedError, type Sink } from 'millrace';
+import { RefusedError, type Sink } from 'millrace';
+import { codeOf } from 'millrace/kit';
 import { syncFolder } from './disk.ts';
 import type { Output } from './output.ts';
 import { keptBeside } from './staging.ts';

@@ -1,4 +1,5 @@
-import { FatalError, messageOf, type SinkContext, type Writer } from 'millrace';
+import { FatalError, type SinkContext, type Writer } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { Encoder } from './encoder.ts';
 import { gzipped, isGzipped, type Output } from './output.ts';
 

@@ -1,4 +1,5 @@
-import { FatalError, kindOf, type SinkContext, type Writer } from 'millrace';
+import { FatalError, type SinkContext, type Writer } from 'millrace';
+import { kindOf } from 'millrace/kit';
 import { localPlace } from '../places/local.ts';
 import { digestAt, digestOf, versionAt } from '../read/download.ts';
 import { foreignFile, lostOutput } from './disk.ts';

@@ -1,4 +1,4 @@
-import { option } from 'millrace';
+import { option } from 'millrace/kit';
 import { type Element, interned, localName } from './elements.ts';
 
 interface Step {

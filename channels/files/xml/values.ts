@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { objectMaker } from '../../object-maker.ts';
 import type { CellReader } from '../columns/cell-reader.ts';
 import { type Column, simplify } from '../columns/columns.ts';

@@ -1,4 +1,5 @@
-import { RecordError, RefusedError, show } from 'millrace';
+import { RecordError, RefusedError } from 'millrace';
+import { show } from 'millrace/kit';
 import { anyText, cellText } from '../columns/cell-text.ts';
 import type { DecimalMark } from '../columns/numbers.ts';
 import type { OpenPrinter } from '../records/record-writer.ts';

@@ -1,4 +1,5 @@
-import { FatalError, messageOf, show } from 'millrace';
+import { FatalError } from 'millrace';
+import { messageOf, show } from 'millrace/kit';
 import type { SaxesParser } from 'saxes';
 import type { FileCells } from '../columns/file-cells.ts';
 import { MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';

@@ -1,4 +1,5 @@
-import { option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { type Columns, columnsOption, type RowOf } from '../columns/columns.ts';
 import type { FileChannel, Location } from '../file-channel.ts';
 import type { Ends, FormatOptions, RecordOf, RecordTypes, TypedRecords, WrittenOf } from '../records/options.ts';

@@ -1,4 +1,5 @@
-import { basicAuth, option, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { basicAuth, option } from 'millrace/kit';
 import type { Transport } from '../transport.ts';
 import type { Authenticator, Credentials } from './authenticator.ts';
 import { OAuth2, type OAuth2Options, oauth2Options } from './oauth2.ts';

@@ -1,4 +1,5 @@
-import { currentCall, keepSecretInUse, messageOf, option, OutageError, RefusedError, steadyClock } from 'millrace';
+import { OutageError, RefusedError } from 'millrace';
+import { currentCall, keepSecretInUse, messageOf, option, steadyClock } from 'millrace/kit';
 import { CredentialsError } from '../status.ts';
 import type { Transport } from '../transport.ts';
 import { urlOption } from '../url.ts';

@@ -1,4 +1,5 @@
-import { kindOf, messageOf, OutageError, RefusedError } from 'millrace';
+import { OutageError, RefusedError } from 'millrace';
+import { kindOf, messageOf } from 'millrace/kit';
 import { CredentialsError } from '../status.ts';
 
 /** A value, or a function that is asked each time. `tenant` is what `for()` was given, and empty without it. */

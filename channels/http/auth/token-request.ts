@@ -1,4 +1,4 @@
-import { basicAuth, keepSecretInUse, kindOf, messageOf } from 'millrace';
+import { basicAuth, keepSecretInUse, kindOf, messageOf } from 'millrace/kit';
 import { describe, jsonOf } from '../reply.ts';
 import { CredentialsError, isSuccess, isTransient, NoAnswerError } from '../status.ts';
 import type { Transport } from '../transport.ts';

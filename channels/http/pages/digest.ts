@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import { toJson } from 'millrace';
+import { toJson } from 'millrace/kit';
 
 /** A short name for a JSON value. */
 export function digestOf(value: unknown): string {

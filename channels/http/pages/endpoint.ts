@@ -1,15 +1,5 @@
-import {
-  type ChannelContext,
-  inChannel,
-  isSecretName,
-  kindOf,
-  messageOf,
-  OutageError,
-  RecordError,
-  redact,
-  show,
-  toJson,
-} from 'millrace';
+import { type ChannelContext, OutageError, RecordError } from 'millrace';
+import { inChannel, isSecretName, kindOf, messageOf, redact, show, toJson } from 'millrace/kit';
 import { firstErrorOf, isRateLimit } from '../graphql.ts';
 import type { JsonReply, JsonRequest, Requester } from '../requester.ts';
 import type { Settings, Slot } from './options.ts';

@@ -1,13 +1,5 @@
-import {
-  backoffDelay,
-  kindOf,
-  messageOf,
-  type Page,
-  type Reader,
-  sleep,
-  type SourceChange,
-  type SourceContext,
-} from 'millrace';
+import type { Page, Reader, SourceChange, SourceContext } from 'millrace';
+import { backoffDelay, kindOf, messageOf, sleep } from 'millrace/kit';
 import { closerOf } from '../../closer.ts';
 import { digestOf } from './digest.ts';
 

@@ -1,4 +1,5 @@
-import { type BadRecord, RecordError, show } from 'millrace';
+import { type BadRecord, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { digestOf } from './digest.ts';
 import type { Endpoint } from './endpoint.ts';
 import { type Incremental, timeOf } from './options.ts';

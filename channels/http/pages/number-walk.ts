@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { HttpError } from '../status.ts';
 import type { Endpoint, Reply } from './endpoint.ts';
 import type { NumberRule } from './options.ts';

@@ -1,4 +1,5 @@
-import { type Duration, option, RefusedError } from 'millrace';
+import { type Duration, RefusedError } from 'millrace';
+import { option } from 'millrace/kit';
 import { parseDayOrTime } from '../../sql/timestamps.ts';
 import { headersOption } from '../request.ts';
 import type { JsonReply } from '../requester.ts';

@@ -1,4 +1,5 @@
-import { option, type Reader, redact, RefusedError, type Source, type SourceContext, toJson } from 'millrace';
+import { type Reader, RefusedError, type Source, type SourceContext } from 'millrace';
+import { option, redact, toJson } from 'millrace/kit';
 import type { Requester } from '../requester.ts';
 import { digestOf } from './digest.ts';
 import { Endpoint } from './endpoint.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show, toJson } from 'millrace';
+import { RecordError } from 'millrace';
+import { show, toJson } from 'millrace/kit';
 
 export function idOf(record: unknown): unknown {
   return (record as { id?: unknown } | null | undefined)?.id;

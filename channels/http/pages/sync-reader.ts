@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { kindOf, messageOf, type Page, type Reader, type SourceContext } from 'millrace';
+import type { Page, Reader, SourceContext } from 'millrace';
+import { kindOf, messageOf } from 'millrace/kit';
 import type { Reply } from './endpoint.ts';
 import { newVersions, type SyncedList } from './new-versions.ts';
 import { type Allowance, openWalk } from './open-walk.ts';

@@ -1,4 +1,5 @@
-import { type Finder, RecordError, show } from 'millrace';
+import { type Finder, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Document } from 'mongodb';
 import { toBson } from '../driver.ts';
 import type { Place } from '../place.ts';

@@ -1,4 +1,5 @@
-import { messageOf, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { Document } from 'mongodb';
 import { deserialize, fromBson, toBson } from '../driver.ts';
 import { restoreMicroseconds } from '../microseconds.ts';

@@ -1,4 +1,5 @@
-import { decode, encode, RecordError, type RefusedRow } from 'millrace';
+import { RecordError, type RefusedRow } from 'millrace';
+import { decode, encode } from 'millrace/kit';
 import { type ClientSession, Decimal128, type Document } from 'mongodb';
 import type { ModifyOptions } from '../options.ts';
 import type { Place } from '../place.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { AnyBulkWriteOperation, Document } from 'mongodb';
 import { toBson } from '../driver.ts';
 import type { ValueOptions, WriteOperation } from '../options.ts';

@@ -1,4 +1,5 @@
-import { RecordError, type RefusedRow, show } from 'millrace';
+import { RecordError, type RefusedRow } from 'millrace';
+import { show } from 'millrace/kit';
 import { BSON, type BulkWriteOptions, type Collection, MongoBulkWriteError } from 'mongodb';
 import { isDocumentFault } from '../driver.ts';
 import type { Place } from '../place.ts';

@@ -1,4 +1,5 @@
-import { FatalError, messageOf, RecordError, RefusedError, type SinkContext } from 'millrace';
+import { FatalError, RecordError, RefusedError, type SinkContext } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import {
   type AnyBulkWriteOperation,
   type Binary,

@@ -1,5 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
-import { backoffDelay, OutageError, type SinkContext, type Writer } from 'millrace';
+import { OutageError, type SinkContext, type Writer } from 'millrace';
+import { backoffDelay } from 'millrace/kit';
 import type { Document } from 'mongodb';
 import type { Place } from '../place.ts';
 import { VERSION_FIELD } from '../values.ts';

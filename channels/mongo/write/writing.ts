@@ -1,4 +1,5 @@
-import { BsonValue, kindOf, RecordError, type RefusedRow, RowsRefusedError, show, type StoredColumns } from 'millrace';
+import { BsonValue, RecordError, type RefusedRow, RowsRefusedError, type StoredColumns } from 'millrace';
+import { kindOf, show } from 'millrace/kit';
 import { type AnyBulkWriteOperation, type ClientSession, type Document, Double } from 'mongodb';
 import { toBson } from '../driver.ts';
 import { keepMicroseconds } from '../microseconds.ts';

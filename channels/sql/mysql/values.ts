@@ -1,4 +1,5 @@
-import { parseJson, RecordError, show, type StoredColumns } from 'millrace';
+import { RecordError, type StoredColumns } from 'millrace';
+import { parseJson, show } from 'millrace/kit';
 import mysql, { type FieldPacket } from 'mysql2';
 import type { ResultColumn } from '../dialect.ts';
 import type { Parser } from '../page-rows.ts';

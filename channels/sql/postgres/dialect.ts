@@ -1,4 +1,4 @@
-import { loadPostgres } from 'millrace';
+import { loadPostgres } from 'millrace/kit';
 import pg from 'pg';
 import type { Dialect } from '../dialect.ts';
 import { doubleQuote, onConflict } from '../standard-sql.ts';

@@ -1,4 +1,5 @@
-import { type StoredColumns, parseJson } from 'millrace';
+import type { StoredColumns } from 'millrace';
+import { parseJson } from 'millrace/kit';
 import pg from 'pg';
 import type { Parser } from '../page-rows.ts';
 import type { Column } from '../table.ts';

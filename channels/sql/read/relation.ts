@@ -1,4 +1,5 @@
-import { FatalError, messageOf, RecordError, RefusedError, type StoredColumns } from 'millrace';
+import { FatalError, RecordError, RefusedError, type StoredColumns } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
 import type { ResultColumn } from '../dialect.ts';

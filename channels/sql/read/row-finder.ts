@@ -1,4 +1,5 @@
-import { type Finder, RecordError, show } from 'millrace';
+import { type Finder, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Database } from '../database.ts';
 import type { Result } from '../dialect.ts';
 import { list, q, raw } from '../statement.ts';

@@ -1,4 +1,5 @@
-import { type SourceKey, toJson } from 'millrace';
+import type { SourceKey } from 'millrace';
+import { toJson } from 'millrace/kit';
 import { objectMaker } from '../../object-maker.ts';
 import type { Mark, MarkedRows } from '../../database/ordered-rows.ts';
 import type { Dialect, Result, ResultColumn } from '../dialect.ts';

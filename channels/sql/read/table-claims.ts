@@ -1,4 +1,5 @@
-import { decode, encode, RefusedError } from 'millrace';
+import { RefusedError } from 'millrace';
+import { decode, encode } from 'millrace/kit';
 import type { ClaimId, Claims, ClaimSettings } from '../../database/claim-reader.ts';
 import type { Mark, MarkedRows, OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';

@@ -1,4 +1,4 @@
-import { codeOf } from 'millrace';
+import { codeOf } from 'millrace/kit';
 import type { Dialect } from '../dialect.ts';
 import { doubleQuote, onConflict } from '../standard-sql.ts';
 import { q, raw } from '../statement.ts';

@@ -1,6 +1,6 @@
 import { accessSync, constants, existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
-import { SqliteLogSync } from 'millrace';
+import { SqliteLogSync } from 'millrace/kit';
 import type { Pool, Session, SessionSettings } from '../dialect.ts';
 import { NoDatabaseError } from '../no-database.ts';
 import { CommitThread } from './commit-thread.ts';

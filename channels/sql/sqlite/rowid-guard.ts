@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { RefusedError, toJson } from 'millrace';
+import { RefusedError } from 'millrace';
+import { toJson } from 'millrace/kit';
 import type { Mark, OrderedRows } from '../../database/ordered-rows.ts';
 import type { Database } from '../database.ts';
 import { q, raw } from '../statement.ts';

@@ -1,4 +1,5 @@
-import { FatalError, type SqliteLogSync } from 'millrace';
+import { FatalError } from 'millrace';
+import type { SqliteLogSync } from 'millrace/kit';
 import type { Batch, Result, Session, Sifted } from '../dialect.ts';
 import { PageRows, type Paging } from '../page-rows.ts';
 import { doubleQuote } from '../standard-sql.ts';

@@ -1,4 +1,4 @@
-import { codeOf } from 'millrace';
+import { codeOf } from 'millrace/kit';
 import type { Batch, Sifted } from '../dialect.ts';
 import type { Statement } from '../statement.ts';
 import type { Table } from '../table.ts';

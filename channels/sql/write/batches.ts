@@ -1,4 +1,5 @@
-import { FatalError, RecordError, show } from 'millrace';
+import { FatalError, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Batch, Dialect } from '../dialect.ts';
 import type { Column, Table } from '../table.ts';
 import { asRow, isRow, notARow, type Row } from '../values.ts';

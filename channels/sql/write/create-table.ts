@@ -1,4 +1,5 @@
-import { FatalError, show, type StoredColumns } from 'millrace';
+import { FatalError, type StoredColumns } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Database } from '../database.ts';
 import type { Dialect } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';

@@ -1,4 +1,5 @@
-import { RecordError, show, toJson } from 'millrace';
+import { RecordError } from 'millrace';
+import { show, toJson } from 'millrace/kit';
 import type { Dialect } from '../dialect.ts';
 import { list, q, raw, type Statement } from '../statement.ts';
 import type { Column, Table } from '../table.ts';

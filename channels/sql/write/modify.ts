@@ -1,4 +1,5 @@
-import { FatalError, kindOf, messageOf, RecordError, show, toJson } from 'millrace';
+import { FatalError, RecordError } from 'millrace';
+import { kindOf, messageOf, show, toJson } from 'millrace/kit';
 import { type Dialect, locking, type Session } from '../dialect.ts';
 import { equal, list, NOTHING, q, type Statement } from '../statement.ts';
 import type { Column, Table } from '../table.ts';

@@ -1,4 +1,4 @@
-import { toJson } from 'millrace';
+import { toJson } from 'millrace/kit';
 import type { Batch } from '../dialect.ts';
 
 /**

@@ -1,4 +1,5 @@
-import { kindOf, messageOf, RunningElsewhereError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { RunningElsewhereError, type Sink, type SinkContext, type Writer } from 'millrace';
+import { kindOf, messageOf } from 'millrace/kit';
 import { Database, type DatabaseSettings } from '../database.ts';
 import { NoDatabaseError } from '../no-database.ts';
 import { q } from '../statement.ts';

@@ -1,4 +1,4 @@
-import { decode, encode } from 'millrace';
+import { decode, encode } from 'millrace/kit';
 import type { Database } from '../database.ts';
 import type { Session } from '../dialect.ts';
 import { ensureTable } from '../own-table.ts';

@@ -1,4 +1,5 @@
-import { FatalError, RecordError, show } from 'millrace';
+import { FatalError, RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import { type Batch, type Dialect, locking, type Session, type Sifted } from '../dialect.ts';
 import { equal, list, matching, NOTHING, q, type Statement } from '../statement.ts';
 import { type Column, isIndexOn, isUnique, type Table } from '../table.ts';

@@ -22,7 +22,8 @@ describeWith(
       const text = `
         import { appendFileSync, existsSync } from 'node:fs';
         import { setTimeout } from 'node:timers/promises';
-        import { from, job, Limiter, poll, read } from 'millrace';
+        import { from, job, poll, read } from 'millrace';
+        import { Limiter } from 'millrace/kit';
         import { amqp, jsonl } from 'millrace/channels';
         const broker = amqp('${server.process.url}');
         const numbers = (count) => from(Array.from({ length: count }, (_, index) => index + 1));
@@ -208,7 +209,8 @@ describeWith(
           }, { remote: workers, timeout: '1s', retry: { maxAttempts: 2, backoff: 1 } })
           .write(jsonl(params.times === '10' ? 'out.jsonl' : params.times + '.jsonl'))`,
         {
-          top: `import { env, limitOptions } from 'millrace';
+          top: `import { env } from 'millrace';
+import { limitOptions } from 'millrace/kit';
             export const workers = broker.workers();
             const limiter = new Limiter({ name: 'provider', rate: limitOptions.rate('100/s', 'rate') });
             const validate = ({ times, apiKey }) =>

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
-import { decode, encode, read } from 'millrace';
+import { read } from 'millrace';
+import { decode, encode } from 'millrace/kit';
 import { pino } from 'pino';
 import { deadLetters, listSink, listSource, range, run, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';

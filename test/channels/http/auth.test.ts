@@ -1,6 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
-import { keepSecretInUse, read, redact } from 'millrace';
+import { read } from 'millrace';
 import { api, type Auth, CredentialsError } from 'millrace/channels';
+import { keepSecretInUse, redact } from 'millrace/kit';
 import { expect, test } from 'vitest';
 import { listSink, listSource, range, run } from '../../support/flows.ts';
 import { serveJson, skipTime } from '../../support/json-server.ts';

@@ -1,4 +1,5 @@
-import { type ChannelContext, sleep, systemClock } from 'millrace';
+import { type ChannelContext, systemClock } from 'millrace';
+import { sleep } from 'millrace/kit';
 import { isShared } from '../../companions.ts';
 import type { Input } from '../input-file.ts';
 import { type Listed, listFiles, signatureOf } from '../listing.ts';

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
-import { FatalError, kindOf, type Page, type Reader, type SourceContext } from 'millrace';
+import { FatalError, type Page, type Reader, type SourceContext } from 'millrace';
+import { kindOf } from 'millrace/kit';
 import type { Records } from '../../format.ts';
 import { ChangedFileError } from '../../places/errors.ts';
 import { localPlace } from '../../places/local.ts';

@@ -1,4 +1,5 @@
-import { type ChannelContext, kindOf, messageOf, RefusedError } from 'millrace';
+import { type ChannelContext, RefusedError } from 'millrace';
+import { kindOf, messageOf } from 'millrace/kit';
 import { companionOf, companionTemplates, isShared, stemOf } from '../../companions.ts';
 import { digestAt } from '../download.ts';
 import type { Input } from '../input-file.ts';

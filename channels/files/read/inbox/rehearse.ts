@@ -1,4 +1,5 @@
-import { type BadRecord, FatalError, messageOf, type SourceContext } from 'millrace';
+import { type BadRecord, FatalError, type SourceContext } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import { placeOfKey } from '../../record-key.ts';
 import { FilePages } from '../file-pages.ts';
 import type { Input, InputFile } from '../input-file.ts';
