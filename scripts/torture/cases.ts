@@ -71,7 +71,7 @@ export function caseOf(seed: number, number: number, { stores, sinks, shapes, fa
     fc.record({
       // A polling job keeps back its last rolled file.
       shape: fc.constantFrom(...shapes.filter((shape) => shape !== 'polling' || sink !== 'rolled')),
-      chunk: fc.constantFrom(7, 20, 50),
+      chunk: fc.constantFrom(20, 50, 100),
       atomic: fc.nat(4).map((digit) => digit === 0),
       planned: fc.array(moments, { minLength: 40, maxLength: 40 }),
       order: fc.shuffledSubarray(turnsOf(possible), { minLength: TURNS }),

@@ -10,23 +10,28 @@ import type { Scene } from './scene.ts';
  */
 type Strike = (scene: Scene, life: Life, moment: Moment) => Promise<boolean>;
 
+/** The exit codes that a fault may cause. An outage must be waited out. */
+export const MAY_END_WITH: Record<Fault, number[]> = { pause: [3], cut: [], 'full-disk': [1], restart: [] };
+
 export const STRIKES: Record<Fault, Strike> = {
   /** It wakes while, or after, another has worked in its place. */
   async pause(scene, life, moment) {
-    life.signal('SIGSTOP');
-    await setTimeout(LEASE_TIME + 500);
-    const rival = scene.launch();
-    await rival.reaches({ ...moment, aimsAtRecovery: false });
-    life.signal('SIGCONT');
-    if (rival.calls.length === 0 && rival.isOver) {
-      // SQLite can't end the transaction of a paused process.
-      await expectEnd(rival, [0, ...([scene.case.store, scene.case.sink].includes('sqlite') ? [3] : [])]);
-      await expectEnd(life, [0, 3]);
-      return false;
+    async function takeOver(): Promise<Life> {
+      await setTimeout(LEASE_TIME + 500);
+      const rival = scene.launch();
+      await rival.reaches({ ...moment, aimsAtRecovery: false });
+      return rival;
     }
-    const end = await expectEnd(life, [0, 3]);
-    await kill(rival);
-    return end === 3;
+    // SQLite can't end the transaction of a paused process.
+    const mayBeLocked = [scene.case.store, scene.case.sink].includes('sqlite');
+    life.signal('SIGSTOP');
+    let rival = await takeOver();
+    // A renewal that was on its way may have arrived late.
+    if (!mayBeLocked && rival.isOver && (await rival.ended) === 3) rival = await takeOver();
+    life.signal('SIGCONT');
+    const end = await expectEnd(life, [0, ...MAY_END_WITH.pause]);
+    await kill(rival, mayBeLocked ? [3] : []);
+    return end === 3 && rival.calls.length > 0;
   },
 
   /** Three times, a request or its reply is lost. Half of them are commits. */
@@ -52,12 +57,12 @@ export const STRIKES: Record<Fault, Strike> = {
     const complains = ({ stdout }: Life): boolean => /disk|space/i.test(stdout);
     try {
       await life.reaches({ ...moment, calls: 600 });
-      await kill(life, [1]);
+      await kill(life, MAY_END_WITH['full-disk']);
       // A process that closes its databases gives the room of their logs back.
       scene.disk!.fill(spare);
       const again = scene.launch();
       await again.reaches(moment);
-      await kill(again, [1]);
+      await kill(again, MAY_END_WITH['full-disk']);
       return complains(life) || complains(again);
     } finally {
       scene.disk!.free();

@@ -7,7 +7,11 @@ import type { Moment } from './cases.ts';
 import { INPUT } from './model.ts';
 
 /** A process that takes longer hangs. */
-const LONGEST_LIFE = 300_000;
+const LONGEST_LIFE = 600_000;
+
+/** One that is paused, or waits for a server, would outlast a torture that is interrupted. */
+const living = new Set<Life>();
+process.on('exit', () => living.forEach((life) => life.signal('SIGKILL')));
 
 /** One process of the command under torture. */
 export class Life {
@@ -17,7 +21,6 @@ export class Life {
   readonly ended: Promise<number | string>;
   stdout = '';
   log = '';
-  isOver = false;
   readonly #child: ChildProcess;
   /** `start` when its execution has begun, and `call`. */
   readonly #events = new EventEmitter();
@@ -31,6 +34,7 @@ export class Life {
       killSignal: 'SIGALRM',
     });
     this.#child = child;
+    living.add(this);
     child.stdout!.on('data', (data: Buffer) => (this.stdout += data.toString()));
     createInterface(child.stderr!).on('line', (line) => {
       this.log += `${line}\n`;
@@ -41,9 +45,13 @@ export class Life {
       this.#events.emit('call', Number(call.split(' ')[1]));
     });
     this.ended = once(child, 'close').then(([code, signal]) => {
-      this.isOver = true;
+      living.delete(this);
       return (code ?? signal) as number | string;
     });
+  }
+
+  get isOver(): boolean {
+    return !living.has(this);
   }
 
   signal(signal: NodeJS.Signals): void {

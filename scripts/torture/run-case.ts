@@ -1,6 +1,6 @@
 import { mkdirSync } from 'node:fs';
 import { type Case, type Fault, isTable } from './cases.ts';
-import { expectEnd, kill, STRIKES } from './faults.ts';
+import { expectEnd, kill, MAY_END_WITH, STRIKES } from './faults.ts';
 import type { Life } from './life.ts';
 import { differences, expectedOf, keepsOrder } from './model.ts';
 import { readOutcome } from './outputs.ts';
@@ -49,8 +49,7 @@ async function torment(scene: Scene, bitten: Fault[]): Promise<void> {
     const life = scene.launch();
     const isStruck = (await life.reaches(moment)) && fault !== 'kill';
     if (isStruck && (await STRIKES[fault](scene, life, moment))) bitten.push(fault);
-    // A strike has judged the end of a process that it has ended.
-    await kill(life, isStruck ? ({ pause: [3], 'full-disk': [1], cut: [], restart: [] }[fault] as number[]) : []);
+    await kill(life, isStruck ? MAY_END_WITH[fault] : []);
     if ((await life.ended) === 0) break;
   }
   // After a success, this one must find nothing to do.

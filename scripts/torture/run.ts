@@ -95,6 +95,7 @@ async function catches(names: BreakName[]): Promise<boolean> {
   return isEachCaught;
 }
 
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
 console.log(`Seed ${seed}. To replay a case: npm run torture -- --seed ${seed} --case N`);
 const breaks = options.break === true ? (Object.keys(BREAKS) as BreakName[]) : options.break;
 process.exitCode = (await (breaks ? catches(breaks) : holds())) ? 0 : 1;

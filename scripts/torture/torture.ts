@@ -14,6 +14,8 @@ export interface Torture {
   kills: number;
   /** How many cases run at once. */
   parallel: number;
+  /** How many of a case's processes are struck, at most. */
+  strikes?: number;
   /** Runs only the case with this number. */
   only?: number | undefined;
   /** Breaks the bundle. It then ends at the first case with a problem. */
@@ -30,7 +32,7 @@ export const isEnough = (reports: Report[], { kills, choice }: Pick<Torture, 'ki
   killsIn(reports) >= kills && choice.faults.every((fault) => reports.some(({ faults }) => faults.includes(fault)));
 
 export async function torture(options: Torture): Promise<Report[]> {
-  const { seed, choice, servers, kills, parallel, only, edits = [], onCase } = options;
+  const { seed, choice, servers, kills, parallel, strikes, only, edits = [], onCase } = options;
   const base = mkdtempSync(join(tmpdir(), 'millrace-torture-'));
   const reports: Report[] = [];
   const isCaught = (): boolean => edits.length > 0 && reports.some(({ problems }) => problems.length > 0);
@@ -38,7 +40,8 @@ export async function torture(options: Torture): Promise<Report[]> {
 
   async function runCases(): Promise<void> {
     while (next < end && !isEnough(reports, options) && !isCaught()) {
-      const subject = caseOf(seed, next++, choice);
+      const whole = caseOf(seed, next++, choice);
+      const subject = { ...whole, strikes: whole.strikes.slice(0, strikes) };
       const folder = join(base, `case-${subject.number}`);
       const report = await runCase(subject, servers, base, folder).catch((error: unknown) => {
         end = 0;
