@@ -15,15 +15,16 @@ export interface Break {
 
 const killsOnly: Choice = { stores: ['sqlite'], sinks: ['sqlite'], shapes: ['load'], faults: [] };
 
+/** The first two keep a record's last change, the sink's sequence, in step, so that Millrace itself notices nothing. */
 export const BREAKS = {
   'never-apply': {
     what: 'recovery drops a prepared record that the sink has committed',
-    edits: [['wasCommitted ? prepared : []', '[]']],
+    edits: [['wasCommitted ? prepared : []', 'wasCommitted ? prepared.slice(-1) : []']],
     choice: killsOnly,
   },
   'always-apply': {
     what: 'recovery applies a prepared record that the sink has not committed',
-    edits: [['wasCommitted ? prepared : []', 'prepared']],
+    edits: [['wasCommitted ? prepared : []', 'wasCommitted ? prepared : prepared.slice(0, -1)']],
     choice: { ...killsOnly, sinks: ['postgres'] },
   },
   'no-prepare': {
@@ -48,8 +49,8 @@ export const BREAKS = {
   },
   'no-fence': {
     what: 'the store takes commits from an owner that has lost its lease',
-    edits: [['name === "hold" && outcome.rows.length === 0', 'false']],
-    choice: { ...killsOnly, sinks: ['results'], faults: ['pause'] },
+    edits: [['AND token = :token`)', 'AND token >= :token`)']],
+    choice: { ...killsOnly, stores: ['postgres'], sinks: ['results'], faults: ['pause'] },
   },
 } satisfies Record<string, Break>;
 

@@ -45,7 +45,12 @@ export async function runCase(subject: Case, servers: SharedServers, bundle: str
 }
 
 async function torment(scene: Scene, bitten: Fault[]): Promise<void> {
-  for (const { fault, moment } of scene.case.strikes) {
+  let patience = 0;
+  for (const { fault, moment: planned } of scene.case.strikes) {
+    // On a slow machine every process would die before its first commit, and no kill would reach the job's later parts.
+    const [before, last] = scene.lives.slice(-2).map(({ calls }) => calls[0]);
+    patience = last !== undefined && last === before ? patience * 2 + 50 : patience * 0.9;
+    const moment = { ...planned, delay: planned.delay + Math.min(patience, 3000) };
     const life = scene.launch();
     const isStruck = (await life.reaches(moment)) && fault !== 'kill';
     if (isStruck && (await STRIKES[fault](scene, life, moment))) bitten.push(fault);
