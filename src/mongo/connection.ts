@@ -12,9 +12,11 @@ const DEFAULTS: MongoClientOptions = {
   maxPoolSize: 10,
 };
 
+const DURABLE = { w: 'majority', journal: true, wtimeoutMS: 30_000 } as const;
+
 /** The guarantees rest on these, whatever the URL says. */
 const FIXED: MongoClientOptions = {
-  writeConcern: { w: 'majority', journal: true, wtimeoutMS: 30_000 },
+  writeConcern: DURABLE,
   readPreference: 'primary',
   bsonRegExp: true,
 };
@@ -32,7 +34,8 @@ export class MongoConnection {
     this.location = location;
     try {
       this.client = new MongoClient(url, { ...Object.fromEntries(defaults), ...options, ...FIXED });
-      this.db = this.client.db(database);
+      // In the client's, `journal=false` from the URL would win.
+      this.db = this.client.db(database, { writeConcern: DURABLE });
     } catch (error) {
       throw classify(error, location);
     }

@@ -6,7 +6,7 @@ import { BSON, Decimal128, Long, ObjectId, UUID } from 'mongodb';
 import { expect, test } from 'vitest';
 import { gate, listSink, range, run, start, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
-import { mongoDatabase, readAll } from '../support/mongo-channel.ts';
+import { mongoDatabase, readAll, writeAll } from '../support/mongo-channel.ts';
 import { describeWith } from '../support/servers.ts';
 
 const numbered = (count, from = 1, more = (_id) => ({})) => range(count, from).map((_id) => ({ _id, ...more(_id) }));
@@ -264,6 +264,30 @@ describeWith('reading MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     const document = { _id: 1, file: { $ref: 'fs.files', $id: 2 } };
     await items.insertOne(document);
     expect(await drain()).toMatchObject([{ id: 1, document }]);
+  });
+
+  test('writes are journaled, whatever the URL says', async () => {
+    const { url, db } = await mongoDatabase(standalone, []);
+    await db.command({ profile: 2 });
+    await writeAll(mongo(`${url}?w=1&journal=false`).collection('items', { mode: 'upsert' }), [{ _id: 1 }]);
+    const concerns = await db.collection('system.profile').distinct('command.writeConcern');
+    expect(concerns).toEqual([{ w: 'majority', j: true, wtimeout: 30_000 }]);
+  });
+
+  test('changes resume within one write, whatever the type of the last id', async () => {
+    const { channel, items } = await mongoDatabase(server, []);
+    const readOne = async (position?) => {
+      const reader = await channel.changes('items').openReader({ polling: true, signal: {} } as never, position);
+      return (await reader.read(1).finally(() => reader.close())) as { values: unknown[]; position };
+    };
+    let { position } = await readOne();
+    const ids = [2n ** 60n, 2n ** 31n, 7n, 1.5, 2 ** 40, new Decimal128('2.50'), { a: 2n ** 40n }, 'last'];
+    await items.insertMany(ids.map((_id, n) => ({ _id, n })));
+    for (const n of ids.keys()) {
+      const page = await readOne(position);
+      expect(page.values).toMatchObject([{ document: { n } }]);
+      ({ position } = page);
+    }
   });
 
   test("a quiet collection's position moves with the oplog", async () => {

@@ -1,13 +1,19 @@
 import { FatalError, type Page, type Reader, RefusedError, type SourceContext } from 'millrace';
-import { BSON, type ChangeStream, type Document, Timestamp } from 'mongodb';
+import { Binary, BSON, type ChangeStream, type Document, Timestamp } from 'mongodb';
 import { deserialize, EXACT, fromBson, serverCodeOf } from '../driver.ts';
 import type { Change, ChangeOperation } from '../options.ts';
 import type { Place } from '../place.ts';
 import { textOf } from '../values.ts';
 import { PAGE_BYTES, toMessage } from './selection.ts';
 
+/** Without `typeBits`, which is base64, the server reads the numbers in the document's key as 32-bit integers. */
+interface ResumePoint {
+  token: string;
+  typeBits?: string;
+}
+
 /** A resume token, or until there is one, the server's time when the job first ran. */
-type Position = { token: string } | { startAt: bigint };
+type Position = ResumePoint | { startAt: bigint };
 
 /** The events after which a collection's stream has no more. */
 const ENDINGS = ['drop', 'rename', 'dropDatabase', 'invalidate'];
@@ -62,7 +68,7 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
     this.#stream = place.collection.watch([wanted, { $project: EVENT_FIELDS }], {
       ...EXACT,
       ...('token' in start
-        ? { resumeAfter: { _data: start.token } }
+        ? { resumeAfter: resumeTokenOf(start) }
         : { startAtOperationTime: new Timestamp(start.startAt) }),
       fullDocument: 'updateLookup',
       fieldsAsRaw: { stored: true },
@@ -102,8 +108,8 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
         this.#ending = event.operationType as string;
         return;
       }
-      const { _data: token } = this.#stream.resumeToken as { _data: string };
-      this.#position = { token };
+      const { _data: token, _typeBits: bits } = this.#stream.resumeToken as { _data: string; _typeBits?: Binary };
+      this.#position = { token, ...(bits && { typeBits: bits.toString('base64') }) };
       if (event) {
         page.bytes += BSON.calculateObjectSize(event);
         const [key, document] = (event.stored as (Uint8Array | null)[]).map((raw) => raw && deserialize(raw));
@@ -122,6 +128,10 @@ class ChangeReader<T> implements Reader<Change<T>, Position> {
       { cause: error },
     );
   }
+}
+
+function resumeTokenOf({ token, typeBits }: ResumePoint): Document {
+  return { _data: token, ...(typeBits && { _typeBits: Binary.createFromBase64(typeBits) }) };
 }
 
 function changeOf<T>(
