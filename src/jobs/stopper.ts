@@ -1,3 +1,4 @@
+import { systemClock } from '../core/clock.ts';
 import { InterruptedError } from '../core/errors.ts';
 import { follow } from '../core/follow.ts';
 
@@ -5,7 +6,7 @@ import { follow } from '../core/follow.ts';
 export class Stopper {
   readonly #stop = new AbortController();
   readonly #abort = new AbortController();
-  #timer: NodeJS.Timeout | undefined;
+  #cancelTimer: (() => void) | undefined;
   #isOver = false;
   readonly #unfollow: (() => void)[];
 
@@ -28,12 +29,12 @@ export class Stopper {
     const reason = new InterruptedError('the job was stopped');
     this.#stop.abort(reason);
     if (grace === 0) this.#abort.abort(reason);
-    else this.#timer ??= setTimeout(() => this.#abort.abort(reason), grace);
+    else this.#cancelTimer ??= systemClock.setTimer(grace, () => this.#abort.abort(reason));
   }
 
   dispose(): void {
     this.#isOver = true;
-    clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     for (const unfollow of this.#unfollow) unfollow();
   }
 }

@@ -100,6 +100,18 @@ test('a stop commits what is in flight, so that no call is repeated', async () =
   expect([sink.rows, calls]).toEqual([range(100), range(100)]);
 });
 
+test('a grace period longer than a timer can be is not over at once', async () => {
+  const slow = (n) => (execution.stop(), new Promise((resolve) => void globalThis.setTimeout(resolve, 20, n)));
+  const execution = start(
+    () =>
+      read(listSource([1]))
+        .transform(slow)
+        .write(listSink()),
+    { grace: '30d' },
+  );
+  expect(await execution.finished).toMatchObject({ written: 1 });
+});
+
 test('an owner that has lost its lease cannot commit', async () => {
   const store = await testStore();
   const stalled = gate();

@@ -228,15 +228,19 @@ class PartitionedRun {
 
   /** What follows a step that has stopped or failed must not meet partitions that others still run. */
   async #recall(withdraw: Withdraw): Promise<void> {
+    if (this.#failures.some(({ error }) => kindOf(error) === 'elsewhere')) return void withdraw().catch(() => {});
     const { store, grace } = this.#host;
-    const signal = AbortSignal.any([this.#context.host.signal, AbortSignal.timeout(grace + RECALL_TAKES)]);
+    // Node 20 collects a timeout's signal that only `AbortSignal.any` refers to, which then never fires.
+    const patience = new Stopper(this.#context.host);
+    const { signal } = patience;
     const recall = async (): Promise<void> => {
       await withdraw();
       for (const { unit } of this.#standings.filter(({ done }) => !done))
         while (await isStillRunning(store, unit.subject)) await sleep(systemClock, LOOK_EVERY, signal);
     };
-    if (this.#failures.some(({ error }) => kindOf(error) === 'elsewhere')) return void withdraw().catch(() => {});
+    patience.stop(grace + RECALL_TAKES);
     await abortable(recall(), signal).catch(() => {});
+    patience.dispose();
   }
 
   /** While another has it, it is waited for. */
