@@ -2,6 +2,8 @@ import { RecordError, show, toJson } from 'millrace';
 import type { Column } from './table.ts';
 import { withoutOffset } from './timestamps.ts';
 
+const DECIMAL = /^[-+]?(\d*)(?:\.(\d*))?(?:e([-+]?\d+))?$/i;
+
 export type Row = Record<string, unknown>;
 
 export function isRow(value: unknown): value is Row {
@@ -33,14 +35,17 @@ export function textOf(value: unknown, { name }: Column): string {
 
 /** Text for a server's column, or the instant that it names. Throws if the server would change it without a word. */
 export function checkedText(text: string, column: Column): string | Date {
-  if (!text.isWellFormed())
-    throw new RecordError(`${column.name} has half of a surrogate pair, which UTF-8 can't hold`);
+  refuseHalfPairs(text, column);
   if (text === '' && column.kind !== 'text' && column.kind !== 'other')
     throw new RecordError(
       `${column.name} is empty text, but its column is of the type ${column.type}. Make it null, as a CSV column such as 'decimal?' does`,
     );
   if (column.scale !== undefined) refuseRounding(text, column.scale, column);
   return column.kind === 'timestamp' ? withoutOffset(text) : text;
+}
+
+export function refuseHalfPairs(text: string, { name }: Column): void {
+  if (!text.isWellFormed()) throw new RecordError(`${name} has half of a surrogate pair, which UTF-8 can't hold`);
 }
 
 export function checkedBytes(bytes: Uint8Array, { name, kind, type }: Column): Uint8Array {
@@ -61,6 +66,8 @@ export function jsonOf(value: unknown): string {
 
 function refuseRounding(text: string, scale: number, { name }: Column): void {
   const point = text.indexOf('.');
-  if (point === -1 || text.length - point - 1 <= scale || !/^\d*[1-9]\d*$/.test(text.slice(point + 1 + scale))) return;
+  if ((point === -1 || text.length - point - 1 <= scale) && !text.includes('-', 1)) return;
+  const [, whole = '', fraction = '', exponent = 0] = DECIMAL.exec(text.trim()) ?? [];
+  if (!/[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent) + scale)))) return;
   throw new RecordError(`${name} is ${show(text)}, which its column would round to ${scale} decimal places`);
 }

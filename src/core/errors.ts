@@ -85,9 +85,12 @@ export class RowsRefusedError extends RecordError {
 }
 
 const NETWORK_CODES: ReadonlySet<unknown> = new Set([
+  'EADDRNOTAVAIL',
   'EAI_AGAIN',
+  'ECONNABORTED',
   'ECONNREFUSED',
   'ECONNRESET',
+  'EHOSTDOWN',
   'EHOSTUNREACH',
   'ENETDOWN',
   'ENETUNREACH',
@@ -111,7 +114,14 @@ export function kindOf(error: unknown): ErrorKind | undefined {
   if (error instanceof MillraceError) return error.kind;
   if (!(error instanceof Error)) return undefined;
   if (error.cause instanceof MillraceError && error.cause.kind !== 'record') return error.cause.kind;
-  return NETWORK_CODES.has(codeOf(error)) || NETWORK_CODES.has(codeOf(error.cause)) ? 'outage' : undefined;
+  return isUnreachable(error) || isUnreachable(error.cause) ? 'outage' : undefined;
+}
+
+/** A server that is down has removed its Unix socket, and one whose backlog is full says EAGAIN there. */
+function isUnreachable(error: unknown): boolean {
+  const code = codeOf(error);
+  if (code === 'ENOENT' || code === 'EAGAIN') return (error as NodeJS.ErrnoException).syscall === 'connect';
+  return NETWORK_CODES.has(code);
 }
 
 export function messageOf(error: unknown): string {

@@ -12,16 +12,37 @@ export interface SqlServer {
   withDriver<T>(load: () => Promise<T>): Promise<T>;
 }
 
+/**
+ * `takes` matches the query's `name=value`. Both drivers pass over a name that they don't know, and would then connect with
+ * no TLS or use another schema. Most of mysql2's own settings would change the values that it reads.
+ */
 const SERVERS = [
-  { scheme: /^postgres(?:ql)?:\/\//, kind: 'postgres', port: 5432, driver: 'pg' },
-  { scheme: /^(?:mysql|mariadb):\/\//, kind: 'mysql', port: 3306, driver: 'mysql2' },
+  {
+    scheme: /^postgres(?:ql)?:\/\//,
+    kind: 'postgres',
+    port: 5432,
+    driver: 'pg',
+    takes:
+      /^(?:ssl(?:mode|rootcert|cert|key|negotiation)=.|ssl=(?:true|1|0|no-verify)$|schema=public$|(?![^=]*(?:ssl|SSL|Ssl|tls|[sS]chema|search_path)))/,
+    advice: 'TLS is set by sslmode, sslrootcert, sslcert and sslkey, and a schema by options=-csearch_path=NAME',
+  },
+  {
+    scheme: /^(?:mysql|mariadb):\/\//,
+    kind: 'mysql',
+    port: 3306,
+    driver: 'mysql2',
+    takes:
+      /^(?:ssl-(?:mode|ca|cert|key)|socketPath|compress|serverPublicKey|allowPublicKeyRetrieval|enableCleartextPlugin)=./,
+    advice:
+      'It takes ssl-mode, ssl-ca, ssl-cert and ssl-key for TLS, and socketPath, compress, serverPublicKey, allowPublicKeyRetrieval and enableCleartextPlugin',
+  },
 ] as const;
 
 /** Reads a URL of PostgreSQL or MySQL without loading the driver, and keeps its password secret from now on. */
 export function sqlServerAt(url: string): SqlServer | undefined {
   const server = SERVERS.find(({ scheme }) => scheme.test(url));
   if (!server) return undefined;
-  const { kind, port, driver } = server;
+  const { kind, driver, takes, advice } = server;
   const parsed = URL.parse(url);
   if (!parsed || parsed.pathname.includes('@') || parsed.hash) {
     throw new RefusedError(
@@ -29,12 +50,17 @@ export function sqlServerAt(url: string): SqlServer | undefined {
     );
   }
   keepSecret(unescape(parsed.password));
-  keepSecret(parsed.searchParams.get('password') ?? '');
-  const host = parsed.searchParams.get('host') ?? parsed.hostname;
+  const query = parsed.searchParams;
+  keepSecret(query.get('password') ?? '');
+  for (const [name, value] of query)
+    if (!takes.test(`${name}=${value}`))
+      throw new RefusedError(`the database URL has a setting ${name} that can't be followed. ${advice}`);
+  const host = query.get(kind === 'mysql' ? 'socketPath' : 'host') ?? parsed.hostname;
+  const port = query.get('port') || parsed.port || server.port;
   return {
     kind,
     url,
-    location: `${kind}://${host}:${parsed.port || port}${parsed.pathname}`,
+    location: `${kind}://${host}:${port}${parsed.pathname}`,
     withDriver: (load) => loadDriver(`${kind}://`, driver, load),
   };
 }

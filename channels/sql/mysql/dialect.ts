@@ -5,6 +5,7 @@ import { list, q, raw } from '../statement.ts';
 import { cascadesFrom, describe } from './catalog.ts';
 import { classify, explain } from './errors.ts';
 import { MysqlSession } from './session.ts';
+import { splitTls } from './tls.ts';
 import { bind, quote } from './values.ts';
 
 export const dialect: Dialect = {
@@ -32,7 +33,7 @@ export const dialect: Dialect = {
 
   openPool(url, size) {
     const pool = mysql.createPool({
-      uri: url,
+      ...splitTls(url),
       connectionLimit: size,
       connectTimeout: CONNECT_TIMEOUT,
       keepAliveInitialDelay: 10_000,

@@ -7,8 +7,12 @@ const CLASSES = [
   ['fatal', [167, 1052, 1467]],
   // Data that would be cut, a missing value, a wrong text, a view's check, no partition, and MySQL's CHECK.
   ['row', [1265, 1364, 1366, 1369, 1526, 3819]],
-  // A deadlock, and MariaDB's serialisation failure.
-  ['conflict', [1213, 1020]],
+  // A row that is too large for its page, and text that a column's character set lacks, alone or in a list.
+  ['row', [1118, 3854, 3988, 1271]],
+  // A deadlock, MariaDB's serialisation failure, and a conflict with another member of a replication group.
+  ['conflict', [1213, 1020, 3101]],
+  // A Galera node with no quorum, no thread or transaction to spare, a session that was ended, and offline mode.
+  ['outage', [1047, 1135, 1637, 1152, 1184, 3169, 3032]],
   // Too many clients, a shutdown, a broken or killed connection, a timeout, and a server that is read-only.
   ['outage', [1040, 1203, 1226, 1053, 1158, 1159, 1160, 1161, 1317, 1927, 4031, 1205, 1969, 3024, 1290, 1792, 1836]],
 ] as const;
@@ -16,6 +20,11 @@ const CLASSES = [
 /** MySQL gives out a counter's highest number again and again. A smaller type's is too likely to be a true duplicate. */
 function hasRunOut(error: Error): boolean {
   return (error as QueryError).errno === 1062 && /'(?:2147483647|4294967295)'.*['.]PRIMARY'/.test(error.message);
+}
+
+/** MariaDB's error for a value that can't be converted to a column's character set. Between two columns it is the statement's. */
+function isUnconvertible(error: Error): boolean {
+  return [1267, 1270].includes((error as QueryError).errno!) && error.message.includes(',COERCIBLE)');
 }
 
 export function explain(error: Error): string {
@@ -26,6 +35,7 @@ export function explain(error: Error): string {
 
 export function classify(error: Error): ErrorClass {
   if (hasRunOut(error)) return 'fatal';
+  if (isUnconvertible(error)) return 'row';
   const { errno, sqlState, code, fatal } = error as QueryError;
   const known = CLASSES.find(([, numbers]) => (numbers as readonly unknown[]).includes(errno));
   if (known) return known[0];

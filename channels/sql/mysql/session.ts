@@ -34,6 +34,9 @@ const IDLE = { inside: `SET wait_timeout = ${IDLE_IN_TRANSACTION / 1000}`, outsi
  */
 const SORT = { key: 16 * 1024, buffer: 2 * 1024 * 1024 };
 
+/** The driver's timer would fire at once if it were longer. */
+const LONGEST_TIMEOUT = 2 ** 31 - 1;
+
 /** What is known of a connection's other end. */
 interface Server {
   /** The statement with which it was last set up. */
@@ -57,7 +60,7 @@ export class MysqlSession implements Session {
 
   private constructor(connection: PoolConnection, timeout: number | undefined) {
     this.#connection = connection;
-    this.#packets = new Packets(connection, timeout);
+    this.#packets = new Packets(connection, timeout && Math.min(timeout, LONGEST_TIMEOUT));
     this.#server = servers.get(connection) ?? { maxPacket: PACKET_SIZE, takesFiles: false };
   }
 
@@ -237,8 +240,11 @@ function textOf({ parts, values }: Statement): string {
 /** Strict, so that a value which doesn't fit is an error and not changed. The comments are for MariaDB and for MySQL. */
 function setUpOf({ lockTimeout, statementTimeout }: SessionSettings): string {
   const lockSeconds = Math.min(31_536_000, Math.ceil(lockTimeout / 1000));
-  const [seconds, milliseconds] = statementTimeout ? [statementTimeout / 1000, Math.ceil(statementTimeout)] : [];
-  return `SET sql_mode = concat(replace(replace(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'EMPTY_STRING_IS_NULL', ''),
+  const milliseconds = statementTimeout && Math.min(Math.ceil(statementTimeout), LONGEST_TIMEOUT);
+  const seconds = milliseconds && milliseconds / 1000;
+  // A server may pass over the character set that a client asks for, or change it by `init_connect`.
+  return `SET NAMES utf8mb4 COLLATE utf8mb4_general_ci, completion_type = 'NO_CHAIN', sql_select_limit = ${2n ** 64n - 1n},
+    sql_mode = concat(replace(replace(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), 'EMPTY_STRING_IS_NULL', ''),
     ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'), time_zone = '+00:00', autocommit = 1, sql_notes = 0,
     default_storage_engine = InnoDB, max_sort_length = CAST(greatest(@@max_sort_length, ${SORT.key}) AS UNSIGNED),
     sort_buffer_size = CAST(greatest(@@sort_buffer_size, ${SORT.buffer}) AS UNSIGNED),

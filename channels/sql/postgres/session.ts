@@ -133,6 +133,8 @@ function setUp({ lockTimeout, statementTimeout }: SessionSettings): Statement {
   const milliseconds = (time: number): string => String(Math.min(2 ** 31 - 1, Math.ceil(time)));
   const settings = {
     datestyle: 'ISO',
+    // Only this style means the same to a server that has another.
+    intervalstyle: 'postgres',
     bytea_output: 'hex',
     extra_float_digits: '3',
     synchronous_commit: raw("replace(current_setting('synchronous_commit'), 'off', 'on')"),

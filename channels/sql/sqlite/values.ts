@@ -1,6 +1,6 @@
 import { RecordError, show } from 'millrace';
 import type { Column } from '../table.ts';
-import { textOf } from '../values.ts';
+import { refuseHalfPairs, textOf } from '../values.ts';
 
 /** The type of a numeric column that may be a guess from the first rows, which later ones must not suffer from. */
 export const GUESSED = 'guessed';
@@ -13,6 +13,7 @@ export function bind(value: unknown, column: Column): unknown {
   if (value === null) return null;
   const { kind } = column;
   if (typeof value === 'string') {
+    refuseHalfPairs(value, column);
     if (kind !== 'text' && kind !== 'other') refuseChange(value, column);
     return value;
   }
