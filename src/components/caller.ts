@@ -12,6 +12,7 @@ import type { Consumers } from '../throttle/consumers.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import type { Rate } from '../throttle/rate.ts';
 import { Call, type CallSite } from './call.ts';
+import { changesNothing } from './changes-nothing.ts';
 import { deepCopy, onCopy } from './copy-message.ts';
 import { ignoresContext } from './ignores-context.ts';
 import { Failed, isRecordError } from './outcome.ts';
@@ -72,7 +73,7 @@ export class Caller<In, Out> implements CallSite {
   constructor(stage: StageContext, fn: MessageFunction<In, Out>, settings: CallSettings) {
     const { timeout, retry, fallback, onlyReads = false, consumers, rate } = settings;
     this.#fallback = fallback as MessageFunction<Caught<In>, Out> | undefined;
-    this.#fn = onlyReads ? fn : onCopy(fn);
+    this.#fn = onlyReads || changesNothing(fn) ? fn : onCopy(fn);
     this.#ignoresContext = ignoresContext(fn);
     this.stage = stage;
     this.timeout = timeout;

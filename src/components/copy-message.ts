@@ -3,7 +3,7 @@ import { compileFunction } from 'node:vm';
 const MAX_DEPTH = 200;
 
 /** A copy of a message's top level. What is neither a plain object nor an array is shared. */
-export function shallowCopy<T>(value: T): T {
+function shallowCopy<T>(value: T): T {
   if (typeof value !== 'object' || value === null) return value;
   const prototype: unknown = Object.getPrototypeOf(value);
   // A spread is ten times as slow once it has met a few shapes, but `assign` would take `__proto__` for a setter.

@@ -45,3 +45,10 @@ test('a part that reduce throws for fails its group', async () => {
     },
   ]);
 });
+
+test('a reduce that changes what is nested in a part leaves the original as it came', async () => {
+  const { rows } = await through([{ lines: [{ prices: [1, 2] }, { prices: [3] }] }], (flow) =>
+    flow.split((order) => order.lines).aggregate({ reduce: (total, line) => total + line.prices.pop(), initial: 0 }),
+  );
+  expect(rows).toEqual([{ original: { lines: [{ prices: [1, 2] }, { prices: [3] }] }, value: 5 }]);
+});

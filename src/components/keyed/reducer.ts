@@ -1,7 +1,8 @@
 import { decode, encode, whyUnstorable } from '../../core/codec.ts';
 import { FatalError, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
-import { shallowCopy } from '../copy-message.ts';
+import { changesNothing } from '../changes-nothing.ts';
+import { deepCopy } from '../copy-message.ts';
 import { answerOf } from './user-code.ts';
 
 export interface ReduceOptions<T, Value> {
@@ -29,7 +30,7 @@ export class Reducer {
   readonly #history = new Map<Reduced, { start: string; messages: unknown[] }>();
 
   private constructor(reduce: (value: unknown, message: unknown) => unknown, initial: unknown) {
-    this.#reduce = reduce;
+    this.#reduce = changesNothing(reduce) ? reduce : (value, message) => reduce(value, deepCopy(message));
     const text = encode(initial);
     this.initial = typeof initial === 'object' ? () => decode(text) : () => initial;
   }
@@ -45,7 +46,7 @@ export class Reducer {
   }
 
   next(value: unknown, message: unknown): unknown {
-    const next = answerOf('reduce', this.#reduce(value, shallowCopy(message)));
+    const next = answerOf('reduce', this.#reduce(value, message));
     if (next === undefined) throw new FatalError('reduce returned nothing. It must return the value');
     return next;
   }

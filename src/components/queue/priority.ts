@@ -1,6 +1,6 @@
 import { RecordError } from '../../core/errors.ts';
 import { show } from '../../core/show.ts';
-import { shallowCopy } from '../copy-message.ts';
+import { deepCopy } from '../copy-message.ts';
 
 /** A whole number from 0 to 9, of which the highest leaves first. `true` is 1, and `false` is 0. */
 export type Priority<T> = (message: T) => number | boolean;
@@ -8,7 +8,7 @@ export type Priority<T> = (message: T) => number | boolean;
 export const LEVELS = 10;
 
 export function levelOf(priority: Priority<unknown>, message: unknown): number {
-  const given: unknown = priority(shallowCopy(message));
+  const given: unknown = priority(deepCopy(message));
   const level = typeof given === 'boolean' ? Number(given) : given;
   if (typeof level === 'number' && Number.isInteger(level) && level >= 0 && level < LEVELS) return level;
   throw new RecordError(
