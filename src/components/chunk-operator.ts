@@ -6,11 +6,12 @@ import { option } from '../core/options.ts';
 import { isNote } from '../core/origin.ts';
 import { show } from '../core/show.ts';
 import { StageOutput } from '../core/stage-output.ts';
-import { isRecordError } from './caller.ts';
 import { deepCopy } from './copy-message.ts';
 import { storeKeyOf } from '../core/key-encoding.ts';
-import { keyOption, KeyReader, type KeyValue } from './key-order.ts';
+import { KeyReader } from './key-order.ts';
+import { keyOption, type KeyValue } from './key-rule.ts';
 import { failMessage } from './keyed/user-code.ts';
+import { isRecordError } from './outcome.ts';
 
 /** A stage's durable values. Reads see all earlier writes, and writes commit with the chunk or not at all. */
 export interface OperatorState {

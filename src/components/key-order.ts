@@ -1,51 +1,9 @@
 import { BsonValue } from '../core/bson-value.ts';
-import type { Source, StoredColumns } from '../core/channel.ts';
-import { isPlainObject } from '../core/codec.ts';
-import { unlessWithheld } from '../core/column-finders.ts';
-import type { StageContext } from '../core/component.ts';
 import { RecordError } from '../core/errors.ts';
-import { option, type Option } from '../core/options.ts';
 import { show } from '../core/show.ts';
 import { encodeDate, encodeDecimal, encodeNumber, encodeText, reverseOrder } from '../core/key-encoding.ts';
-
-export type KeyValue = string | number | bigint | boolean | Date | BsonValue | Uint8Array | null | readonly KeyValue[];
-
-/** A field's name, or a function that depends on nothing but the message. */
-export type KeyField<T> = (keyof T & string) | ((message: T) => KeyValue | undefined | readonly unknown[]);
-
-/** `{ decimal }` and `{ text }` say how text is compared, where the source's columns don't. */
-export type KeyPart<T> = KeyField<T> | { decimal: KeyField<T> } | { text: KeyField<T> };
-
-export type Key<T> = KeyPart<T> | readonly KeyPart<T>[];
-
-export type SortPart<T> = KeyPart<T> | { descending: KeyPart<T> };
-
-export type SortKey<T> = SortPart<T> | readonly SortPart<T>[];
-
-/** What the key `K` gives for a message. */
-export type ValueOfKey<T, K> = K extends readonly unknown[]
-  ? { -readonly [Index in keyof K]: ValueOfKey<T, K[Index]> }
-  : K extends keyof T
-    ? Exclude<T[K], undefined>
-    : K extends (message: T) => infer Value
-      ? Exclude<Value, undefined>
-      : K extends { decimal: infer Field } | { text: infer Field }
-        ? ValueOfKey<T, Field>
-        : never;
-
-/** A checked key. */
-export interface KeyRule {
-  readonly parts: readonly Part[];
-  readonly isList: boolean;
-}
-
-export type Field = string | ((message: unknown) => unknown);
-
-interface Part {
-  readonly field: Field;
-  readonly as?: 'decimal' | 'text';
-  readonly descending?: true;
-}
+import type { KeyColumns } from './key-columns.ts';
+import { type Field, type KeyRule, type Part, valueOfField } from './key-rule.ts';
 
 /**
  * How text is compared. Nothing says what `unsure` text is, so a fraction in it may be a decimal. `suspect` text may be a
@@ -63,50 +21,9 @@ const NULL = '}';
 /** The types that the values of a key have had so far, by position. It is plain data. */
 export type KeyTypes = (keyof typeof TYPE_NAMES | null)[];
 
-/** What a flow's source says of its columns. */
-export interface Declared extends Pick<Source<unknown>, 'columns' | 'findColumns'> {
-  /** Whether a stage may have changed the messages since. */
-  readonly isReshaped?: boolean;
-}
-
-/** Column types as a stage finds them. `formerly text` may since have been given a decimal. */
-export type KeyColumns = Readonly<Record<string, StoredColumns[string] | 'formerly text'>>;
-
 const FRACTION = /^-?\d+\.\d+$/;
 const WHOLE_NUMBER = /^-?\d+$/;
 const DEEPEST = 8;
-
-function parsePart(given: unknown, wrappers: readonly string[]): Part | undefined {
-  if (typeof given === 'function' || (typeof given === 'string' && given !== '')) return { field: given as Field };
-  const entries = isPlainObject(given) ? Object.entries(given) : [];
-  if (entries.length !== 1 || !wrappers.includes(entries[0]![0])) return undefined;
-  const [name, inner] = entries[0]!;
-  const part = parsePart(inner, name === 'descending' ? ['decimal', 'text'] : []);
-  return part && (name === 'descending' ? { ...part, descending: true } : { ...part, as: name as 'decimal' | 'text' });
-}
-
-function ruleOption(...wrappers: string[]): Option<KeyRule> {
-  const forms = wrappers.map((name) => `{ ${name}: … }`).join(', ');
-  return option.define(`a field's name, a function, ${forms}, or a list of these`, (given) => {
-    const isList = Array.isArray(given);
-    const parts = (isList ? given : [given]).map((part) => parsePart(part, wrappers));
-    return parts.length > 0 && parts.every((part) => part !== undefined) ? { parts, isList } : undefined;
-  });
-}
-
-export const keyOption = ruleOption('decimal', 'text');
-export const sortKeyOption = ruleOption('decimal', 'text', 'descending');
-
-export async function columnsOf(
-  { columns, findColumns, isReshaped }: Declared,
-  { log, signal, shared }: Pick<StageContext, 'log' | 'signal' | 'shared'>,
-): Promise<KeyColumns | undefined> {
-  const found = columns ?? (await unlessWithheld(findColumns)?.({ polling: false, log, signal, shared }));
-  if (!found || !isReshaped) return found;
-  return Object.fromEntries(
-    Object.entries(found).map(([name, type]) => [name, type === 'text' ? 'formerly text' : type]),
-  );
-}
 
 /** Gives each message's key as printable ASCII, which is equal and sorts (with `<`) as the key does. */
 export class KeyReader {
@@ -207,19 +124,6 @@ export class KeyReader {
 export function clashOf(one: KeyTypes, other: KeyTypes): [string, string] | undefined {
   const at = one.findIndex((type, position) => type && other[position] && type !== other[position]);
   return at < 0 ? undefined : [TYPE_NAMES[one[at]!], TYPE_NAMES[other[at]!]];
-}
-
-export function valueOfField(field: Field, message: unknown): unknown {
-  if (typeof field === 'function') {
-    const given = field(message);
-    // A promise is refused as a key, and its rejection must not end the process first.
-    if (given instanceof Promise) given.catch(() => {});
-    return given;
-  }
-  const value = (message as Record<string, unknown> | null | undefined)?.[field];
-  if (value !== undefined) return value;
-  const found = isPlainObject(message) ? `has the fields ${show(Object.keys(message))}` : `is ${show(message)}`;
-  throw new RecordError(`the key '${field}' is missing: the message ${found}. A key may be null, but not undefined`);
 }
 
 function encodeOther(value: unknown, part: Part): string {

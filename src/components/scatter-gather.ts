@@ -7,9 +7,9 @@ import { InterruptedError, RecordError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { option } from '../core/options.ts';
 import type { Call } from './call.ts';
-import { Caller, type CallSettings, isRecordError, type MessageFunction } from './caller.ts';
+import { Caller, type CallSettings, type MessageFunction } from './caller.ts';
 import { lotLimits, mapOperator, type MapOptions, mapOptions, orderKeyOf, type QueueSettings } from './map-messages.ts';
-import { replace } from './outcome.ts';
+import { isRecordError, replace } from './outcome.ts';
 
 export type Scatter<T> = Record<string, MessageFunction<T, unknown>>;
 

@@ -7,7 +7,7 @@ import { enrich, type Enriched, type LookupOptions } from '../components/enrich/
 import type { FailedMessage } from '../components/fan-out/on-error.ts';
 import type { RouteKey } from '../components/fan-out/route.ts';
 import { filter } from '../components/filter.ts';
-import type { Key, SortKey, ValueOfKey } from '../components/key-order.ts';
+import type { Key, SortKey, ValueOfKey } from '../components/key-rule.ts';
 import {
   aggregateBy,
   type AggregateByOptions,

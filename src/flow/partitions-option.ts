@@ -1,4 +1,4 @@
-import { type Key, keyOption, type KeyValue } from '../components/key-order.ts';
+import { type Key, keyOption, type KeyValue } from '../components/key-rule.ts';
 import { RefusedError } from '../core/errors.ts';
 import { option, type Option } from '../core/options.ts';
 import { MAX_PARTITIONS, type Partitioning } from '../core/partition.ts';

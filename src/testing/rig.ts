@@ -1,59 +1,34 @@
 import type { Logger } from 'pino';
-import type { Source } from '../core/channel.ts';
 import type { Clock } from '../core/clock.ts';
-import { decode, encode, whyUnstorable } from '../core/codec.ts';
 import { unlessWithheld, withholdColumns } from '../core/column-finders.ts';
 import { overrideEnv } from '../core/env.ts';
 import { RefusedError } from '../core/errors.ts';
-import { option } from '../core/options.ts';
 import { type FlowPlan, type Input, inputsOf } from '../core/plan.ts';
 import type { Store } from '../core/store.ts';
 import type { DeadLetter } from '../engine/dead-letter.ts';
 import type { Execution } from '../jobs/execution.ts';
 import type { Job } from '../jobs/job.ts';
 import { createLogger } from '../jobs/log.ts';
-import { type GivenParams, validateParams, withScheduled } from '../jobs/params.ts';
+import { validateParams, withScheduled } from '../jobs/params.ts';
 import { pathOf } from '../jobs/plan/child-run.ts';
 import { treeOf } from '../jobs/plan/children.ts';
 import { functionWork } from '../jobs/plan/function-work.ts';
 import { JobPlan } from '../jobs/plan/job-plan.ts';
-import type { Step, TaskContext } from '../jobs/plan/plan.ts';
+import type { Step } from '../jobs/plan/plan.ts';
 import type { StepWork, Trial } from '../jobs/plan/step-work.ts';
-import { anything, jobOption, paramsOption, startJob } from '../jobs/run-job.ts';
+import { jobOption, startJob } from '../jobs/run-job.ts';
 import { onlyLooking } from '../jobs/trial/only-looking.ts';
 import { Capture, forgiving, replaceInputs } from '../jobs/trial/replace-channels.ts';
 import { withStandIns } from '../jobs/trial/stand-ins.ts';
 import { openThrowawayStore } from '../jobs/trial/throwaway-store.ts';
+import { copying } from './copying.ts';
 import { JobParts } from './job-parts.ts';
 import { refuseMadeUpPlace, refuseNeededVariables } from './made-up-variables.ts';
 import { memorySource } from './memory-source.ts';
 import { listOf, pickEndpoints } from './pick-endpoints.ts';
-import { clockOption, useClock } from './test-clock.ts';
+import type { RigOptions } from './rig-options.ts';
+import { useClock } from './test-clock.ts';
 import { VirtualClock } from './virtual-clock.ts';
-
-export interface RigOptions {
-  /** Messages in place of the flow's source, or for each of several by its name. A source that gets none is read as in a dry run. */
-  input?: readonly unknown[] | Readonly<Record<string, readonly unknown[]>>;
-  params?: GivenParams;
-  /** What `env()` gives. The process's own variables are left as they are. */
-  env?: Readonly<Record<string, string>>;
-  /** The names of sources that may claim, move or acknowledge what they read. */
-  realSources?: readonly string[];
-  /** The names of sinks that are written for real. */
-  realSinks?: readonly string[];
-  /** By name, functions to call in place of tasks and other steps. A command with none completes without being run. */
-  tasks?: Readonly<Record<string, (context: TaskContext) => unknown>>;
-  /** The names of commands that are run for real. */
-  realCommands?: readonly string[];
-  /** The time that a schedule would have launched it for. */
-  scheduledAt?: Date;
-  /** How many records each chunk has, in place of the flow's own choice. */
-  chunk?: number;
-  /** Default: a new `VirtualClock`. */
-  clock?: Clock;
-  /** Default: none. */
-  log?: Logger;
-}
 
 /** What a job has written. */
 export interface Written<T = unknown> {
@@ -63,28 +38,6 @@ export interface Written<T = unknown> {
   readonly outputOf: <Row = unknown>(sink: string) => Row[];
   readonly deadLetters: DeadLetter[];
 }
-
-const messages = option.listOf(anything);
-
-export const rigOptions = {
-  input: option.optional((value, label) =>
-    typeof value === 'object' && !Array.isArray(value)
-      ? option.recordOf(messages)(value, label)
-      : messages(value, label),
-  ),
-  params: paramsOption,
-  env: option.optional(
-    option.recordOf(option.define('text', (value) => (typeof value === 'string' ? value : undefined))),
-  ),
-  realSources: option.optional(option.listOf(option.text)),
-  realSinks: option.optional(option.listOf(option.text)),
-  tasks: option.optional(option.recordOf(option.function)),
-  realCommands: option.optional(option.listOf(option.text)),
-  scheduledAt: anything,
-  chunk: option.optional(option.wholeNumber(1)),
-  clock: option.optional(clockOption),
-  log: anything,
-};
 
 /** A job between made-up sources and sinks, with a store and a clock. It may be started again, and then resumes. */
 export class Rig implements Written {
@@ -244,27 +197,6 @@ export class Rig implements Written {
       ...(chunk && (polling ? { polling: { ...polling, pageSize: chunk } } : { chunk })),
     };
   }
-}
-
-/** A real source gives new objects at each reading, so a flow that changes its messages must not change the test's. */
-function copying(source: Source<unknown, number>): Source<unknown, number> {
-  return {
-    ...source,
-    async openReader(context, position) {
-      const reader = await source.openReader(context, position);
-      return {
-        ...reader,
-        async read(max) {
-          const page = await reader.read(max);
-          return typeof page === 'string' ? page : { ...page, values: page.values.map(copyOf) };
-        },
-      };
-    },
-  };
-}
-
-function copyOf(message: unknown): unknown {
-  return typeof message === 'object' && !whyUnstorable(message) ? decode(encode(message)) : message;
 }
 
 export function silentLog(): Logger {

@@ -5,7 +5,8 @@ import { JobError } from '../jobs/run-job.ts';
 import type { Summary } from '../jobs/summary.ts';
 import { atEveryStep, runThroughCrashes } from './crashes.ts';
 import { differenceOf } from './difference.ts';
-import { Rig, type RigOptions, rigOptions, type Written } from './rig.ts';
+import { type RigOptions, rigOptions } from './rig-options.ts';
+import { Rig, type Written } from './rig.ts';
 
 export interface CrashOptions extends Omit<RigOptions, 'realSources' | 'realSinks' | 'realCommands'> {
   /** Whether each sink must get its messages in the same order. Default true. */

@@ -5,7 +5,8 @@ import type { Execution } from '../jobs/execution.ts';
 import type { Job } from '../jobs/job.ts';
 import { JobError } from '../jobs/run-job.ts';
 import type { Summary } from '../jobs/summary.ts';
-import { Rig, type RigOptions, rigOptions, type Written } from './rig.ts';
+import { type RigOptions, rigOptions } from './rig-options.ts';
+import { Rig, type Written } from './rig.ts';
 import { VirtualClock } from './virtual-clock.ts';
 
 export interface TestOptions extends RigOptions {

@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { keyOption, sortKeyOption } from '../../src/components/key-rule.ts';
 import { decodeNumber, encodeDecimal, storeKeyOf } from '../../src/core/key-encoding.ts';
-import { KeyReader, keyOption, sortKeyOption } from '../../src/components/key-order.ts';
+import { KeyReader } from '../../src/components/key-order.ts';
 import { BsonValue } from '../../src/core/bson-value.ts';
 import { PreciseDate } from '../../src/core/precise-date.ts';
 

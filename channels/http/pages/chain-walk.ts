@@ -3,7 +3,7 @@ import { closerOf } from '../../closer.ts';
 import { digestOf } from './digest.ts';
 import type { Endpoint, Reply } from './endpoint.ts';
 import { nextLinkOf } from './link-header.ts';
-import type { ChainRule } from './options.ts';
+import type { ChainRule } from './paginate.ts';
 import { inBackground, LoopError, type Step, type Token, type Walk } from './walk.ts';
 
 /** Loops up to this long are found before a page repeats. */

@@ -2,7 +2,8 @@ import { type ChannelContext, OutageError, RecordError } from 'millrace';
 import { inChannel, isSecretName, kindOf, messageOf, redact, show, toJson } from 'millrace/kit';
 import { firstErrorOf, isRateLimit } from '../graphql.ts';
 import type { JsonReply, JsonRequest, Requester } from '../requester.ts';
-import type { Settings, Slot } from './options.ts';
+import type { Settings } from './options.ts';
+import type { Slot } from './paginate.ts';
 
 export interface Reply extends JsonReply {
   items: readonly unknown[];

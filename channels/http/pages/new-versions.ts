@@ -2,9 +2,10 @@ import { type BadRecord, RecordError } from 'millrace';
 import { show } from 'millrace/kit';
 import { digestOf } from './digest.ts';
 import type { Endpoint } from './endpoint.ts';
-import { type Incremental, timeOf } from './options.ts';
+import type { Incremental } from './options.ts';
 import { idOf, keyText } from './record-key.ts';
 import { markOf, type SeenVersions } from './seen-versions.ts';
+import { timeOf } from './time-of.ts';
 
 /** A record that is read this soon after its time may change again and keep that time, which is often in whole seconds. */
 const FRESH = 2000;

@@ -3,8 +3,8 @@ import { RecordError } from 'millrace';
 import { show } from 'millrace/kit';
 import { HttpError } from '../status.ts';
 import type { Endpoint, Reply } from './endpoint.ts';
-import type { NumberRule } from './options.ts';
 import { PagesAhead } from './pages-ahead.ts';
+import type { NumberRule } from './paginate.ts';
 import { LoopError, type Place, type Step, type Walk } from './walk.ts';
 
 /** A list that claims to go on after this many empty pages in a row is taken to be wrong. */

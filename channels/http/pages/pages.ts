@@ -6,9 +6,10 @@ import { Endpoint } from './endpoint.ts';
 import { type ListPosition, ListReader } from './list-reader.ts';
 import { MergedReader, placing, type Strand } from './merged-reader.ts';
 import type { Allowance } from './open-walk.ts';
-import { type Paths, pagesOptions, type Settings, timeOption } from './options.ts';
+import { pagesOptions, type Paths, type Settings } from './options.ts';
 import { SeenVersions } from './seen-versions.ts';
 import { positionFrom, type SyncPosition, SyncReader } from './sync-reader.ts';
+import { timeOption } from './time-of.ts';
 
 /** How much of its replies one source may fetch ahead. */
 const BYTES_AHEAD = 32 * 2 ** 20;

@@ -1,4 +1,4 @@
-import { LEAST_MILLISECONDS } from './options.ts';
+import { LEAST_MILLISECONDS } from './time-of.ts';
 
 /** Times are in milliseconds. A `value` or `floor` is on the records' clock, and an `at` on ours. */
 export interface Watermark {

@@ -5,7 +5,7 @@ import { fromExact } from '../../core/exact-json.ts';
 import { parseJson } from '../../core/json.ts';
 import { option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
-import { correctDeadLetter, faultToCorrect } from '../../jobs/dead-letters/change.ts';
+import { correctDeadLetter, faultToCorrect } from '../../jobs/dead-letters/correct.ts';
 import { countOption, parseParams } from '../params.ts';
 import { printLetter, requireLetter } from './look.ts';
 import { type Flags, withSelection } from './selection.ts';

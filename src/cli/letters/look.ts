@@ -5,7 +5,7 @@ import { codeOf, messageOf, RefusedError } from '../../core/errors.ts';
 import { toExact } from '../../core/exact-json.ts';
 import { toJson } from '../../core/json.ts';
 import type { Store } from '../../core/store.ts';
-import { failedParts, noSuchLetter } from '../../jobs/dead-letters/change.ts';
+import { failedParts, noSuchLetter } from '../../jobs/dead-letters/correct.ts';
 import { exportDeadLetters, type ExportFormat } from '../../jobs/dead-letters/export.ts';
 import { summarizeDeadLetters } from '../../jobs/dead-letters/kinds.ts';
 import {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { kindOf, RefusedError } from '../../core/errors.ts';
-import { discardDeadLetters } from '../../jobs/dead-letters/change.ts';
+import { discardDeadLetters } from '../../jobs/dead-letters/discard.ts';
 import { countDeadLetters } from '../../jobs/dead-letters/list.ts';
 import { type Replayed, replayDeadLetters } from '../../jobs/dead-letters/replay.ts';
 import { option } from '../../core/options.ts';

@@ -8,9 +8,10 @@ import type { MessageContext } from '../../core/message-context.ts';
 import type { Origin } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import type { Call } from '../call.ts';
-import { Caller, type CallSettings, isRecordError } from '../caller.ts';
+import { Caller, type CallSettings } from '../caller.ts';
 import { deepCopy } from '../copy-message.ts';
 import type { Executor } from '../executor.ts';
+import { isRecordError } from '../outcome.ts';
 
 const DEFAULT_KEYS = 1000;
 

@@ -1,7 +1,7 @@
 import type { Component } from '../../core/component.ts';
 import type { Duration } from '../../core/duration.ts';
 import { option } from '../../core/options.ts';
-import { keyOption } from '../key-order.ts';
+import { keyOption } from '../key-rule.ts';
 import type { Upstream } from './aggregate-by.ts';
 import { keyedOperator } from './keyed-stage.ts';
 import { openKeys } from './keys.ts';

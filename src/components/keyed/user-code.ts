@@ -3,7 +3,7 @@ import type { StageContext } from '../../core/component.ts';
 import { FatalError, kindOf, messageOf } from '../../core/errors.ts';
 import type { Origin } from '../../core/origin.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
-import { isRecordError } from '../caller.ts';
+import { isRecordError } from '../outcome.ts';
 
 /** Makes the message a bad record, unless the error is classed otherwise. `handled` counts the messages before it. */
 export function failMessage(

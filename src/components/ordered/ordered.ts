@@ -1,7 +1,8 @@
 import type { Component, StageContext, StageState } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { inOrder } from '../../core/in-order.ts';
-import type { Declared, KeyRule } from '../key-order.ts';
+import type { Declared } from '../key-columns.ts';
+import type { KeyRule } from '../key-rule.ts';
 import { InputLink } from './input-link.ts';
 import { LineUnpacker } from './line-format.ts';
 import { type Sizes, sizesFor } from './sizes.ts';

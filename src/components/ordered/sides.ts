@@ -1,7 +1,7 @@
 import { isPlainObject } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option, type Option } from '../../core/options.ts';
-import { type Key, keyOption, type KeyRule } from '../key-order.ts';
+import { type Key, keyOption, type KeyRule } from '../key-rule.ts';
 import type { Side } from './entry.ts';
 
 /** One key that both inputs have, or one for each. */

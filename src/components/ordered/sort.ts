@@ -1,6 +1,7 @@
 import { option } from '../../core/options.ts';
 import { encodeNumber } from '../../core/key-encoding.ts';
-import { KeyReader, sortKeyOption } from '../key-order.ts';
+import { KeyReader } from '../key-order.ts';
+import { sortKeyOption } from '../key-rule.ts';
 import type { Merger } from './merger.ts';
 import type { OrderedPattern } from './ordered.ts';
 import { type OrderedOptions, orderedOptions } from './sizes.ts';

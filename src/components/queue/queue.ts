@@ -6,7 +6,7 @@ import { MAX_SHARDS, type ShardedQueue, type Sharding } from '../../core/shards.
 import { Consumers } from '../../throttle/consumers.ts';
 import type { ScalingRule } from '../../throttle/hysteresis.ts';
 import { ratesOption } from '../../throttle/rate.ts';
-import { type Key, keyOption } from '../key-order.ts';
+import { type Key, keyOption } from '../key-rule.ts';
 import type { QueueSettings } from '../map-messages.ts';
 import { dequeue } from './dequeue.ts';
 import { enqueue } from './enqueue.ts';

@@ -2,7 +2,7 @@ import { toJson } from '../../core/json.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import type { DeadLetter } from '../../engine/dead-letter.ts';
-import { failedParts } from './change.ts';
+import { failedParts } from './correct.ts';
 import { type DeadLetterFilter, textOf } from './filter.ts';
 import { listDeadLetters } from './list.ts';
 

@@ -8,7 +8,7 @@ import { option } from '../../core/options.ts';
 import type { Fence, KeyRange, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
-import { forgetDeadLetters } from '../dead-letters/change.ts';
+import { forgetDeadLetters } from '../dead-letters/forget.ts';
 import { binsOf, instancesWithDeadLetters } from '../dead-letters/kinds.ts';
 import { type ExecutionRecord, idPrefixAt } from '../execution-record.ts';
 import { hasCommitInDoubt, isStillRunning } from '../inspect.ts';

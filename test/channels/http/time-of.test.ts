@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { timeOf } from '../../../channels/http/pages/options.ts';
+import { timeOf } from '../../../channels/http/pages/time-of.ts';
 
 test("a day past its month's end is no time", () => {
   const times = ['2024-02-29', '2026-02-29', '2026-02-31T10:00:00Z', '2026-01-31 10:00'].map(timeOf);

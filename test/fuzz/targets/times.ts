@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { timeOf } from '../../../channels/http/pages/options.ts';
+import { timeOf } from '../../../channels/http/pages/time-of.ts';
 import { parseTimestamp } from '../../../channels/sql/timestamps.ts';
 import { parseIsoTime } from '../../../src/core/iso-time.ts';
 import { calendarOption } from '../../../src/jobs/schedule/calendar.ts';

@@ -7,7 +7,7 @@ import { PreciseDate } from '../../../core/precise-date.ts';
 import { show } from '../../../core/show.ts';
 import { parseIsoTime } from '../../../core/iso-time.ts';
 import { decodeNumber, encodeDecimal } from '../../../core/key-encoding.ts';
-import { type Field, type KeyField, valueOfField } from '../../key-order.ts';
+import { type Field, type KeyField, valueOfField } from '../../key-rule.ts';
 import type { Side } from '../entry.ts';
 import type { Exact } from './exact.ts';
 

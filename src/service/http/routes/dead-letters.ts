@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { redact } from '../../../core/secrets.ts';
 import type { Store } from '../../../core/store.ts';
-import { correctDeadLetter, discardDeadLetters, failedParts } from '../../../jobs/dead-letters/change.ts';
+import { correctDeadLetter, failedParts } from '../../../jobs/dead-letters/correct.ts';
+import { discardDeadLetters } from '../../../jobs/dead-letters/discard.ts';
 import { exportDeadLetters } from '../../../jobs/dead-letters/export.ts';
 import { textOf } from '../../../jobs/dead-letters/filter.ts';
 import { summarizeDeadLetters } from '../../../jobs/dead-letters/kinds.ts';
