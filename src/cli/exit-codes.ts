@@ -1,7 +1,7 @@
 import { constants } from 'node:os';
 import { kindOf } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
-import type { Outcome } from '../jobs/summary.ts';
+import { type Outcome, outcomeOfFailure } from '../jobs/summary.ts';
 import { printable } from './output.ts';
 
 export const EXIT = { done: 0, failed: 1, refused: 2, elsewhere: 3 } as const;
@@ -24,16 +24,11 @@ export function exitCodeOf(outcome: Outcome, signal: StopSignal | undefined): nu
 
 /** Says why a command has failed, and sets the exit code. With `json`, stdout gets it too. */
 export function reportFailure(error: unknown, json: boolean = false): void {
-  const status = outcomeOf(error);
+  const status = outcomeOfFailure(kindOf(error));
   const { name, message } = reportOf(error);
   process.stderr.write(`error: ${printable(message)}\n`);
   if (json) process.stdout.write(`${JSON.stringify({ status, error: { name, message } })}\n`);
   process.exitCode = BY_OUTCOME[status];
-}
-
-function outcomeOf(error: unknown): 'refused' | 'running-elsewhere' | 'failed' {
-  const kind = kindOf(error);
-  return kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
 }
 
 /** For a command that loads a flow module, whose timers or sockets must not keep the process running afterwards. */

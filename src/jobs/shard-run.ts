@@ -24,6 +24,7 @@ import { JobPlan } from './plan/job-plan.ts';
 import { runFlow } from './plan/run-flow.ts';
 import { routeResults } from './route-results.ts';
 import { Stopper } from './stopper.ts';
+import { outcomeOfFailure } from './summary.ts';
 
 export interface ShardOptions {
   /** It stays open. */
@@ -141,8 +142,7 @@ export class ShardRun {
     if (kind === 'interrupted') return;
     this.#stopper.stop(kind === 'elsewhere' ? 0 : this.#grace);
     if (this.#end.error && kind !== 'elsewhere') return;
-    const status = kind === 'refused' ? 'refused' : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
-    this.#end = { status, error: reportOf(error) };
+    this.#end = { status: outcomeOfFailure(kind), error: reportOf(error) };
   }
 }
 

@@ -1,4 +1,5 @@
 import { addCounts } from '../core/counts.ts';
+import type { ErrorKind } from '../core/errors.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import type { Tally } from '../engine/tally.ts';
 
@@ -11,6 +12,10 @@ export { type Tally, tallyOf } from '../engine/tally.ts';
  * - `refused`: it won't run as asked. `running-elsewhere`: another process has it.
  */
 export type Outcome = 'completed' | 'drained' | 'stopped' | 'failed' | 'refused' | 'running-elsewhere';
+
+export function outcomeOfFailure(kind: ErrorKind | undefined): 'refused' | 'running-elsewhere' | 'failed' {
+  return kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
+}
 
 /** The counts are those of this execution. */
 export interface Summary extends Tally {
@@ -26,6 +31,10 @@ export interface Summary extends Tally {
   /** The name of the `pause()` at which it has stopped. */
   pausedAt?: string;
   error?: ErrorReport;
+}
+
+export function outcomeOfFailure(kind: ErrorKind | undefined): 'refused' | 'running-elsewhere' | 'failed' {
+  return kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
 }
 
 /** The counts are those of this execution. */

@@ -5,7 +5,6 @@ import { adviceOn } from './advice.ts';
 /** The server's error codes that callers tell apart. */
 export const CODES = {
   unauthorized: 13,
-  namespaceNotFound: 26,
   namespaceExists: 48,
   maxTimeExpired: 50,
   writeConflict: 112,

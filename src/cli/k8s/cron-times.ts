@@ -1,3 +1,4 @@
+import { changeRecord } from '../../core/change-record.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { Records } from '../../core/store.ts';
 import type { Job } from '../../jobs/job.ts';
@@ -30,13 +31,12 @@ export function readJobName({ name, schedule }: Job, jobName: string): { cronJob
 
 /** Of the times that it has missed, a CronJob starts only the latest. This gives those before it too, oldest first. */
 export async function timesOwed(records: Records, key: string, schedule: Schedule, time: number): Promise<number[]> {
-  for (;;) {
-    const before = await records.get(key);
+  let earlier: number[] = [];
+  await changeRecord(records, key, REMEMBERED.for, (before) => {
     const known = before === undefined ? undefined : (JSON.parse(before) as Started);
-    const earlier = known?.schedule === schedule.description ? known.times : [];
+    earlier = known?.schedule === schedule.description ? known.times : [];
     const times = [...new Set([...earlier, time])].toSorted((a, b) => a - b).slice(-REMEMBERED.times);
-    const after = JSON.stringify({ schedule: schedule.description, times } satisfies Started);
-    if (after === before || (await records.compareAndSet(key, before, after, records.now() + REMEMBERED.for)))
-      return [...timesBetween(schedule.times!, earlier.findLast((each) => each < time) ?? time - 1, time)];
-  }
+    return JSON.stringify({ schedule: schedule.description, times } satisfies Started);
+  });
+  return [...timesBetween(schedule.times!, earlier.findLast((each) => each < time) ?? time - 1, time)];
 }

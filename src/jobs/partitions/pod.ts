@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import PQueue from 'p-queue';
+import { changeRecord } from '../../core/change-record.ts';
 import { clockOfStore, sleep, systemClock } from '../../core/clock.ts';
 import { InterruptedError, kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
@@ -18,7 +19,7 @@ import type { Offer, Placement } from '../plan/placement.ts';
 import { type RunOptions, startJob } from '../run-job.ts';
 import { Stopper } from '../stopper.ts';
 import { storeFor } from '../store-for.ts';
-import { noTally, type Summary, sumTallies, type Tally, tallyOf } from '../summary.ts';
+import { noTally, outcomeOfFailure, type Summary, sumTallies, type Tally, tallyOf } from '../summary.ts';
 import { type Share, withShare } from './share.ts';
 import { type PlannedPartition, unitOfPartition } from './stored-plan.ts';
 
@@ -89,8 +90,7 @@ class Pod {
     const last = await this.#open().catch((error: unknown): Partial<Summary> => {
       const kind = kindOf(error);
       if (kind === 'interrupted') return { status: 'stopped' };
-      const status = kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
-      return { status, error: reportOf(error) };
+      return { status: outcomeOfFailure(kind), error: reportOf(error) };
     });
     this.#stopper.dispose();
     return {
@@ -215,12 +215,10 @@ async function changeLaunch(
   key: string,
   change: (known: Launch | undefined) => Promise<Launch>,
 ): Promise<Launch> {
-  for (;;) {
-    const before = await records.get(key);
-    const launch = await change(before === undefined ? undefined : (JSON.parse(before) as Launch));
-    const after = JSON.stringify(launch);
-    if (after === before || (await records.compareAndSet(key, before, after, records.now() + KEPT))) return launch;
-  }
+  const after = await changeRecord(records, key, KEPT, async (before) =>
+    JSON.stringify(await change(before === undefined ? undefined : (JSON.parse(before) as Launch))),
+  );
+  return JSON.parse(after) as Launch;
 }
 
 /** No execution runs while the pods work, so nothing could hold a lock. */

@@ -1,3 +1,4 @@
+import { changeRecord } from '../../core/change-record.ts';
 import type { Ledger } from '../../core/chunk.ts';
 import { decode, encode } from '../../core/codec.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
@@ -57,11 +58,10 @@ export async function runWithinSkipLimits(
 }
 
 async function changeClaims(records: Records, key: string, edit: (claims: Claims) => void): Promise<void> {
-  for (;;) {
-    const stored = await records.get(key);
+  await changeRecord(records, key, STAYS, (stored) => {
     const claims = decode(stored ?? '{}') as Claims;
     edit(claims);
     const text = encode(claims);
-    if (text === (stored ?? '{}') || (await records.compareAndSet(key, stored, text, records.now() + STAYS))) return;
-  }
+    return text === '{}' && stored === undefined ? undefined : text;
+  });
 }
