@@ -57,7 +57,7 @@ export const nameOption = option.define('a name of 1 to 255 bytes', (value) =>
   isShortText(value) && value !== '' ? value : undefined,
 );
 
-export const amqpOptions = option.object({ tls: option.optional(option.recordOf((value) => value)) });
+export const amqpOptions = option.object({ tls: option.optional(option.recordOf(option.anything)) });
 
 const publishShape = {
   format: option.withDefault(option.oneOf('json', 'text', 'bytes'), 'json'),

@@ -66,13 +66,13 @@ const apiOptions = option.object({
   cache: option.optional(cacheOptions),
 });
 
-const values = option.optional(option.recordOf((value) => value));
+const values = option.optional(option.recordOf(option.anything));
 
 const requestOptions = option.object({
   params: values,
   query: values,
   headers: headersOption,
-  body: (value) => value,
+  body: option.anything,
   cost: option.optional(option.wholeNumber(0)),
   idempotencyKey: option.optional(option.text),
   safe: option.optional(option.boolean),

@@ -50,7 +50,7 @@ export interface Parcel {
 
 const sinkOptions = option.object({
   method: option.withDefault(option.oneOf('POST', 'PUT', 'PATCH', 'DELETE'), 'POST'),
-  query: option.optional(option.recordOf((value) => value)),
+  query: option.optional(option.recordOf(option.anything)),
   headers: headersOption,
   concurrency: option.withDefault(option.wholeNumber(1), 1),
   cost: option.optional(option.wholeNumber(0)),

@@ -116,7 +116,7 @@ const field = define("a field's name or path, such as 'id' or 'customer.id'", (v
   typeof value === 'string' && /^[^$.\0][^.\0]*(?:\.[^$.\0][^.\0]*)*$/.test(value) ? value : undefined,
 );
 
-const fields = recordOf((value) => value);
+const fields = recordOf(option.anything);
 
 function key(value: unknown, label: string): string[] {
   const names = withDefault(listOf(field), ['_id'])(value, label);

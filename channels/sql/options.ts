@@ -105,10 +105,7 @@ export const queryOptions = object({
     if (Array.isArray(value) && value.length > 0) return option.listOf(text)(value, label);
     throw new RefusedError(`${label} must name the columns that tell the query's rows apart, such as key: ['id']`);
   },
-  params: withDefault(
-    option.recordOf((value) => value),
-    {},
-  ),
+  params: withDefault(option.recordOf(option.anything), {}),
   incremental,
   name: optional(text),
 });

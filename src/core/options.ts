@@ -79,6 +79,8 @@ export const option = {
   listOf,
   recordOf,
   wholeNumber,
+  /** For a value that is checked elsewhere, or may be anything. */
+  anything: (value: unknown): unknown => value,
   boolean: define('true or false', (value) => (typeof value === 'boolean' ? value : undefined)),
   text: define('text that is not empty', (value) => (typeof value === 'string' && value !== '' ? value : undefined)),
   /** Names become parts of store keys. */

@@ -28,22 +28,20 @@ export class JobError extends Error {
 export const jobOption = option.define('a job, as job() returns it', (value) => (isJob(value) ? value : undefined));
 
 /** For options that are checked where they are used. */
-export const anything = (value: unknown): unknown => value;
-
-export const paramsOption = option.optional(option.recordOf(anything));
+export const paramsOption = option.optional(option.recordOf(option.anything));
 
 const flag = option.optional(option.boolean);
 const runOptions = option.object({
   params: paramsOption,
-  store: anything,
+  store: option.anything,
   results: option.optional(option.text),
-  near: anything,
+  near: option.anything,
   drain: flag,
   leavesShards: flag,
   newInstance: flag,
-  grace: anything,
-  log: anything,
-  clock: anything,
+  grace: option.anything,
+  log: option.anything,
+  clock: option.anything,
   scheduledAt: option.optional(
     option.define('a Date', (value) => (value instanceof Date && !Number.isNaN(+value) ? value : undefined)),
   ),

@@ -33,10 +33,6 @@ export interface Summary extends Tally {
   error?: ErrorReport;
 }
 
-export function outcomeOfFailure(kind: ErrorKind | undefined): 'refused' | 'running-elsewhere' | 'failed' {
-  return kind === 'refused' ? kind : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
-}
-
 /** The counts are those of this execution. */
 export interface StepSummary extends Tally {
   name: string;

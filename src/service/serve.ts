@@ -9,7 +9,6 @@ import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
 import { isJob, type Job } from '../jobs/job.ts';
 import { loggerOf } from '../jobs/log.ts';
-import { anything } from '../jobs/run-job.ts';
 import { type NoticeHook, notifyOption, type NotifyOptions } from '../jobs/schedule/notify.ts';
 import { storeFor } from '../jobs/store-for.ts';
 import { ownFolder } from '../store/open-store.ts';
@@ -51,21 +50,21 @@ const sourcesOption = option.listOf(
 );
 
 const serveOptions = option.object({
-  store: anything,
+  store: option.anything,
   results: option.optional(option.text),
   concurrency: option.withDefault(option.wholeNumber(1), 8),
   labels: option.withDefault(option.listOf(option.name), []),
   grace: option.withDefault(option.duration, '20s'),
   notify: option.optional(notifyOption),
   http: option.withDefault(option.boolean, true),
-  log: anything,
-  clock: anything,
-  port: anything,
-  host: anything,
-  token: anything,
-  trustLocal: anything,
-  webhookPort: anything,
-  webhookHost: anything,
+  log: option.anything,
+  clock: option.anything,
+  port: option.anything,
+  host: option.anything,
+  token: option.anything,
+  trustLocal: option.anything,
+  webhookPort: option.anything,
+  webhookHost: option.anything,
 });
 
 export async function startService(served: Served, options: ServeOptions = {}): Promise<Service> {

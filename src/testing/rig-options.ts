@@ -3,7 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import { option } from '../core/options.ts';
 import type { GivenParams } from '../jobs/params.ts';
 import type { TaskContext } from '../jobs/plan/plan.ts';
-import { anything, paramsOption } from '../jobs/run-job.ts';
+import { paramsOption } from '../jobs/run-job.ts';
 import { clockOption } from './test-clock.ts';
 
 export interface RigOptions {
@@ -30,7 +30,7 @@ export interface RigOptions {
   log?: Logger;
 }
 
-const messages = option.listOf(anything);
+const messages = option.listOf(option.anything);
 
 export const rigOptions = {
   input: option.optional((value, label) =>
@@ -46,8 +46,8 @@ export const rigOptions = {
   realSinks: option.optional(option.listOf(option.text)),
   tasks: option.optional(option.recordOf(option.function)),
   realCommands: option.optional(option.listOf(option.text)),
-  scheduledAt: anything,
+  scheduledAt: option.anything,
   chunk: option.optional(option.wholeNumber(1)),
   clock: option.optional(clockOption),
-  log: anything,
+  log: option.anything,
 };

@@ -78,7 +78,7 @@ export function schemaOptions<C, Selector extends Shape>(
   type Defined = Check<Definition<C, Checked<Selector>>>;
   const columns = option.optional(columnsOption);
   const totals = option.recordOf(totalOption);
-  const values = option.optional(option.recordOf((value) => value));
+  const values = option.optional(option.recordOf(option.anything));
   const end = option.object<Shape>({ ...selector, columns, totals: option.optional(totals), values }) as Defined;
   return {
     columns,

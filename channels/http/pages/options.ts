@@ -47,8 +47,6 @@ export interface PagesOptions<Item, Body> {
 
 const { optional, withDefault, wholeNumber, text } = option;
 
-const anything = (value: unknown): unknown => value;
-
 const field = option.define("a field's name or a function", (value): ((record: unknown) => unknown) | undefined => {
   if (typeof value === 'string') return (record) => (record as Record<string, unknown> | null)?.[value];
   return typeof value === 'function' ? (value as (record: unknown) => unknown) : undefined;
@@ -81,10 +79,10 @@ export const pagesOptions = option.object({
   paginate,
   items: optional((value, label) => option.function(value, label) as (body: unknown) => unknown),
   key: optional(field),
-  params: optional(option.recordOf(anything)),
-  query: withDefault(option.recordOf(anything), {}),
+  params: optional(option.recordOf(option.anything)),
+  query: withDefault(option.recordOf(option.anything), {}),
   headers: headersOption,
-  body: optional(option.recordOf(anything)),
+  body: optional(option.recordOf(option.anything)),
   cost: optional(wholeNumber(0)),
   incremental: optional((value, label): Incremental => {
     const checked = incrementalShape(value, label);

@@ -8,7 +8,7 @@ import type { Store } from '../../core/store.ts';
 import { type DeadLetter, letterKeys, type LetterSource, sourceOf } from '../../engine/dead-letter.ts';
 import type { GivenAgain } from '../history/launch.ts';
 import { loggerOf } from '../log.ts';
-import { anything, jobOption, paramsOption } from '../run-job.ts';
+import { jobOption, paramsOption } from '../run-job.ts';
 import { type DeadLetterFilter, filterOption } from './filter.ts';
 import { LetterIds } from './letter-ids.ts';
 import { listDeadLetters } from './list.ts';
@@ -57,10 +57,10 @@ const replayOptions = option.object({
   wait: option.withDefault(option.duration, '30s'),
   run: option.withDefault(option.boolean, true),
   results: option.optional(option.text),
-  log: anything,
-  clock: anything,
-  signal: anything,
-  enter: anything,
+  log: option.anything,
+  clock: option.anything,
+  signal: option.anything,
+  enter: option.anything,
 });
 
 /** Gives the letters that fit back to the stages where they failed. Each takes effect once. An empty filter fits all. */

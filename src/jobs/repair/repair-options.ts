@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { option } from '../../core/options.ts';
 import type { GivenParams } from '../params.ts';
-import { anything, paramsOption } from '../run-job.ts';
+import { paramsOption } from '../run-job.ts';
 
 export interface RepairOptions<Plan> {
   /** Which of the job's instances are meant. */
@@ -11,4 +11,4 @@ export interface RepairOptions<Plan> {
   log?: Logger;
 }
 
-export const repairOptions = { params: paramsOption, confirm: option.optional(option.function), log: anything };
+export const repairOptions = { params: paramsOption, confirm: option.optional(option.function), log: option.anything };

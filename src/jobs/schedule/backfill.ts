@@ -5,7 +5,7 @@ import type { Job } from '../job.ts';
 import { loggerOf } from '../log.ts';
 import { type GivenParams, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
-import { anything, jobOption, paramsOption, type RunOptions, startJob } from '../run-job.ts';
+import { jobOption, paramsOption, type RunOptions, startJob } from '../run-job.ts';
 import { storeFor } from '../store-for.ts';
 import type { Summary } from '../summary.ts';
 import { timesBetween } from './recurrence.ts';
@@ -46,18 +46,18 @@ export interface Backfill {
 const MOST_TIMES = 100_000;
 
 const backfillOptions = option.object({
-  from: anything,
-  to: anything,
+  from: option.anything,
+  to: option.anything,
   params: paramsOption,
-  store: anything,
+  store: option.anything,
   results: option.optional(option.text),
   near: option.withDefault(option.text, '.'),
   newInstance: option.withDefault(option.boolean, false),
   grace: option.withDefault(option.duration, '20s'),
-  log: anything,
+  log: option.anything,
   concurrency: option.withDefault(option.wholeNumber(1), 1),
   keepGoing: option.withDefault(option.boolean, false),
-  signal: anything,
+  signal: option.anything,
   onStart: option.optional(option.function),
   onEnd: option.optional(option.function),
 });

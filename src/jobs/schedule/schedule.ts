@@ -61,8 +61,7 @@ export interface Schedule {
 
 const A_MONDAY = Date.UTC(2001, 0, 1);
 
-const asGiven = (value: unknown): unknown => value;
-const paramsOption = option.recordOf(asGiven);
+const paramsOption = option.recordOf(option.anything);
 
 const scheduleShape = option.object({
   cron: option.optional(cronOption),
@@ -80,8 +79,8 @@ const scheduleShape = option.object({
   ),
   calendar: calendarOption,
   days: option.optional(daysOption),
-  start: asGiven,
-  end: asGiven,
+  start: option.anything,
+  end: option.anything,
   params: (value: unknown = {}, label: string) =>
     typeof value === 'function' ? (value as (run: ScheduledRun) => unknown) : paramsOption(value, label),
   missed: option.optional(option.oneOf('all', 'latest', 'skip')),
@@ -89,7 +88,7 @@ const scheduleShape = option.object({
   maxAttempts: option.withDefault(option.wholeNumber(1), 3),
   retryAfter: option.withDefault(option.positiveDuration, '1m'),
   deadline: option.optional(option.positiveDuration),
-  window: asGiven,
+  window: option.anything,
 });
 
 /** Checks `job({ schedule })`. Text is a cron pattern. */

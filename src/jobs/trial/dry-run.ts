@@ -8,7 +8,7 @@ import { openStore } from '../../store/open-store.ts';
 import { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
 import { pagesUnder } from '../repair/removal.ts';
-import { anything, jobOption, paramsOption, type RunOptions } from '../run-job.ts';
+import { jobOption, paramsOption, type RunOptions } from '../run-job.ts';
 import { dryTrial } from './dry-trial.ts';
 import { onlyLooking } from './only-looking.ts';
 import { Capture, type Endpoint, forgiving, replaceInputs } from './replace-channels.ts';
@@ -33,10 +33,10 @@ const dryRunOptions = option.object({
   params: paramsOption,
   limit: option.optional(option.wholeNumber(1)),
   onEvent: option.function,
-  store: anything,
-  near: anything,
-  grace: anything,
-  log: anything,
+  store: option.anything,
+  near: option.anything,
+  grace: option.anything,
+  log: option.anything,
 });
 
 /**

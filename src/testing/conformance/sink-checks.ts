@@ -48,7 +48,7 @@ export interface SinkSubject<T> {
 const subjectOption = option.object({
   create: option.function,
   record: option.optional(option.function),
-  bad: (value) => value,
+  bad: option.anything,
   delivery: option.withDefault(option.oneOf('once', 'at least once'), 'once'),
   polling: option.withDefault(option.boolean, false),
   ordered: option.withDefault(option.boolean, true),
