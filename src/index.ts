@@ -170,6 +170,3 @@ export { RefusedError, type RefusedRow, RowsRefusedError, RunningElsewhereError 
 export type { Finder, Lookup } from './core/lookup.ts';
 export type { FileLine, SourceKey } from './core/origin.ts';
 export type { Part, Partition, PartitionContext } from './core/partition.ts';
-
-// For the channels that have yet to import them from the kit
-export { abortable, codeOf, kindOf, loadDriver, messageOf, show, toJson } from './kit.ts';

@@ -1,7 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { hostname } from 'node:os';
 import type { ChannelModel, ConfirmChannel, ConsumeMessage, Options } from 'amqplib';
-import { abortable, codeOf, FatalError, kindOf, loadDriver, messageOf, OutageError } from 'millrace';
+import { FatalError, OutageError } from 'millrace';
+import { abortable, codeOf, kindOf, loadDriver, messageOf } from 'millrace/kit';
 import type { BrokerAddress } from './address.ts';
 
 const CONNECT_WITHIN = 10_000;

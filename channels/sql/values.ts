@@ -1,4 +1,5 @@
-import { RecordError, show, toJson } from 'millrace';
+import { RecordError } from 'millrace';
+import { show, toJson } from 'millrace/kit';
 import type { Column } from './table.ts';
 import { withoutOffset } from './timestamps.ts';
 

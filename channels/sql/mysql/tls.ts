@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { isIP } from 'node:net';
-import { messageOf, RefusedError, show } from 'millrace';
+import { RefusedError } from 'millrace';
+import { messageOf, show } from 'millrace/kit';
 import type { SslOptions } from 'mysql2';
 
 /** As MySQL's own clients have them: https://dev.mysql.com/doc/refman/8.4/en/connection-options.html#option_general_ssl-mode */

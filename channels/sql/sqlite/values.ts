@@ -1,4 +1,5 @@
-import { RecordError, show } from 'millrace';
+import { RecordError } from 'millrace';
+import { show } from 'millrace/kit';
 import type { Column } from '../table.ts';
 import { refuseHalfPairs, textOf } from '../values.ts';
 
