@@ -130,3 +130,12 @@ describeStores((newStore, kind) => {
     expect(jsonLines(readFileSync(out, 'utf8'))).toEqual(items);
   });
 });
+
+test('a SQLite store that is restored from VACUUM INTO gets its write-ahead log back', async () => {
+  const { path } = folder();
+  await testStore(path('store.db'));
+  exec(path('store.db'), `VACUUM INTO '${path('backup.db')}'`);
+  const build = () => read(listSource([1])).write(results('out'));
+  expect(await run(build, { store: path('backup.db') })).toMatchObject({ written: 1 });
+  expect(query(path('backup.db'), 'SELECT * FROM pragma_journal_mode')).toEqual([['wal']]);
+});

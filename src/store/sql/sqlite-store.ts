@@ -100,6 +100,8 @@ function connect(path: string, create: boolean): Database.Database {
     db = new Database(path, { timeout: BUSY_TIMEOUT });
     db.pragma('synchronous = FULL');
     prepareSchema(db);
+    // A copy by VACUUM INTO has a rollback journal, with which readers block commits and a power cut can undo one.
+    if (create) db.exec('PRAGMA journal_mode = WAL; PRAGMA schema_version');
     return db;
   } catch (error) {
     db?.close();
