@@ -1,9 +1,12 @@
-import type { ChannelContext } from 'millrace';
+import { type ChannelContext, OutageError } from 'millrace';
 import { inChannel } from 'millrace/kit';
 import type { PlacedPath } from '../files/places/location.ts';
 import type { Bytes } from '../files/places/place.ts';
 import type { Client } from './client.ts';
 import type { Request } from './request.ts';
+
+/** Its body tells how the work stands, and is not the file (RFC 9110, 15.3.3). */
+const ACCEPTED = 202;
 
 /** One file of an API, as a place that the file channels can read. */
 export function apiFile(client: Client, request: Request): PlacedPath {
@@ -14,9 +17,10 @@ export function apiFile(client: Client, request: Request): PlacedPath {
   async function read(path: string, context: ChannelContext): Promise<Bytes> {
     const url = path === own ? request.url : new URL(origin + path + search);
     const { signal } = context;
-    const { headers, stream } = await inChannel(context, () =>
+    const { status, headers, stream } = await inChannel(context, () =>
       client.call({ ...request, url, signal, isStreamed: true }),
     );
+    if (status === ACCEPTED) throw new OutageError(`${origin}${path} answered ${status}, so it is not ready yet`);
     const length = headers['content-length'];
     const mayBeCut = length === undefined && !/chunked/i.test(String(headers['transfer-encoding']));
     return { blocks: stream!, mayBeCut, size: length === undefined ? undefined : Number(length) };

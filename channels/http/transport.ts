@@ -33,11 +33,14 @@ export class Transport {
   }
 
   open(): Promise<Dispatcher> {
-    return (this.#dispatcher ??= import('undici').then(({ EnvHttpProxyAgent }) => {
+    return (this.#dispatcher ??= import('undici').then(({ EnvHttpProxyAgent, Pool }) => {
       const timeout = Math.ceil(this.timeout);
+      // The agent's own timeouts don't reach its connections to a proxy.
+      const factory = (origin: string | URL, options: object): Dispatcher =>
+        new Pool(origin, { ...options, headersTimeout: timeout, bodyTimeout: timeout });
       try {
         // Proxies commonly allow tunnels only to port 443.
-        return new EnvHttpProxyAgent({ proxyTunnel: false, headersTimeout: timeout, bodyTimeout: timeout });
+        return new EnvHttpProxyAgent({ proxyTunnel: false, factory, clientFactory: factory });
       } catch {
         throw new FatalError('HTTP_PROXY and HTTPS_PROXY must be URLs, such as http://proxy:3128');
       }

@@ -1,9 +1,11 @@
+import { once } from 'node:events';
+import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout } from 'node:timers/promises';
 import { brotliCompressSync, deflateRawSync, deflateSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { read } from 'millrace';
 import { api } from 'millrace/channels';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { gate, listSink, listSource, range, run } from '../../support/flows.ts';
 import { serveJson, skipTime } from '../../support/json-server.ts';
 
@@ -62,6 +64,18 @@ test('requests go through the proxy that the environment names, unless it makes 
   expect(proxy.seen).toMatchObject([{ url: `${url}/x` }]);
   vi.stubEnv('no_proxy', '127.0.0.1');
   expect(await api({ baseUrl: url }).get('/x')).toBe('direct');
+});
+
+test.each(['http', 'https'])('the timeout holds for %s behind a proxy that is silent', async (scheme) => {
+  const proxy = createServer((socket) => void socket.on('error', () => {}).resume());
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void proxy.close());
+  const address = `127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+  for (const name of ['http_proxy', 'https_proxy']) vi.stubEnv(name, `http://${address}`);
+  vi.stubEnv('no_proxy', '');
+  await expect(api({ baseUrl: `${scheme}://${address}`, timeout: '50ms' }).post('/')).rejects.toThrow(
+    'Headers Timeout',
+  );
 });
 
 test('a silent provider times out, and a signal ends a call', async () => {

@@ -1,5 +1,5 @@
 import { from, job, poll, read, rewindJob, runJob, startDryRun } from 'millrace';
-import { api, csv } from 'millrace/channels';
+import { api, csv, jsonl } from 'millrace/channels';
 import { fakeApi, testJob } from 'millrace/testing';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -125,6 +125,13 @@ test('a file is streamed past maxBytes and a broken connection, and only its own
     { url: '/exports/a*/', headers: { authorization: 'Bearer token' } },
     [undefined, undefined],
   ]);
+});
+
+test('a file that is still being made is waited for, and its notice is not taken for it', async () => {
+  const { url } = await serveJson((_, count) => (count === 1 ? [202, { state: 'pending' }] : [200, { id: 1 }]));
+  const sink = listSink();
+  await run(() => read(jsonl(api({ baseUrl: url }).file('/export'))).write(sink));
+  expect(sink.rows).toEqual([{ id: 1 }]);
 });
 
 test('a dry run reads, and withholds writes', async () => {
