@@ -14,15 +14,9 @@ function recording(elsewhere?) {
 
 /** Transactions whose turns have been crowded for so long that they go to `transact`. */
 async function crowded(transact) {
-  const elsewhere = {
-    isReady: false,
-    isStarted: false,
-    start: () => (elsewhere.isStarted = true),
-    suits: (work) => work !== 'large',
-    transact,
-  };
+  const elsewhere = { isReady: false, suits: (work) => work !== 'large', transact };
   const made = recording(elsewhere);
-  while (!elsewhere.isStarted) await made.writeAll('a', 'b', 'c', 'd', 'e').then(made.drained);
+  for (let turn = 0; turn < 100; turn++) await made.writeAll('a', 'b', 'c', 'd', 'e').then(made.drained);
   elsewhere.isReady = true;
   made.committed.length = 0;
   return made;

@@ -9,7 +9,6 @@ interface Waiting<Work, Result> {
 /** A place where transactions cost the event loop less, but take longer. */
 export interface Elsewhere<Work, Result> {
   readonly isReady: boolean;
-  start(): void;
   /** False if sending it there would cost as much as doing it here. */
   suits(work: Work): boolean;
   /** Resolves with undefined if it has done none of the works, and rejects if nobody knows. */
@@ -21,9 +20,6 @@ const CROWD = 3;
 
 /** How much the latest turn counts in that average. */
 const WEIGHT = 1 / 32;
-
-/** A thread takes tens of milliseconds to start, which only so many crowded turns repay. */
-const TURNS_BEFORE_START = 200;
 
 /**
  * The first write in a turn of the event loop is made at once. Those that follow it share one transaction at the turn's
@@ -37,7 +33,6 @@ export class SharedTransactions<Work, Result> {
   /** Set from a write until a turn has ended with none left. */
   #draining: Promise<void> | undefined;
   #writesPerTurn = 0;
-  #crowdedTurns = 0;
 
   /** `transact` must do all of its works or none. */
   constructor(transact: (works: Work[]) => Result[], elsewhere?: Elsewhere<Work, Result>) {
@@ -67,7 +62,8 @@ export class SharedTransactions<Work, Result> {
     this.#count(madeAtOnce + this.#waiting.length);
     while (this.#waiting.length > 0 && this.#goesElsewhere) {
       await this.#settleElsewhere(this.#waiting.splice(0));
-      await endOfTurn();
+      // Those that have come meanwhile go at once, so that both places are at work.
+      if (this.#waiting.length === 0) await endOfTurn();
       if (this.#waiting.length > 0) this.#count(this.#waiting.length);
     }
     this.#draining = undefined;
@@ -76,7 +72,6 @@ export class SharedTransactions<Work, Result> {
 
   #count(writes: number): void {
     this.#writesPerTurn += (writes - this.#writesPerTurn) * WEIGHT;
-    if (this.#writesPerTurn >= CROWD && ++this.#crowdedTurns === TURNS_BEFORE_START) this.#elsewhere?.start();
   }
 
   #settle(group: Waiting<Work, Result>[]): void {

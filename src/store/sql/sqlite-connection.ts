@@ -10,7 +10,7 @@ export const STATEMENTS = statementsIn(SQLITE);
 export const BLOCKING_WAIT = 5;
 
 /** Small commits write the same few pages again and again, and a checkpoint copies each once and syncs twice. */
-const CHECKPOINT_PAGES = 4000;
+export const CHECKPOINT_PAGES = 4000;
 
 /** The steps of one write. */
 export type Work = readonly Step[];
@@ -22,6 +22,8 @@ export interface SqliteConnection {
   read(step: Step): Outcome;
   /** All in one transaction, or none. */
   write(works: Work[]): Outcome[][];
+  /** How many pages of the log no checkpoint has copied. */
+  uncopiedPages(): number;
 }
 
 /** Runs the store's statements on a connection. In WAL mode its commits leave their sync to the caller. */
@@ -45,5 +47,9 @@ export function sqliteConnection(db: Database, isWal: boolean): SqliteConnection
     read: (step) => transact([[step]])[0]![0]!,
     // A transaction that starts by reading would fail at its first write without waiting for the lock.
     write: (works) => transact.immediate(works),
+    uncopiedPages() {
+      const [{ log, checkpointed }] = db.pragma('wal_checkpoint(NOOP)') as [{ log: number; checkpointed: number }];
+      return log - checkpointed;
+    },
   };
 }

@@ -36,7 +36,7 @@ export function openSqliteStore(path: string, create: boolean): Store {
   const db = connect(path, create);
   const log = db.pragma('journal_mode', { simple: true }) === 'wal' ? new SqliteLogSync(db) : undefined;
   const connection = sqliteConnection(db, log !== undefined);
-  const thread = log && new WriterThread(path);
+  const thread = log && new WriterThread(path, connection);
   const transactions = new SharedTransactions((works: Work[]) => connection.write(works), thread);
 
   function guarded<Args extends unknown[], Result>(
@@ -72,7 +72,10 @@ export function openSqliteStore(path: string, create: boolean): Store {
     readBounded: guarded(([name, values]) =>
       boundedRows(connection.statement(name).iterate(values), (row: Row) => row[1] as string),
     ),
-    write: guarded((steps, lostBy) => (lostBy === 'nothing' ? writeDurably(steps) : transactions.write(steps))),
+    write: guarded((steps, lostBy) => {
+      thread?.noteWrite();
+      return lostBy === 'nothing' ? writeDurably(steps) : transactions.write(steps);
+    }),
     close: guarded(async () => {
       await transactions.drained();
       await thread?.close();
