@@ -5,8 +5,10 @@ import { expect, test } from 'vitest';
 import { examplesIn, outputOf } from '../support/examples.ts';
 import { root } from '../support/folder.ts';
 
-const [patterns, flows] = ['patterns', 'flows'].map((name) => readFileSync(join(root, `docs/${name}.md`), 'utf8'));
-const examples = [patterns, flows].flatMap(examplesIn);
+const [patterns, ...others] = ['patterns', 'flows', 'concepts', 'spring'].map((name) =>
+  readFileSync(join(root, `docs/${name}.md`), 'utf8'),
+);
+const examples = [patterns, ...others].flatMap(examplesIn);
 
 test.each(examples)('the example of $title writes what the manual says', async (example) => {
   expect(await outputOf(example)).toEqual(example.expected);
