@@ -1,6 +1,7 @@
 import { pathToFileURL } from 'node:url';
 import { xml } from 'millrace/channels';
 import { expect, test } from 'vitest';
+import { range } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
 import { load, readInPieces, save, writtenAndRead } from './support.ts';
 
@@ -129,4 +130,17 @@ test.each([
   ],
 ])('a fault of the document fails the job (%#)', async (text, error) => {
   expect((await load(xml, text, { element: 'row' })).error).toEqual(error);
+});
+
+test('a long document keeps its lines, and what stands around its records', async () => {
+  const order = (n) =>
+    `<order>\r\n<id>${n}</id><item><n>${n}</n></item>\n<item><n> ${n % 1000 || 'x'} </n></item></order>\n`;
+  const text = `<shop><name>S</name>\n${range(4000).map(order).join('')}`;
+  const columns = { n: 'integer', id: { type: 'integer', from: '../id' }, shop: { type: 'text', from: '../../name' } };
+  const rows = range(4000).flatMap((id) => (id % 1000 ? [id, id % 1000] : [id]).map((n) => ({ n, id, shop: 'S' })));
+  const bad = range(4).map((k) => `line ${3000 * k + 1}: n is 'x', which is not a whole number`);
+  expect(await load(xml, `${text}</shop>`, { element: 'item', columns })).toEqual({ rows, bad });
+  expect((await load(xml, `${text}</shops>`, { element: 'item', columns })).error).toBe(
+    'file line 12002: it is not well-formed XML: unexpected close tag',
+  );
 });
