@@ -11,6 +11,7 @@ import { StageOutput } from '../core/stage-output.ts';
 import { Caller, type CallOptions, callOptions, type CallSettings, type MessageFunction } from './caller.ts';
 import { ChunkCalls } from './chunk-calls.ts';
 import type { Executor } from './executor.ts';
+import { ignoresContext } from './ignores-context.ts';
 import { type KeyOf, keyOption } from './key-of.ts';
 import { type Emit, Outcomes } from './outcome.ts';
 import { DEFAULT_LIMIT, Lot, type LotLimits, type LotSettings } from './parking/lot.ts';
@@ -101,6 +102,7 @@ export function mapMessages<In, Result>(
     name,
     definedBy: fn,
     calls: true,
+    ignoresContext: ignoresContext(fn) && !settings.fallback,
     parks: true,
     orderKey: orderKeyOf(options),
     ...(work && { work }),

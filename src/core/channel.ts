@@ -28,7 +28,7 @@ export interface ChannelContext {
 export interface SourceContext extends ChannelContext {
   /** Set for a partition that keeps only the records whose field has one of these values. A reader may leave others out. */
   readonly wanted?: { field: string; values: readonly unknown[] } | undefined;
-  /** False if the flow runs no function, so that keys only ever name places, and a source may make them cheaply. */
+  /** False if no function of the flow can see an id, so that keys only ever name places, and a source may make them cheaply. */
   readonly showsKeys: boolean;
   /** Names who is reading: the same in each execution of an instance, and in no other instance or store. */
   readonly instance: string;

@@ -43,6 +43,8 @@ export interface Component<In = unknown, Out = unknown> {
   readonly copies?: boolean;
   /** Whether it runs users' functions, which may be slow. */
   readonly calls?: boolean;
+  /** Set if those are sure not to look at their context, which has the message's id. */
+  readonly ignoresContext?: boolean;
   /** Set if it must see all messages that have equal values of this key, which partitions must not part. */
   readonly key?: StageKey | undefined;
   /** Set if it handles messages that have equal values of this key one at a time, which shards must not part. */

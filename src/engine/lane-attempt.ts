@@ -95,7 +95,9 @@ export class LaneAttempt {
     const context: SourceContext = {
       polling: input.polling !== undefined,
       pollEvery: drain ? undefined : input.polling?.every,
-      showsKeys: plan.lanes.some(({ stages }) => stages.some(({ component }) => component.calls)),
+      showsKeys: plan.lanes.some(({ stages }) =>
+        stages.some(({ component }) => component.calls && !component.ignoresContext),
+      ),
       instance,
       token,
       state: { values: (prefix) => scanValues(store.state, statePrefixOf(instance, input) + prefix) },

@@ -7,6 +7,7 @@ import { inOrder } from '../../core/in-order.ts';
 import { option } from '../../core/options.ts';
 import { isSource } from '../../core/page.ts';
 import { Caller, type MessageFunction } from '../caller.ts';
+import { ignoresContext } from '../ignores-context.ts';
 import { lotLimits, type QueueSettings, stageOptions, type StageOptions } from '../map-messages.ts';
 import { placed } from '../remote/placed.ts';
 import { READY_PER_SLOT } from './lookahead.ts';
@@ -35,6 +36,7 @@ export function split<In, Out>(
     nesting: 1,
     holds: true,
     calls: true,
+    ignoresContext: ignoresContext(fn) && !settings.fallback,
     ...(work && { work }),
     operator(context) {
       const executor = executorIn(context);
