@@ -6,12 +6,19 @@ const BUSY = { least: 100, most: 2000 };
 /** A change of state, with its key and its encoded value, takes as much memory as this many messages. */
 const CHANGE_WEIGHT = 2;
 
+/** The messages of a chunk this small are mostly done with before the garbage collector has had to move them. */
+const SMALL_BYTES = MAX_CHUNK_BYTES / 8;
+
+/** No chunk is cut below this many messages for that gain, since a sink pays for each commit. */
+const SMALL_COUNT = MAX_CHUNK_MESSAGES / 4;
+
 /** Chooses chunk sizes from how long chunks take, so that slow flows commit often and bulk loads commit big. */
 export class ChunkSize {
   readonly #max: number;
   #size: number;
   #fanOut = 1;
   #bytesEach = 0;
+  #enoughBytes = MAX_CHUNK_BYTES;
   #busy = 0;
   #commitTime = 0;
 
@@ -21,9 +28,10 @@ export class ChunkSize {
   }
 
   get current(): number {
+    const enough = Math.max(SMALL_COUNT, this.#enoughBytes / this.#bytesEach);
     return Math.max(
       1,
-      Math.floor(Math.min(this.#size, MAX_CHUNK_MESSAGES / this.#fanOut, MAX_CHUNK_BYTES / this.#bytesEach)),
+      Math.floor(Math.min(this.#size, MAX_CHUNK_MESSAGES / this.#fanOut, MAX_CHUNK_BYTES / this.#bytesEach, enough)),
     );
   }
 
@@ -40,6 +48,13 @@ export class ChunkSize {
       this.#size = Math.min(this.#size, Math.max(1, Math.floor(size * Math.max(this.#target / busy, 1 / 4))));
   }
 
+  /** Chunks shrink while the source is all that the lane waits for, since larger ones would gain it nothing. */
+  noteWait(hadToWait: boolean): void {
+    this.#enoughBytes = hadToWait
+      ? Math.min(MAX_CHUNK_BYTES, this.#enoughBytes * 1.5)
+      : Math.max(SMALL_BYTES, this.#enoughBytes * 0.9);
+  }
+
   noteCommit(ledger: Ledger, commitTime: number): void {
     if (ledger.taken === 0) return;
     const wasFull = ledger.taken >= this.current;
@@ -47,6 +62,8 @@ export class ChunkSize {
     this.#bytesEach = ledger.bytes / ledger.taken;
     const widest = Math.max(ledger.changes.size * CHANGE_WEIGHT, ...[...ledger.counts.values()].map(({ out }) => out));
     this.#fanOut = Math.max(1, widest / ledger.taken);
+    // State is cheaper in large pieces, such as the runs of a sort.
+    if (ledger.changes.size > 0) this.#enoughBytes = MAX_CHUNK_BYTES;
     if (wasFull && this.#busy * 2 <= this.#target) this.#size = Math.min(this.#max, this.current * 2);
   }
 

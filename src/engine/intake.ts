@@ -84,15 +84,19 @@ export class Intake {
   }
 
   async #run(subscriber: Subscriber<Chunk>, feed: SourceFeed | undefined, replays: ReplayFeed): Promise<void> {
-    let last: { ledger: Ledger; startedAt: number } | undefined;
+    let last: { ledger: Ledger; startedAt: number; hasWaited: boolean } | undefined;
     let turnStartedAt = performance.now();
     while (!this.#stopping.aborted) {
       const room = this.credits.room(this.#size.fanOut);
       if (room === 0) {
+        if (last) last.hasWaited = true;
         await this.news.wait();
         continue;
       }
-      if (last) this.#size.noteBusy(last.ledger, performance.now() - last.startedAt);
+      if (last) {
+        this.#size.noteBusy(last.ledger, performance.now() - last.startedAt);
+        this.#size.noteWait(last.hasWaited);
+      }
       last = undefined;
 
       const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed, replays);
@@ -100,7 +104,7 @@ export class Intake {
         await this.#waitUntil(next);
         if (performance.now() - turnStartedAt < LONGEST_TURN) continue;
       } else {
-        last = { ledger: next.ledger, startedAt: performance.now() };
+        last = { ledger: next.ledger, startedAt: performance.now(), hasWaited: false };
         this.credits.spend(next.ledger);
         subscriber.next(next);
       }

@@ -158,7 +158,9 @@ export class SourceFeed {
     checkKeys(page, this.#settings.input.source);
     if (this.#pages.length === 0) this.#firstPageAt = this.#settings.clock.now();
     this.#groups?.add(page);
-    this.#pages.push(page);
+    // If a source's own objects lasted as long as the chunk, V8 would come to make them in its old heap. There they keep
+    // their values alive long after the commit.
+    this.#pages.push({ ...page, values: page.values.slice() });
     this.#position = page.position;
     this.#records += recordsIn(page);
     this.#bytes += page.bytes ?? 0;
