@@ -14,6 +14,13 @@ const failure = (text) => ({ status: 'failed', error: { message: expect.stringCo
 const cursorApi = (pages) =>
   pagedApi(({ cursor = 0 }) => ({ data: pages[cursor], next: +cursor + 1 < pages.length ? +cursor + 1 : null }));
 
+test('a bad record is named by its id, also if no function takes a context', async () => {
+  const { client } = await cursorApi([[{ id: 'first' }, { id: 'second' }]]);
+  const check = ({ id }) => (id === 'second' ? Promise.reject(new Error('no')) : id);
+  const summary = await run(() => read(client().pages('/orders', byCursor)).transform(check).write(listSink()));
+  expect(summary).toMatchObject(failure('record second#2'));
+});
+
 describe('links and cursors', () => {
   test('short and empty pages in the middle do not end a list, and null for the last list is a clean end', async () => {
     const { client, calls } = await cursorApi([records(3), [], records(1, 4), [], [], [], records(3, 5), null]);

@@ -113,7 +113,10 @@ export class ListReader implements Reader<unknown, ListPosition> {
   }
 
   #keyOf(record: unknown, ordinal: number): string | number {
-    if (!this.#showsKeys && !this.#endpoint.settings.key) return ordinal;
-    return this.#nameOf(record) ?? `${ordinal}#${digestOf(record)}`;
+    const { settings, name } = this.#endpoint;
+    if (this.#showsKeys || settings.key) return this.#nameOf(record) ?? `${ordinal}#${digestOf(record)}`;
+    // It only names a place, for which the id is of more use than a digest.
+    const id = idOf(record);
+    return id === undefined || id === null ? ordinal : `${keyText(id, name)}#${ordinal}`;
   }
 }
