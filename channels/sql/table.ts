@@ -85,8 +85,8 @@ export interface TableFacts {
   needsPlainInserts?: boolean;
   /** In PostgreSQL, the name of its rows' type. */
   rowType?: Statement;
-  /** Set if it can't take part in a transaction, to say why. */
-  whyNoTransactions?: string | undefined;
+  /** Set if its rows wouldn't stand or fall with the marker, to say why. */
+  whyUnsafe?: string | undefined;
 }
 
 export interface Table extends Omit<TableFacts, 'columns'> {
@@ -97,8 +97,8 @@ export interface Table extends Omit<TableFacts, 'columns'> {
   columns: Columns;
 }
 
-export function refuseUnwritable({ label, whyNoTransactions }: Table): void {
-  if (whyNoTransactions) throw new RefusedError(`${label} ${whyNoTransactions}`);
+export function refuseUnwritable({ label, whyUnsafe }: Table): void {
+  if (whyUnsafe) throw new RefusedError(`${label} ${whyUnsafe}`);
 }
 
 export function isUnique({ uniqueIndexes }: Table, key: readonly Column[]): boolean {

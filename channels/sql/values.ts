@@ -67,7 +67,7 @@ export function jsonOf(value: unknown): string {
 
 function refuseRounding(text: string, scale: number, { name }: Column): void {
   const point = text.indexOf('.');
-  if ((point === -1 || text.length - point - 1 <= scale) && !text.includes('-', 1)) return;
+  if ((point === -1 ? 0 : text.length - point - 1) <= scale && !text.includes('-', 1)) return;
   const [, whole = '', fraction = '', exponent = 0] = DECIMAL.exec(text.trim()) ?? [];
   if (!/[1-9]/.test((whole + fraction).slice(Math.max(0, whole.length + Number(exponent) + scale)))) return;
   throw new RecordError(`${name} is ${show(text)}, which its column would round to ${scale} decimal places`);

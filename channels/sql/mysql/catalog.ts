@@ -66,7 +66,7 @@ export async function describe(session: Session, table: TableName): Promise<Tabl
     columns,
     uniqueIndexes: [...indexes.values()],
     estimatedRows: estimate ?? undefined,
-    whyNoTransactions:
+    whyUnsafe:
       transactions === 'NO'
         ? `uses ${engine}, which has no transactions. Change it with ALTER TABLE … ENGINE = InnoDB`
         : undefined,

@@ -24,6 +24,7 @@ type TableRow = [
   checks: string[],
   triggers: number[],
   rowType: string,
+  unlogged: string | null,
 ];
 
 type ColumnRow = [
@@ -43,10 +44,13 @@ export async function describe(session: Session, name: TableName): Promise<Table
       ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = own.oid AND contype = 'c'),
       ARRAY(SELECT DISTINCT tgtype FROM pg_trigger WHERE tgenabled <> 'D'
         AND tgrelid IN (SELECT own.oid UNION SELECT relid FROM pg_partition_tree(own.oid))),
-      reltype::regtype::text
+      reltype::regtype::text,
+      (SELECT min(oid::regclass::text) FROM pg_class WHERE relpersistence = 'u' AND relkind = 'r'
+        AND oid = ANY (own.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(own.oid))))
     FROM pg_class AS own WHERE oid = ${id}`);
   if (!found[0]) return undefined;
-  const [isView, needsPlainInserts, keysMayRepeat, estimate, checks, triggers, rowType] = found[0] as TableRow;
+  const [isView, needsPlainInserts, keysMayRepeat, estimate, checks, triggers, rowType, unlogged] =
+    found[0] as TableRow;
 
   // A domain is followed down to the type that it is made of.
   const { rows: described } = await session.read(q`
@@ -64,7 +68,7 @@ export async function describe(session: Session, name: TableName): Promise<Table
     ) AS base
     WHERE attrelid = ${id} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`);
   const columns = (described as ColumnRow[]).map(([column, type, full, notNull, filledBy, typeId]): Column => {
-    const scale = /^numeric\(\d+,(\d+)\)$/.exec(full)?.[1];
+    const scale = /^numeric\(\d+,(-?\d+)\)$/.exec(full)?.[1];
     return {
       name: column,
       sql: raw(doubleQuote(column)),
@@ -98,6 +102,9 @@ export async function describe(session: Session, name: TableName): Promise<Table
     checked: checkedColumns(checks, columns),
     mayChangeInserts: hasTrigger(BEFORE.insert),
     maySkipUpdates: hasTrigger(BEFORE.update),
+    whyUnsafe: unlogged
+      ? `is unlogged, so a crash of the server would empty it while the job went on. Change it with ALTER TABLE ${unlogged} SET LOGGED`
+      : undefined,
   };
 }
 

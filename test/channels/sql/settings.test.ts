@@ -77,6 +77,21 @@ describeSql((open) => {
 
 describeSqlServers(
   (open) => {
+    test.each([
+      'CREATE UNLOGGED TABLE t (id INT PRIMARY KEY)',
+      'CREATE TABLE t (id INT PRIMARY KEY) PARTITION BY RANGE (id); CREATE UNLOGGED TABLE part PARTITION OF t DEFAULT',
+    ])('a table that a crash of its server would empty is read, but not written: %s', async (ddl) => {
+      const { table, load, readAll } = await open(`${ddl}; INSERT INTO t VALUES (1)`);
+      expect((await load([{ id: 2 }], table())).error?.message).toContain('SET LOGGED');
+      expect(await readAll(table())).toEqual([{ id: 1 }]);
+    });
+
+    test('text is not rounded to a negative scale', async () => {
+      const { table, load, query } = await open('CREATE TABLE t (n numeric(5, -2))');
+      await load([{ n: '1234' }, { n: '1300' }], table(), { skip: { limit: 1 } });
+      expect(await query('SELECT n FROM t')).toEqual([['1300']]);
+    });
+
     test('an interval is read in the style that every server reads alike', async () => {
       const { url, readAll } = await open(
         "CREATE TABLE t (id INT PRIMARY KEY, lag interval); INSERT INTO t VALUES (1, '-1 day -2 hours')",
