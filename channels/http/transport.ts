@@ -10,7 +10,7 @@ import { traceRequest } from './trace.ts';
 import { nameOf } from './url.ts';
 
 /** undici's codes for a connection that broke, beyond those that are an outage whoever reports them. */
-const BROKEN = /^(?:UND_ERR_(?:INFO|PRX_CONN|HEADERS_OVERFLOW)|HPE_|ECONNABORTED|EADDRNOTAVAIL)/;
+const BROKEN = /^(?:UND_ERR_(?:INFO|PRX_CONN|HEADERS_OVERFLOW)|HPE_)/;
 
 export interface Sending {
   /** Called when the request has a connection and is being written. */

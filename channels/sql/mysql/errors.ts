@@ -27,6 +27,12 @@ function isUnconvertible(error: Error): boolean {
   return [1267, 1270].includes((error as QueryError).errno!) && error.message.includes(',COERCIBLE)');
 }
 
+/** The driver gives every failure of a TLS handshake one code, in place of the system's. */
+function isCutInHandshake(error: Error): boolean {
+  const { code, message } = error as QueryError;
+  return code === 'HANDSHAKE_SSL_ERROR' && ('syscall' in error || message.includes('socket disconnected'));
+}
+
 export function explain(error: Error): string {
   if (hasRunOut(error)) return `${error.message}. The key's column has run out of numbers. Make it a BIGINT`;
   // The server counts the rows of its statement, which are not the source's.
@@ -36,6 +42,7 @@ export function explain(error: Error): string {
 export function classify(error: Error): ErrorClass {
   if (hasRunOut(error)) return 'fatal';
   if (isUnconvertible(error)) return 'row';
+  if (isCutInHandshake(error)) return 'outage';
   const { errno, sqlState, code, fatal } = error as QueryError;
   const known = CLASSES.find(([, numbers]) => (numbers as readonly unknown[]).includes(errno));
   if (known) return known[0];

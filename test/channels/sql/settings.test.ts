@@ -1,4 +1,5 @@
-import { connect, createServer } from 'node:net';
+import { once } from 'node:events';
+import { type AddressInfo, connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream';
 import { read } from 'millrace';
 import { sql } from 'millrace/channels';
@@ -179,6 +180,22 @@ describeWith(
         { id: 1, name: 'é😀' },
         { id: 2, name: 'ü🙂' },
       ]);
+    });
+
+    test('a connection that is lost while TLS is agreed on is an outage', async () => {
+      const { url, readAll } = await sqlDatabase(
+        server,
+        'CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)',
+      );
+      let connections = 0;
+      const relay = createServer((client) => {
+        if (++connections === 1) client.once('data', () => client.destroy());
+        pipeline(client, connect(server.process.port, '127.0.0.1'), client, () => {});
+      });
+      onTestFinished(() => void relay.close());
+      await once(relay.listen(0, '127.0.0.1'), 'listening');
+      const relayed = url.replace(`:${server.process.port}/`, `:${(relay.address() as AddressInfo).port}/`);
+      expect(await readAll(sql(`${relayed}?ssl-mode=REQUIRED`).table('t'))).toEqual([{ id: 1 }]);
     });
 
     test('offline mode is waited out', async () => {
