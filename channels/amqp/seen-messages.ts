@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { SourceChange, SourceContext } from 'millrace';
+import { sortable } from '../sortable.ts';
 import { DIGEST_LENGTH, DigestTable } from './digest-table.ts';
 import { MAX_PREFETCH } from './options.ts';
 
@@ -117,5 +118,5 @@ function countOf({ digests }: Segment): number {
 }
 
 function keyOf({ id }: Segment): string {
-  return PREFIX + String(id).padStart(16, '0');
+  return PREFIX + sortable(id);
 }

@@ -1,5 +1,6 @@
 import type { SourceChange, SourceKey, SourceState } from 'millrace';
 import { toJson } from 'millrace/kit';
+import { sortable } from '../sortable.ts';
 import type { Mark } from './ordered-rows.ts';
 
 const PREFIX = 'recent/';
@@ -83,5 +84,5 @@ export class RecentKeys {
 }
 
 function keyOf({ id }: Segment): string {
-  return PREFIX + String(id).padStart(16, '0');
+  return PREFIX + sortable(id);
 }

@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
 import type { SourceChange, SourceContext } from 'millrace';
 import { decode } from 'millrace/kit';
+import { sortable } from '../sortable.ts';
 
 /* Within the queue's prefix. */
 /** Followed by a time. Holds the ids that were new in one page. */
@@ -121,7 +122,7 @@ export class SeenIds {
 }
 
 function listAt(time: number): string {
-  return LISTS + String(Math.max(0, Math.floor(time))).padStart(16, '0');
+  return LISTS + sortable(Math.max(0, Math.floor(time)));
 }
 
 function after(list: string): string {

@@ -18,8 +18,6 @@ import { ignoresContext } from './ignores-context.ts';
 import { Failed, isRecordError } from './outcome.ts';
 import type { Attendant } from './parking/attendant.ts';
 
-export { isRecordError };
-
 export type MessageFunction<In, Out> = (message: In, context: MessageContext) => Out | PromiseLike<Out>;
 
 export interface CallOptions {

@@ -1,4 +1,5 @@
 import { BsonValue } from './bson-value.ts';
+import { fnv } from './fnv.ts';
 import { encodeDate, encodeDecimal, encodeNumber } from './key-encoding.ts';
 import type { StageKey } from './partition.ts';
 
@@ -46,8 +47,7 @@ export function textOfValue(value: unknown): string {
 
 /** FNV-1a, whose high bits are then mixed into the low ones. */
 export function bucketOf(text: string, count: number): number {
-  let hash = 0x811c9dc5;
-  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  let hash = fnv(text);
   hash = Math.imul(hash ^ (hash >>> 15), 0x2c1b3c6d);
   return ((hash ^ (hash >>> 13)) >>> 0) % count;
 }

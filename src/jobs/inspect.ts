@@ -1,10 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
-import { getValue, keys, keysIn, withPrefix } from '../core/keyspace.ts';
+import { keys, keysIn, withPrefix } from '../core/keyspace.ts';
 import type { State, Store } from '../core/store.ts';
 import type { Holder } from '../engine/holder.ts';
 import { holderOf, isHolderAlive } from '../engine/lease.ts';
 import { loadRecord } from './execution-record.ts';
-import type { Instance } from './instance.ts';
+import { latestInstance } from './instance.ts';
 
 const LEAVING = { takes: 2000, lookEvery: 20 };
 
@@ -22,7 +22,7 @@ export async function liveHolder({ lanes }: Store, name: string): Promise<Holder
 /** The same, but an execution that has recorded its end gets a moment to give up its lease. */
 export async function staysRunning(store: Store, subject: string): Promise<boolean> {
   for (let waited = 0; await isStillRunning(store, subject); waited += LEAVING.lookEvery) {
-    const last = (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution;
+    const last = (await latestInstance(store.state, subject))?.lastExecution;
     if (last === undefined || waited >= LEAVING.takes) return true;
     if ((await loadRecord(store.state, last))?.status === 'running') return true;
     await setTimeout(LEAVING.lookEvery);

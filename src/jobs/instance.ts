@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { encode } from '../core/codec.ts';
-import { keys } from '../core/keyspace.ts';
+import { getValue, keys } from '../core/keyspace.ts';
+import type { State } from '../core/store.ts';
 import type { Change } from '../engine/delivery.ts';
 import type { InputMark } from './plan/inputs.ts';
 import type { Unit } from './plan/run-flow.ts';
@@ -45,4 +46,8 @@ export function instanceChange(instance: Instance): Change {
 export function replacementChanges(replaced: Instance | undefined): Change[] {
   const fingerprint = replaced?.completed?.fingerprint;
   return fingerprint === undefined ? [] : [[keys.completed(replaced!.subject, fingerprint), encode(replaced)]];
+}
+
+export function latestInstance(state: State, subject: string): Promise<Instance | undefined> {
+  return getValue<Instance>(state, keys.instance(subject));
 }

@@ -1,8 +1,8 @@
 import { option } from '../core/options.ts';
 import type { Store } from '../core/store.ts';
-import { openStore, withResultsAt } from '../store/open-store.ts';
 import { Execution, type ExecutionOptions } from './execution.ts';
 import { isJob, type Job } from './job.ts';
+import { storeFor } from './store-for.ts';
 import type { Summary } from './summary.ts';
 
 export interface RunOptions extends Omit<ExecutionOptions, 'parent' | 'dryRun'> {
@@ -52,11 +52,8 @@ const runOptions = option.object({
 /** Launches a job, and returns a handle with which to watch it, stop it and await its summary. */
 export function startJob(job: Job, options: RunOptions = {}): Execution {
   runOptions(options, 'startJob()');
-  const { store: given, results, near = '.' } = options;
-  return new Execution(jobOption(job, 'the job to run'), options, async () => {
-    if (typeof given !== 'object') return openStore(given, { near, results });
-    return withResultsAt({ ...given, close: async () => {} }, results);
-  });
+  const { store, results, near } = options;
+  return new Execution(jobOption(job, 'the job to run'), options, async () => storeFor(store, { near, results }));
 }
 
 /** Runs a job to its end. Rejects with a `JobError` unless it completed or drained. */

@@ -16,7 +16,7 @@ import { Rounds } from '../engine/rounds.ts';
 import { otherShape, type Shape, shapeOf } from '../engine/shape/shape.ts';
 import { loadRecord } from './execution-record.ts';
 import { LogPost } from './history/log-post.ts';
-import { type Instance, unitOf } from './instance.ts';
+import { type Instance, latestInstance, unitOf } from './instance.ts';
 import type { Job } from './job.ts';
 import { loggerOf } from './log.ts';
 import { type GivenParams, subjectOf, validateParams } from './params.ts';
@@ -54,7 +54,7 @@ const graceOption = option.withDefault(option.duration, '20s');
 /** All shards of an instance in one process share a look at whether it goes on. */
 const running = new Rounds<State, { instance: Instance; stop: () => void }>(LOOK_EVERY, async (state, shards) => {
   for (const { id, subject } of new Map(shards.map(({ instance }) => [instance.id, instance])).values()) {
-    const latest = await getValue<Instance>(state, keys.instance(subject));
+    const latest = await latestInstance(state, subject);
     if (latest?.id === id && !(await isHalted(state, latest))) continue;
     for (const { instance, stop } of shards) if (instance.id === id) stop();
   }
@@ -133,7 +133,7 @@ export class ShardRun {
   /** A shard outlasts its flow's executions. */
   async #latestExecution({ state }: Store): Promise<string | undefined> {
     if (this.#subject === undefined) return undefined;
-    return (await getValue<Instance>(state, keys.instance(this.#subject)))?.lastExecution;
+    return (await latestInstance(state, this.#subject))?.lastExecution;
   }
 
   /** A takeover outranks an earlier failure, which it may have caused. */
@@ -153,7 +153,7 @@ async function findShard(job: Job, name: string, given: GivenParams = {}): Promi
 }
 
 async function instanceFor({ state, results }: Store, { flow, subject }: Wanted): Promise<Instance> {
-  const instance = await getValue<Instance>(state, keys.instance(subject));
+  const instance = await latestInstance(state, subject);
   const stored = instance && (await getValue<Shape>(state, keys.shape(instance.id)));
   if (!stored) throw new RefusedError("the job's source has yet to start, and its shards come after that");
   if (!isDeepStrictEqual(stored, shapeOf(routeResults(flow, results)))) throw otherShape();

@@ -3,12 +3,11 @@ import { clockOfStore } from '../core/clock.ts';
 import { decode, encode } from '../core/codec.ts';
 import type { Duration } from '../core/duration.ts';
 import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
-import { getValue, keys } from '../core/keyspace.ts';
 import type { Store } from '../core/store.ts';
 import type { Execution } from '../jobs/execution.ts';
 import { getExecution } from '../jobs/history/executions.ts';
 import { storedParams } from '../jobs/history/stored-params.ts';
-import type { Instance } from '../jobs/instance.ts';
+import { latestInstance } from '../jobs/instance.ts';
 import { type GivenParams, withScheduled } from '../jobs/params.ts';
 import type { Placement } from '../jobs/plan/placement.ts';
 import { startJob } from '../jobs/run-job.ts';
@@ -155,7 +154,7 @@ export class Launcher {
   }
 
   async #lastExecution(subject: string): Promise<string | undefined> {
-    return (await getValue<Instance>(this.#settings.store.state, keys.instance(subject)))?.lastExecution;
+    return (await latestInstance(this.#settings.store.state, subject))?.lastExecution;
   }
 }
 

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { SourceChange, SourceState } from 'millrace';
+import { sortable } from '../../sortable.ts';
 import { MarkFile } from './mark-file.ts';
 
 /** Far more than can be in flight, so marks that leave memory have committed. */
@@ -141,7 +142,7 @@ export class SeenVersions {
   }
 
   #keyOf(id: number): string {
-    return this.#prefix + String(id).padStart(16, '0');
+    return this.#prefix + sortable(id);
   }
 }
 

@@ -1,3 +1,5 @@
+import { fnv } from '../../core/fnv.ts';
+
 /** 2 MiB. Up to some five million texts it tells most new ones, and then ever fewer. */
 const WORDS = 2 ** 19;
 
@@ -19,8 +21,7 @@ export class BloomFilter {
 
 /** FNV-1a, folded, as its high bits are mixed best. */
 function hashOf(text: string): number {
-  let hash = 0x811c9dc5;
-  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  const hash = fnv(text);
   return hash ^ (hash >>> 16);
 }
 

@@ -14,7 +14,7 @@ export interface ReduceOptions<T, Value> {
 
 export const reduceOptions = {
   reduce: option.optional(option.function),
-  initial: (value: unknown): unknown => value,
+  initial: option.anything,
 };
 
 export interface Reduced {

@@ -1,6 +1,6 @@
-import { Worker } from 'node:worker_threads';
-import { messageOf } from '../../core/errors.ts';
+import type { Worker } from 'node:worker_threads';
 import type { FromThread, ThreadData, ToThread } from '../../core/stage-work.ts';
+import { startThread } from '../../core/start-thread.ts';
 
 export interface ThreadEvents {
   onMessage(message: FromThread): void;
@@ -14,13 +14,9 @@ export class Thread {
   #hasEnded = false;
 
   constructor(workerData: ThreadData, events: ThreadEvents) {
-    let failure: string | undefined;
-    this.#worker = new Worker(new URL('stage-thread.js', import.meta.url), { workerData, stdout: true })
-      .on('message', (message: FromThread) => this.#hasEnded || events.onMessage(message))
-      .on('error', (error) => (failure = messageOf(error)))
-      .on('exit', (code) => this.#hasEnded || events.onDeath(failure ?? `it exited with code ${code}`));
-    // The console may have been led away from stdout, to keep that for a summary.
-    this.#worker.stdout.on('data', (text: Buffer) => console.log('%s', String(text).replace(/\n$/, '')));
+    const { worker, exited } = startThread('stage-thread.js', workerData);
+    this.#worker = worker.on('message', (message: FromThread) => this.#hasEnded || events.onMessage(message));
+    void exited.then((cause) => this.#hasEnded || events.onDeath(cause));
   }
 
   send(message: ToThread): void {

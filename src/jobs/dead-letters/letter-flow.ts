@@ -1,11 +1,10 @@
 import { RefusedError } from '../../core/errors.ts';
-import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import type { Store } from '../../core/store.ts';
 import type { LetterSource } from '../../engine/dead-letter.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { type GivenAgain, launchOf } from '../history/launch.ts';
-import type { Instance } from '../instance.ts';
+import { latestInstance } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { subjectOf, validateParams, withScheduled } from '../params.ts';
 import { consolidatingFlow } from '../partitions/consolidation.ts';
@@ -42,7 +41,7 @@ export async function letterFlowOf(
       `${job.name} ${plan.isPolling ? 'polls now, but did not' : 'no longer polls, as it did'} when it made the letter`,
     );
 
-  const latest = await getValue<Instance>(store.state, keys.instance(record.subject));
+  const latest = await latestInstance(store.state, record.subject);
   const current = latest?.id === record.instance ? latest : undefined;
   const whole = {
     subject: record.subject,

@@ -19,6 +19,7 @@ import type { ExecutionRecord } from '../execution-record.ts';
 import { lastRecordOf } from '../history/executions.ts';
 import { InterventionEntry } from '../history/interventions.ts';
 import type { GivenAgain } from '../history/launch.ts';
+import { latestInstance } from '../instance.ts';
 import { withLocks } from '../plan/locks.ts';
 import { type Host, runFlow } from '../plan/run-flow.ts';
 import { Stopper } from '../stopper.ts';
@@ -92,7 +93,7 @@ export class UnitReplay {
   async #intoService(record: ExecutionRecord, owner: Lease): Promise<void> {
     const { state } = this.#store;
     const { mayRun } = this.#settings;
-    const latest = await getValue<{ id: string }>(state, keys.instance(record.subject));
+    const latest = await latestInstance(state, record.subject);
     let found =
       (mayRun && (await this.#take(owner))) || latest?.id !== record.instance ? await this.#find(record) : undefined;
     const waves = this.#waves;

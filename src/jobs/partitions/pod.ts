@@ -4,13 +4,12 @@ import { changeRecord } from '../../core/change-record.ts';
 import { clockOfStore, sleep, systemClock } from '../../core/clock.ts';
 import { InterruptedError, kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
-import { getValue, keys } from '../../core/keyspace.ts';
 import { onAbort } from '../../core/on-abort.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { loadCheckpoints } from '../../engine/checkpoint.ts';
 import { Outages } from '../../engine/outages.ts';
-import type { Instance } from '../instance.ts';
+import { latestInstance } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { loggerOf } from '../log.ts';
 import { subjectOf, validateParams, withScheduled } from '../params.ts';
@@ -125,7 +124,7 @@ class Pod {
     for (;;) {
       const launch = await this.#ask(() =>
         changeLaunch(store, key, async (known) => {
-          return known ?? { after: (await getValue<Instance>(store.state, keys.instance(subject)))?.lastExecution };
+          return known ?? { after: (await latestInstance(store.state, subject))?.lastExecution };
         }),
       );
       if (launch.offer && !(await this.#doShare(store, launch.offer))) return undefined;

@@ -3,14 +3,13 @@ import type { Logger } from 'pino';
 import { clockOfStore } from '../../core/clock.ts';
 import { kindOf, RefusedError } from '../../core/errors.ts';
 import { reportOf } from '../../core/fault.ts';
-import { getValue, keys } from '../../core/keyspace.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { sharedOn } from '../../core/shared.ts';
 import type { Store } from '../../core/store.ts';
 import { Outages } from '../../engine/outages.ts';
 import { requireRecord } from '../history/executions.ts';
 import { LogPost } from '../history/log-post.ts';
-import { type Instance, unitOf } from '../instance.ts';
+import { type Instance, latestInstance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { type GivenParams, validateParams } from '../params.ts';
 import { JobPlan, type Outcomes } from '../plan/job-plan.ts';
@@ -78,7 +77,7 @@ async function workOnShare<T>(
   if (record.withheld && !settings.params)
     throw new RefusedError(`the store doesn't have its parameter ${record.withheld.join(', ')}`);
   const loadInstance = async (): Promise<Instance> => {
-    const latest = await ask(() => getValue<Instance>(state, keys.instance(record.subject)));
+    const latest = await ask(() => latestInstance(state, record.subject));
     if (latest?.id === record.instance && !latest.abandoned) return latest;
     throw new RefusedError('its instance has been abandoned, reset or replaced');
   };

@@ -1,7 +1,8 @@
-import { Worker } from 'node:worker_threads';
-import { FatalError, messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
+import type { Worker } from 'node:worker_threads';
+import { FatalError, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { unpackError } from '../../core/packed-error.ts';
 import type { FlowAddress } from '../../core/stage-work.ts';
+import { startThread } from '../../core/start-thread.ts';
 import { BadRecordError } from '../../engine/failure-policy.ts';
 import { ThreadTelemetry } from '../../telemetry/threads.ts';
 import type { Unit } from '../plan/run-flow.ts';
@@ -38,15 +39,9 @@ export class ThreadHandle {
     };
     this.#host = host;
     this.#server = new StoreServer(store);
-    let failure: string | undefined;
-    this.#worker = new Worker(new URL('partition-thread.js', import.meta.url), { workerData, stdout: true })
-      .on('message', (message: FromPartitionThread) => this.#hear(message))
-      .on('error', (error) => (failure = messageOf(error)));
-    // The console may have been led away from stdout, to keep that for a summary.
-    this.#worker.stdout.on('data', (text: Buffer) => console.log('%s', String(text).replace(/\n$/, '')));
-    this.#exited = new Promise<number>((resolve) => this.#worker.once('exit', resolve)).then((code) =>
-      this.#onExit(failure ?? `it exited with code ${code}`),
-    );
+    const { worker, exited } = startThread('partition-thread.js', workerData);
+    this.#worker = worker.on('message', (message: FromPartitionThread) => this.#hear(message));
+    this.#exited = exited.then((cause) => this.#onExit(cause));
     host.stopping.addEventListener('abort', this.#onStop);
     host.signal.addEventListener('abort', this.#onAbort);
   }

@@ -7,7 +7,7 @@ import type { Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import type { Shape } from '../../engine/shape/shape.ts';
-import type { Instance } from '../instance.ts';
+import { type Instance, latestInstance } from '../instance.ts';
 import { loadUnits } from './units.ts';
 
 export interface Ownership {
@@ -31,7 +31,7 @@ export async function asOwner<T>(
   try {
     const onWait = (holder: string): void => log.info(`waiting to see whether ${holder} is still running the job`);
     await owner.take(onWait, new AbortController().signal);
-    const latest = await getValue<Instance>(store.state, keys.instance(subject));
+    const latest = await latestInstance(store.state, subject);
     for (const { subject: name, instance, role } of await loadUnits(store.state, latest)) {
       const { lanes = [] } = (await getValue<Shape>(store.state, keys.shape(instance))) ?? {};
       for (const each of [...(role === 'step' ? [] : [name]), ...lanes.map((lane) => `${name}/${lane}`)]) {

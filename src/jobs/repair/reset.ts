@@ -3,7 +3,7 @@ import type { Sink } from '../../core/channel.ts';
 import { encode } from '../../core/codec.ts';
 import { totalOf } from '../../core/counts.ts';
 import { FatalError, messageOf, RefusedError } from '../../core/errors.ts';
-import { getValue, keys } from '../../core/keyspace.ts';
+import { keys } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { type Checkpoint, loadCheckpoints } from '../../engine/checkpoint.ts';
@@ -12,7 +12,7 @@ import { forgetDeadLetters } from '../dead-letters/forget.ts';
 import { interruptionChanges } from '../execution-record.ts';
 import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
-import { createInstance, type Instance, unitOf } from '../instance.ts';
+import { createInstance, type Instance, latestInstance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { loggerOf } from '../log.ts';
 import { storedFlows } from '../plan/stored-flows.ts';
@@ -91,7 +91,7 @@ export async function resetJob(
 }
 
 async function describe(store: Store, subject: Subject, letters: Map<string, number>): Promise<ResetInstance> {
-  const latest = await getValue<Instance>(store.state, keys.instance(subject.name));
+  const latest = await latestInstance(store.state, subject.name);
   const checkpoints = await checkpointsOf(store, latest);
   const { read, written, stages } = sumTallies(checkpoints.map((ofUnit) => ['', tallyOf(ofUnit)]));
   const { sinks, problem } = await markersOf(store, subject, latest);

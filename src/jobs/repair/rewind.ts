@@ -14,7 +14,7 @@ import {
   sourceMarkOf,
 } from '../../engine/checkpoint.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { createInstance, type Instance, instanceChange, unitOf } from '../instance.ts';
+import { createInstance, type Instance, instanceChange, latestInstance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { loggerOf } from '../log.ts';
 import { pathOf } from '../plan/child-run.ts';
@@ -80,7 +80,7 @@ export async function rewindJob(
     );
   };
 
-  const found = await find(await getValue(store.state, keys.instance(subject.name)));
+  const found = await find(await latestInstance(store.state, subject.name));
   // This also finds out whether the value fits, before anyone is asked.
   await seek(store, found, { to, log, token: 0 });
   const sinks = [...new Set(sinksOf(found.plan).map(({ identity }) => identity))];

@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { messageOf, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
-import { getValue, keys, scanValues } from '../../core/keyspace.ts';
+import { keys, scanValues } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { State, Store } from '../../core/store.ts';
 import { type ExecutionRecord, loadRecord } from '../execution-record.ts';
@@ -8,7 +8,7 @@ import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
 import { executionRecords, lastRecordOf } from '../history/executions.ts';
 import { staysRunning } from '../inspect.ts';
-import type { Instance } from '../instance.ts';
+import { type Instance, latestInstance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
 import { displayParams, type GivenParams, subjectOf, validateParams } from '../params.ts';
@@ -68,7 +68,7 @@ export async function* findSubjects(
   const loaded = await load(newest);
   const validated = await validateParams(loaded, params);
   const unscheduled = subjectOf(loaded, validated);
-  const own = await getValue<Instance>(state, keys.instance(unscheduled));
+  const own = await latestInstance(state, unscheduled);
   // Each time that a schedule has launched it for is a subject of its own.
   const isScheduled = loaded.schedule !== undefined || newest?.scheduledAt !== undefined;
   let isKnown = false;
