@@ -38,6 +38,18 @@ test('the package has these entry points and no others', () => {
   expect(Object.keys(exports).map((path) => path.replace('.', 'millrace'))).toEqual(Object.keys(EXPORTS));
 });
 
+test('the names of the exported types stay as they are', async () => {
+  const { exports } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
+  const lines = Object.entries<{ types: string }>(exports).flatMap(([path, { types }]) =>
+    [...readFileSync(join(root, types), 'utf8').matchAll(/export (type )?\{(.*?)\}/gs)]
+      .flatMap(([, allAreTypes, list]) => list.split(',').filter((item) => allAreTypes || /\btype /.test(item)))
+      .flatMap((item) => item.trim().match(/\w+$/) ?? [])
+      .map((name) => `${path.replace('.', 'millrace')} ${name}\n`)
+      .toSorted(),
+  );
+  await expect(lines.join('')).toMatchFileSnapshot('exported-types.txt');
+});
+
 describe.each(Object.entries(EXPORTS))('%s', (entry, list) => {
   const names = list.trim().split(/\s+/);
 
