@@ -48,6 +48,24 @@ test('check finds stand-ins whatever the variables are called, and tells a real 
   ]);
 });
 
+test.each([
+  ['a broker', "poll(amqp(env('FROM')).queue('q')).write(results('out'))", ['FROM']],
+  [
+    'SFTP and S3',
+    "read(jsonl(sftp(env('FROM'), { hostKey: env('PEER'), password: 'a password' }))).write(jsonl(s3(env('TO'))))",
+    ['FROM', 'PEER', 'TO'],
+  ],
+  [
+    'two databases',
+    "read(sql(env('SHOP_URL')).table('t')).write(sql(env('COPY_URL')).table('t'))",
+    ['SHOP_URL', 'COPY_URL'],
+  ],
+])('check finds stand-ins for %s', async (_, flow, unset) => {
+  const module = folder().write('flow.ts', moduleOf(flow, "import { amqp, s3, sftp } from 'millrace/channels';"));
+  const { stdout } = await cli(['check', module, '--json']);
+  expect(JSON.parse(stdout)).toMatchObject({ status: 'valid', unset: { env: unset } });
+});
+
 test('check refuses an identity that the source could not keep', async () => {
   const text = moduleOf("read(sql('sqlite:a.db').table('t')).write(results('out'))");
   const module = folder().write('flow.ts', text.replace('build:', "identity: 'content', build:"));

@@ -10,11 +10,12 @@ export interface StandIns {
 /** Gives the stand-in for a parameter. */
 export type ParamStandIn = (name: string) => string;
 
-const MOST_ATTEMPTS = 500;
+const MOST_ATTEMPTS = 750;
 
 /**
  * Makes `attempt` succeed although variables or parameters are not set. Nothing says whether one holds a database's URL or
- * a number, so stand-ins of each form are tried, and a change that leads to a new error counts as progress.
+ * a number, so stand-ins of each form are tried, and a change counts as progress if it leads to a new error, or to the same one
+ * further on, with more variables read.
  */
 export async function withStandIns<T>(
   given: Readonly<Record<string, string>>,
@@ -37,8 +38,9 @@ export async function withStandIns<T>(
     } catch (error) {
       if (used.size === 0 && attempts === 0) throw error;
       const complaint = [...used.values()].reduce((text, value) => text.replaceAll(value, ''), messageOf(error));
-      if (failures.has(complaint)) continue;
-      failures.set(complaint, { error, used });
+      const failure = `${used.size} ${complaint}`;
+      if (failures.has(failure)) continue;
+      failures.set(failure, { error, used });
       for (const [label, value] of [...used].toReversed())
         for (const form of formsOf(label)) if (form !== value) waiting.push(new Map([...used, [label, form]]));
     } finally {
@@ -71,6 +73,10 @@ function formsOf(label: string): string[] {
   const forms: [hint: RegExp | undefined, form: string][] = [
     [/mongo.*(?:url|uri)/i, `mongodb://${host}/db`],
     [/(?:database|db|sql|postgres|pg).*(?:url|uri)|dsn/i, `postgres://${host}/db`],
+    [/(?:amqp|rabbit).*(?:url|uri)/i, `amqp://${host}`],
+    [/sftp.*(?:url|uri)/i, `sftp://user@${host}/file`],
+    [/s3.*(?:url|uri)/i, `s3://${host}/file`],
+    [/host_?key/i, `SHA256:${'A'.repeat(43)}`],
     [/url|uri|endpoint/i, `https://${host}`],
     [/./, label],
     ...['17', '17/s', '17s', 'true', '2017-01-17', '2017-01-17T00:00:00Z'].map((form): [undefined, string] => [
