@@ -1,28 +1,20 @@
 import { existsSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { checkJob } from 'millrace';
 import { expect, test } from 'vitest';
 import { cli } from '../support/cli.ts';
+import { blocksOf, pages } from '../support/examples.ts';
 import { folder, query, root } from '../support/folder.ts';
 import { typeErrors } from '../support/types.ts';
-
-const pages = [
-  'README.md',
-  'CONTRIBUTING.md',
-  ...readdirSync(join(root, 'docs'))
-    .filter((name) => name.endsWith('.md'))
-    .map((name) => `docs/${name}`),
-];
 
 /** A folder with each example of the manual as a module, named for its page. */
 function examples() {
   const project = folder();
   for (const name of ['zod', 'rxjs'])
     symlinkSync(join(root, 'node_modules', name), project.path(`node_modules/${name}`), 'junction');
-  for (const page of pages) {
-    const blocks = [...readFileSync(join(root, page), 'utf8').matchAll(/```ts\n([^]*?)```/g)];
-    for (const [index, [, code]] of blocks.entries())
+  for (const page of pages)
+    for (const [index, code] of blocksOf(page, 'ts').entries())
       project.write(`${page.replace(/^docs\/|\.md$/g, '')}-${index + 1}.ts`, code);
-  }
   return project;
 }
 
@@ -73,6 +65,17 @@ test("the manual's examples compile", () => {
   const project = examples();
   expect(readdirSync(project.path()).filter((name) => name.endsWith('.ts'))).toContain('README-1.ts');
   expect(typeErrors(project)).toBe('');
+});
+
+test('each of its jobs passes `millrace check`, which sees the options that types leave open', async () => {
+  const { path } = examples();
+  const modules = readdirSync(path()).filter(
+    (name) => name.endsWith('.ts') && readFileSync(path(name), 'utf8').includes('export default job('),
+  );
+  expect(modules).toContain('schedules-1.ts');
+  const refusals: string[] = [];
+  for (const name of modules) await checkJob(path(name)).catch((error) => refusals.push(`${name}: ${error.message}`));
+  expect(refusals).toEqual([]);
 });
 
 test('its payments job and its own source run', async () => {

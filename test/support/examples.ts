@@ -1,10 +1,26 @@
-import { symlinkSync } from 'node:fs';
+import { readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { loadJob } from 'millrace';
 import { testJob } from 'millrace/testing';
 import { toJson } from '../../src/core/json.ts';
 import { jsonLines } from './cli.ts';
 import { folder, root } from './folder.ts';
+
+/** The manual, by paths from the root. */
+export const pages = [
+  'README.md',
+  'CONTRIBUTING.md',
+  ...readdirSync(join(root, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`),
+];
+
+/** A page's blocks of code in one language. `''` stands for those that name none. */
+export function blocksOf(page: string, language: string): string[] {
+  return [...readFileSync(join(root, page), 'utf8').matchAll(/^```(\w*)\n([^]*?)^```$/gm)]
+    .filter(([, named]) => named === language)
+    .map(([, , code]) => code!);
+}
 
 export interface Example {
   /** The heading that it stands under. */

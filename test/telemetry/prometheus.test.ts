@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { cli, jsonLines, launch } from '../support/cli.ts';
+import { blocksOf } from '../support/examples.ts';
 import { folder, root } from '../support/folder.ts';
 import { serveJson } from '../support/json-server.ts';
 import { promtool, samples } from '../support/metrics.ts';
@@ -50,6 +51,15 @@ describeWith('Prometheus', ['prometheus'], (prometheus) => {
     return error ?? data;
   };
   const valuesOf = async (query) => (await ask('query', { query })).result.map(({ value }) => Number(value[1]));
+
+  test("accepts the manual's configuration and its rule", () => {
+    const [configuration, rule] = blocksOf('docs/metrics.md', 'yaml');
+    const { write } = folder();
+    write('alerts.yml', `groups:\n- name: own\n  rules:\n${rule!.replace(/^/gm, '  ')}`);
+    const token = write('token', 'a token');
+    const file = write('prometheus.yml', configuration!.replace('/etc/prometheus/millrace-token', token));
+    expect(promtool(['check', 'config', file])).toEqual({ status: 0, said: expect.stringContaining('1 rules found') });
+  });
 
   test('accepts the alert rules, and each fires in its test', () => {
     expect(promtool(['check', 'rules', '--lint-fatal', shipped('alerts.yml')])).toMatchObject({ status: 0 });
