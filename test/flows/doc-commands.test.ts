@@ -22,7 +22,8 @@ test("the manual's command lines name real commands, and options that those have
     const { stdout } = await cli([...command.split(' '), '--help']);
     expect(stdout).toContain(`Usage: millrace ${command} `);
     const used = lines.flatMap(([, each, rest]) => (each === command ? (rest!.match(/--[\w-]+/g) ?? []) : []));
-    expect(stdout.match(/--[\w-]+/g), command).toEqual(expect.arrayContaining(used));
+    const known: string[] = stdout.match(/--[\w-]+/g)!;
+    expect([command, used.filter((option) => !known.includes(option))]).toEqual([command, []]);
   }
 }, 120_000);
 
