@@ -63,7 +63,9 @@ function isContainer(value: unknown): value is Container {
 class Field {
   readonly #key: string;
   readonly #within: string[];
+  /** The steps within but the last, and that one. */
   readonly #toHolder: string[];
+  readonly #last: string | undefined;
   readonly #reader: CellReader;
   readonly #numbers: RecordNumbers;
   /** Set if the name may be spelled in another case or spacing. */
@@ -74,6 +76,7 @@ class Field {
   constructor(column: FromColumn, reader: CellReader, numbers: RecordNumbers) {
     [this.#key = '', ...this.#within] = stepsOf(column);
     this.#toHolder = this.#within.slice(0, -1);
+    this.#last = this.#within.at(-1);
     this.#reader = reader;
     this.#numbers = numbers;
     this.#simple = column.from === undefined ? simplify(column.name) : undefined;
@@ -107,7 +110,7 @@ class Field {
 
   #literalOf(float: number, record: Container): string {
     const numbers = this.#numbers;
-    const last = this.#within.at(-1);
+    const last = this.#last;
     const hasKey = !Array.isArray(last === undefined ? record : this.find(record, this.#toHolder));
     const literal = hasKey ? numbers.spellingAt(last ?? this.#keyIn(record)!, float) : undefined;
     return literal ?? String(numbers.spelled ? this.find(numbers.spelled) : float);
