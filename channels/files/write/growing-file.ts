@@ -33,7 +33,6 @@ export async function growingFile<T>(
   if (receipt && (size < receipt.offset || size > receipt.offset + receipt.bytes.length)) throw lostOutput(path);
   await mkdir(dirname(path), { recursive: true });
   const file = await open(path, constants.O_WRONLY | constants.O_CREAT | (receipt ? 0 : constants.O_TRUNC));
-  await syncFolder(dirname(path));
   let length = 0;
   let state: unknown;
 
@@ -45,7 +44,13 @@ export async function growingFile<T>(
     state = after;
   }
 
-  if (receipt) await committed(receipt);
+  try {
+    await syncFolder(dirname(path));
+    if (receipt) await committed(receipt);
+  } catch (error) {
+    await file.close();
+    throw error;
+  }
   return {
     async commit(rows) {
       // A file that was moved away or cut would take the rows where nobody looks for them.
