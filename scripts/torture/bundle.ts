@@ -15,21 +15,30 @@ export interface Break {
 
 const killsOnly: Choice = { stores: ['sqlite'], sinks: ['sqlite'], shapes: ['load'], faults: [] };
 
-/** The first two keep a record's last change, the sink's sequence, in step, so that Millrace itself notices nothing. */
+const APPLIED = 'prepared.slice(0, committed)';
+
+/** Breaks of recovery keep the sink's sequence in step, so that Millrace itself notices nothing. */
+const IS_SEQUENCE = '([key]) => key === keys.delivery(instance, name)';
+
 export const BREAKS = {
   'never-apply': {
     what: 'recovery drops a prepared record that the sink has committed',
-    edits: [['wasCommitted ? prepared : []', 'wasCommitted ? prepared.slice(-1) : []']],
+    edits: [[APPLIED, `${APPLIED}.filter(${IS_SEQUENCE})`]],
     choice: killsOnly,
   },
   'always-apply': {
     what: 'recovery applies a prepared record that the sink has not committed',
-    edits: [['wasCommitted ? prepared : []', 'wasCommitted ? prepared : prepared.slice(0, -1)']],
+    edits: [[APPLIED, `prepared.filter((change, at) => at < committed || !(${IS_SEQUENCE})(change))`]],
+    choice: { ...killsOnly, sinks: ['postgres'] },
+  },
+  'apply-both': {
+    what: 'of two prepared records, recovery applies the second with the first',
+    edits: [[APPLIED, `prepared.filter((change, at) => at < committed || (committed && !(${IS_SEQUENCE})(change)))`]],
     choice: { ...killsOnly, sinks: ['postgres'] },
   },
   'no-prepare': {
     what: 'the sink commits with no prepared record',
-    edits: [['if (hasMarker) await this.#store(', 'if (false) await this.#store(']],
+    edits: [['if (this.#hasMarker) await this.#waitFor(', 'if (false) await this.#waitFor(']],
     choice: killsOnly,
   },
   'two-commits': {
@@ -63,8 +72,8 @@ export function copyBundle(folder: string, edits: Break['edits']): void {
     .filter((name) => name.endsWith('.js'))
     .map((name) => join(folder, 'dist', name));
   for (const [text, replacement] of edits) {
-    const [file, ...others] = files.filter((path) => readFileSync(path, 'utf8').includes(text));
-    if (!file || others.length > 0) throw new Error(`a break must be in one file of the bundle, and isn't: ${text}`);
-    writeFileSync(file, readFileSync(file, 'utf8').replace(text, replacement));
+    const found = files.filter((path) => readFileSync(path, 'utf8').includes(text));
+    if (found.length === 0) throw new Error(`a break needs mending, as the bundle no longer has this: ${text}`);
+    for (const file of found) writeFileSync(file, readFileSync(file, 'utf8').replace(text, replacement));
   }
 }

@@ -16,10 +16,10 @@ export interface Places {
 
 /** Tables have no key, which would turn a doubled row into a refused one. */
 export async function createOutput(sink: Sink, url: string, name: string): Promise<void> {
-  const validator = { id: { $not: { $mod: [REFUSED, 0] } } };
+  const validator = { id: { $nin: REFUSED } };
   if (sink === 'mongodb') await connectMongo(url, (client) => client.db().createCollection(name, { validator }));
   else if (isTable(sink))
-    await query(url, `CREATE TABLE ${name} (id INTEGER CHECK (id % ${REFUSED} <> 0), value INTEGER)`);
+    await query(url, `CREATE TABLE ${name} (id INTEGER CHECK (id NOT IN (${REFUSED.join()})), value INTEGER)`);
 }
 
 export async function readOutcome(sink: Sink, places: Places, names: string[]): Promise<Outcome> {
