@@ -102,7 +102,7 @@ function mapFields(value: unknown, names: string[], map: (field: unknown) => unk
 }
 
 /** A loader such as jiti's command gets the script as its first argument, and then makes it `argv[1]`. */
-function isMainScript(module: string): boolean {
+export function isMainScript(module: string): boolean {
   try {
     return createRequire(module).resolve(process.argv[1]!) === realpathSync(module);
   } catch {

@@ -12,7 +12,7 @@ import type { Job } from '../../jobs/job.ts';
 import { validateParams, withScheduled } from '../../jobs/params.ts';
 import { JobPlan } from '../../jobs/plan/job-plan.ts';
 import { withChannelContext } from '../../jobs/repair/ownership.ts';
-import { worksOf } from '../../jobs/stage-address.ts';
+import { isMainScript, worksOf } from '../../jobs/stage-address.ts';
 import { endsWithin } from '../within.ts';
 import { chunkDoer } from './chunk-doer.ts';
 
@@ -52,7 +52,8 @@ export async function startRemoteWork(jobs: Iterable<Job>, store: Store, log: Lo
 
 /** Those that the module exports, and those of the stages that can be built with no parameter or outcome. */
 async function workersOf(job: Job): Promise<RemoteWorkers[]> {
-  if (!job.home) return [];
+  // The program itself can have no remote stage, and its exports aren't there while it awaits this start.
+  if (!job.home || isMainScript(job.home.module)) return [];
   const found = Object.values(await job.home.exported().catch(() => ({}))).filter(isRemoteWorkers);
   try {
     const scheduledAt = job.schedule && new Date();
