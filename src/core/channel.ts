@@ -39,6 +39,8 @@ export interface SourceContext extends ChannelContext {
   readonly hasKeyPrefix?: boolean;
   /** Set if a service polls the source, and so never ends: how long it waits when nothing is new. */
   readonly pollEvery?: number | undefined;
+  /** Says that there may be something new, which cuts short the wait after a read that found nothing. */
+  readonly wake?: (() => void) | undefined;
 }
 
 /** What a source keeps beside its position, where that would make the position large. Keys are ASCII. */
@@ -114,6 +116,8 @@ export interface Page<T, Position = unknown> {
   state?: SourceChange[];
   /** About how large the page is. Keep it to a few megabytes. */
   bytes?: number;
+  /** Set if no more records were ready, so that these needn't wait for others to fill their chunk. */
+  isLatest?: boolean;
   /** How much of the input has been read, from 0 to 1, where its size is known. */
   fraction?: number | undefined;
   /** A digest of the input up to the end of this page. */

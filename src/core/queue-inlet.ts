@@ -1,4 +1,5 @@
 import { randomBytes } from 'node:crypto';
+import { EventEmitter } from 'node:events';
 import { decode, encode } from './codec.ts';
 import { after, keys, sortable, withPrefix } from './keyspace.ts';
 import { slices } from './slices.ts';
@@ -30,6 +31,15 @@ const SCAN_SIZE = 5000;
 
 /** The depth is measured again after this many times as long as measuring takes, or once this share of the capacity was added. */
 const MEASURE_AFTER = { rests: 10, share: 0.1 };
+
+/** By a queue's prefix. One of the same name in another store costs its reader only a look. */
+const additions = new EventEmitter().setMaxListeners(0);
+
+/** Calls the listener when a writer on this thread may have added to the queue, until the returned function is called. */
+export function onAddition(name: string, listener: () => void): () => void {
+  additions.on(keys.queue(name), listener);
+  return () => void additions.off(keys.queue(name), listener);
+}
 
 /** One writer's view of a shared queue. */
 export class QueueInlet {
@@ -76,6 +86,7 @@ export class QueueInlet {
 
   settled(count: number): void {
     this.#uncommitted -= count;
+    if (count > 0) additions.emit(this.#prefix);
   }
 
   async #measure(): Promise<void> {

@@ -45,6 +45,7 @@ export class LaneAttempt {
   readonly #unfollow: (() => void)[];
   readonly #intake: Intake;
   readonly #gauge: LaneGauge;
+  #feed: SourceFeed | undefined;
   #failure: { error: unknown } | undefined;
 
   constructor(run: RunContext, lane: LanePlan) {
@@ -95,6 +96,7 @@ export class LaneAttempt {
     const context: SourceContext = {
       polling: input.polling !== undefined,
       pollEvery: drain ? undefined : input.polling?.every,
+      wake: () => this.#feed?.wake(),
       showsKeys: plan.lanes.some(({ stages }) =>
         stages.some(({ component }) => component.calls && !component.ignoresContext),
       ),
@@ -119,7 +121,7 @@ export class LaneAttempt {
     const intake = this.#intake;
     const gauge = this.#gauge;
     const { input } = this.#lane;
-    const feed =
+    const feed = (this.#feed =
       input &&
       reader &&
       new SourceFeed(
@@ -135,7 +137,7 @@ export class LaneAttempt {
           placeOf: (origin) => placeOf(run.plan, origin),
         },
         intake.news.notify,
-      );
+      ));
 
     gauge.begin(intake.credits, () => feed?.ending !== undefined);
     intake.credits.onChange = gauge.update;

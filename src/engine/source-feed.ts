@@ -13,6 +13,9 @@ import { WholeGroups } from './whole-groups.ts';
 /** A chunk that is not full closes this long after its first record came. */
 const LINGER = 100;
 
+/** An idle lane waits a millisecond for more with each so many records, so a trickle passes at once and a flood in large chunks. */
+const RECORDS_A_MILLISECOND = 4;
+
 export interface FeedSettings {
   input: Input;
   /** Whether it is the flow's first, whose keys are origins as they are. */
@@ -42,6 +45,9 @@ export class SourceFeed {
   #firstPageAt = 0;
   #isReading = false;
   #idleUntil = 0;
+  /** Whether the source has had news since the last read began. */
+  #isWoken = false;
+  #lastChunk = { takenAt: 0, records: 0, hasCommitted: true };
   #ending: Ending | undefined;
   #failure: { error: unknown } | undefined;
 
@@ -71,16 +77,29 @@ export class SourceFeed {
     const now = clock.now();
     const lingers = this.#pages.length > 0 && input.chunk === undefined;
     const isLast = this.#ending !== undefined || this.#failure !== undefined;
-    const isClosed =
-      lingers && (this.#bytes >= MAX_CHUNK_BYTES || now >= this.#firstPageAt + LINGER || now < this.#idleUntil);
+    const closesAt = this.#firstPageAt + (this.#pages.at(-1)?.isLatest ? this.#lingerFor(this.#records) : LINGER);
+    const isClosed = lingers && (this.#bytes >= MAX_CHUNK_BYTES || now >= closesAt || now < this.#idleUntil);
     const isDue = this.#records >= size || isLast || isClosed;
     if (isDue && this.#wholePages > 0 && (!this.#groups || isLast || this.#closesHere(this.#groups, size, isClosed)))
       return 'ready';
     if (this.#failure) throw this.#failure.error;
-    if (now < this.#idleUntil) return this.#idleUntil;
+    const { takenAt, records } = this.#lastChunk;
+    const readsAt = Math.min(this.#idleUntil, this.#isWoken ? takenAt + this.#lingerFor(records) : Infinity);
+    if (now < readsAt) return readsAt;
     // A source has a position only after a page, so the end of a group is looked for one record at a time.
     if (!this.#isReading && !this.#ending) void this.#read(isDue ? 1 : size - this.#records);
-    return lingers && !isDue ? this.#firstPageAt + LINGER : Infinity;
+    return lingers && !isDue ? closesAt : Infinity;
+  }
+
+  wake(): void {
+    if (this.#isWoken) return;
+    this.#isWoken = true;
+    this.#onNews();
+  }
+
+  /** While a chunk is under way, the next would only queue up behind it. */
+  #lingerFor(records: number): number {
+    return this.#lastChunk.hasCommitted ? Math.min(LINGER, Math.floor(records / RECORDS_A_MILLISECOND)) : LINGER;
   }
 
   get #wholePages(): number {
@@ -126,12 +145,16 @@ export class SourceFeed {
     this.#records -= records;
     this.#bytes -= ledger.bytes;
     this.#firstPageAt = this.#settings.clock.now();
+    const chunk = (this.#lastChunk = { takenAt: this.#firstPageAt, records, hasCommitted: false as boolean });
+    ledger.onCommit.push(() => (chunk.hasCommitted = true));
     return { values, origins, ledger };
   }
 
   async #read(max: number): Promise<void> {
     const { clock, input, drain } = this.#settings;
     this.#isReading = true;
+    this.#isWoken = false;
+    this.#idleUntil = 0;
     try {
       // The news must come after this turn even if `read` throws at once, because nobody waits for it yet.
       const read = await Promise.resolve().then(() => this.#reader.read(max));

@@ -128,7 +128,7 @@ class PassReader<T> implements Reader<T> {
       if (this.#hasPosition || this.#settings.isAskedAgain) return 'end';
     }
     this.#hasPosition = true;
-    return this.#progress.pageOf(values === 'end' ? [] : values);
+    return { ...this.#progress.pageOf(values === 'end' ? [] : values), isLatest: stream.isCaughtUp };
   }
 
   close(): void {

@@ -60,6 +60,11 @@ export class Stream<T> {
     if (this.#iterator) this.#release = () => this.#iterator!.return?.();
   }
 
+  /** Whether all that has come was read, and the next message is up to the input. */
+  get isCaughtUp(): boolean {
+    return this.#waiting.length === 0 && !this.#hasEnded && (this.#isPulling || !this.#iterator);
+  }
+
   /** Waits for a message, or for `patience` milliseconds. What came before a failure is given before it is thrown. */
   async read(max: number, patience?: number): Promise<T[] | 'idle' | 'end'> {
     this.#wanted = max;

@@ -3,7 +3,7 @@ import { MAX_CHUNK_BYTES } from '../../core/chunk.ts';
 import { decode } from '../../core/codec.ts';
 import { FatalError } from '../../core/errors.ts';
 import { keys, withPrefix } from '../../core/keyspace.ts';
-import { BATCH, INDEX, type IndexEntry } from '../../core/queue-inlet.ts';
+import { BATCH, INDEX, type IndexEntry, onAddition } from '../../core/queue-inlet.ts';
 import type { State } from '../../core/store.ts';
 
 /** The messages of a batch that a page takes: from `taken` up to `to`. */
@@ -23,7 +23,10 @@ export class QueueReader<T> implements Reader<T, number> {
   #open: { id: string; messages: T[] } | undefined;
   #position: number;
 
-  constructor(name: string, state: State, position: number) {
+  readonly close: () => void;
+
+  constructor(name: string, state: State, position: number, wake: () => void = () => {}) {
+    this.close = onAddition(name, wake);
     this.#name = name;
     this.#prefix = keys.queue(name);
     this.#state = state;
@@ -47,10 +50,9 @@ export class QueueReader<T> implements Reader<T, number> {
       this.#read.set(id, to);
       this.#open = to < count ? { id, messages } : undefined;
     }
-    return { ...page, position: (this.#position += page.values.length) };
+    const isLatest = page.values.length < max && page.bytes < MAX_CHUNK_BYTES;
+    return { ...page, position: (this.#position += page.values.length), isLatest };
   }
-
-  close(): void {}
 
   /** Each look starts at the beginning of the index, because a writer may commit an id below those that were read. */
   async #nextPortions(max: number): Promise<Portion[]> {

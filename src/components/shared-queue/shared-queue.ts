@@ -29,9 +29,9 @@ export function sharedQueue<T = unknown>(name: string, options?: SharedQueueOpti
     sharedQueue: settings,
     component: { ...queueWriter(settings), sharedQueue: settings },
     place: (key) => `${identity} message ${key}`,
-    async openReader({ shared, hasKeyPrefix }, position = 0) {
+    async openReader({ shared, hasKeyPrefix, wake }, position = 0) {
       if (!hasKeyPrefix) throw new RefusedError(`${identity} can be read only by read() or poll()`);
-      return new QueueReader<T>(name, shared.state, position);
+      return new QueueReader<T>(name, shared.state, position, wake);
     },
   };
 }
