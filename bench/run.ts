@@ -12,6 +12,7 @@ import { benchFanOut, benchSharedQueue } from './fan-out.ts';
 import { benchFinding } from './finding.ts';
 import { benchFormats } from './formats.ts';
 import { benchHttpApi } from './http-api.ts';
+import { benchLatency } from './latency.ts';
 import { benchLimits } from './limits.ts';
 import { benchLoad, benchMemory, benchSmallSqlite } from './load.ts';
 import { benchMongo } from './mongo-load.ts';
@@ -22,6 +23,7 @@ import { benchQuota } from './quota.ts';
 import { benchRabbitmq } from './rabbitmq.ts';
 import { benchMariadb, benchPostgres, benchSmallPostgres } from './server-load.ts';
 import { benchService } from './service.ts';
+import { benchShapes } from './shapes.ts';
 import { benchSmallJobs } from './small-jobs.ts';
 import { benchSoak } from './soak.ts';
 import { benchMatch, benchSort } from './sort.ts';
@@ -51,6 +53,8 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   'shared-queue': benchSharedQueue,
   state: benchState,
   stores: benchStores,
+  shapes: benchShapes,
+  latency: benchLatency,
   patterns: benchPatterns,
   threads: benchThreads,
   sort: benchSort,
