@@ -37,7 +37,11 @@ export async function benchShapes(base: string): Promise<void> {
   }
 
   /** `empty` leaves the place without its table, and may first time the server's own load into it. */
-  async function timeTable(kind: string, env: Env, empty: (shape: string, rows: number) => Promise<unknown>) {
+  async function timeTable(
+    kind: string,
+    env: Env,
+    empty: (shape: string, rows: number) => Promise<unknown>,
+  ): Promise<void> {
     for (const shape of chosen(kind, SHAPES)) {
       let rows = 0;
       for (const work of ['insert', 'upsert', 'read']) rows = await time(`${kind} ${work}`, shape, work, env);

@@ -51,7 +51,7 @@ export function rowsOf(shape, megabytes) {
     columns: columns && { id: 'integer', tag: 'text', ...columns },
     count: Math.round((megabytes * 1e6) / bytes),
     bytes,
-    rowAt(id) {
+    rowAt: (id) => {
       const row = { ...parsed[id % parsed.length] };
       row.id = id;
       row.tag = tagOf(id);
