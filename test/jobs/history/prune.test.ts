@@ -62,7 +62,7 @@ describeStores((newStore, kind) => {
     expect(await pruneAll(store, { dryRun: true })).toMatchObject({ executions: 1, instances: 1, kept: 0 });
     expect(await prefixes(store)).toEqual(before);
     expect(await pruneAll(store)).toMatchObject({ executions: 1, instances: 1, kept: 0 });
-    expect(await prefixes(store)).toEqual(['completed', 'instance']);
+    expect(await prefixes(store)).toEqual(['instance']);
     const leases =
       kind === 'sqlite'
         ? query(url, 'SELECT name FROM millrace_lanes').flat()
