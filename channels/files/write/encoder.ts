@@ -8,6 +8,9 @@ const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
 /** The library takes these names for windows-1252, which has more characters. */
 const BEYOND: Record<string, RegExp> = { 'us-ascii': /\P{ASCII}/gu, 'iso-8859-1': /[\u{100}-\u{10FFFF}]/gu };
 
+/** In these the library writes some characters as others, such as ¥ as a backslash, so its bytes are read back. */
+const SUBSTITUTING = /^(?:shift_jis|euc-|iso-2022-|gb|big5)/;
+
 export interface Encoded {
   bytes: Buffer;
   state: unknown;
@@ -44,8 +47,15 @@ async function transcoderTo(encoding: string): Promise<(bytes: Buffer) => Buffer
     throw new RecordError(`${show(character)} can't be written in the encoding ${encoding}`);
   }
   const beyond = BEYOND[encoding];
+  const encodeText = (text: string): Buffer =>
+    encode(beyond ? text.replace(beyond, invalidCharHandler) : text, encoding, { invalidCharHandler })!;
+  if (!SUBSTITUTING.test(encoding)) return (bytes) => encodeText(bytes.toString());
+  const { TextDecoder } = await import('@exodus/bytes/encoding.js');
+  const decoder = new TextDecoder(encoding);
   return (bytes) => {
     const text = bytes.toString();
-    return encode(beyond ? text.replace(beyond, invalidCharHandler) : text, encoding, { invalidCharHandler })!;
+    const encoded = encodeText(text);
+    if (decoder.decode(encoded) === text) return encoded;
+    return invalidCharHandler(Array.from(text).find((each) => decoder.decode(encodeText(each)) !== each) ?? text);
   };
 }

@@ -127,6 +127,21 @@ test.each([
   expect([...readFileSync(path(own))]).toEqual([...bytes, 10]);
 });
 
+test.each([
+  ['shift_jis', '¥', [0x93, 0xfa]],
+  ['shift_jis', '‾', [0x93, 0xfa]],
+  ['euc-jp', '−', [0xc6, 0xfc]],
+  ['iso-2022-jp', 'ｱ', [0x1b, 0x24, 0x42, 0x46, 0x7c, 0x1b, 0x28, 0x42]],
+  ['gb18030', '\uE78D', [0xc8, 0xd5]],
+])('in %s, %s is a bad record, because it would be read as another character', async (encoding, changed, bytes) => {
+  const { path } = folder();
+  const write = (name, text) =>
+    run(() => read(listSource([[text]])).write(csv(path(name), { encoding, header: false })));
+  expect((await write('bad', `日${changed}1`)).error?.message).toContain(`'${changed}' can't be written in the enc`);
+  await write('good', '日');
+  expect([...readFileSync(path('good'))]).toEqual([...bytes, 10]);
+});
+
 test.each([read, poll])('a flow whose glob matches its own output is refused (%#)', async (from) => {
   const { path, write } = folder();
   write('a.jsonl', '1\n');
