@@ -9,6 +9,8 @@ import { parseDecimal } from './decimal.ts';
 export interface BsonOptions {
   /** MongoDB's dates end at the millisecond. Without this, a date that has more is refused. */
   dropMicroseconds?: boolean | undefined;
+  /** Hears of each date that has lost its microseconds, by its path without the indexes of lists. */
+  onCut?: ((path: string) => void) | undefined;
   /** For a filter, which would match more if an undefined field were left out. */
   refuseUndefined?: boolean;
 }
@@ -23,6 +25,9 @@ const PARSERS: Record<BsonType, (text: string) => unknown> = {
   extendedJson: (text) => BSON.EJSON.parse(text, { relaxed: false }),
 };
 
+/** Counted, so that their paths are looked for only in a value that has one. */
+let cutDates = 0;
+
 class Unstorable extends Error {
   readonly path: (string | number)[] = [];
 }
@@ -33,7 +38,10 @@ class Unstorable extends Error {
  */
 export function toBson(value: unknown, options: BsonOptions = {}): unknown {
   try {
-    return convert(value, options, 0);
+    const cutBefore = cutDates;
+    const converted = convert(value, options, 0);
+    if (options.onCut && cutDates !== cutBefore) reportCuts(value, '', options.onCut);
+    return converted;
   } catch (error) {
     if (!(error instanceof Unstorable)) throw error;
     const path = error.path.toReversed().slice(0, 8).join('.');
@@ -69,8 +77,7 @@ function convertObject(value: object, options: BsonOptions, depth: number): unkn
   if (isPlainObject(value)) return convertFields(value, options, depth);
   if (value instanceof BsonValue) return parse(value.type, value.text);
   if (value instanceof Date) return checkDate(value, options);
-  if (Array.isArray(value) || value instanceof Set || value instanceof Map)
-    return Array.from(value as Iterable<unknown>, (item, index) => convertChild(item, index, options, depth));
+  if (isList(value)) return Array.from(value, (item, index) => convertChild(item, index, options, depth));
   // The driver would lose the flag `s`, and write `g` as `s`.
   if (value instanceof RegExp) return new BSONRegExp(value.source, value.flags.replaceAll(/[^ims]/g, ''));
   if (value instanceof Uint8Array || '_bsontype' in value) return value;
@@ -101,11 +108,25 @@ function convertChild(child: unknown, name: string | number, options: BsonOption
 function checkDate(date: Date, { dropMicroseconds }: BsonOptions): Date {
   if (Number.isNaN(date.getTime())) throw new Unstorable('an invalid date');
   if (!(date instanceof PreciseDate)) return date;
-  if (dropMicroseconds) return new Date(date);
+  if (dropMicroseconds) {
+    cutDates++;
+    return new Date(date);
+  }
   throw new Unstorable(
     `${date.toISOString()}, and its dates end at the millisecond, so this one could be taken for another. ` +
       "Make it text, or cut it with new Date() or the sink's dropMicroseconds: true",
   );
+}
+
+function reportCuts(value: unknown, path: string, onCut: (path: string) => void): void {
+  if (value instanceof PreciseDate) onCut(path);
+  else if (isList(value)) for (const item of value) reportCuts(item, path, onCut);
+  else if (isPlainObject(value))
+    for (const name in value) reportCuts(value[name], path ? `${path}.${name}` : name, onCut);
+}
+
+function isList(value: unknown): value is Iterable<unknown> {
+  return Array.isArray(value) || value instanceof Set || value instanceof Map;
 }
 
 function parse(type: BsonType, text: string): unknown {

@@ -3,7 +3,7 @@ import { csv } from 'millrace/channels';
 import { toJson } from 'millrace/kit';
 import { Decimal128 } from 'mongodb';
 import { expect, test } from 'vitest';
-import { listSource, range, run, testStore } from '../support/flows.ts';
+import { capturedLog, listSource, range, run, testStore } from '../support/flows.ts';
 import { folder } from '../support/folder.ts';
 import { mongoDatabase, readAll, writeAll } from '../support/mongo-channel.ts';
 import { describeWith } from '../support/servers.ts';
@@ -55,6 +55,21 @@ describeWith('writing MongoDB', ['mongodb', 'mongodb-standalone'], (server, stan
     const { rerun } = await failingOnce(sink, numbered(10, 11), 7);
     await items.drop();
     expect((await rerun()).error?.message).toMatch(/marker in collection items .* counts 0 commits/);
+  });
+
+  test.each([
+    [{}, ['at', 'lines.seen']],
+    [{ mode: 'upsert', newerBy: 'at' }, ['lines.seen']],
+    [{ dropMicroseconds: true }, []],
+  ] as const)('with %j, the fields that lose their microseconds are named once', async (options, fields) => {
+    const { channel } = await mongoDatabase(server, []);
+    const { log, lines } = capturedLog();
+    const at = new PreciseDate(5, 1);
+    const rows = range(3).map((_id) => ({ _id, whole: new Date(5), at, lines: [{ seen: at }, { seen: at }] }));
+    await run(() => read(listSource(rows), { chunk: 1 }).write(channel.collection('items', options)), { log });
+    expect(lines.flatMap(({ msg }) => /field '(.*)' loses its microseconds/.exec(String(msg))?.[1] ?? [])).toEqual(
+      fields,
+    );
   });
 
   test('each kind of bad document is a dead letter, and the rest are stored', async () => {

@@ -1,4 +1,4 @@
-import { RecordError, type RefusedRow } from 'millrace';
+import { type ChannelContext, RecordError, type RefusedRow } from 'millrace';
 import { decode, encode } from 'millrace/kit';
 import { type ClientSession, Decimal128, type Document } from 'mongodb';
 import type { ModifyOptions } from '../options.ts';
@@ -29,12 +29,12 @@ export class ModifyWriting<Row, Message> implements Writing<Message, Modificatio
   readonly #toKey: (value: unknown) => Document;
   #key: string[] | undefined;
 
-  constructor(place: Place, options: ModifyOptions<Row, Message>) {
+  constructor(place: Place, options: ModifyOptions<Row, Message>, log: ChannelContext['log']) {
     this.#place = place;
     this.#options = options;
     const { dropMicroseconds } = options;
-    this.#toDocument = documentMaker({ dropMicroseconds });
-    this.#toKey = documentMaker({ dropMicroseconds: dropMicroseconds ?? false });
+    this.#toDocument = documentMaker({ dropMicroseconds }, log);
+    this.#toKey = documentMaker({ dropMicroseconds: dropMicroseconds ?? false }, log);
   }
 
   prepare(message: Message): Modification<Message> {

@@ -26,7 +26,7 @@ export async function openCollectionWriter<T>(
 
   const checkTarget = await openTarget(place, create);
   if (mode === 'upsert' || create) await requireUnique(place, key, create);
-  const toDocument = documentMaker(settings, context.columns ?? (await context.findColumns?.()));
+  const toDocument = documentMaker(settings, context.log, context.columns ?? (await context.findColumns?.()));
   const scope = Object.entries(queryOf(settings.scope, place));
   const staging = atomic
     ? { mode, allowEmpty, replaced: mode === 'replace' ? scopeFilter(scope) : undefined }
@@ -49,7 +49,7 @@ export async function openOperationsWriter<T>(
 ): Promise<Writer<T, void>> {
   await requireTransactions(place, 'operations()');
   const checkTarget = await openTarget(place, options.create);
-  return openMarkedWriter(place, { writing: ownWriting(operationsOf, options), checkTarget }, context);
+  return openMarkedWriter(place, { writing: ownWriting(operationsOf, options, context.log), checkTarget }, context);
 }
 
 export async function openModifyWriter<Row, Message>(
@@ -60,7 +60,7 @@ export async function openModifyWriter<Row, Message>(
   await requireTransactions(place, 'modify()');
   await place.requireExisting();
   const checkTarget = await openTarget(place, false);
-  return openMarkedWriter(place, { writing: new ModifyWriting(place, options), checkTarget }, context);
+  return openMarkedWriter(place, { writing: new ModifyWriting(place, options, context.log), checkTarget }, context);
 }
 
 async function requireTransactions({ connection }: Place, what: string): Promise<void> {

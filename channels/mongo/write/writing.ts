@@ -1,4 +1,11 @@
-import { BsonValue, RecordError, type RefusedRow, RowsRefusedError, type StoredColumns } from 'millrace';
+import {
+  BsonValue,
+  type ChannelContext,
+  RecordError,
+  type RefusedRow,
+  RowsRefusedError,
+  type StoredColumns,
+} from 'millrace';
 import { kindOf, show } from 'millrace/kit';
 import { type AnyBulkWriteOperation, type ClientSession, type Document, Double } from 'mongodb';
 import { toBson } from '../driver.ts';
@@ -34,12 +41,36 @@ export function refuseAny(refused: RefusedRow[]): void {
   if (refused.length > 0) throw new RowsRefusedError(refused);
 }
 
+type Log = ChannelContext['log'];
+
+/** Of fields whose names are data, such as ids, there may be no end. */
+const MOST_WARNINGS = 20;
+
+/** Unless the user has chosen, microseconds are cut, with a warning for each field but the one that keeps them aside. */
+export function cuttingOf(
+  { dropMicroseconds }: ValueOptions,
+  log: Log,
+  kept?: string,
+): NonNullable<Parameters<typeof toBson>[1]> {
+  if (dropMicroseconds !== undefined) return { dropMicroseconds };
+  const warned = new Set<string>();
+  function onCut(path: string): void {
+    if (path === kept || warned.has(path) || warned.size === MOST_WARNINGS) return;
+    warned.add(path);
+    log.warn(
+      `MongoDB's dates end at the millisecond, so the field ${show(path)} loses its microseconds. Make it text to keep them, or accept that with the sink's dropMicroseconds: true`,
+    );
+  }
+  return { dropMicroseconds: true, onCut };
+}
+
 /** Makes a message a document of its own, with the types that the source declares. */
 export function documentMaker(
   { dropMicroseconds, key = [], newerBy }: ValueOptions & { key?: string[]; newerBy?: string | undefined },
+  log: Log,
   columns?: StoredColumns,
 ): (message: unknown) => Document {
-  const options = { dropMicroseconds: dropMicroseconds ?? true };
+  const options = cuttingOf({ dropMicroseconds }, log, newerBy);
   const namesOf = (type: string): string[] => Object.keys(columns ?? {}).filter((name) => columns![name] === type);
   const [decimals, floats] = [namesOf('decimal'), namesOf('number')];
   return (message) => {
