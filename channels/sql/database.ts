@@ -1,9 +1,10 @@
 import { setTimeout } from 'node:timers/promises';
-import { FatalError, OutageError, RecordError } from 'millrace';
+import { type ChannelContext, FatalError, OutageError, RecordError } from 'millrace';
 import { backoffDelay, kindOf, messageOf } from 'millrace/kit';
 import { type Borrowed, Shared } from '../database/shared.ts';
 import type { Address } from './address.ts';
 import type { Dialect, ErrorClass, Isolation, Pool, Result, Session, TableName } from './dialect.ts';
+import { LongCall } from './long-call.ts';
 import type { Paging } from './page-rows.ts';
 import { raw, type Statement } from './statement.ts';
 import { Columns, type Table } from './table.ts';
@@ -19,6 +20,7 @@ export interface DatabaseSettings {
 
 interface Opening {
   signal?: AbortSignal;
+  log?: ChannelContext['log'];
   create?: boolean;
 }
 
@@ -43,10 +45,11 @@ export class Database {
   readonly #create: boolean;
   readonly #signal: AbortSignal | undefined;
   readonly #pool: Borrowed<Pool>;
-  readonly #busy = new Set<Session>();
+  readonly #log: Opening['log'];
+  readonly #busy = new Map<Session, LongCall | undefined>();
   #isClosed = false;
 
-  private constructor(dialect: Dialect, settings: DatabaseSettings, { signal, create = false }: Opening) {
+  private constructor(dialect: Dialect, settings: DatabaseSettings, { signal, log, create = false }: Opening) {
     const { url, location } = settings.address;
     this.dialect = dialect;
     this.location = location;
@@ -54,6 +57,7 @@ export class Database {
     this.#settings = settings;
     this.#create = create;
     this.#signal = signal;
+    this.#log = log;
     this.#pool = pools.borrow(url, () => dialect.openPool(url, settings.poolSize), settings.keepOpen);
     signal?.addEventListener('abort', this.#onAbort);
   }
@@ -145,7 +149,7 @@ export class Database {
   async close(): Promise<void> {
     this.#isClosed = true;
     this.#signal?.removeEventListener('abort', this.#onAbort);
-    for (const session of this.#busy) this.#release(session, true);
+    for (const session of this.#busy.keys()) this.#release(session, true);
     await this.#pool.giveBack();
   }
 
@@ -160,10 +164,18 @@ export class Database {
     const { lockTimeout, statementTimeout } = this.#settings;
     this.#refuseIfClosed();
     const session = await this.#pool.value.acquire({ lockTimeout, statementTimeout, create: this.#create }, bulk);
-    this.#busy.add(session);
+    this.#busy.set(session, undefined);
+    this.renew(session);
     if (this.#isClosed) this.#release(session, true);
     this.#refuseIfClosed();
     return session;
+  }
+
+  /** Says that a session which is held has begun another call. */
+  renew(session: Session): void {
+    if (!this.#busy.has(session)) return;
+    this.#busy.get(session)?.end();
+    this.#busy.set(session, this.#log && new LongCall(this.location, this.#log));
   }
 
   giveBack(session: Session): void {
@@ -213,6 +225,7 @@ export class Database {
   }
 
   #release(session: Session, isBroken: boolean): void {
+    this.#busy.get(session)?.end();
     if (this.#busy.delete(session)) session.release(isBroken);
   }
 

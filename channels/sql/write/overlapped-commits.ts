@@ -58,7 +58,8 @@ export class OverlappedCommits {
       this.beginNext();
       await committed.finally(() => (this.#committing = undefined));
       this.#marker.sequence = sequence;
-      if (!this.#next) database.giveBack(session);
+      if (this.#next) database.renew(session);
+      else database.giveBack(session);
       return true;
     } catch (error) {
       this.#takeNext()?.sent.restore();

@@ -24,7 +24,7 @@ export function sqlSink<T>(settings: DatabaseSettings, spec: SinkSpec): Sink<T, 
     identity,
     inParallel: true,
     openWriter: (context) =>
-      Database.open(settings, { signal: context.signal, create }, (database) =>
+      Database.open(settings, { signal: context.signal, log: context.log, create }, (database) =>
         spec.open(database, context).catch((error: unknown) => {
           const isStuck = context.afterTakeover && !database.dialect.isServer && kindOf(error) === 'outage';
           throw isStuck ? new RunningElsewhereError(messageOf(error)) : error;

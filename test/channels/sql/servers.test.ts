@@ -2,7 +2,7 @@ import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { poll, PreciseDate, read } from 'millrace';
 import { sql } from 'millrace/channels';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { cuttingProxy } from '../../support/proxy.ts';
 import { capturedLog, deadLetters, listSink, listSource, range, run, start } from '../../support/flows.ts';
 import { describeSqlServers, sinkContext } from '../../support/sql.ts';
@@ -155,6 +155,28 @@ describeSqlServers((open, kind) => {
     await other('UPDATE t SET n = 1 WHERE id = 1; COMMIT');
     expect(await job).toMatchObject({ status: 'completed', written: 2 });
     expect((await query('SELECT n FROM t WHERE id < 4 ORDER BY id')).flat()).toEqual([5, 5, 1]);
+  });
+
+  test('a call that takes minutes is not cut off, and the log says what is waited for until it ends', async () => {
+    const { table, session, query } = await open('CREATE TABLE t (id INT PRIMARY KEY, n INT)', { lockTimeout: '1h' });
+    await query('INSERT INTO t VALUES (1, 0)');
+    const { log, lines } = capturedLog();
+    const writer = await table({ mode: 'update', key: ['id'] }).openWriter({ ...sinkContext(1), log });
+    onTestFinished(() => writer.close(false));
+    const other = await session();
+    await other('BEGIN; UPDATE t SET n = 1');
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const committed = writer.commit([{ id: 1, n: 5 }], 1);
+    while ((await query(waiting)).length === 0) await setTimeout(10);
+    vi.advanceTimersByTime(270_000);
+    await other('ROLLBACK');
+    await committed;
+    vi.advanceTimersByTime(600_000);
+    const ages = lines.flatMap(
+      ({ msg }) => /^still waiting for the database .*, after (\w+)/.exec(String(msg))?.[1] ?? [],
+    );
+    expect([ages, await query('SELECT n FROM t')]).toEqual([['1m', '2m', '4m'], [[5]]]);
   });
 
   test.each(['lockTimeout', 'statementTimeout'])(
