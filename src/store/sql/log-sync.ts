@@ -12,6 +12,11 @@ export class SqliteLogSync {
   /** SQLite locks the database and its index, but not the log, so closing this releases none of its locks. */
   readonly #log: number;
   #isClosed = false;
+  /**
+   * The system reports a lost write once, and later syncs succeed. But SQLite's recovery stops at the first damaged frame of
+   * the log, so no later transaction is safe either.
+   */
+  #failure: Error | undefined;
   #running: Promise<unknown> = Promise.resolve();
   /** The sync that starts when the running one ends. All who ask until then share it. */
   #next: Promise<void> | undefined;
@@ -38,8 +43,9 @@ export class SqliteLogSync {
     closeSync(this.#log);
   }
 
-  #sync(): Promise<void> {
+  async #sync(): Promise<void> {
     this.#next = undefined;
-    return syncOnThread(this.#log);
+    if (this.#failure) throw this.#failure;
+    await syncOnThread(this.#log).catch((error: Error) => Promise.reject((this.#failure = error)));
   }
 }
