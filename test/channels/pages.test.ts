@@ -33,7 +33,11 @@ describe('links and cursors', () => {
     ['</p>; rel=prev; title="x, <y>; rel=next", </n>; REL="last NEXT"', '/n'],
     [['</p>; rel="prev"', '</n>;rel=next'], '/n'],
     ['</p>; rel="next-archive"', undefined],
-  ])('the Link header %s leads to %s', (header, next) => expect(nextLinkOf(header)).toBe(next));
+    ['</comments?page=2>; rel=next; anchor="/comments", </n>; rel=next', '/n'],
+    ['</n>; anchor="?page=1"; rel=next', '/n'],
+  ])('the Link header %s leads to %s', (header, next) =>
+    expect(nextLinkOf(header, new URL('https://shop.example/orders?page=1'))).toBe(next),
+  );
 
   test('a next link is stored without the key that it echoes, and is sent with it', async () => {
     const { url, client, calls } = await pagedApi(({ page_token: page = 1, api_key }) => {

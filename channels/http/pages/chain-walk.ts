@@ -74,7 +74,9 @@ export class ChainWalk implements Walk {
     if (kind === 'none' || reply.status === 204) return null;
     const hasMore = endpoint.hasMore(reply);
     if (hasMore === false) return null;
-    const next = nextOf ? endpoint.ask(`paginate.${kind}`, () => nextOf(reply)) : nextLinkOf(reply.headers.link);
+    const next = nextOf
+      ? endpoint.ask(`paginate.${kind}`, () => nextOf(reply))
+      : nextLinkOf(reply.headers.link, reply.url);
     if (next !== undefined && next !== null && next !== '' && next !== false)
       return kind === 'cursor' ? next : endpoint.storable(next, reply);
     if (hasMore) throw new RecordError(`${endpoint.name} has more pages, but paginate.${kind} names none`);
