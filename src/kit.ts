@@ -23,6 +23,7 @@ export { steadyClock } from './throttle/steady-clock.ts';
 
 // Calls to the outside
 export { currentCall, inChannel } from './core/call-scope.ts';
+export { openDispatcher } from './core/dispatcher.ts';
 export { type CallDescription, traceCall, type TracedSpan } from './telemetry/tracing.ts';
 export { Limiter, type Permit } from './throttle/limiter.ts';
 export { type LimitOptions, limitOptions } from './throttle/rate.ts';

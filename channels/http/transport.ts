@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { FatalError, OutageError, RecordError } from 'millrace';
-import { codeOf, kindOf, messageOf } from 'millrace/kit';
+import { codeOf, kindOf, messageOf, openDispatcher } from 'millrace/kit';
 import type { Dispatcher } from 'undici';
 import { decompress } from './decompress.ts';
 import type { RawReply } from './reply.ts';
@@ -33,18 +33,7 @@ export class Transport {
   }
 
   open(): Promise<Dispatcher> {
-    return (this.#dispatcher ??= import('undici').then(({ EnvHttpProxyAgent, Pool }) => {
-      const timeout = Math.ceil(this.timeout);
-      // The agent's own timeouts don't reach its connections to a proxy.
-      const factory = (origin: string | URL, options: object): Dispatcher =>
-        new Pool(origin, { ...options, headersTimeout: timeout, bodyTimeout: timeout });
-      try {
-        // Proxies commonly allow tunnels only to port 443.
-        return new EnvHttpProxyAgent({ proxyTunnel: false, factory, clientFactory: factory });
-      } catch {
-        throw new FatalError('HTTP_PROXY and HTTPS_PROXY must be URLs, such as http://proxy:3128');
-      }
-    }));
+    return (this.#dispatcher ??= openDispatcher(this.timeout));
   }
 
   async send(request: Request, { onSent, passesTrace = false }: Sending = {}): Promise<RawReply> {
@@ -134,10 +123,15 @@ function streamOf(controller: Dispatcher.DispatchController): Readable {
 function classify(error: Error, request: Request, hasLeft: boolean): Error {
   if (error instanceof RecordError) return error;
   const message = `${nameOf(request)} failed: ${messageOf(error)}`;
-  const isDown =
+  return isDown(error) ? new NoAnswerError(message, hasLeft) : new FatalError(message);
+}
+
+/** Whether an error of undici's says that the other side, or the way to it, is down for now. */
+export function isDown(error: Error): boolean {
+  return (
     kindOf(error) === 'outage' ||
     BROKEN.test(codeOf(error) ?? '') ||
     error.name === 'HTTPParserError' ||
-    error.message.startsWith('Proxy response (5');
-  return isDown ? new NoAnswerError(message, hasLeft) : new FatalError(message);
+    error.message.startsWith('Proxy response (5')
+  );
 }

@@ -1,11 +1,11 @@
 import type { Logger } from 'pino';
-import { basicAuthOf } from '../core/basic-auth.ts';
 import { abortable } from '../core/clock.ts';
 import { messageOf } from '../core/errors.ts';
 import { isSecretName, keepSecretInUse } from '../core/secrets.ts';
 import type { Notice, Notify } from '../jobs/schedule/notify.ts';
 import type { Agendas, Mailbox } from './agenda.ts';
 import { claimNotice, settleNotice } from './notices.ts';
+import { post } from './post.ts';
 
 const TIMEOUT = 10_000;
 
@@ -82,20 +82,8 @@ async function send(notice: Notice, target: Notify['target'], signal: AbortSigna
   if ('hook' in target) return target.hook(notice, { signal });
   const given = target.headers();
   for (const [name, value] of Object.entries(given)) if (isSecretName(name)) keepSecretInUse(value);
-  const url = new URL(target.url());
-  const headers = new Headers({ ...basicAuthOf(url), ...given });
-  url.username = url.password = '';
-  headers.set('content-type', 'application/json');
-  headers.set('idempotency-key', notice.key);
-  // A redirect would turn the POST into a GET, or take the headers to another host.
-  const reply = await fetch(url, {
-    method: 'POST',
-    headers,
-    body: JSON.stringify(notice),
-    redirect: 'manual',
-    signal,
+  const headers = { ...given, 'content-type': 'application/json', 'idempotency-key': notice.key };
+  return post(new URL(target.url()), { headers, body: JSON.stringify(notice), signal }, ({ statusCode }) => {
+    if (statusCode >= 300) throw new Error(`the webhook answered ${statusCode}`);
   });
-  await reply.body?.cancel();
-  if (!reply.ok) throw new Error(`the webhook answered ${reply.status}`);
-  return reply;
 }

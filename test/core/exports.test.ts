@@ -19,7 +19,7 @@ const EXPORTS = {
   'millrace/kit': `
     Limiter SqliteLogSync abortable backoffDelay basicAuth basicAuthOf codeOf currentCall decode encode follow
     formatDuration inChannel isSecretName keepSecretInUse kindOf limitOptions loadDriver loadMongo loadPostgres messageOf
-    mongoAddress option parseJson redact show sleep sqlServerAt steadyClock toJson traceCall`,
+    mongoAddress openDispatcher option parseJson redact show sleep sqlServerAt steadyClock toJson traceCall`,
   'millrace/testing': `
     VirtualClock atEveryStep crashingStore fakeApi memorySink memorySource runThroughCrashes sinkChecks sourceChecks
     startTestJob testCrashes testJob`,

@@ -115,6 +115,17 @@ test("a user and password in a webhook's URL are sent as basic authentication", 
   await expect.poll(() => requests[0]?.headers.authorization).toBe(`Basic ${btoa('ops:p@ss-word')}`);
 });
 
+test('a webhook is reached through the proxy that the environment names', async () => {
+  const { replica, clock } = await fleet();
+  const [proxy, direct] = [await receiver(() => 204), await receiver(() => 204)];
+  vi.stubEnv('http_proxy', new URL(proxy.url).origin);
+  vi.stubEnv('no_proxy', '');
+  await replica(failing(direct.url));
+  clock.pass(MINUTE);
+  await expect.poll(() => proxy.requests[0]?.headers.host).toBe(new URL(direct.url).host);
+  expect(direct.requests).toEqual([]);
+});
+
 test('a missed deadline is reported once, and the run goes on', async () => {
   const { replica, clock, stored } = await fleet();
   const notices: unknown[] = [];

@@ -171,6 +171,13 @@ describeWith('a Pushgateway', ['pushgateway'], (gateway) => {
   });
 });
 
+test('a push goes through the proxy that the environment names, and a redirect is no success', async () => {
+  const [proxy, gateway] = [await serveJson(() => [302, 'sign in']), await serveJson(() => [200])];
+  const { stderr } = await runNightly(gateway.url, { http_proxy: proxy.url, no_proxy: '' });
+  expect(proxy.seen).toMatchObject([{ method: 'POST', url: `${gateway.url}/metrics/job/millrace/instance/nightly` }]);
+  expect(stderr).toContain('push failed with status 302');
+});
+
 test('a push that is refused does not fail the job, and its password stays out of the log', async () => {
   const { url, seen } = await serveJson(() => [500, 'the disk is full']);
   const { code, stderr } = await runNightly(url.replace('//', '//pusher:open-sesame@'));

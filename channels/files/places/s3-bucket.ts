@@ -1,8 +1,10 @@
 import type { S3, S3ClientConfig } from '@aws-sdk/client-s3';
 import { type ChannelContext, FatalError, OutageError, RefusedError } from 'millrace';
-import { kindOf, loadDriver, messageOf } from 'millrace/kit';
+import { abortable, loadDriver, messageOf, openDispatcher } from 'millrace/kit';
 import { isTransient } from '../../http/status.ts';
+import { isDown } from '../../http/transport.ts';
 import { PerExecution } from './per-execution.ts';
+import { S3Requests } from './s3-requests.ts';
 
 /** Later releases need Node 22. */
 const DRIVER = `@aws-sdk/client-s3${process.version.startsWith('v20.') ? '@3.1200' : ''}`;
@@ -47,7 +49,9 @@ export class Bucket {
       return { client: opening, close: async () => (await opening.catch(() => undefined))?.destroy() };
     }).client;
     try {
-      return await send(client, { Bucket: this.name, Key: key }, { abortSignal: context.signal });
+      const { signal } = context;
+      // undici heeds a signal only once it has a connection.
+      return await abortable(send(client, { Bucket: this.name, Key: key }, { abortSignal: signal }), signal);
     } catch (error) {
       context.signal.throwIfAborted();
       throw this.explain(key, error);
@@ -59,7 +63,7 @@ export class Bucket {
     const status = $metadata?.httpStatusCode;
     const message = `s3://${this.name}/${key}: ${name === 'Error' ? '' : `${name}: `}${messageOf(error)}`;
     if (REFUSALS.test(name)) return new RefusedError(message);
-    if (kindOf(error) === 'outage' || PASSING.test(name) || (status !== undefined && isTransient(status)))
+    if (isDown(error as Error) || PASSING.test(name) || (status !== undefined && isTransient(status)))
       return new OutageError(message);
     return new S3Error(message, status);
   }
@@ -83,7 +87,8 @@ async function connect(config: S3ClientConfig): Promise<S3> {
     // Many compatible servers refuse the newer checksums. The signature covers each body anyway.
     requestChecksumCalculation: 'WHEN_REQUIRED',
     responseChecksumValidation: 'WHEN_REQUIRED',
-    // By default the SDK waits for ever.
-    requestHandler: { connectionTimeout: 10_000, socketTimeout: 60_000 },
+    requestHandler: new S3Requests(await openDispatcher(60_000)),
+    // undici refuses that header.
+    expectContinueHeader: false,
   });
 }

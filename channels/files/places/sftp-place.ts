@@ -1,15 +1,18 @@
 import { hash } from 'node:crypto';
+import { createReadStream } from 'node:fs';
 import { posix } from 'node:path';
 import { type ChannelContext, FatalError } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { FileEntryWithStats, Stats } from 'ssh2';
 import { ChangedFileError } from './errors.ts';
 import { PerExecution } from './per-execution.ts';
 import type { Entry, Place } from './place.ts';
 import { type Ask, type Login, SftpSession, STATUS, StatusError } from './sftp-session.ts';
 
-/** Every server takes reads of this size. Several are in flight, or each would wait a round trip. */
-const READ_SIZE = 32 * 1024;
+/** Every server takes reads and writes of this size. Several are in flight, or each would wait a round trip. */
+const BLOCK_SIZE = 32 * 1024;
 const READS_AT_ONCE = 32;
+const WRITES_AT_ONCE = 64;
 
 const sessions = new PerExecution<SftpSession>();
 
@@ -81,7 +84,7 @@ export function sftpPlace(login: Login): Place {
       if (wasSent) await noteSent(false);
       if (!mayReplace && (await statOf(ask, path))) return false;
       await makeFolder(ask, folder);
-      await ask(path, (sftp, done) => sftp.fastPut(file, remote(partial), done));
+      await put(ask, file, partial, path);
       await noteSent(true);
       try {
         // The protocol's own rename fails rather than replace a file.
@@ -127,12 +130,44 @@ function rename(ask: Ask, from: string, to: string): Promise<void> {
   return ask(to, (sftp, done) => sftp.rename(remote(from), remote(to), done));
 }
 
-/** Only OpenSSH's extension does it in one step. The driver throws at once where the server lacks that. */
+/** The driver throws at once for an extension that the server does not offer. Some offer one, and then refuse it. */
+function isUnsupported(error: unknown): boolean {
+  return error instanceof StatusError ? error.status === STATUS.unsupported : /does not support/.test(messageOf(error));
+}
+
+/**
+ * Leaves the file on the server's disk, where it has OpenSSH's extension for that. Otherwise a power cut there could leave a
+ * short file under the final name. The driver's `fastPut` hides its handle, and some servers take a second open for a new upload.
+ */
+async function put(ask: Ask, file: string, path: string, shownAs: string): Promise<void> {
+  const handle = await ask<Buffer>(shownAs, (sftp, done) => sftp.open(remote(path), 'w', done));
+  const close = (): Promise<void> => ask(shownAs, (sftp, done) => sftp.close(handle, done));
+  try {
+    const writes: Promise<void>[] = [];
+    let position = 0;
+    for await (const block of createReadStream(file, { highWaterMark: BLOCK_SIZE }) as AsyncIterable<Buffer>) {
+      const written = ask(shownAs, (sftp, done) => sftp.write(handle, block, 0, block.length, position, done));
+      written.catch(() => {});
+      position += block.length;
+      if (writes.push(written) === WRITES_AT_ONCE) await writes.shift();
+    }
+    await Promise.all(writes);
+    await ask(shownAs, (sftp, done) => sftp.ext_openssh_fsync(handle, done)).catch((error: unknown) => {
+      if (!isUnsupported(error)) throw error;
+    });
+  } catch (error) {
+    await close().catch(() => {});
+    throw error;
+  }
+  await close();
+}
+
+/** Only OpenSSH's extension does it in one step. */
 async function replace(ask: Ask, from: string, to: string): Promise<void> {
   try {
     await ask(to, (sftp, done) => sftp.ext_openssh_rename(remote(from), remote(to), done));
   } catch (error) {
-    if (!/does not support/.test((error as Error).message)) throw error;
+    if (!isUnsupported(error)) throw error;
     await orMissing(ask(to, (sftp, done) => sftp.unlink(remote(to), done)));
     await rename(ask, from, to);
   }
@@ -157,9 +192,9 @@ async function* readsOf(ask: Ask, { handle, path, name, stats }: OpenFile): Asyn
     }
   }
   async function readAt(position: number): Promise<Buffer> {
-    const buffer = Buffer.allocUnsafe(Math.min(READ_SIZE * READS_AT_ONCE, stats.size - position));
-    const starts = Array.from({ length: Math.ceil(buffer.length / READ_SIZE) }, (_, index) => index * READ_SIZE);
-    await Promise.all(starts.map((start) => fill(buffer.subarray(start, start + READ_SIZE), position + start)));
+    const buffer = Buffer.allocUnsafe(Math.min(BLOCK_SIZE * READS_AT_ONCE, stats.size - position));
+    const starts = Array.from({ length: Math.ceil(buffer.length / BLOCK_SIZE) }, (_, index) => index * BLOCK_SIZE);
+    await Promise.all(starts.map((start) => fill(buffer.subarray(start, start + BLOCK_SIZE), position + start)));
     if (versionOf((await statOf(ask, path)) ?? stats) !== versionOf(stats)) throw new ChangedFileError(name);
     return buffer;
   }

@@ -5,7 +5,7 @@ import { abortable, loadDriver, messageOf } from 'millrace/kit';
 import type { Client, ConnectConfig, SFTPWrapper } from 'ssh2';
 
 /** The protocol's status codes. */
-export const STATUS = { noSuchFile: 2, noConnection: 6, connectionLost: 7 };
+export const STATUS = { noSuchFile: 2, noConnection: 6, connectionLost: 7, unsupported: 8 };
 
 export interface Login {
   name: string;

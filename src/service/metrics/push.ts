@@ -5,6 +5,7 @@ import { show } from '../../core/show.ts';
 import type { Summary } from '../../jobs/summary.ts';
 import { kept } from '../../telemetry/built-in.ts';
 import { userFamilies } from '../../telemetry/user-metrics.ts';
+import { post } from '../post.ts';
 
 const PUSH_WITHIN = 5000;
 
@@ -24,12 +25,14 @@ export function pusherTo(gateway: string): Pusher {
     if (status === 'running-elsewhere') return;
     const signal = AbortSignal.timeout(PUSH_WITHIN);
     try {
-      const [{ Pushgateway }, { registryOf }] = await Promise.all([import('prom-client'), import('./registry.ts')]);
+      const { registryOf } = await import('./registry.ts');
       const registry = registryOf([...Object.values(kept), ...userFamilies()]);
-      // Adding replaces only the metrics that are sent, so the time of the last success outlives a failure.
-      await new Pushgateway(url.href.replace(/\/+$/, ''), { signal, agent: false }, registry).pushAdd({
-        jobName: 'millrace',
-        groupings: { instance: job },
+      const group = new URL(url);
+      group.pathname = `${url.pathname.replace(/\/+$/, '')}/metrics/job/millrace/instance/${encodeURIComponent(job)}`;
+      const request = { headers: { 'content-type': registry.contentType }, body: await registry.metrics(), signal };
+      // A POST replaces only the metrics that are sent, so the time of the last success outlives a failure.
+      await post(group, request, async ({ statusCode, body }) => {
+        if (statusCode >= 300) throw new Error(`push failed with status ${statusCode}, ${await body.text()}`);
       });
     } catch (error) {
       const reason = signal.aborted ? `it did not answer within ${PUSH_WITHIN / 1000}s` : messageOf(error);

@@ -2,6 +2,7 @@ import { execFile, execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
+import { createRequire } from 'node:module';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
@@ -16,6 +17,7 @@ import { runThroughCrashes } from '../../support/crashes.ts';
 import { lines, readAll, tree } from '../../support/files.ts';
 import { listSink, listSource, range, run, testStore } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
+import { serveJson } from '../../support/json-server.ts';
 import { cuttingProxy } from '../../support/proxy.ts';
 import { describeWith } from '../../support/servers.ts';
 
@@ -143,6 +145,28 @@ describeWith('SFTP', ['sftp'], (server) => {
     expect([(await send()).error, taken]).toEqual([undefined, ['1\n']]);
   });
 
+  test.each([
+    ['syncs', undefined, { a: '1\n' }],
+    ['has no such extension', new Error('Server does not support this extended request'), { a: '1\n' }],
+    ['refuses the extension', Object.assign(new Error('Operation unsupported'), { code: 8 }), { a: '1\n' }],
+    ['fails to sync', Object.assign(new Error('Failure'), { code: 4 }), {}],
+  ])('an upload gets its name only after a sync was asked for, where the server %s', async (_, error, expected) => {
+    const { at, files } = await open();
+    const { prototype } = createRequire(import.meta.url)('ssh2/lib/protocol/SFTP.js').SFTP;
+    const fsync = prototype.ext_openssh_fsync;
+    const synced: unknown[] = [];
+    const spy = vi.spyOn(prototype, 'ext_openssh_fsync').mockImplementation(function (this: unknown, handle, done) {
+      const answer = async (refusal) => (synced.push(await files()), (done as (error) => void)(refusal));
+      if (error) void answer(error);
+      else fsync.call(this, handle, (refusal) => void answer(refusal && new Error('the real sync failed')));
+    });
+    onTestFinished(() => spy.mockRestore());
+    const { status } = await run(() => read(listSource([1])).write(jsonl(at('a'), { staging: folder().path('to') })));
+    expect(synced.map((all) => Object.entries(all!))).toEqual([[[expect.stringMatching(/\.partial$/), '1\n']]]);
+    const named = Object.entries(await files()).filter(([name]) => !name.endsWith('.partial'));
+    expect([status, Object.fromEntries(named)]).toEqual(['a' in expected ? 'completed' : 'failed', expected]);
+  });
+
   // OpenSSH checks passwords only when root runs it, so a server in front of it does that, and relays the session.
   test.each(['password', 'keyboard-interactive'] as const)('a password logs in by the method %s', async (method) => {
     const { at, url } = await open();
@@ -214,6 +238,24 @@ describeWith('S3', ['s3'], (server) => {
     for (const ten of range(100)) await Promise.all(range(10).map((n) => put(`a-${ten}-${n}`)));
     await put('last.jsonl');
     expect((await readAll(jsonl(at('*.jsonl')))).rows).toEqual([1]);
+  });
+
+  test('requests go through the proxy that the environment names, unless it makes an exception', async () => {
+    const { at, put, url } = await open();
+    await put('a');
+    const proxy = await serveJson(() => [200, Buffer.from('2\n')]);
+    vi.stubEnv('http_proxy', proxy.url);
+    vi.stubEnv('no_proxy', '');
+    expect((await readAll(jsonl(at('a')))).rows).toEqual([2]);
+    expect(proxy.seen[0]!.url).toContain(`${url}/test-`);
+    vi.stubEnv('no_proxy', '127.0.0.1');
+    expect((await readAll(jsonl(at('a')))).rows).toEqual([1]);
+  });
+
+  test('a folder is listed whatever its name has in it', async () => {
+    const { at, put } = await open();
+    await put("it's a+b&c=é%20/a.jsonl");
+    expect((await readAll(jsonl(at("it's a+b&c=é%20/*.jsonl")))).rows).toEqual([1]);
   });
 
   test('the SDK prints nothing among the lines of the log', async () => {
