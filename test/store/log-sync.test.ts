@@ -6,7 +6,7 @@ import { folder } from '../support/folder.ts';
 
 vi.mock('node:fs', async (original) => {
   const real = await original<typeof fs>();
-  const fdatasync = vi.fn(real.fdatasync);
+  const fdatasync = vi.fn<(fd: number, done: fs.NoParamCallback) => void>(real.fdatasync);
   return { ...real, fdatasync, default: { ...real, fdatasync } };
 });
 
