@@ -1,6 +1,7 @@
 import type PQueue from 'p-queue';
 import { type Chunk, WEIGH_EVERY } from '../core/chunk.ts';
 import { isNote } from '../core/origin.ts';
+import type { Admission } from './admission.ts';
 import type { Caller } from './caller.ts';
 import { Failed, type Outcomes } from './outcome.ts';
 import { type Parking, Ticket } from './parking/parking.ts';
@@ -9,6 +10,7 @@ import type { Turns } from './turns.ts';
 export interface CallTools<In, Result> {
   caller: Caller<In, Result>;
   pool: PQueue;
+  admission: Admission;
   parking: Parking<In, Result>;
   turns: Turns | undefined;
 }
@@ -30,11 +32,17 @@ export class ChunkCalls<In, Result> {
 
   constructor(chunk: Chunk<In>, tools: CallTools<In, Result>) {
     const { values, origins } = (this.chunk = chunk);
-    const { pool, turns } = (this.#tools = tools);
+    const { pool, admission, parking, turns } = (this.#tools = tools);
     // oxlint-disable-next-line unicorn/no-new-array -- Array.from takes many times as long.
     this.#results = new Array(values.length);
-    const from = !turns && pool.size + pool.pending === 0 ? this.#callDirectly() : 0;
-    for (let index = from; index < values.length; index++) if (!isNote(origins[index]!)) this.#enqueue(index);
+    const from = !turns && admission.isEmpty && pool.size + pool.pending === 0 ? this.#callDirectly() : 0;
+    if (turns) {
+      for (let index = from; index < values.length; index++) if (!isNote(origins[index]!)) this.#takeTurn(turns, index);
+    } else if (from < values.length) {
+      const call = (index: number): Promise<void> =>
+        isNote(origins[index]!) ? Promise.resolve() : this.#finish(index, new Ticket(parking, values[index]));
+      this.#pooled.push(admission.run(from, values.length, call));
+    }
     this.ended = Promise.all(this.#pooled);
   }
 
@@ -85,12 +93,11 @@ export class ChunkCalls<In, Result> {
     return values.length;
   }
 
-  #enqueue(index: number): void {
-    const { parking, pool, turns } = this.#tools;
-    const ticket = new Ticket(parking, this.chunk.values[index]);
+  #takeTurn(turns: Turns, index: number): void {
+    const ticket = new Ticket(this.#tools.parking, this.chunk.values[index]);
     const work = (): Promise<void> => this.#finish(index, ticket);
     try {
-      this.#pooled.push(turns ? turns.add((ticket.order = turns.keyOf(ticket.message)), work) : pool.add(work));
+      this.#pooled.push(turns.add((ticket.order = turns.keyOf(ticket.message)), work));
     } catch (error) {
       this.#results[index] = new Failed(error);
     }

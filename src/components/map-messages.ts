@@ -8,6 +8,7 @@ import type { KeyField } from '../core/partition-key.ts';
 import { option } from '../core/options.ts';
 import type { RemoteWorkers } from '../core/remote.ts';
 import { StageOutput } from '../core/stage-output.ts';
+import { Admission } from './admission.ts';
 import { Caller, type CallOptions, callOptions, type CallSettings, type MessageFunction } from './caller.ts';
 import { ChunkCalls } from './chunk-calls.ts';
 import type { Executor } from './executor.ts';
@@ -128,20 +129,24 @@ export function mapOperator<In, Result>(
   const { concurrency, consumers, orderBy, parksEagerly = false } = settings;
   const caller = new Caller(context, executor.fn, { ...settings, onlyReads: executor.onlyReads });
   const pool = new PQueue({ concurrency: concurrency ?? 1 });
+  const admission = new Admission(pool);
   const lot = new Lot(context, caller, settings.lot);
   const parking = new Parking(lot, pool, context.clock, parksEagerly);
   const stopFeeding = settings.feeds?.include(lot);
   const turns = orderBy && new Turns(orderBy, pool);
   const widths = executor.width ?? (concurrency === undefined ? consumers?.changes : undefined);
-  const scaling = widths?.subscribe((count) => (pool.concurrency = count));
+  const scaling = widths?.subscribe((count) => {
+    pool.concurrency = count;
+    admission.refill();
+  });
   // Enough calls wait to refill every slot, and no more, so that a stop has little to finish.
   const hasRoom = (): boolean =>
-    pool.size < pool.concurrency && (turns?.blocked ?? 0) < pool.concurrency * BLOCKED_PER_SLOT;
+    admission.isEmpty && pool.size < pool.concurrency && (turns?.blocked ?? 0) < pool.concurrency * BLOCKED_PER_SLOT;
   context.limitIntake(() => (hasRoom() ? Infinity : 0));
   pool.on('active', () => hasRoom() && context.roomChanged());
   pool.on('idle', () => context.roomChanged());
   return pipe(
-    map((chunk: Chunk<In>) => new ChunkCalls(chunk, { caller, pool, parking, turns })),
+    map((chunk: Chunk<In>) => new ChunkCalls(chunk, { caller, pool, admission, parking, turns })),
     concatMap(async (calls) => {
       await calls.ended;
       const outcomes = new Outcomes(new StageOutput(context, calls.chunk.ledger), emit);
