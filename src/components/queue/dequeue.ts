@@ -11,6 +11,9 @@ import type { Consumers } from '../../throttle/consumers.ts';
 import type { QueueEnds } from './queue-ends.ts';
 import { HEAD, type Head, type QueueLink, type Track } from './queue-link.ts';
 
+/** Several lanes may each have a few chunks in memory, and the heap grows to four times what is in use. */
+const MOST_BYTES = MAX_CHUNK_BYTES / 4;
+
 /** Fills the empty chunks of a lane that has no source. A message leaves the queue when its chunk commits. */
 export function dequeue(ends: QueueEnds, consumers: Consumers, name?: string, shards?: ShardedQueue): Component {
   return {
@@ -92,7 +95,7 @@ class Taker {
 
     const size = this.#context.isHeldBack() ? 0 : ledger.size;
     const moved = new Map<Track, Head>();
-    for (let track; ledger.taken < size && ledger.bytes < MAX_CHUNK_BYTES && (track = this.#next());)
+    for (let track; ledger.taken < size && ledger.bytes < MOST_BYTES && (track = this.#next());)
       moved.set(track, await this.#takeBatch(track, output));
 
     output.counts.held -= ledger.taken;

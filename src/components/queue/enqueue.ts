@@ -1,4 +1,5 @@
 import { finalize, firstValueFrom, pipe } from 'rxjs';
+import { approximateSize } from '../../core/approximate-size.ts';
 import { type Batch, type Chunk, type Ledger, slice } from '../../core/chunk.ts';
 import { abortable } from '../../core/clock.ts';
 import { Encoded } from '../../core/codec.ts';
@@ -13,7 +14,8 @@ import type { QueueEnds } from './queue-ends.ts';
 import { type QueueLink, TAIL, type Tail, Track } from './queue-link.ts';
 import type { ShardOf } from './sharing.ts';
 
-const BATCH_SIZE = 1000;
+/** A batch's text is garbage once it has been read, but a far longer one would stay until a full collection. */
+const BATCH = { messages: 1000, bytes: 128 * 1024 };
 
 /** What each chunk has stored last. The branches of a multicast get the same list in turn, and so share its texts. */
 const lastStored = new WeakMap<Ledger, { values: unknown[]; batches: Encoded[] }>();
@@ -141,8 +143,9 @@ function batchesOf(entries: Batch, ledger: Ledger): Encoded[] {
   const last = lastStored.get(ledger);
   if (last?.values === values) return last.batches;
   const batches: Encoded[] = [];
-  for (let start = 0; start < values.length; start += BATCH_SIZE)
-    batches.push(new Encoded(slice(entries, start, start + BATCH_SIZE)));
+  const size = Math.min(BATCH.messages, Math.ceil((values.length * BATCH.bytes) / approximateSize(values)));
+  for (let start = 0; start < values.length; start += size)
+    batches.push(new Encoded(slice(entries, start, start + size)));
   lastStored.set(ledger, { values, batches });
   return batches;
 }
