@@ -4,6 +4,7 @@ import { cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { benchApi } from './api.ts';
 import { benchBadRows } from './bad-rows.ts';
+import { benchCommands } from './commands.ts';
 import { benchDashboard } from './dashboard.ts';
 import { benchDayEnd } from './day-end.ts';
 import { benchDeadLetters } from './dead-letters.ts';
@@ -55,6 +56,7 @@ const BENCHMARKS: Record<string, (folder: string) => Promise<void>> = {
   stores: benchStores,
   shapes: benchShapes,
   latency: benchLatency,
+  commands: benchCommands,
   patterns: benchPatterns,
   threads: benchThreads,
   sort: benchSort,

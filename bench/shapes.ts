@@ -7,7 +7,7 @@ import { type Database, withDatabase, withThrowaway } from './support/databases.
 import { projectFile, timeNode } from './support/programs.ts';
 import { withEachStore } from './support/stores.ts';
 
-const MEGABYTES = 10 * Number(process.env.BENCH_SCALE || 1);
+const SCALE = Number(process.env.BENCH_SCALE || 1);
 
 const FLAT = ['6 columns', '3 columns', '300 columns'];
 const TABULAR = [...FLAT, 'long text'];
@@ -22,30 +22,35 @@ const ON_SERVERS = { patterns: ['queue', 'results', 'dedupe', 'sort'], shapes: [
 
 type Env = Record<string, string>;
 
+/** How many rows a case has, and the bytes of each. */
+interface Size {
+  rows: number;
+  bytes: number;
+}
+
 /** Times are the job's own, without the start of its process. CPU time leaves out the server's. */
 export async function benchShapes(base: string): Promise<void> {
-  console.log(`\nRows that take ${MEGABYTES} MB as JSON, in unlike shapes`);
+  console.log(`\nRows of unlike shapes, at scale ${SCALE}. Bytes are counted as JSON`);
   const store = join(base, 'store.db');
   const chosen = (what: string, shapes: string[]): string[] => shapes.filter((shape) => isChosen(`${what}, ${shape}`));
 
-  async function time(what: string, SHAPE: string, WORK: string, env: Env): Promise<number> {
-    const settings = { SHAPE, WORK, MEGABYTES: `${MEGABYTES}`, MILLRACE_STORE: store, ...env };
+  async function time(what: string, SHAPE: string, WORK: string, env: Env): Promise<Size> {
+    const settings = { SHAPE, WORK, SCALE: `${SCALE}`, MILLRACE_STORE: store, ...env };
     const { stdout, megabytes } = await timeNode([projectFile('bench/flows/shapes.js')], settings);
-    const { seconds, cpu, rows } = JSON.parse(stdout) as { seconds: number; cpu: number; rows: number };
-    print(`${what}, ${SHAPE}`, seconds, rows, `CPU ${cpu.toFixed(2)} s  peak ${Math.round(megabytes)} MB`);
-    return rows;
+    const { seconds, cpu, ...size } = JSON.parse(stdout) as Size & { seconds: number; cpu: number };
+    print(`${what}, ${SHAPE}`, seconds, size, `CPU ${cpu.toFixed(2)} s  peak ${Math.round(megabytes)} MB`);
+    return size;
   }
 
   /** `empty` leaves the place without its table, and may first time the server's own load into it. */
   async function timeTable(
     kind: string,
     env: Env,
-    empty: (shape: string, rows: number) => Promise<unknown>,
+    empty: (shape: string, size: Size) => Promise<unknown>,
   ): Promise<void> {
     for (const shape of chosen(kind, SHAPES)) {
-      let rows = 0;
-      for (const work of ['insert', 'upsert', 'read']) rows = await time(`${kind} ${work}`, shape, work, env);
-      await empty(shape, rows);
+      for (const work of ['insert', 'upsert']) await time(`${kind} ${work}`, shape, work, env);
+      await empty(shape, await time(`${kind} read`, shape, 'read', env));
     }
   }
 
@@ -64,11 +69,11 @@ export async function benchShapes(base: string): Promise<void> {
     for (const work of ['insert', 'upsert', 'read']) await time(`SQLite ${work}`, shape, work, env);
   }
 
-  async function copy(database: Database, tool: string, shape: string, rows: number): Promise<void> {
+  async function copy(database: Database, tool: string, shape: string, size: Size): Promise<void> {
     await database.client('TRUNCATE payments');
     const { seconds } = await database.copyFrom(fileOf('CSV', shape));
-    equal(Number((await database.client('SELECT count(*) FROM payments')).stdout), rows);
-    print(`${tool}, ${shape}`, seconds, rows, 'from the CSV file');
+    equal(Number((await database.client('SELECT count(*) FROM payments')).stdout), size.rows);
+    print(`${tool}, ${shape}`, seconds, size, 'from the CSV file');
   }
 
   for (const [kind, server, tool] of [
@@ -78,8 +83,8 @@ export async function benchShapes(base: string): Promise<void> {
     if (chosen(kind, SHAPES).length === 0) continue;
     await withDatabase(server, async (database) => {
       await database.client('DROP TABLE payments');
-      await timeTable(kind, { PLACE: 'table', AT: database.url }, async (shape, rows) => {
-        if (written.has(fileOf('CSV', shape))) await copy(database, tool, shape, rows);
+      await timeTable(kind, { PLACE: 'table', AT: database.url }, async (shape, size) => {
+        if (written.has(fileOf('CSV', shape))) await copy(database, tool, shape, size);
         await database.client('DROP TABLE payments');
       });
     });
@@ -89,7 +94,10 @@ export async function benchShapes(base: string): Promise<void> {
     await withThrowaway('mongodb', async ({ url }) => {
       const client = new MongoClient(url);
       const drop = (): Promise<unknown> => client.db().dropDatabase();
-      await timeTable('MongoDB', { PLACE: 'collection', AT: url }, drop).finally(() => client.close());
+      // Its upserts are slow, so it gets fewer rows.
+      await timeTable('MongoDB', { PLACE: 'collection', AT: url, SCALE: `${SCALE / 4}` }, drop).finally(() =>
+        client.close(),
+      );
     });
   }
 
@@ -103,10 +111,10 @@ export async function benchShapes(base: string): Promise<void> {
   });
 }
 
-function print(name: string, seconds: number, rows: number, note: string): void {
+function print(name: string, seconds: number, { rows, bytes }: Size, note: string): void {
   const cells = [
     `${seconds.toFixed(2)} s`.padStart(8),
-    `${(MEGABYTES / seconds).toFixed(1)} MB/s`.padStart(11),
+    `${((rows * bytes) / 1e6 / seconds).toFixed(1)} MB/s`.padStart(11),
     `${Math.round(rows / seconds).toLocaleString('en')}/s`.padStart(12),
   ];
   console.log(`  ${name.padEnd(48)}${cells.join('  ')}  ${note}`);

@@ -1,10 +1,10 @@
-// Does WORK with MEGABYTES of rows in a SHAPE, checks what comes out, and prints what it took.
+// Does WORK with rows of a SHAPE, at a SCALE, checks what comes out, and prints what it took.
 import { deepStrictEqual, ok } from 'node:assert';
 import { env, job, openStore, read, readResults, results, runJob } from 'millrace';
 import { csv, fixedWidth, json, jsonl, mongo, sql, xml } from 'millrace/channels';
 import { rowsOf } from '../shapes/rows.js';
 
-const { columns, count, bytes, rowAt } = rowsOf(env('SHAPE'), Number(env('MEGABYTES')));
+const { columns, count, bytes, rowAt } = rowsOf(env('SHAPE'), Number(env('SCALE')));
 const name = `shapes-${process.pid}`;
 
 /** What an insert writes differs from what an upsert does, so a read after both checks both. */
@@ -108,7 +108,7 @@ const store = await openStore();
 const [startedAt, used] = [performance.now(), process.cpuUsage()];
 await runJob(job({ name, build: WORKS[env('WORK')] }), { store });
 const { user, system } = process.cpuUsage(used);
-const took = { seconds: (performance.now() - startedAt) / 1000, cpu: (user + system) / 1e6, rows: count };
+const took = { seconds: (performance.now() - startedAt) / 1000, cpu: (user + system) / 1e6, rows: count, bytes };
 for (const check of checks) await check(store);
 await store.close();
 console.log(JSON.stringify(took));

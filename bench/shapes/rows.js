@@ -38,8 +38,10 @@ const SHAPES = {
   'skewed keys': { ...flat(6), tagOf: (id) => (id % 10 === 0 ? `t${mixed(id) % 50_000}` : 'hot') },
 };
 
-/** About `megabytes` of rows, as JSON. */
-export function rowsOf(shape, megabytes) {
+/** Times the scale, there are as many rows as take this much as JSON, or this many if they are small. */
+const MOST = { bytes: 10e6, rows: 60_000 };
+
+export function rowsOf(shape, scale) {
   const { columns, rest, tagOf = (id) => `t${mixed(id) % 50_000}` } = SHAPES[shape];
   // Parsed objects are laid out as a file's rows are, and are quick to copy.
   const patterns = Array.from({ length: 101 }, (_, seed) =>
@@ -49,7 +51,7 @@ export function rowsOf(shape, megabytes) {
   const parsed = patterns.map((text) => JSON.parse(text));
   return {
     columns: columns && { id: 'integer', tag: 'text', ...columns },
-    count: Math.round((megabytes * 1e6) / bytes),
+    count: Math.round(scale * Math.min(MOST.rows, MOST.bytes / bytes)),
     bytes,
     rowAt: (id) => {
       const row = { ...parsed[id % parsed.length] };
