@@ -18,7 +18,7 @@ const killsOnly: Choice = { stores: ['sqlite'], sinks: ['sqlite'], shapes: ['loa
 const APPLIED = 'prepared.slice(0, committed)';
 
 /** Breaks of recovery keep the sink's sequence in step, so that Millrace itself notices nothing. */
-const IS_SEQUENCE = '([key]) => key === keys.delivery(instance, name)';
+const IS_SEQUENCE = `([, value]) => value?.startsWith('{"sequence":')`;
 
 export const BREAKS = {
   'never-apply': {
