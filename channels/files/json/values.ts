@@ -7,10 +7,17 @@ import type { FileCells } from '../columns/file-cells.ts';
 import { MAX_DEPTH } from '../records/scanner.ts';
 import { type Kind, tagFields } from '../records/schema.ts';
 import { RecordNumbers } from './record-numbers.ts';
+import { RecordShape } from './record-shape.ts';
 
 export type JsonKind = Kind<FromColumn>;
 
 type Container = Record<string, unknown>;
+
+/** A shape is taken from the record at which this many have been parsed, and again each time that number has doubled. */
+const FIRST_SHAPE = 32;
+
+const QUOTE = 34;
+const NINE = 57;
 
 export function stepsOf({ name, from }: FromColumn): string[] {
   return from?.split('.') ?? [name];
@@ -30,11 +37,38 @@ export function recordMaker(kind: JsonKind, cells: FileCells): (text: string) =>
     return [column.name, `helpers[${index}].read(${value}, record)`] as const;
   });
   const build = objectMaker<[unknown]>([...tagFields(kind), ...code], fields, 'record');
+  let byShape: ShapedMaker | undefined;
+  let [parses, shapeAt] = [0, FIRST_SHAPE];
   return (text) => {
+    const row = byShape?.(text);
+    if (row) return row;
     const record = parsed(text, JSON.parse);
     if (!isContainer(record)) throw new RecordError(`the record is ${show(text)}, which is not an object`);
+    if (++parses === shapeAt) {
+      shapeAt *= 2;
+      byShape = shapedMaker(kind, fields, record, text) ?? byShape;
+    }
     numbers.turnTo(text);
     return build(record);
+  };
+}
+
+/** Gives undefined for a text of another shape. */
+type ShapedMaker = (text: string) => Container | undefined;
+
+function shapedMaker(kind: JsonKind, fields: Field[], record: Container, text: string): ShapedMaker | undefined {
+  const finders = fields.map((field) => (within: Container) => field.find(within));
+  const shape = RecordShape.of(record, text, finders);
+  if (!shape) return undefined;
+  const code = shape.groups.map((group, index) => {
+    const field = `helpers[${index}]`;
+    const value = `match[${group}] === undefined ? ${field}.readToken(match[${group! + 1}]) : ${field}.readString(match[${group}])`;
+    return [kind.columns![index]!.name, group === undefined ? `${field}.readToken('null')` : value] as const;
+  });
+  const build = objectMaker<[RegExpExecArray]>([...tagFields(kind), ...code], fields, 'match');
+  return (other) => {
+    const match = shape.match(other);
+    return match ? build(match) : undefined;
   };
 }
 
@@ -91,7 +125,7 @@ class Field {
 
   read(value: unknown, record: Container): unknown {
     const reader = this.#reader;
-    if (typeof value === 'string') return value === '' && reader.column.type === 'text' ? '' : reader.read(value);
+    if (typeof value === 'string') return this.readString(value);
     if (typeof value === 'number') return this.#readNumber(value, record);
     if (typeof value === 'boolean') return reader.read(String(value));
     if (value === null || value === undefined) return reader.readAbsent();
@@ -99,6 +133,19 @@ class Field {
     return reader.failed(
       new RecordError(`${reader.column.name} is ${what}. Name a value within it with the column's from`),
     );
+  }
+
+  readString(value: string): unknown {
+    return value === '' && this.#reader.column.type === 'text' ? '' : this.#reader.read(value);
+  }
+
+  /** The JSON of any value but an object or a list. */
+  readToken(token: string): unknown {
+    const reader = this.#reader;
+    const first = token.charCodeAt(0);
+    if (first === QUOTE) return this.readString(JSON.parse(token) as string);
+    if (first > NINE) return token === 'null' ? reader.readAbsent() : reader.read(token);
+    return (reader.column.type === 'number' ? reader.readFloat(Number(token)) : undefined) ?? reader.readLiteral(token);
   }
 
   #readNumber(float: number, record: Container): unknown {

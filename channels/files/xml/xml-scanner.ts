@@ -4,9 +4,11 @@ import type { SaxesParser } from 'saxes';
 import type { FileCells } from '../columns/file-cells.ts';
 import { MAX_DEPTH, type Scanner, tooLong } from '../records/scanner.ts';
 import { MAX_RECORD, type TextStream } from '../text-stream.ts';
+import { type ElementShape, shapeOf } from './element-shape.ts';
 import { Element, type Name, restore, save, type Saved } from './elements.ts';
 import { namer } from './names.ts';
 import { recordMaker, slotsOf, type ValueSettings, type XmlKind } from './values.ts';
+import { XmlParser } from './xml-parser.ts';
 
 /** The place after an end tag. A new parser is brought there by start tags for the elements that are open. */
 export interface XmlState {
@@ -34,8 +36,8 @@ const PARSING = { position: false, defaultXMLVersion: '1.0', forceXMLVersion: tr
 /** How many elements around the records may be kept for columns. They are part of each checkpoint. */
 const MAX_KEPT = 10_000;
 
-/** The parser makes a table for each tag. Keeping the empty ones would double the work of collecting garbage. */
-const NO_ATTRIBUTES = Object.create(null) as Record<string, string>;
+/** A shape is taken once this many records have had another, and again each time that number has doubled. */
+const FIRST_SHAPE = 32;
 
 /** saxes checks that the text is well-formed. It never loads a DTD, and knows no entities but XML's own five. */
 export class XmlScanner implements Scanner<Element, XmlState> {
@@ -47,7 +49,10 @@ export class XmlScanner implements Scanner<Element, XmlState> {
   readonly #makers: ((record: Element) => unknown)[];
   readonly #found: Element[] = [];
   readonly #others: Set<string>;
-  #parser!: SaxesParser;
+  #parser!: XmlParser;
+  #shape: ElementShape | undefined;
+  #misfits = 0;
+  #shapeAt = FIRST_SHAPE;
   /** The last element that has ended, if it is part of no record but one that holds others. */
   #passed: Element | undefined;
   #current: Element | undefined;
@@ -96,6 +101,7 @@ export class XmlScanner implements Scanner<Element, XmlState> {
       const piece = structuredClone(buffer.slice(start, start + PIECE));
       this.#fed += piece.length;
       this.#feed(piece);
+      if (this.#misfits >= this.#shapeAt) this.#learnShape();
     }
     if (this.#fault && this.#found.length === 0) throw this.#fault;
     return this.#found.slice(0, max);
@@ -147,9 +153,12 @@ export class XmlScanner implements Scanner<Element, XmlState> {
   /** A new parser, at the start of the buffer. */
   #startParser(): void {
     const { open, isStarted } = this.state;
-    const parser = (this.#parser = new this.#Parser(PARSING) as SaxesParser);
     const tags = open.map(({ tag }) => `<${tag}>`).join('') || (isStarted ? '<ended/>' : '');
-    parser.write(tags);
+    this.#parser = new XmlParser(this.#newSaxes(), tags, open.length, {
+      open: (tag, attributes) => this.#open(tag, attributes),
+      text: (content) => this.#addText(content),
+      close: () => this.#close(),
+    });
     this.#consumed = this.#fed = tags.length;
     this.#linesBefore = this.#text.line - 1;
     this.#current = this.#passed = undefined;
@@ -158,15 +167,18 @@ export class XmlScanner implements Scanner<Element, XmlState> {
       this.#enter(restore(saved, this.#current, this.#nameOf));
       this.#current!.hasRecords = true;
     }
-    let hasAttributes = false;
-    parser.on('attribute', () => (hasAttributes = true));
-    parser.on('opentag', ({ name, attributes }) => {
-      this.#open(name, hasAttributes ? (attributes as Record<string, string>) : NO_ATTRIBUTES);
-      hasAttributes = false;
-    });
-    parser.on('closetag', () => this.#close());
-    parser.on('text', (content) => this.#addText(content));
-    parser.on('cdata', (content) => this.#addText(content));
+  }
+
+  #newSaxes(): SaxesParser {
+    return new this.#Parser(PARSING) as SaxesParser;
+  }
+
+  #learnShape(): void {
+    const [before, last] = this.#found.slice(-2);
+    if (!last || last.end - before!.end > PIECE / 2) return;
+    const example = this.#text.buffer.slice(before!.end - this.#consumed, last.end - this.#consumed);
+    this.#shape = shapeOf(example, this.#newSaxes()) ?? this.#shape;
+    this.#shapeAt = 2 * this.#misfits;
   }
 
   /** Takes what follows the root. */
@@ -185,7 +197,7 @@ export class XmlScanner implements Scanner<Element, XmlState> {
 
   #feed(piece: string | null): void {
     try {
-      this.#parser.write(piece);
+      this.#parser.write(piece, this.#shape);
     } catch (error) {
       // The parser reports the end of an element before it sees that the end tag is another's.
       if (this.#found.at(-1)?.end === this.#parser.position) this.#found.pop();
@@ -232,6 +244,7 @@ export class XmlScanner implements Scanner<Element, XmlState> {
       if (!element.hasRecords && element.end - element.start > MAX_RECORD) throw tooLong(this.#text, element.line);
       element.endLine = this.#line;
       this.#found.push(element);
+      if (!this.#parser.isMatching) this.#misfits++;
       return;
     }
     if (parent && (record ? name.isWanted || isWhole(element) : name.isWantedOutside)) {

@@ -53,6 +53,25 @@ test('a number is read as it is spelled, whatever else in its record has the sam
   });
 });
 
+test('a record is read alike, whether or not many of its shape come before it', async () => {
+  const numbers = '5 -0 5.0 5.50 0.5E+1 1e-7 1e999 9007199254740993 1.0000000000000000001 05 1. .5 +1 1e'.split(' ');
+  const strings = ['', ' a ', '7', '1.50', '2026-01-31', 'é😀', '\\u0035', '\\"}', '\\\\', '\\x', '\\u00', '\t', '"'];
+  const value = fc.constantFrom(...numbers, ...strings.map((text) => `"${text}"`), 'true', 'null', 'nul', '{}', '[1]');
+  const record = fc
+    .tuple(value, value, value, fc.constantFrom('', '', ' \t', '\u00a0'), fc.constantFrom('', '', '', ',"A.":1', ','))
+    .map(([a, b, c, space, more]) => `{"A.":${space}${a},"in":{"b":${b}${space}},${space}"unread":${c}${more}}`);
+  const type = fc.constantFrom('text', 'integer', 'bigint', 'number', 'decimal', 'date', 'boolean');
+  await fc.assert(
+    fc.asyncProperty(fc.array(record, { minLength: 20, maxLength: 20 }), type, type, async (records, a, b) => {
+      const columns = { a: `${a}?`, b: { type: `${b}?`, from: 'in.b' }, absent: 'text?' };
+      const after = (unread) =>
+        load(jsonl, `{"A.":null,"in":{"b":null},"unread":${unread}}\n`.repeat(40) + records.join('\n'), { columns });
+      expect(await after('0')).toEqual(await after('[]'));
+    }),
+    { seed: 5, numRuns: 150 },
+  );
+});
+
 test('a number that only rounds to a whole one is no integer', async () => {
   const lines = ['1.0', '1e3', '1.00000000000000000001', '1e-400', '4503599627370496.5', '9007199254740991'];
   const { rows, bad } = await load(jsonl, lines.map((n) => `{"n":${n}}`).join('\n'), { columns: { n: 'integer' } });

@@ -43,20 +43,21 @@ export async function writtenAndRead(format, rows, options = {}) {
 
 const log = pino({ level: 'silent' });
 
-/** Reads blocks of `cut` bytes, and opens a new reader after each page of `max` records. Gives each place and record. */
-export async function readInPieces(format, content, options, { cut = Infinity, max = 1000 } = {}) {
+/** Reads blocks of `cut` bytes, and by default opens a new reader after each page of `max` records. Gives each place and record. */
+export async function readInPieces(format, content, options, { cut = Infinity, max = 1000, reopens = true } = {}) {
   const bytes = Buffer.from(content);
   const size = Math.min(cut, bytes.length);
   const blocks = range(Math.ceil(bytes.length / cut) || 1, 0).map((at) => bytes.subarray(at * size, (at + 1) * size));
   const place = { identity: 'cut', read: async () => ({ blocks, size: bytes.length }) };
   const source = format({ place, path: 'cut' }, options);
   const found: unknown[][] = [];
-  for (let position; ;) {
+  for (let position, reader; ;) {
     const context = { polling: false, showsKeys: true, log, signal: new AbortController().signal };
-    const reader = await source.openReader(context, position && decode(position));
+    if (reopens || !reader) reader = await source.openReader(context, position && decode(position));
     const page = await reader.read(max);
-    await reader.close();
-    if (page === 'end' || encode(page.position) === position) return found;
+    const isLast = page === 'end' || encode(page.position) === position;
+    if (reopens || isLast) await reader.close();
+    if (isLast) return found;
     const entry = (key, value) => [source.place(key).replace(/^.*?(?=line)/, ''), value, key];
     const entries = page.values.map((value, at) => entry(page.keys[at], value));
     for (const { index, key, error } of page.bad ?? []) entries.splice(index, 0, entry(key, error.message));

@@ -1,4 +1,5 @@
 import { pathToFileURL } from 'node:url';
+import fc from 'fast-check';
 import { xml } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { range } from '../../support/flows.ts';
@@ -13,6 +14,57 @@ test('an element with no declared columns is an object of text', async () => {
     '[{"@id":"007","item":["a & b","<c>"],"tag":["x"],"sum":{"@unit":"EUR","#text":"1.50"},"__proto__":""},{"order":"inner"}]',
   );
   expect((await load(xml, text, { element: 'old/order' })).rows).toEqual([{ order: 'inner' }]);
+});
+
+test('a record is read alike, whether or not many of its shape come before it', async () => {
+  const good = fc.constantFrom('', '7', ' a ', 'é😀', '&amp;', '&#49;', 'a\r\nb', '\t', ']', '>');
+  const odd = fc.constantFrom(
+    '<i/>',
+    '<!-- </r> -->',
+    '<![CDATA[</r>]]>',
+    ']]>',
+    '\0',
+    '\uffff',
+    '&',
+    '"',
+    "'",
+    '</r>',
+  );
+  const text = fc.oneof(
+    { arbitrary: good, weight: 60 },
+    { arbitrary: odd, weight: 1 },
+    { arbitrary: fc.constant('1'), weight: 90 },
+  );
+  const markup = fc.constantFrom(
+    ([a, b, c]) => `\n<r><a>${a}</a><b>${b}</b><c>${c}</c></r>`,
+    ([a, b, c]) => `\r\n <r x:c="${c}"\r  d='${b}'>\r\n  <a >${a}</a>\n<e/></r>`,
+    ([a, b, c]) => `<r a="${a}" b='${b}' c = "${c}"/>`,
+    ([a, b, c]) => `\n<r xml:space="preserve">${b}x<a>${a}</a> <in><c>${c}</c></in></r>`,
+  );
+  const columns = fc.constantFrom(undefined, {
+    a: 'integer?',
+    b: 'text?',
+    c: 'text?',
+    at: { type: 'text', from: '../@n' },
+  });
+  const records = fc.array(fc.tuple(text, text, text), { minLength: 12, maxLength: 12 });
+  await fc.assert(
+    fc.asyncProperty(
+      markup,
+      columns,
+      records,
+      fc.integer({ min: 200, max: 900 }),
+      async (print, declared, cells, cut) => {
+        const last = cells.map((each, at) => (at === 6 ? `</g><g n="2">${print(each)}` : print(each)));
+        const document = `<all><g n="1">${print(['1', '2', '3']).repeat(90)}${last.join('')}</g></all>`;
+        const readBy = (pieces) =>
+          readInPieces(xml, document, { element: 'r', columns: declared }, pieces).catch(String);
+        // A reader that gives only one small page takes no shape.
+        expect(await readBy({ cut, reopens: false })).toEqual(await readBy({ cut: 200, max: 10 }));
+      },
+    ),
+    { seed: 11, numRuns: 200 },
+  );
 });
 
 test('objects are written as they are read', async () => {
