@@ -106,7 +106,7 @@ describeWith(
       const flaky = await testStore(asVictim(url));
       const failed: string[] = [];
       const commit = async (fence, record) => {
-        const status = /"status":"(\w+)"/.exec(record.changes.flat().join())?.[1];
+        const status = /"status":"(\w+)"/.exec([...record.changes].flat().join())?.[1];
         if (!status || failed.includes(status)) return flaky.lanes.commit(fence, record);
         const { end } = await failPoint(url, 'alwaysOn', {
           failCommands: ['commitTransaction'],
