@@ -70,11 +70,11 @@ async function twoReplicasWithKills(url?: string) {
   const lastKill = Date.now() / 1000;
   const counted = (await storedResults(store, 'counted')).length;
   await expect.poll(async () => (await storedResults(store, 'ticks')).at(-1)?.[0]).toBeGreaterThan(lastKill);
+  await expect.poll(async () => (await storedResults(store, 'ticks')).length).toBeGreaterThan(9);
   await expect.poll(async () => (await storedResults(store, 'counted')).length).toBeGreaterThan(counted);
   for (const { stop } of replicas) expect(await stop()).toMatchObject({ code: 0 });
 
   const ticks = (await storedResults(store, 'ticks')) as number[][];
-  expect(ticks.length).toBeGreaterThan(9);
   expect(ticks).toEqual(ticks.map((_, index) => [ticks[0]![0]! + Math.floor(index / 3), (index % 3) + 1]));
   const numbers = await storedResults(store, 'counted');
   expect(numbers).toEqual(range(numbers.length));
