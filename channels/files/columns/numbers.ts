@@ -7,7 +7,7 @@ const SIGNED =
 /** Groups of three under one separator, or India's groups of two before the last. */
 const GROUPED = /^[1-9]\d{0,2}(\D)\d{3}(?:\1\d{3})*$|^[1-9]\d?(?:,\d\d)+,\d{3}$/;
 
-const SCIENTIFIC = /^([-+]?)(\d+)(?:([.,])(\d+))?e([-+]?\d{1,3})$/i;
+const SCIENTIFIC = /^([-+]?)(\d+)(?:([.,])(\d+))?e([-+]?0*\d{1,3})$/i;
 
 const PLAIN = /^-?(?:0|[1-9]\d*)(?:\.\d+)?$/;
 

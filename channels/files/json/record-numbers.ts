@@ -4,8 +4,8 @@ import { escapePattern } from '../records/escape-pattern.ts';
 /** Part of any number with more digits than a float holds. V8 searches ten times as fast for a run that is written out. */
 const LONG_RUN = new RegExp('[.-9]'.repeat(16));
 
-/** Part of any other number that is too small for a float. */
-const TINY = /[eE]-\d\d\d/;
+/** Part of any other number that is too small for a float, or whose exponent is too long to be written out. */
+const TINY = /[eE](?:-|\+?\d)\d\d\d/;
 
 /** A number that a float would not give back as it is spelled, such as 1.50, 1e3, -0, or one with many digits. */
 const FRAGILE_NUMBER = /[:,[]\s*(?:-0(?![.\d])|-?(?:\d+\.\d*0(?!\d)|0\.0{6}|[\d.]{16}|[\d.]+[eE]))/;

@@ -14,6 +14,9 @@ const TOKEN = [
 const MAX_VALUES = 500;
 const MAX_TEXT = 64 * 1024;
 
+/** V8 refuses a pattern with a run of over 32,767 characters. A key's JSON may be six times as long as the key. */
+const MAX_KEY = 1000;
+
 type Container = Record<string, unknown>;
 
 /**
@@ -42,17 +45,17 @@ export class RecordShape {
     this.groups = wanted.map((value) => captured.get(value));
   }
 
-  /** The shape of a record and its text. It has none if it holds a list, or if a finder gives an object. */
+  /** The shape of a record and its text. It has none if it holds a list or a huge key, or if a finder gives an object. */
   static of(record: Container, text: string, finders: ((record: Container) => unknown)[]): RecordShape | undefined {
     let count = 0;
-    let hasList = false;
+    let isUnfit = false;
     function numbersFor(value: unknown): unknown {
       if (++count > MAX_VALUES || typeof value !== 'object' || value === null) return count;
-      if (Array.isArray(value)) return (hasList = true);
+      if (Array.isArray(value) || Object.keys(value).some((key) => key.length > MAX_KEY)) return (isUnfit = true);
       return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, numbersFor(child)]));
     }
     const numbered = numbersFor(record) as Container;
-    if (hasList || count > MAX_VALUES || text.length > MAX_TEXT) return undefined;
+    if (isUnfit || count > MAX_VALUES || text.length > MAX_TEXT) return undefined;
     const wanted = finders.map((find) => find(numbered));
     if (wanted.some((value) => typeof value === 'object')) return undefined;
     const shape = new RecordShape(numbered, wanted as (number | undefined)[]);

@@ -72,6 +72,16 @@ test('a record is read alike, whether or not many of its shape come before it', 
   );
 });
 
+test('a huge key or a padded exponent is read after many records as after none', async () => {
+  const columns = { a: 'integer' };
+  const keyed = await load(jsonl, `{"${'k'.repeat(40_000)}":1,"a":2}\n`.repeat(40), { columns });
+  expect(keyed).toEqual({ rows: Array(40).fill({ a: 2 }), bad: [] });
+  for (const before of [0, 40]) {
+    const { rows, bad } = await load(jsonl, `${'{"a":1}\n'.repeat(before)}{"a":1.5E+0003}\n{"a":0e9999}`, { columns });
+    expect([rows.slice(before), bad.length]).toEqual([[{ a: 1500 }], 1]);
+  }
+});
+
 test('a number that only rounds to a whole one is no integer', async () => {
   const lines = ['1.0', '1e3', '1.00000000000000000001', '1e-400', '4503599627370496.5', '9007199254740991'];
   const { rows, bad } = await load(jsonl, lines.map((n) => `{"n":${n}}`).join('\n'), { columns: { n: 'integer' } });
