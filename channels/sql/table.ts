@@ -3,8 +3,8 @@ import { show } from 'millrace/kit';
 import type { Dialect } from './dialect.ts';
 import { raw, type Statement } from './statement.ts';
 
-/** What a column does to the values that it is given. `timestamp` is one with no time zone. */
-export type Kind = 'text' | 'integer' | 'decimal' | 'float' | 'timestamp' | 'json' | 'other';
+/** What a column does to the values that it is given. `timestamp` is one with no time zone, and `instant` one with. */
+export type Kind = 'text' | 'integer' | 'decimal' | 'float' | 'timestamp' | 'instant' | 'json' | 'other';
 
 export interface Column {
   name: string;

@@ -5,6 +5,8 @@ const TIMESTAMP =
 
 const HAS_ZONE = /[T ]\d\d:[\d:.]+(?:Z| ?[-+][\d:]+)$/;
 
+const HAS_NO_ZONE = /^\d{4}-\d\d-\d\d(?:[T ]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?)?$/;
+
 /** One with no zone is taken as UTC. What no date can hold, such as `infinity` or a zero date, stays text. */
 export function parseTimestamp(text: string): Date | string {
   const [, day, time, fraction = '', sign, hours = 0, minutes = 0, seconds = 0] = TIMESTAMP.exec(text) ?? [];
@@ -26,4 +28,10 @@ export function parseDayOrTime(text: string): Date | undefined {
 /** A column with no time zone would drop the text's offset, so such text becomes the instant that it names. */
 export function withoutOffset(text: string): Date | string {
   return HAS_ZONE.test(text) ? parseTimestamp(text) : text;
+}
+
+/** A server would take ISO text with no offset to be in the zone of its own settings. */
+export function withOffset(text: string): string {
+  if (!HAS_NO_ZONE.test(text)) return text;
+  return text.length === 10 ? `${text}T00:00Z` : `${text}Z`;
 }

@@ -1,7 +1,7 @@
 import { RecordError } from 'millrace';
 import { show, toJson } from 'millrace/kit';
 import type { Column } from './table.ts';
-import { withoutOffset } from './timestamps.ts';
+import { withOffset, withoutOffset } from './timestamps.ts';
 
 const DECIMAL = /^[-+]?(\d*)(?:\.(\d*))?(?:e([-+]?\d+))?$/i;
 
@@ -42,6 +42,7 @@ export function checkedText(text: string, column: Column): string | Date {
       `${column.name} is empty text, but its column is of the type ${column.type}. Make it null, as a CSV column such as 'decimal?' does`,
     );
   if (column.scale !== undefined) refuseRounding(text, column.scale, column);
+  if (column.kind === 'instant') return withOffset(text);
   return column.kind === 'timestamp' ? withoutOffset(text) : text;
 }
 

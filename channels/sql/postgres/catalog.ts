@@ -10,6 +10,7 @@ const KINDS: [RegExp, Kind][] = [
   [/^numeric$/, 'decimal'],
   [/^(?:real|double precision)$/, 'float'],
   [/^timestamp without time zone$/, 'timestamp'],
+  [/^timestamp with time zone$/, 'instant'],
   [/^jsonb?$/, 'json'],
 ];
 

@@ -2,7 +2,7 @@ import type { StoredColumns } from 'millrace';
 import { parseJson } from 'millrace/kit';
 import pg from 'pg';
 import type { Parser } from '../page-rows.ts';
-import type { Column } from '../table.ts';
+import type { Column, Kind } from '../table.ts';
 import { parseTimestamp } from '../timestamps.ts';
 import { checkedBytes, checkedText, jsonOf, textOf, wholeNumberOf } from '../values.ts';
 
@@ -23,9 +23,16 @@ export function bind(value: unknown, column: Column): unknown {
   return `\\x${Buffer.from(checkedBytes(value, column)).toString('hex')}`;
 }
 
+const ELEMENT_KINDS: Record<string, Kind> = {
+  'json[]': 'json',
+  'jsonb[]': 'json',
+  'timestamp without time zone[]': 'timestamp',
+  'timestamp with time zone[]': 'instant',
+};
+
 function arrayOf(items: readonly unknown[], column: Column): string {
-  const isJson = /^jsonb?\[/.test(column.type);
-  const element: Column = { ...column, kind: isJson ? 'json' : 'other' };
+  const element: Column = { ...column, kind: ELEMENT_KINDS[column.type] ?? 'other' };
+  const isJson = element.kind === 'json';
   const texts = items.map((item) => {
     if (item === null || item === undefined) return 'NULL';
     return Array.isArray(item) && !isJson ? arrayOf(item, column) : quoteElement(bind(item, element));

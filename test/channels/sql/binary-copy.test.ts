@@ -64,6 +64,21 @@ describeSqlServers(
       expect(error.message).toMatch(/value: numeric field overflow/);
     });
 
+    test.each(['insert', 'upsert'])("an %s stores the same instants, whatever the server's zone", async (mode) => {
+      const { url, table, query, load } = await open(
+        "CREATE TABLE t (id INT PRIMARY KEY, at timestamptz, ats timestamptz[], plain timestamp[], local text DEFAULT current_setting('timezone'))",
+      );
+      await query(
+        `ALTER DATABASE "${new URL(url).pathname.slice(1)}" SET timezone = 'Asia/Tokyo'; SET timezone = 'UTC'`,
+      );
+      const texts = ['2026-03-01', '2026-03-01 00:00', '2026-03-01T00:00:00.000', '2026-03-01T02:00+02:00'];
+      const rows = texts.map((at, id) => ({ id, at, ats: [at], plain: [at] }));
+      expect((await load(rows, table({ mode, key: ['id'] }))).error).toBeUndefined();
+      expect(await query('SELECT DISTINCT at::text, ats[1]::text, plain[1]::text, local FROM t')).toEqual([
+        ['2026-03-01 00:00:00+00', '2026-03-01 00:00:00+00', '2026-03-01 00:00:00', 'Asia/Tokyo'],
+      ]);
+    });
+
     test.each([
       ['bigint', 'double precision', 1234],
       ['integer', 'bigint', 1234],
