@@ -1,6 +1,7 @@
 import { hash } from 'node:crypto';
-import { readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { FatalError } from './errors.ts';
+import { textsOfModules } from './own-modules.ts';
 import type { PackedError } from './packed-error.ts';
 import type { Answers, FlowAddress, PackedCall, StageAddress } from './stage-work.ts';
 import { NEVER, type Records } from './store.ts';
@@ -27,11 +28,11 @@ export function digestOfCode(code: string): string {
   return hash('sha256', `${PROTOCOL} ${code.replaceAll('\r\n', '\n')}`).slice(0, 16);
 }
 
-/** Names a job and the text of its module, so that each version has workers of its own. */
+/** Names a job and the text of its module and of the files that it imports, so that each version has workers of its own. */
 export function topicOf({ job, module, modifiedAt }: Pick<FlowAddress, 'job' | 'module' | 'modifiedAt'>): string {
   if (statSync(module, { throwIfNoEntry: false })?.mtimeMs !== modifiedAt)
     throw new FatalError(`${module} has changed since it was loaded. Start it again, and it resumes`);
-  return `${job}.${digestOfCode(readFileSync(module, 'utf8'))}`;
+  return `${job}.${digestOfCode(textsOfModules(module).join('\0'))}`;
 }
 
 export async function storeIdOf(records: Records): Promise<string> {

@@ -163,6 +163,23 @@ describeWith(
       expect(flow.notes()).toHaveLength(200);
     });
 
+    test('a worker gets no chunks while a file that its module imports is of another version', async () => {
+      const flow = project(
+        `read(numbers(2)).transform((n) => price(n), { remote: broker.workers() }).write(jsonl('out.jsonl'))`,
+        {
+          top: "import { price } from './price.js';",
+        },
+      );
+      flow.write('price.js', "import { RATE } from './rate.js'; export const price = (n) => n * RATE;");
+      flow.write('rate.js', "import './price.js'; export const RATE = 2;");
+      await flow.worker();
+      flow.write('rate.js', "import './price.js'; export const RATE = 3;");
+      const reader = flow.reader();
+      await reader.said('transform-1 has no worker at amqp://127.0.0.1');
+      await flow.worker();
+      expect([(await reader.ended).code, flow.output()]).toEqual([0, [3, 6]]);
+    });
+
     test('a worker refuses a chunk whose function differs, and the job fails at its outageLimit', async () => {
       const flow = project(`read(numbers(1)).transform(fn, { remote: broker.workers() }).write(jsonl('out.jsonl'))`, {
         top: 'const fn = process.env.OLD ? (n) => note(n) : (n) => n;',
