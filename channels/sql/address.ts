@@ -29,7 +29,7 @@ export function addressOf(url: string): Address {
   const server = sqlServerAt(url);
   if (!server) {
     // What is no URL may be a list of settings with a password among them.
-    const given = /^[\w+.:-]*(?:\/|$)/.test(url) ? `, but it is '${redact(url)}'` : '';
+    const given = /^(?:[\w+.:-]*(?:\/|$)|\$\w+$)/.test(url) ? `, but it is '${redact(url)}'` : '';
     throw new RefusedError(
       `the database URL must be postgres://…, mysql://… or sqlite:PATH, with the path of a file${given}`,
     );

@@ -60,6 +60,16 @@ test.each([
     "read(sql(env('SHOP_URL')).table('t')).write(sql(env('COPY_URL')).table('t'))",
     ['SHOP_URL', 'COPY_URL'],
   ],
+  [
+    'two databases whose variables are read before either is used',
+    "((a, b) => read(sql(a).table('t')).write(sql(b).table('t')))(env('SOURCE'), env('TARGET'))",
+    ['SOURCE', 'TARGET'],
+  ],
+  [
+    'databases that one line opens',
+    "(([a, b, c]) => read(a).tap((copy) => copy.write(b)).write(c))([env('A'), env('B'), env('C')].map((url) => sql(url).table('t')))",
+    ['A', 'B', 'C'],
+  ],
 ])('check finds stand-ins for %s', async (_, flow, unset) => {
   const module = folder().write('flow.ts', moduleOf(flow, "import { amqp, s3, sftp } from 'millrace/channels';"));
   const { stdout } = await cli(['check', module, '--json']);

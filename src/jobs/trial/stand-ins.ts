@@ -15,7 +15,7 @@ const MOST_ATTEMPTS = 750;
 /**
  * Makes `attempt` succeed although variables or parameters are not set. Nothing says whether one holds a database's URL or
  * a number, so stand-ins of each form are tried, and a change counts as progress if it leads to a new error, or to the same one
- * further on, with more variables read.
+ * further on: with more variables read, about another variable, or from another line.
  */
 export async function withStandIns<T>(
   given: Readonly<Record<string, string>>,
@@ -38,7 +38,8 @@ export async function withStandIns<T>(
     } catch (error) {
       if (used.size === 0 && attempts === 0) throw error;
       const complaint = [...used.values()].reduce((text, value) => text.replaceAll(value, ''), messageOf(error));
-      const failure = `${used.size} ${complaint}`;
+      const quoted = [...used.keys()].filter((label) => messageOf(error).includes(label));
+      const failure = `${used.size} ${complaint} ${quoted.join()} ${framesOf(error)}`;
       if (failures.has(failure)) continue;
       failures.set(failure, { error, used });
       for (const [label, value] of [...used].toReversed())
@@ -58,6 +59,10 @@ export function unsetNote(names: readonly string[]): string {
   return names.length === 1
     ? `${names[0]} is not set, so it had a made-up value`
     : `${names.join(', ')} are not set, so they had made-up values`;
+}
+
+function framesOf(error: unknown): string {
+  return error instanceof Error ? `${error.stack?.match(/^\s+at .*/gm)?.join()}${framesOf(error.cause)}` : '';
 }
 
 function blamesStandIn(error: unknown, used: Map<string, string>): boolean {
