@@ -50,6 +50,11 @@ export function combined<Settings extends { mode: string; atomic: boolean }>(
   return { ...settings, atomic: true };
 }
 
+/** The key, if the order of the rows that share one decides what is stored. */
+export function lastWinsBy(settings: { mode: string; key: string[]; newerBy?: unknown }): string[] | undefined {
+  return ['upsert', 'update'].includes(settings.mode) && settings.newerBy === undefined ? settings.key : undefined;
+}
+
 /** The options for rows that are added to a completed output, which must not be swapped out for them. */
 export function adding<Settings extends { mode: string; atomic: boolean }>(settings: Settings): Settings {
   return { ...settings, atomic: false, ...(settings.mode === 'replace' && { mode: 'insert' }) };

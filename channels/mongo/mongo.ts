@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import type { Sink, Source } from 'millrace';
 import { mongoAddress, option } from 'millrace/kit';
 import type { Findable } from '../database/findable.ts';
-import { adding } from '../database/target-options.ts';
+import { adding, lastWinsBy } from '../database/target-options.ts';
 import type * as Open from './open.ts';
 import {
   type Change,
@@ -79,6 +79,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
         ...seeking(name, [{ $match: settings.filter }], { key: ['_id'], incremental: settings.incremental }),
         ...(!settings.claim && cutting(name, [{ $match: settings.filter }], ['_id'])),
         inParallel: !settings.atomic,
+        lastWinsBy: lastWinsBy(settings),
         place: (key) => `${name} document ${key}`,
         openReader: (context, position) =>
           open(name, (it, place) => it.openCollectionReader(place, settings, context, position)),

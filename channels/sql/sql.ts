@@ -8,7 +8,7 @@ import { type Cursor, openKeysetReader, openPeekReader } from '../database/keyse
 import { lookBackOptions } from '../database/look-back.ts';
 import type { OrderedRows } from '../database/ordered-rows.ts';
 import { seekRows } from '../database/seek.ts';
-import { adding } from '../database/target-options.ts';
+import { adding, lastWinsBy } from '../database/target-options.ts';
 import { addressOf } from './address.ts';
 import { Database, type DatabaseSettings } from './database.ts';
 import {
@@ -78,6 +78,7 @@ function table<T>(settings: DatabaseSettings, name: string, options: unknown): S
     ...source,
     ...sinkFor(writing),
     inParallel: !writing.atomic,
+    lastWinsBy: lastWinsBy(writing),
     ...filesOf(settings),
     findColumns: columnFinder(settings, async (database) => (await database.table(name)).sql),
     lookup(column) {

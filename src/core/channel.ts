@@ -160,6 +160,8 @@ export interface Sink<T, Receipt = unknown> {
    * and one writer gets them all at the end.
    */
   readonly inParallel?: boolean;
+  /** Set if a row replaces what an earlier one with the same values in these fields has written. */
+  readonly lastWinsBy?: readonly string[] | undefined;
   /** Whether whoever reads it later sees the order in which rows were written. */
   readonly keepsOrder?: boolean;
   /** Set if it refuses a place that other work has written to: how a user lets it replace that. */

@@ -43,6 +43,8 @@ export interface Partitioning {
   readonly count: number | undefined;
   readonly threads: number | undefined;
   readonly range: string | undefined;
+  /** False if it doesn't matter which of several rows with one key is written last. */
+  readonly ordered: boolean | undefined;
   /** Records go by the hash of this key, or else by the list of `values` that has it. */
   readonly key: StageKey | undefined;
   readonly values: Readonly<Record<string, readonly unknown[]>> | undefined;

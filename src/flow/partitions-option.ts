@@ -10,6 +10,8 @@ export type Partitions<T> =
   | ({
       /** How many run at once. Default: as many as there are cores. */
       threads?: number;
+      /** With `false`, partitions upsert side by side, and any of several rows with one key may win. */
+      ordered?: boolean;
     } & (
       | { count?: number }
       | {
@@ -53,6 +55,7 @@ const valuesOption: Option<Record<string, unknown[]>> = (value, label) =>
 const shape = option.object({
   count: optional(countOption),
   threads: optional(countOption),
+  ordered: optional(option.boolean),
   range: optional(option.text),
   hash: optional(keyOption),
   by: optional(keyOption),

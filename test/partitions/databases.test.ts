@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { FatalError, read } from 'millrace';
 import { expect, test } from 'vitest';
-import { listSource, range } from '../support/flows.ts';
+import { listSource, range, testStore } from '../support/flows.ts';
 import { mongoDatabase } from '../support/mongo-channel.ts';
 import { describeWith } from '../support/servers.ts';
 import { describeSql, sqlDatabase } from '../support/sql.ts';
@@ -92,6 +92,34 @@ describeSql((open) => {
     expect((await query('SELECT id FROM t ORDER BY id')).flat()).toEqual(range(200));
   });
 
+  test.each([
+    [{}, 0, 6],
+    [{ range: 'n' }, 0, 6],
+    [{ range: 'id' }, 1, 6],
+    [{ ordered: false }, 1, 3],
+  ])('with %j, a first partition that comes late finds %i upserted rows, and row %i wins', async (given, early, n) => {
+    const { table, query, store } = await open('CREATE TABLE t (id INT PRIMARY KEY, n INT)');
+    await query('CREATE TABLE s (n INT PRIMARY KEY, id INT)');
+    const isByKey = 'range' in given && given.range === 'id';
+    const rows = range(6).map((at) => `(${at}, ${isByKey && at <= 3 ? 0 : 1})`);
+    await query(`INSERT INTO s VALUES ${rows.join()}`);
+    let isBroken = true;
+    const check = (row) => (isBroken && row.n === 1 ? Promise.reject(new FatalError('down')) : row);
+    const load = () =>
+      runHere(
+        () =>
+          read(table({}, 's'), { partitions: { count: 2, ...given } })
+            .transform(check)
+            .write(table({ mode: 'upsert', key: ['id'] })),
+        { store },
+      );
+    expect((await load()).status).toBe('failed');
+    expect(await query('SELECT n FROM t')).toHaveLength(early);
+    isBroken = false;
+    expect((await load()).status).toBe('completed');
+    expect(await query('SELECT n FROM t WHERE id = 1')).toEqual([[n]]);
+  });
+
   test("mode 'replace' swaps the rows once, for those of all partitions, and not while one has failed", async () => {
     const { table, query, store } = await open('CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1), (999)');
     let isBroken = true;
@@ -172,6 +200,26 @@ describeWith('mongodb', ['mongodb'], (server) => {
       DE: [0],
       other: [1, 2, 3],
     });
+  });
+
+  test('the last upsert of a key wins, although the first partition comes late', async () => {
+    const { channel, db } = await mongoDatabase(
+      server,
+      range(6).map((_id) => ({ _id })),
+    );
+    const store = await testStore();
+    let isBroken = true;
+    const check = ({ _id }) => (isBroken && _id === 1 ? Promise.reject(new FatalError('down')) : { _id: 0, n: _id });
+    const sink = () => channel.collection('latest', { mode: 'upsert', create: true });
+    const load = () =>
+      runHere(
+        () => read(channel.collection<{ _id: number }>('items'), { partitions: 2 }).transform(check).write(sink()),
+        { store },
+      );
+    expect((await load()).status).toBe('failed');
+    isBroken = false;
+    expect((await load()).status).toBe('completed');
+    expect(await db.collection('latest').find().toArray()).toEqual([{ _id: 0, n: 6 }]);
   });
 
   test('partitions write to one new collection side by side', async () => {

@@ -77,7 +77,14 @@ function agreedBy(inputs: readonly Input[]): Partitioning {
   const values = agreed('values');
   if (values && all.some((each) => (each.key && !each.values) || each.count))
     throw new RefusedError('the sources of a flow must be partitioned alike, but only one goes by values');
-  return { count: agreed('count'), threads: agreed('threads'), range: agreed('range'), key: agreed('key'), values };
+  return {
+    count: agreed('count'),
+    threads: agreed('threads'),
+    ordered: agreed('ordered'),
+    range: agreed('range'),
+    key: agreed('key'),
+    values,
+  };
 }
 
 function entrancesOf(lane: LanePlan, flow: FlowPlan): Entrance[] {

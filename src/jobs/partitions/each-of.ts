@@ -67,6 +67,10 @@ export function eachOf<Value, T>(
   };
 }
 
+export function isEachOf({ identity }: Source<unknown>): boolean {
+  return identity === IDENTITY;
+}
+
 function partOf(value: unknown): Part {
   const error = whyUnstorable(value);
   if (error) throw new RefusedError(`the values of eachOf() are stored, but ${error.message}`);

@@ -1,13 +1,14 @@
 import { hash } from 'node:crypto';
 import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
-import type { ChannelContext } from '../../core/channel.ts';
+import type { ChannelContext, Sink } from '../../core/channel.ts';
 import { encode } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import { show } from '../../core/show.ts';
 import type { Arrangement } from './arrange.ts';
 import { checkPartitions } from './check-parts.ts';
+import { isEachOf } from './each-of.ts';
 import { nameOfKey, textOfValue } from '../../core/partition-key.ts';
 import type { PlannedPartition, StoredPlan } from './stored-plan.ts';
 
@@ -31,9 +32,15 @@ export async function makePlan(
   context: ChannelContext,
 ): Promise<StoredPlan> {
   const rule = ruleOf(flow, arrangement);
-  const consolidated = flow.lanes.flatMap(({ output, destination }) =>
-    output && !output.sink.inParallel ? destination!.id : [],
-  );
+  const consolidated = flow.lanes.flatMap(({ output, destination }) => {
+    if (!output) return [];
+    if (!output.sink.inParallel) return destination!.id;
+    if (!needsOrder(output.sink, flow, arrangement)) return [];
+    context.log.info(
+      `the rows for ${destination!.identity} wait until all partitions have completed, so that the last with a key wins. If no key repeats, set ordered: false in partitions`,
+    );
+    return destination!.id;
+  });
   if (stored && (stored.rule !== rule || !isDeepStrictEqual(stored.consolidated, consolidated)))
     throw new RefusedError(
       `its partitions were planned for ${stored.rule === rule ? 'another kind of sink' : 'another source or another key'}. Change that back to resume, or pass --new-instance to start over`,
@@ -48,6 +55,12 @@ export async function makePlan(
       `${source.identity} no longer has the partitions that were planned. Pass --new-instance to start over`,
     );
   return { count: partitions.length, rule, listed, consolidated, partitions };
+}
+
+/** Whether rows with one key may lie in several stretches of a source, whose order then says which of them wins. */
+function needsOrder({ lastWinsBy }: Sink<unknown>, flow: FlowPlan, { keys, range, ordered }: Arrangement): boolean {
+  if (!lastWinsBy || keys || ordered === false || isEachOf(inputsOf(flow)[0]!.source)) return false;
+  return range === undefined || !lastWinsBy.includes(range);
 }
 
 async function divide(
