@@ -6,9 +6,10 @@ import { loadJob } from '../jobs/load-job.ts';
 import { backfill, type BackfillRun, backfillTimes } from '../jobs/schedule/backfill.ts';
 import { formatInZone } from '../jobs/schedule/wall-time.ts';
 import { exitAfter, exitCodeOf, type StopSignal } from './exit-codes.ts';
-import { guardProcess, plainLog } from './long-command.ts';
 import { counted, formatCount, keepStdoutClear, print, printable } from './output.ts';
 import { countOption, parseParams } from './params.ts';
+import { plainLog } from './plain-log.ts';
+import { guardProcess, onStray } from './process-guard.ts';
 
 interface BackfillFlags {
   from: string;
@@ -42,8 +43,10 @@ export function backfillRange(module: string, pairs: string[], flags: BackfillFl
 
     const log = plainLog();
     const running = new Set<Execution>();
-    const { stopping, end } = guardProcess(log, (error) => {
+    const { stopping, end } = guardProcess(log);
+ onStray((error) => {
       const text = `an error was thrown outside the flow's functions: ${messageOf(error)}`;
+      if (running.size === 0) log.error(text);
       for (const execution of running) execution.fail(new FatalError(text, { cause: error }));
     });
     const outcome = await backfill(job, {

@@ -1,11 +1,12 @@
 import type { Logger } from 'pino';
-import { kindOf } from '../core/errors.ts';
+import { FatalError, kindOf, messageOf } from '../core/errors.ts';
 import { reportOf } from '../core/fault.ts';
 import type { Execution } from '../jobs/execution.ts';
-import { noTally, type Summary } from '../jobs/summary.ts';
+import { noTally, type Outcome, outcomeOfFailure, type Summary } from '../jobs/summary.ts';
 import { type Display, openDisplay } from './display.ts';
+import { exitCodeOf, type StopSignal } from './exit-codes.ts';
 import { keepStdoutClear } from './output.ts';
-import { ProcessGuard } from './process-guard.ts';
+import { guardProcess, onStray } from './process-guard.ts';
 
 export interface Foreground {
   /** What the summary calls the job if it can't be started. */
@@ -24,18 +25,27 @@ export async function runInForeground(
   start: (log: Logger) => Promise<Execution>,
 ): Promise<void> {
   const display = given ?? (await openDisplay());
-  const guard = new ProcessGuard(display.log);
+  const { stopping, end } = guardProcess(display.log);
+
+  /** Exits at once: timers or sockets that a user's function left open must not keep a finished job running. */
+  function exit(outcome: Outcome): never {
+    end();
+    process.exit(exitCodeOf(outcome, stopping.reason as StopSignal | undefined));
+  }
+
+  let execution: Execution | undefined;
+  stopping.addEventListener('abort', () => (execution ? execution.stop() : exit('stopped')));
   if (json) keepStdoutClear();
   let summary: Summary;
   try {
-    const execution = await start(display.log);
-    guard.watch(execution);
+    execution = await start(display.log);
+    failOnMishaps(execution);
     display.watch(execution);
     summary = await execution.finished;
     await onEnd?.(summary);
   } catch (error) {
     summary = {
-      status: kindOf(error) === 'elsewhere' ? 'running-elsewhere' : 'refused',
+      status: outcomeOfFailure(kindOf(error)),
       job: name,
       completedBefore: false,
       durationMs: 0,
@@ -45,6 +55,18 @@ export async function runInForeground(
   }
   process.stdout.write(rest ? await rest(summary) : json ? `${JSON.stringify(summary)}\n` : '', () => {
     display.finish(summary);
-    guard.exit(summary.status);
+    exit(summary.status);
   });
+}
+
+/** Either would end the process with no summary, and with the execution left as running. */
+function failOnMishaps(execution: Execution): void {
+  process.once('beforeExit', () =>
+    execution.fail(
+      new FatalError('the flow can never go on: a function or channel returned a promise that nothing will settle'),
+    ),
+  );
+  onStray((error) =>
+    execution.fail(new Error(`an error was thrown outside the flow's functions: ${messageOf(error)}`, { cause: error })),
+  );
 }

@@ -21,6 +21,10 @@ const program = new Command('millrace')
   .showHelpAfterError('(add --help for the options)')
   .exitOverride();
 
+/** Whether a failure goes to stdout too. This hook comes first, since a later one may refuse the command. */
+let json = false;
+program.hook('preAction', (_, command) => void (json = command.opts<{ json?: boolean }>().json ?? false));
+
 addInitCommand(program);
 addRunCommand(program);
 addServeCommand(program);
@@ -44,5 +48,5 @@ try {
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? EXIT.done : EXIT.refused;
-  else reportFailure(error);
+  else reportFailure(error, json);
 }

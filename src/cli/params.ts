@@ -1,4 +1,6 @@
+import { parseDuration } from '../core/duration.ts';
 import { RefusedError } from '../core/errors.ts';
+import { parseIsoTime } from '../core/iso-time.ts';
 import { option } from '../core/options.ts';
 import { show } from '../core/show.ts';
 
@@ -15,6 +17,19 @@ export function parseParams(pairs: readonly string[]): Record<string, string> {
 
 export function countOption(text: string, flag: string): number {
   return option.wholeNumber(1)(/^\d+$/.test(text) ? Number(text) : text, flag);
+}
+
+export const timeOption = option.optional(
+  option.define('a day (2026-01-31), a time with its zone (2026-01-31T08:00Z) or how long ago (2h)', (value) => {
+    const [ago, time] = [parseDuration(value), parseIsoTime(String(value))];
+    if (time) return new Date(Math.max(0, time.whole + Number(`0.${time.fraction}`) * 1000));
+    return ago === undefined ? undefined : new Date(Math.max(0, Date.now() - ago));
+  }),
+);
+
+/** Tells the path of a flow module from the name of a job. */
+export function isModulePath(target: string): boolean {
+  return /[/\\]|\.[cm]?[jt]s$/.test(target);
 }
 
 export function labelsIn(lists: string[]): string[] {

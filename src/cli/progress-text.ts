@@ -48,18 +48,14 @@ export function formatSteps(steps: readonly StepSummary[]): string[] {
   const rows = steps.map((step) => {
     const { name, status, passedOver, handled, choice, durationMs, read, written } = step;
     const state = choice === undefined ? `${status}${handled ? ', and handled' : ''}` : `took '${choice}'`;
-    if (passedOver) return [`  ${name}`, `${state} before`];
+    if (passedOver) return [`  ${name}`, `${state} before`, '', ''];
     const time =
       step.kind === 'branch'
         ? ''
         : formatDuration(status === 'running' ? durationMs - (durationMs % 1000) : durationMs);
     return [`  ${name}`, state, time, read + written > 0 ? formatTally(step) : ''];
   });
-  return rows.length === 0
-    ? []
-    : formatTable(rows.map((row) => [...row, '', ''].slice(0, 4)))
-        .split('\n')
-        .map((line) => line.trimEnd());
+  return rows.length === 0 ? [] : formatTable(rows).split('\n');
 }
 
 export function formatError({ message, stack }: ErrorReport): string[] {

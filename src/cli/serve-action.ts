@@ -4,8 +4,9 @@ import { option } from '../core/options.ts';
 import { startService } from '../service/serve.ts';
 import type { Service } from '../service/service.ts';
 import { EXIT, exitAfter } from './exit-codes.ts';
-import { guardProcess, plainLog } from './long-command.ts';
 import { countOption, labelsIn } from './params.ts';
+import { plainLog } from './plain-log.ts';
+import { guardProcess, onStray } from './process-guard.ts';
 
 interface ServeFlags {
   store?: string;
@@ -25,13 +26,18 @@ export function serve(paths: string[], { label, ...flags }: ServeFlags): Promise
   return exitAfter({}, async () => {
     const log = plainLog();
     let service: Service | undefined;
-    const { stopping, end } = guardProcess(log, (error) =>
+    const { stopping, end } = guardProcess(log);
+ onStray((error) =>
       service
         ? service.reportStray(error)
         : log.error(`an error was thrown while the modules loaded: ${messageOf(error)}`),
     );
     // Until it serves, nothing is in flight that a kill could harm.
-    stopping.addEventListener('abort', () => void (service?.stop() ?? (end(), process.exit(EXIT.done))));
+    stopping.addEventListener('abort', () => {
+      if (service) return void service.stop();
+      end();
+      process.exit(EXIT.done);
+    });
     try {
       service = await startService(paths, {
         ...flags,

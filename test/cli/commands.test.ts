@@ -1,6 +1,8 @@
+import { once } from 'node:events';
 import { existsSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { formatProgress, formatSummary } from '../../src/cli/progress-text.ts';
 import { cli, jsonLines, launch } from '../support/cli.ts';
 import { folder } from '../support/folder.ts';
@@ -91,6 +93,27 @@ test.each([
   expect([code, existsSync(store)]).toEqual([2, false]);
   expect(stderr).toContain(message);
   expect(stderr).not.toMatch(/ {4}at /);
+});
+
+test.each([
+  [['run', 'flow.ts', '--limit', '1'], '--limit is only for a dry run'],
+  [['pause', 'double'], 'there is no store at'],
+  [['status'], 'there is no store at'],
+])('%j with --json tells its refusal on stdout', async (args, message) => {
+  const { code, stdout } = await cli([...args, '--json'], project().here);
+  expect([code, JSON.parse(stdout)]).toMatchObject([
+    2,
+    { status: 'refused', error: { message: expect.stringContaining(message) } },
+  ]);
+});
+
+test('a resume whose store is down fails, and is not refused as if a rerun were of no use', async () => {
+  const server = createServer((socket) => socket.destroy()).listen(0, '127.0.0.1');
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const store = `postgres://user@127.0.0.1:${(server.address() as AddressInfo).port}/jobs`;
+  const { code, stdout } = await cli(['resume', 'double', '--store', store, '--json'], project().here);
+  expect([code, JSON.parse(stdout)]).toMatchObject([1, { status: 'failed', error: { name: 'OutageError' } }]);
 });
 
 test('--help explains the exit codes', async () => {

@@ -113,7 +113,7 @@ test.each([
 
 test.each([
   ['neverSettle', 'a promise that nothing will settle'],
-  ['exit', 'the process was ended before the job was'],
+  ['exit', 'the process was ended before its work was'],
   ['throwLater', "thrown outside the flow's functions: stray"],
 ])('a flow that does not finish cannot exit 0: %s', async (act, message) => {
   const { start, expectRerunCompletes } = project();

@@ -1,17 +1,5 @@
 import type { Command } from 'commander';
-import { reportFailure } from '../exit-codes.ts';
 import { resultsOption, storeOption } from '../store-option.ts';
-
-type Actions = typeof import('./actions.ts');
-
-/** Loads the action only when it is called, and reports its failure as `--json` asks. */
-function lazily(pick: (actions: Actions) => (...args: never[]) => Promise<void>) {
-  return async function (this: Command, ...args: unknown[]): Promise<void> {
-    await pick(await import('./actions.ts'))(...(args as never[])).catch((error: unknown) =>
-      reportFailure(error, this.opts<{ json?: boolean }>().json),
-    );
-  };
-}
 
 const TARGET = "an execution's id, or a job's name for its latest";
 
@@ -50,7 +38,7 @@ export function addHistoryCommands(program: Command): void {
     .option('--after <execution>', 'go on after this one')
     .option('--json', 'print them as one JSON array, or the one as an object')
     .addHelpText('after', STATUS_HELP)
-    .action(lazily(({ status }) => status));
+    .action(async (job, pairs, flags) => (await import('./actions.ts')).status(job, pairs, flags));
 
   command('logs', "print an execution's stored log")
     .argument('<execution>', TARGET)
@@ -60,13 +48,13 @@ export function addHistoryCommands(program: Command): void {
     .option('--tail <count>', 'only the last lines')
     .option('-f, --follow', 'go on printing until the execution ends')
     .option('--json', 'print them as JSON Lines')
-    .action(lazily(({ logs }) => logs));
+    .action(async (name, flags) => (await import('./actions.ts')).logs(name, flags));
 
   command('stop', 'have a running execution commit what is in flight and end, in whichever process it runs')
     .argument('<execution>', "an execution's id, or the name of a job that has one running")
     .option('--wait <duration>', 'how long to wait for it to end; 0s only asks', '1m')
     .option('--json', 'print the execution as one JSON object')
-    .action(lazily(({ stop }) => stop));
+    .action(async (name, flags) => (await import('./actions.ts')).stop(name, flags));
 
   command('resume', 'go on, in this process, with the work of an execution that failed, was stopped or was killed')
     .argument('<execution>', TARGET)
@@ -76,12 +64,12 @@ export function addHistoryCommands(program: Command): void {
     .option('--grace <duration>', 'how long a stop waits for the work in flight', '20s')
     .option('--json', 'print the summary on stdout, as one JSON object')
     .addHelpText('after', RESUME_HELP)
-    .action(lazily(({ resume }) => resume));
+    .action(async (name, pairs, flags) => (await import('./actions.ts')).resume(name, pairs, flags));
 
   command('abandon', 'close the unfinished instance of an execution, so that nothing resumes it')
     .argument('<execution>', "an execution's id")
     .option('--json', 'print the execution as one JSON object')
-    .action(lazily(({ abandon }) => abandon));
+    .action(async (id, flags) => (await import('./actions.ts')).abandon(id, flags));
 
   command('prune', 'remove old executions, with their steps and logs')
     .option('--older-than <duration>', 'this once, those that ended so long ago (default: the time to keep)')
@@ -89,5 +77,5 @@ export function addHistoryCommands(program: Command): void {
     .option('--dry-run', 'only count')
     .option('--json', 'print the counts as one JSON object')
     .addHelpText('after', PRUNE_HELP)
-    .action(lazily(({ prune }) => prune));
+    .action(async (flags) => (await import('./actions.ts')).prune(flags));
 }

@@ -1,5 +1,3 @@
-import { parseIsoTime } from '../../core/iso-time.ts';
-import { parseDuration } from '../../core/duration.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
@@ -13,7 +11,7 @@ import {
 } from '../../jobs/history/executions.ts';
 import { listWorkers } from '../../service/workers.ts';
 import { print, printable } from '../output.ts';
-import { countOption, parseParams } from '../params.ts';
+import { countOption, parseParams, timeOption } from '../params.ts';
 import { withExistingStore } from '../store-option.ts';
 import { formatDetail, formatExecutions } from './status-text.ts';
 import type { StoreFlags } from './target.ts';
@@ -29,14 +27,6 @@ interface StatusFlags extends StoreFlags {
   limit: string;
   after?: string;
 }
-
-export const timeOption = option.optional(
-  option.define('a day (2026-01-31), a time with its zone (2026-01-31T08:00Z) or how long ago (2h)', (value) => {
-    const [ago, time] = [parseDuration(value), parseIsoTime(String(value))];
-    if (time) return new Date(Math.max(0, time.whole + Number(`0.${time.fraction}`) * 1000));
-    return ago === undefined ? undefined : new Date(Math.max(0, Date.now() - ago));
-  }),
-);
 
 export async function status(first: string | undefined, rest: string[], flags: StatusFlags): Promise<void> {
   const [job, pairs] = first?.includes('=') ? [undefined, [first, ...rest]] : [first, rest];

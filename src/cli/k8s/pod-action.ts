@@ -13,9 +13,10 @@ import { storeFor } from '../../jobs/store-for.ts';
 import type { Summary } from '../../jobs/summary.ts';
 import { logSummary } from '../display.ts';
 import { EXIT, exitAfter, exitCodeOf, type StopSignal } from '../exit-codes.ts';
-import { guardProcess, plainLog } from '../long-command.ts';
 import { keepStdoutClear, print } from '../output.ts';
 import { countOption, parseParams } from '../params.ts';
+import { plainLog } from '../plain-log.ts';
+import { guardProcess, onStray } from '../process-guard.ts';
 import { refusePause } from './batch.ts';
 import { readJobName, timesOwed } from './cron-times.ts';
 
@@ -40,7 +41,8 @@ export function runPod(module: string, pairs: string[], flags: PodFlags): Promis
   const { pods, index, cronJob, json, ...given } = flags;
   if (json) keepStdoutClear();
   const log = plainLog();
-  const { stopping, end } = guardProcess(log, (error) => {
+  const { stopping, end } = guardProcess(log);
+ onStray((error) => {
     log.error(`an error was thrown outside the flow's functions: ${reportOf(error).message}`);
     process.exit(EXIT.failed);
   });

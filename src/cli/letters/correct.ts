@@ -63,6 +63,9 @@ function like(before: unknown, text: string, label: string): unknown {
 }
 
 const numberOption = option.define('a number that needs no rounding, such as 12.5', (text) => {
-  const number = /^-?\d+(?:\.\d+)?(?:e[-+]?\d+)?$/i.test(String(text)) ? Number(text) : NaN;
-  return Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : undefined;
+  // Of a number that a float would round, `parseJson` gives a bigint or text.
+  const number = /^-?\d+(?:\.\d+)?(?:e[-+]?\d+)?$/i.test(String(text))
+    ? parseJson(String(text).replace(/(?<=^-?)0+(?=\d)/, ''))
+    : undefined;
+  return typeof number === 'number' && Math.abs(number) <= Number.MAX_SAFE_INTEGER ? number : undefined;
 });

@@ -7,7 +7,7 @@ import { loadJob } from '../../jobs/load-job.ts';
 import { openStore } from '../../store/open-store.ts';
 import { exitAfter } from '../exit-codes.ts';
 import { keepStdoutClear } from '../output.ts';
-import { timeOption } from '../history/status.ts';
+import { isModulePath, timeOption } from '../params.ts';
 
 export interface Flags {
   store?: string;
@@ -27,7 +27,6 @@ export interface Selection {
 }
 
 const ID = /^\d[a-z\d]{14}[a-f\d]{6}$/;
-const MODULE = /[/\\]|\.[cm]?[jt]s$/;
 
 /** Runs a command on the letters that its arguments name, and exits. */
 export function withSelection(
@@ -43,7 +42,7 @@ export function withSelection(
       throw new RefusedError(
         `name one job or module, and any ids of letters, but '${named}' and '${other}' are both no ids`,
       );
-    const job = named !== undefined && MODULE.test(named) ? await loadJob(named) : undefined;
+    const job = named !== undefined && isModulePath(named) ? await loadJob(named) : undefined;
     const { instance, step, partition, stage, error, status, search } = flags;
     const filter = {
       instance,

@@ -8,7 +8,7 @@ import { openStore } from '../../store/open-store.ts';
 import { openDisplay } from '../display.ts';
 import { EXIT, exitAfter } from '../exit-codes.ts';
 import { keepStdoutClear, print, printable } from '../output.ts';
-import { parseParams } from '../params.ts';
+import { isModulePath, parseParams } from '../params.ts';
 
 export interface RepairFlags {
   store?: string;
@@ -31,7 +31,7 @@ export function repair<Plan>(target: string, pairs: string[], flags: RepairFlags
   keepStdoutClear();
   return exitAfter(flags, async () => {
     const params = pairs.length > 0 ? parseParams(pairs) : undefined;
-    const isModule = /[/\\]|\.[cm]?[jt]s$/.test(target);
+    const isModule = isModulePath(target);
     const job = isModule ? await loadJob(target) : target;
     const create = isModule && (steps.mayCreateStore ?? false);
     const store = await openStore(flags.store, {
