@@ -90,7 +90,7 @@ export function mongo(url: string, options?: MongoOptions): MongoDatabase {
         }),
         lookup(field) {
           option.text(field, 'the first argument of lookup()');
-          return { openFinder: () => open(name, (it, place) => it.openFinder(place, field)) };
+          return { openFinder: () => open(name, (it, place) => it.openFinder(place, field, settings)) };
         },
       };
     },

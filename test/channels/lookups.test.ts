@@ -59,4 +59,16 @@ describeWith('mongodb', ['mongodb'], (server) => {
       badRecord(/several documents whose kind is 'same'/),
     );
   });
+
+  test("a look-up keeps to the collection's filter and projection", async () => {
+    const { channel } = await mongoDatabase(server, [
+      { _id: 1, code: 'a', isCurrent: false, price: 5, cost: 1 },
+      { _id: 2, code: 'a', isCurrent: true, price: 6, cost: 2 },
+      { _id: 3, code: 'b', isCurrent: false, price: 7, cost: 3 },
+      { _id: 4, code: 'c', isCurrent: true, price: 8, cost: 4 },
+    ]);
+    const current = channel.collection('items', { filter: { isCurrent: true }, projection: { _id: 0, price: 1 } });
+    const find = await finderOf(current.lookup('code'));
+    expect(await find(['c', 'b', 'a'])).toEqual([{ price: 8 }, undefined, { price: 6 }]);
+  });
 });

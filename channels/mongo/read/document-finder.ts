@@ -2,19 +2,27 @@ import { type Finder, RecordError } from 'millrace';
 import { show } from 'millrace/kit';
 import type { Document } from 'mongodb';
 import { toBson } from '../driver.ts';
+import type { CollectionSettings } from '../options.ts';
 import type { Place } from '../place.ts';
-import { keyTextOf } from '../values.ts';
+import { keyTextOf, textOf } from '../values.ts';
 import { keyFilters, requireValues } from '../write/keys.ts';
-import { select, toMessage } from './selection.ts';
+import { queryOf, select, type Selected, toMessage } from './selection.ts';
 
-/** Finds a collection's documents by one field. */
-export async function openFinder<T>(place: Place, field: string): Promise<Finder<unknown, T>> {
+/** Finds documents by one field, among those that a read of the collection would give, and with the same fields. */
+export async function openFinder<T>(
+  place: Place,
+  field: string,
+  settings: Pick<CollectionSettings, 'filter' | 'projection'>,
+): Promise<Finder<unknown, T>> {
   await place.requireExisting();
   const key = [field];
+  const { projection } = settings;
+  const filter = queryOf(settings.filter, place);
 
-  async function matching(wanted: Document[], limit: number): Promise<Document[]> {
-    const stages = [{ $match: { $or: keyFilters(wanted, key) } }];
-    return (await place.guard(() => select(place, { stages, order: [], projection: {}, limit }))).documents;
+  /** A document's mark is its key, which the projection may leave out. */
+  function matching(wanted: Document[], limit: number): Promise<Selected> {
+    const stages = [{ $match: { $and: [filter, { $or: keyFilters(wanted, key) }] } }];
+    return place.guard(() => select(place, { stages, order: key, projection, limit }));
   }
 
   function several(value: unknown): RecordError {
@@ -24,8 +32,8 @@ export async function openFinder<T>(place: Place, field: string): Promise<Finder
   async function find(keys: unknown[]): Promise<(T | undefined)[]> {
     const wanted = keys.map((value) => toBson(nested(field, value)) as Document);
     for (const document of wanted) requireValues(document, key, 'the key of the look-up');
-    const documents = await matching(wanted, keys.length + 1);
-    const byKey = new Map(documents.map((document) => [keyTextOf(document, key), document]));
+    const { documents, marks } = await matching(wanted, keys.length + 1);
+    const byKey = new Map(documents.map((document, at) => [textOf(marks[at]![0]), document]));
     if (keys.length === 1 && documents.length > 1) throw several(keys[0]);
     if (keys.length === 1) return documents.length > 0 ? [toMessage<T>(documents[0]!)] : [undefined];
 
@@ -34,7 +42,7 @@ export async function openFinder<T>(place: Place, field: string): Promise<Finder
     // Only the server knows all that counts as equal: the decimals 1.0 and 1.00, an array and its items, a collation's letters.
     const isPlain =
       documents.length === keys.length - absent.length &&
-      (documents.length === 0 || absent.length === 0 || (await matching(absent, 1)).length === 0);
+      (documents.length === 0 || absent.length === 0 || (await matching(absent, 1)).documents.length === 0);
     if (isPlain) return found.map((document) => document && toMessage<T>(document));
     const half = keys.length >> 1;
     return [...(await find(keys.slice(0, half))), ...(await find(keys.slice(half)))];
