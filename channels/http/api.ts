@@ -13,7 +13,7 @@ import type { JsonReply, Method } from './requester.ts';
 import { type HttpBatchOptions, httpSink, type HttpSinkOptions, type Parcel } from './sink.ts';
 import { Tenants } from './tenants.ts';
 import { Transport } from './transport.ts';
-import { type PathValue, urlOption, withQuery } from './url.ts';
+import { type PathValue, urlOption, wholeUrlOf } from './url.ts';
 
 /** `rate` and `concurrency` cover all tenants together. Every attempt counts against them. */
 export interface ApiOptions extends LimitOptions {
@@ -154,7 +154,7 @@ export class Api {
     if (typeof pathOrUrl !== 'string')
       throw new RecordError(`the first argument of file() must be a path or a URL, but it is ${show(pathOrUrl)}`);
     const url = /^https?:\/\//i.test(pathOrUrl)
-      ? withQuery(new URL(pathOrUrl), query)
+      ? wholeUrlOf(pathOrUrl, query, params)
       : this.#client.urlOf(pathOrUrl, query, params);
     return apiFile(this.#client, { method: 'GET', url, headers, cost });
   }

@@ -102,11 +102,12 @@ export function httpSink<T>(client: Client, path: string, options: unknown): Sin
   }
 
   function deliver(context: ChannelContext, parcels: Parcel[], sentBefore?: number): AsyncIterable<Settled> {
-    return sendInOrder(parcels, concurrency, context.signal, (parcel, signal) =>
+    // A path that has been mended since may want values that a stored request lacks. That is then a bad record.
+    return sendInOrder(parcels, concurrency, context.signal, async (parcel, signal) =>
       inChannel(context, () =>
         client.call({
           method,
-          url: client.urlOf(path, query, parcel.params),
+          url: client.urlOf(path, query, parcel.params ?? {}),
           headers: { ...headers, [IDEMPOTENCY_KEY]: parcel.key },
           body: parcel.body,
           cost,

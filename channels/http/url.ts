@@ -38,7 +38,14 @@ export function urlOf(
   return withQuery(url, query);
 }
 
-export function withQuery(url: URL, query: Record<string, unknown> = {}): URL {
+/** The same for an address that is given in full, and may lie anywhere. */
+export function wholeUrlOf(template: string, query?: Record<string, unknown>, params?: Record<string, unknown>): URL {
+  const url = URL.parse(params ? fillPath(template, params) : template);
+  if (!url) throw new RecordError(`${show(template)} is no valid URL`);
+  return withQuery(url, query);
+}
+
+function withQuery(url: URL, query: Record<string, unknown> = {}): URL {
   for (const [name, given] of Object.entries(query)) {
     for (const value of [given].flat())
       if (value !== null && value !== undefined) url.searchParams.append(name, textOf(`query value ${name}`, value));

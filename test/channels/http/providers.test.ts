@@ -127,6 +127,15 @@ test('a file is streamed past maxBytes and a broken connection, and only its own
   ]);
 });
 
+test("a file's whole URL takes params too, and one that is no URL is named", async () => {
+  const { url, seen } = await serveJson(() => [200, { id: 1 }]);
+  const client = api({ baseUrl: `${url}/v1` });
+  const file = client.file(`${url}/exports/:id`, { params: { id: 'a b' }, query: { page: 2 } });
+  await run(() => read(jsonl(file)).write(listSink()));
+  expect(seen[0]?.url).toBe('/exports/a%20b?page=2');
+  expect(() => client.file('https://')).toThrow("'https://' is no valid URL");
+});
+
 test('a file that is still being made is waited for, and its notice is not taken for it', async () => {
   const { url } = await serveJson((_, count) => (count === 1 ? [202, { state: 'pending' }] : [200, { id: 1 }]));
   const sink = listSink();

@@ -73,6 +73,23 @@ test('a refused message fails the job by its place, and a rerun goes on from it'
   expect(new Set(seen.map(keyOf)).size).toBe(3);
 });
 
+test.each([{}, { params: (n) => ({ n }) }])(
+  'stored requests that lack a value for a mended path are bad records, and are not sent: %o',
+  async (options) => {
+    const { url, seen } = await serveJson(() => [404]);
+    const store = await testStore();
+    const build = (limit, path, given) => () =>
+      read(listSource(range(2)), { chunk: 2, skip: { limit } }).write(client(url).sink(path, given));
+    expect(await run(build(0, '/wrong', options), { store })).toMatchObject({ status: 'failed' });
+    expect(await run(build(2, '/numbers/:id', { params: (id) => ({ id }) }), { store })).toMatchObject({
+      status: 'completed',
+      deadLetters: 2,
+    });
+    expect(seen.map((request) => request.url)).toEqual(['/wrong']);
+    expect((await deadLetters(store))[0]?.error.message).toContain('the path value id must be text');
+  },
+);
+
 test('a message that is no JSON is left out of its batch', async () => {
   const { url, seen } = await serveJson();
   const summary = await run(() =>
