@@ -13,7 +13,7 @@ import type { Board } from './board.ts';
 import { addRuns } from './due.ts';
 import type { Entry } from './entry.ts';
 import type { Launcher } from './launcher.ts';
-import { post } from './notices.ts';
+import { postNotice } from './notices.ts';
 import type { ServedExecution } from './service.ts';
 
 /** A flow that waits out an outage waits for nothing while it tries again. */
@@ -71,7 +71,7 @@ export class Chores {
         agenda.lettersMade = Math.max(made, lettersMade);
         // Those that have been dealt with already need no notice.
         const count = Math.min(made - lettersMade, left);
-        if (count > 0) post(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
+        if (count > 0) postNotice(agenda, notify, { event: 'dead-letters', job, count }, this.#settings.now());
       });
     }
   }
@@ -89,7 +89,9 @@ export class Chores {
       else if (stall.looksWithout >= LOOKS_TO_RECOVER) this.#stalls.delete(execution);
       if (reason === undefined || stall.isReported || now - stall.since < definition.outageLimit) continue;
       const happening = { job, execution: await execution.started, error: reportOf(reason) };
-      await board.change((agendas) => post(agendaOf(agendas, job), notify, { event: 'failure', ...happening }, now));
+      await board.change((agendas) =>
+        postNotice(agendaOf(agendas, job), notify, { event: 'failure', ...happening }, now),
+      );
       stall.isReported = true;
     }
   }

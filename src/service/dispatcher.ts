@@ -5,7 +5,7 @@ import type { Summary } from '../jobs/summary.ts';
 import { type Agenda, agendaOf, type Agendas, type Claim, type Lane, type Run, versionIn } from './agenda.ts';
 import type { Entry } from './entry.ts';
 import { type Fits, OTHER_MODULE } from './fits.ts';
-import { post } from './notices.ts';
+import { postNotice } from './notices.ts';
 import type { ServedExecution } from './service.ts';
 import type { OwnShard, ShardKeeper } from './shard-keeper.ts';
 import { type Opening, PATIENCE, spread, Vacancies } from './spread.ts';
@@ -209,7 +209,7 @@ export class Dispatcher {
     if (ending) {
       if (!settle(agenda, run, { ...ending, wasHalted }, entry.schedule, now)) return;
       const failure = { job: entry.job.name, scheduledAt: run.scheduledAt, execution: summary?.execution };
-      post(agenda, entry.notify, { event: 'failure', ...failure, error: ending.error }, now);
+      postNotice(agenda, entry.notify, { event: 'failure', ...failure, error: ending.error }, now);
     } else if (run.claim?.replica === this.#settings.replica && !this.underway(run)) {
       // It was halted before it started, or the store's reply to the claim was lost.
       run.claim = undefined;

@@ -21,7 +21,7 @@ export interface Passed {
   last: number;
 }
 
-/** For a replica that starts, maybe with another schedule: that owes nothing for the time in which the last one didn't. */
+/** For a replica that starts, maybe with a changed schedule. Times that the old one would not have fired are not owed. */
 export function adoptSchedule(agenda: Agenda, schedule: Schedule | undefined, now: number): void {
   const { through: old = -Infinity, next = Infinity } = agenda.cursor ?? {};
   const through = Math.max(old, Math.min(now, next - 1));
@@ -63,7 +63,7 @@ export function addDueRuns(agenda: Agenda, { times, missed, overlap }: Schedule,
   return passed;
 }
 
-/** But for those that are there. */
+/** Leaves out the runs that the agenda has already, so adding one twice does no harm. */
 export function addRuns(agenda: Agenda, runs: Run[]): void {
   const known = new Set(agenda.runs.map(({ id }) => id));
   agenda.runs.push(...runs.filter(({ id }) => !known.has(id)));

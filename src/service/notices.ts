@@ -25,7 +25,7 @@ const WORDS: Record<NoticeEvent, (count: number) => string> = {
 };
 
 /** Call it in the edit that deals with the event, so that a kill can't come between the two. */
-export function post(agenda: Agenda, notify: Notify | undefined, happening: Happening, now: number): void {
+export function postNotice(agenda: Agenda, notify: Notify | undefined, happening: Happening, now: number): void {
   const { event, job, scheduledAt, execution, error } = happening;
   if (!notify?.on.includes(event)) return;
   const mailbox = ((agenda.mail ??= {})[event] ??= { quietUntil: 0 });

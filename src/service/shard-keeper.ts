@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { ShardEnd, ShardRun } from '../jobs/shard-run.ts';
 import { type Agenda, type Lane, type Run, versionIn } from './agenda.ts';
 import type { Built, Entry } from './entry.ts';
-import { post } from './notices.ts';
+import { postNotice } from './notices.ts';
 import { reviewClaim, settleShard } from './turns.ts';
 
 export interface ShardKeeperSettings {
@@ -61,7 +61,7 @@ export class ShardKeeper {
         const end =
           status === 'stopped' && !underway.wasHalted ? { status: 'running-elsewhere' as const } : underway.end;
         if (settleShard(lane, end, now))
-          post(agenda, entry.notify, { event: 'failure', job: entry.job.name, error }, now);
+          postNotice(agenda, entry.notify, { event: 'failure', job: entry.job.name, error }, now);
       } else if (lane.claim?.replica === this.#settings.replica && !underway) lane.claim = undefined;
       else reviewClaim(lane, gone, now, true);
     }

@@ -4,7 +4,7 @@ import type { Notify } from '../jobs/schedule/notify.ts';
 import { type Agenda, POLLING } from './agenda.ts';
 import { addDueRuns, addRuns, adoptSchedule, markLateRuns } from './due.ts';
 import type { Entry } from './entry.ts';
-import { type Happening, post } from './notices.ts';
+import { type Happening, postNotice } from './notices.ts';
 
 /** Something to log, once the edit that found it has been written. */
 export interface Remark {
@@ -14,7 +14,10 @@ export interface Remark {
   scheduledAt?: number | undefined;
 }
 
-/** For a job that this replica has just built, or failed to. Later edits leave it at that, so two versions don't fight. */
+/**
+ * Fits the agenda to a job that this replica has just built, or failed to. Only then is it done: if each round did it,
+ * replicas with different versions of the job would keep undoing each other's changes.
+ */
 export function adopt(agenda: Agenda, entry: Entry, now: number): void {
   const { job, notify, error, schedule, kind } = entry;
   noteBroken(agenda, job.name, notify, error, now);
@@ -37,7 +40,7 @@ export function noteBroken(
   now: number,
 ): void {
   const message = error?.message.slice(0, 1000);
-  if (error && message !== agenda.broken) post(agenda, notify, { event: 'failure', job, error }, now);
+  if (error && message !== agenda.broken) postNotice(agenda, notify, { event: 'failure', job, error }, now);
   agenda.broken = message;
 }
 
@@ -48,7 +51,7 @@ export function keepSchedule(agenda: Agenda, entry: Entry, now: number): Remark[
   const remarks: Remark[] = [];
   const report = (text: string, happening: Omit<Happening, 'job'>): void => {
     remarks.push({ level: 'warn', job, text, scheduledAt: happening.scheduledAt });
-    post(agenda, notify, { job, ...happening }, now);
+    postNotice(agenda, notify, { job, ...happening }, now);
   };
   if (!schedule) return remarks;
   for (const { why, count, last } of agenda.isPaused || entry.error ? [] : addDueRuns(agenda, schedule, now)) {

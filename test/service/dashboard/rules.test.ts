@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { isPlainText, jsonOf, messageOfJson } from '../../../src/service/dashboard/dead-letters/message-text.ts';
 import { paramsOfLines } from '../../../src/service/dashboard/jobs/param-fields.ts';
+import { nameOf, withPast } from '../../../src/service/dashboard/live/flow-past.ts';
 import { layOut } from '../../../src/service/dashboard/live/layout.ts';
 import { KEPT_FOR, rateOf, seriesOf, withSample } from '../../../src/service/dashboard/live/samples.ts';
 import { duration, rate } from '../../../src/service/dashboard/text/format.ts';
@@ -15,6 +16,15 @@ test('a day of samples keeps only the last five minutes', () => {
     samples = withSample(samples, { at: second * 1000, out: second * 50 }, KEPT_FOR);
   expect(samples).toHaveLength(301);
   expect(rateOf(samples, ({ out }) => out)).toBe(50);
+});
+
+test("a shard has a name and a past of its own, apart from its flow's", () => {
+  const shown = [
+    { at: 1, written: 100 },
+    { at: 1, written: 7, shard: 'q#1' },
+  ];
+  expect(shown.map((flow) => nameOf(flow as never))).toEqual(['', 'shard q#1']);
+  expect(withPast({ at: 2, written: 9, shard: 'q#1' } as never, shown as never).past).toEqual([shown[1]]);
 });
 
 test('no rate is taken, and no line is drawn, across a time in which nobody looked', () => {

@@ -104,6 +104,7 @@ test('a job is checked, tried, launched, inspected, reset and pruned', async () 
 
   const job = await get('/api/jobs/copy');
   expect(job).toMatchObject({ params: { required: ['file'] }, results: ['out'] });
+  expect(job.params.properties.apiKey).toEqual({ type: 'string', writeOnly: true });
   expect(JSON.stringify(job)).not.toContain('hidden');
   expect(await get('/api/jobs/copy/graph')).toMatchObject({ unset: { params: ['file'] } });
   const { nodes } = await call('POST', '/api/jobs/copy/check', { params });
@@ -169,6 +170,16 @@ test('a plan that failed is resumed at its step, or abandoned', async () => {
   expect(await call('POST', `/api/executions/${id}/abandon`)).toMatchObject({ status: 'abandoned' });
   for (const verb of ['resume', 'stop'])
     expect((await reply('POST', `/api/executions/${id}/${verb}`)).status).toBe(422);
+});
+
+test('a dry run shows a row that only its sink could take', async () => {
+  const { call } = await serving({
+    links: `build: () => read(from([1])).transform(() => new URL('https://example.com/')).write(jsonl('out.jsonl'))`,
+  });
+  expect(await call('POST', '/api/jobs/links/dry-run')).toMatchObject({
+    summary: { status: 'completed', written: 1 },
+    events: [{ type: 'write', value: expect.stringContaining('https://example.com/') }],
+  });
 });
 
 test("an execution's module is never loaded, unless the service serves it", async () => {

@@ -20,14 +20,12 @@ interface Schema {
   description?: string;
 }
 
-const SECRET_NAME = /pass(?:word|phrase)|secret|token|api_?key/i;
-
 /** Undefined if the schema doesn't name the parameters. */
 export function fieldsOf(schema: Schema | undefined): ParamField[] | undefined {
   if (!schema?.properties) return undefined;
   return Object.entries(schema.properties).map(([name, field]) => ({
     name,
-    type: typeOf(name, field),
+    type: typeOf(field),
     isRequired: field.default === undefined && (schema.required ?? []).includes(name),
     choices: (field.type === 'boolean' ? [true, false] : field.enum)?.map(textOf),
     byDefault: field.default === undefined ? undefined : textOf(field.default),
@@ -35,10 +33,10 @@ export function fieldsOf(schema: Schema | undefined): ParamField[] | undefined {
   }));
 }
 
-function typeOf(name: string, { type, format, writeOnly }: Schema): ParamField['type'] {
+function typeOf({ type, format, writeOnly }: Schema): ParamField['type'] {
   if (type === 'number' || type === 'integer') return 'number';
   if (format === 'date') return 'date';
-  return writeOnly || format === 'password' || SECRET_NAME.test(name) ? 'password' : 'text';
+  return writeOnly || format === 'password' ? 'password' : 'text';
 }
 
 function textOf(value: unknown): string {

@@ -1,29 +1,14 @@
 import type { VNode } from 'preact';
-import type { FlowSample, FlowView, LiveView } from '../../http/api-types.ts';
+import type { LiveView } from '../../http/api-types.ts';
 import { addressOf, linkTo, route } from '../data/route.ts';
 import { useSignal } from '../data/signal.ts';
 import { useLive } from '../data/use-live.ts';
-import { pathText } from '../text/format.ts';
 import { isTrouble } from '../text/waits.ts';
 import { Card } from '../ui/card.tsx';
 import { ChoiceFilter } from '../ui/filters.tsx';
 import { Loaded } from '../ui/loaded.tsx';
+import { nameOf, withPast } from './flow-past.ts';
 import { LiveFlow } from './live-flow.tsx';
-import { KEPT_FOR, withSample } from './samples.ts';
-
-const nameOf = ({ step, partition }: FlowView): string => pathText(step, partition && `partition ${partition}`);
-
-/** The service's samples fill the time in which the page took none of its own. */
-function withPast(flow: FlowView, shown: FlowView[]): FlowView {
-  const before = shown.find((other) => nameOf(other) === nameOf(flow));
-  if (!before) return flow;
-  const { past = [], ...last } = before;
-  const samples = [last, ...(flow.past ?? [])].reduce<readonly FlowSample[]>(
-    (all, sample) => withSample(all, sample, KEPT_FOR),
-    past,
-  );
-  return { ...flow, past: [...samples] };
-}
 
 /** One of an execution's running flows: the one that the address names, else one in trouble, else the first. */
 export function LiveFlows({ execution, hasLink }: { execution: string; hasLink?: boolean }): VNode | null {

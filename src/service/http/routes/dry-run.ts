@@ -1,6 +1,8 @@
 import { z } from 'zod';
+import { keepable } from '../../../core/fault.ts';
+import { onAbort } from '../../../core/on-abort.ts';
 import { type DryRunEvent, startDryRun } from '../../../jobs/trial/dry-run.ts';
-import { shown } from '../masking.ts';
+import { masked, shown } from '../masking.ts';
 import { route } from '../route.ts';
 import { params } from '../schemas/common.ts';
 import { dryRun, type dryRunEvent } from '../schemas/jobs.ts';
@@ -12,9 +14,10 @@ const MOST = { events: 2000, characters: 4_000_000, time: 60_000 };
 type ShownEvent = z.output<typeof dryRunEvent>;
 
 function shownEvent(event: DryRunEvent): ShownEvent {
-  if (event.type !== 'dead-letter') return 'value' in event ? { ...event, value: shown(event.value) } : event;
+  // A sink may take what a store can't hold, such as an instance of a class.
+  if (event.type !== 'dead-letter') return 'value' in event ? { ...event, value: shown(keepable(event.value)) } : event;
   const { stage, place, error, message } = event.letter;
-  return { type: 'dead-letter', stage, place, error, value: shown(message) };
+  return { type: 'dead-letter', stage, ...masked({ place, error }), value: shown(message) };
 }
 
 export const dryRunRoutes = {
@@ -49,7 +52,7 @@ export const dryRunRoutes = {
         const log = service.log.child({ dryRun: true });
         const execution = startDryRun(job, { params: given, limit, onEvent, store: service.store, log, grace: 0 });
         timer = setTimeout(() => execution.stop(), MOST.time);
-        endOf(call).addEventListener('abort', () => execution.stop());
+        onAbort(endOf(call), () => execution.stop());
         return { summary: await execution.finished, events, omitted };
       } finally {
         clearTimeout(timer);

@@ -86,7 +86,7 @@ function paramsSchemaOf({ params: schema }: Job): Record<string, unknown> | unde
     return undefined;
   }
   for (const [parameter, property] of Object.entries((described?.properties ?? {}) as object))
-    if (isSecretName(parameter)) delete (property as { default?: unknown }).default;
+    if (isSecretName(parameter)) Object.assign(property as object, { default: undefined, writeOnly: true });
   return described && masked(described);
 }
 

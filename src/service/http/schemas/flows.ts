@@ -74,6 +74,7 @@ export const flowBrief = named(
     execution: z.string().optional(),
     step: z.string().optional(),
     partition: z.string().optional(),
+    shard: z.string().optional().describe('Set for a shard of a queue, which runs apart from the rest of its flow.'),
     at: epochTime,
     read: count,
     written: count,

@@ -33,7 +33,10 @@ export const job = named(
 );
 
 export const jobDetail = job.extend({
-  params: z.record(z.string(), z.unknown()).optional().describe('A JSON Schema, if its own schema can give one.'),
+  params: z
+    .record(z.string(), z.unknown())
+    .optional()
+    .describe('A JSON Schema, if its own schema can give one. Secrets are `writeOnly`.'),
   results: z.array(z.string()).describe('The collections that it is known to write.'),
   webhooks: z.array(z.string()),
 });
