@@ -44,7 +44,7 @@ export function backfillRange(module: string, pairs: string[], flags: BackfillFl
     const log = plainLog();
     const running = new Set<Execution>();
     const { stopping, end } = guardProcess(log);
- onStray((error) => {
+    onStray((error) => {
       const text = `an error was thrown outside the flow's functions: ${messageOf(error)}`;
       if (running.size === 0) log.error(text);
       for (const execution of running) execution.fail(new FatalError(text, { cause: error }));

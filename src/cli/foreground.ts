@@ -67,6 +67,8 @@ function failOnMishaps(execution: Execution): void {
     ),
   );
   onStray((error) =>
-    execution.fail(new Error(`an error was thrown outside the flow's functions: ${messageOf(error)}`, { cause: error })),
+    execution.fail(
+      new Error(`an error was thrown outside the flow's functions: ${messageOf(error)}`, { cause: error }),
+    ),
   );
 }

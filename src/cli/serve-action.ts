@@ -27,7 +27,7 @@ export function serve(paths: string[], { label, ...flags }: ServeFlags): Promise
     const log = plainLog();
     let service: Service | undefined;
     const { stopping, end } = guardProcess(log);
- onStray((error) =>
+    onStray((error) =>
       service
         ? service.reportStray(error)
         : log.error(`an error was thrown while the modules loaded: ${messageOf(error)}`),

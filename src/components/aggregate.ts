@@ -9,8 +9,8 @@ import { depthOf, isNote, type Origin, type Part } from '../core/origin.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import { countMerged, partsOf, type Pile, pushMerged, spill, takeWhole } from './keyed/pile.ts';
 import { checkReduced, type Reduced, reduceOptions, Reducer } from './keyed/reducer.ts';
-import { rethrowUnlessRecord } from './keyed/user-code.ts';
 import { storable } from './storable.ts';
+import { rethrowUnlessRecord } from './user-code.ts';
 
 export interface Group<Original, T> {
   /** The message that was split. */

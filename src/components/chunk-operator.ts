@@ -10,8 +10,8 @@ import { deepCopy } from './copy-message.ts';
 import { storeKeyOf } from '../core/key-encoding.ts';
 import { KeyReader } from './key-order.ts';
 import { keyOption, type KeyValue } from './key-rule.ts';
-import { failMessage } from './keyed/user-code.ts';
 import { isRecordError } from './outcome.ts';
+import { failMessage } from './user-code.ts';
 
 /** A stage's durable values. Reads see all earlier writes, and writes commit with the chunk or not at all. */
 export interface OperatorState {

@@ -9,7 +9,7 @@ import { countMessages, isNote, type Origin } from '../core/origin.ts';
 import { show } from '../core/show.ts';
 import { StageOutput } from '../core/stage-output.ts';
 import { Timetable } from './keyed/timetable.ts';
-import { failMessage } from './keyed/user-code.ts';
+import { failMessage } from './user-code.ts';
 
 /** A duration for all messages, or a function that gives each its due time (a `Date`) or its own duration. */
 export type Delay<T> = Duration | ((message: T) => Date | Duration);

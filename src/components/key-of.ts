@@ -8,7 +8,7 @@ type Scalar = string | number | bigint | BsonValue;
 /** The name of a field of the message, or a function of it. */
 export type KeyOf<T, Key = Scalar> = (keyof T & string) | ((message: T) => Key);
 
-export const keyOption = option.define(
+export const keyOfOption = option.define(
   "a field's name or a function",
   (value): ((message: unknown) => unknown) | undefined => {
     if (typeof value === 'string' && value !== '')

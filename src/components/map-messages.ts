@@ -13,7 +13,7 @@ import { Caller, type CallOptions, callOptions, type CallSettings, type MessageF
 import { ChunkCalls } from './chunk-calls.ts';
 import type { Executor } from './executor.ts';
 import { ignoresContext } from './ignores-context.ts';
-import { type KeyOf, keyOption } from './key-of.ts';
+import { type KeyOf, keyOfOption } from './key-of.ts';
 import { type Emit, Outcomes } from './outcome.ts';
 import { DEFAULT_LIMIT, Lot, type LotLimits, type LotSettings } from './parking/lot.ts';
 import { Parking } from './parking/parking.ts';
@@ -59,7 +59,7 @@ export const stageOptions = {
   maxParked: lotLimitOption,
 };
 
-export const mapOptions = { ...stageOptions, orderBy: option.optional(keyOption) };
+export const mapOptions = { ...stageOptions, orderBy: option.optional(keyOfOption) };
 
 /** Each parked key may run as many calls as the stage, and all of them together this many, if that is more. */
 const PARKED_CALLS = 64;

@@ -5,7 +5,7 @@ import { option } from '../core/options.ts';
 import { Limiter } from '../throttle/limiter.ts';
 import { type Rate, ratesOption } from '../throttle/rate.ts';
 import type { Call } from './call.ts';
-import { keyOption, type KeyOf, keyText } from './key-of.ts';
+import { keyOfOption, type KeyOf, keyText } from './key-of.ts';
 import { lotLimitOption, mapMessages, mapOperator, type QueueSettings } from './map-messages.ts';
 import type { Emit } from './outcome.ts';
 import { DEFAULT_LIMIT } from './parking/lot.ts';
@@ -22,7 +22,7 @@ export interface ThrottleOptions<T> {
 
 const throttleOptions = option.object({
   name: option.optional(option.name),
-  key: option.optional(keyOption),
+  key: option.optional(keyOfOption),
   cost: (value: unknown = 1, label: string) =>
     typeof value === 'function' ? value : option.wholeNumber(0)(value, label),
   maxParked: option.optional(lotLimitOption),

@@ -30,13 +30,13 @@ export interface RigOptions {
   log?: Logger;
 }
 
-const messages = option.listOf(option.anything);
+export const messagesOption = option.listOf(option.anything);
 
 export const rigOptions = {
   input: option.optional((value, label) =>
     typeof value === 'object' && !Array.isArray(value)
-      ? option.recordOf(messages)(value, label)
-      : messages(value, label),
+      ? option.recordOf(messagesOption)(value, label)
+      : messagesOption(value, label),
   ),
   params: paramsOption,
   env: option.optional(

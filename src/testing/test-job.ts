@@ -5,7 +5,7 @@ import type { Execution } from '../jobs/execution.ts';
 import type { Job } from '../jobs/job.ts';
 import { JobError } from '../jobs/run-job.ts';
 import type { Summary } from '../jobs/summary.ts';
-import { type RigOptions, rigOptions } from './rig-options.ts';
+import { messagesOption, type RigOptions, rigOptions } from './rig-options.ts';
 import { Rig, type Written } from './rig.ts';
 import { VirtualClock } from './virtual-clock.ts';
 
@@ -66,7 +66,7 @@ export class TestRun<T = unknown> implements Written<T> {
 
   /** Adds messages to the input of a polling job, which finds them at its next poll. */
   send(messages: readonly unknown[], source?: string): void {
-    this.#rig.add(rigOptions.input(messages, 'the messages to send') as unknown[], source);
+    this.#rig.add(messagesOption(messages, 'the messages to send'), source);
   }
 
   /** Lets time pass, and resolves when the job has done all that is due by then. It rejects if the job has failed. */

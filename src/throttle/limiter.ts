@@ -3,6 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import { formatDuration } from '../core/duration.ts';
 import { RecordError } from '../core/errors.ts';
 import type { Shared } from '../core/shared.ts';
+import { show } from '../core/show.ts';
 import type { LimiterUse } from '../core/waits.ts';
 import type { LimitedReply } from './feedback.ts';
 import { MemoryRecords } from './memory-records.ts';
@@ -91,7 +92,7 @@ export class Limiter {
     const least = Math.min(...[...rate, ...(key === undefined ? [] : (perKey?.rate ?? []))].map(({ count }) => count));
     if (!Number.isSafeInteger(cost) || cost < 0 || cost > least)
       throw new RecordError(
-        `a call's cost must be a whole number from 0 to what its rate allows (${least}), but it is ${cost}`,
+        `a call's cost must be a whole number from 0 to what its rate allows (${least}), but it is ${show(cost)}`,
       );
   }
 }

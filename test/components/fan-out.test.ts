@@ -261,7 +261,7 @@ describe('an error route', () => {
 
 test.each([
   [(flow) => flow.route('kind', {}), 'route() needs at least one branch'],
-  [(flow) => flow.route(7, { a: results('a') }), 'must be a function or the name of a field, but it is 7'],
+  [(flow) => flow.route(7, { a: results('a') }), "must be a field's name or a function, but it is 7"],
   [(flow) => flow.route('kind', { a: 'a.csv' }), "the branch 'a' of route() must be a sink, or a function of a flow"],
   [(flow) => flow.route('kind', { a: () => {} }), 'with or without a sink, but it returned undefined'],
   [(flow) => flow.multicast({ a: (a) => a }), 'ended with .write(sink), but it returned a flow with no sink'],

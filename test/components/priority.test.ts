@@ -1,4 +1,4 @@
-import { read } from 'millrace';
+import { FatalError, read } from 'millrace';
 import { expect, test, vi } from 'vitest';
 import { deadLetters, gate, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
 
@@ -75,3 +75,22 @@ test('parts of different priorities are gathered, and a wrong priority is a bad 
   ]);
   expect((await deadLetters(store))[0]?.error.message).toContain('at q: its priority is 10. Return a whole number');
 });
+
+function giveUp(): never {
+  throw new FatalError('the rules are missing');
+}
+
+test.each([{ priority: giveUp }, { shards: { count: 2, by: giveUp } }])(
+  "a FatalError from a queue's function is never skipped: %o",
+  async (options) => {
+    const build = () =>
+      read(listSource([1]), { skip: { limit: 1 } })
+        .queue('q', options)
+        .write(listSink());
+    expect(await run(build)).toMatchObject({
+      status: 'failed',
+      deadLetters: 0,
+      error: { message: 'list record 1, at q: the rules are missing' },
+    });
+  },
+);

@@ -37,6 +37,7 @@ test.each([
   [[], {}, "throttle() needs a rate, such as '50/s'"],
   ['fast', {}, 'the first argument of throttle() must be a rate'],
   ['1/s', { cost: -1 }, 'throttle(): cost must be a whole number'],
+  ['5/s', { cost: () => '2' }, "from 0 to what its rate allows (5), but it is '2'"],
   ['1/s', { key: () => undefined }, 'at throttle-1: throttle() was given the key undefined'],
 ])('a mistake is named: %j %j', async (rate, options, message) => {
   const { error } = await run(() =>

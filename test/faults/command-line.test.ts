@@ -165,7 +165,12 @@ test("--set keeps a field's type, and all digits of a time", async () => {
   input([3]);
   await millrace('run', 'flow.js');
   const [{ id }] = jsonLines((await letters('--json')).stdout);
-  const wrong = { 'id="3"': 'a number', 'id=9007199254740993': 'a number', 'id=0.12345678901234567891': 'a number', 'at=2026-02-30': 'a time with its zone' };
+  const wrong = {
+    'id="3"': 'a number',
+    'id=9007199254740993': 'a number',
+    'id=0.12345678901234567891': 'a number',
+    'at=2026-02-30': 'a time with its zone',
+  };
   for (const [field, expected] of Object.entries(wrong))
     expect(await letters('correct', id, '--set', field)).toMatchObject({
       code: 2,

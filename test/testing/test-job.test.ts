@@ -140,6 +140,7 @@ test('a running service is fed, moved through time and restarted', async () => {
   );
   const run = await startTestJob(flow, { input: ['early'] });
   await run.advance('30m');
+  expect(() => run.send({ id: 1 } as never)).toThrow('the messages to send must be a list');
   run.send(['late']);
   await run.advance('29m');
   expect(run.output).toEqual([]);

@@ -42,7 +42,7 @@ export function runPod(module: string, pairs: string[], flags: PodFlags): Promis
   if (json) keepStdoutClear();
   const log = plainLog();
   const { stopping, end } = guardProcess(log);
- onStray((error) => {
+  onStray((error) => {
     log.error(`an error was thrown outside the flow's functions: ${reportOf(error).message}`);
     process.exit(EXIT.failed);
   });

@@ -5,7 +5,7 @@ import type { Lookup } from '../../core/lookup.ts';
 import { option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
 import type { MessageFunction } from '../caller.ts';
-import { type KeyOf, keyOption } from '../key-of.ts';
+import { type KeyOf, keyOfOption } from '../key-of.ts';
 import {
   concurrentOptions,
   lotLimits,
@@ -46,7 +46,7 @@ const lookupOption = option.define('a function, or a look-up such as sql(url).ta
 );
 
 const lookupOptions = option.object({
-  by: keyOption,
+  by: keyOfOption,
   required: option.withDefault(option.boolean, false),
   ...concurrentOptions,
   fallback: stageOptions.fallback,

@@ -1,10 +1,10 @@
 import { map, pipe } from 'rxjs';
 import type { Component } from '../../core/component.ts';
 import { RecordError } from '../../core/errors.ts';
-import { option } from '../../core/options.ts';
 import { isNote } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import { isThenable, type MessageFunction } from '../caller.ts';
+import { keyOfOption } from '../key-of.ts';
 import { type ConcurrentOptions, mapMessages, type QueueSettings } from '../map-messages.ts';
 import type { Emit } from '../outcome.ts';
 import { Ways } from './outlets.ts';
@@ -22,10 +22,6 @@ interface Routed {
 const emit: Emit<unknown, number> = (output, to, message, origin) =>
   output.push({ message, to } satisfies Routed, origin);
 
-const byOption = option.define('a function or the name of a field', (value) =>
-  typeof value === 'function' || (typeof value === 'string' && value !== '') ? value : undefined,
-);
-
 /** Sends each message to one branch. `labels` are those of the branches, in their order. */
 export function route<T>(
   by: MessageFunction<T, unknown> | string,
@@ -33,9 +29,7 @@ export function route<T>(
   options: ConcurrentOptions,
   queue: QueueSettings,
 ): Component {
-  byOption(by, 'the first argument of route()');
-  const keyOf: MessageFunction<T, unknown> =
-    typeof by === 'string' ? (message) => (message as Record<string, unknown> | null | undefined)?.[by] : by;
+  const keyOf: MessageFunction<T, unknown> = keyOfOption(by, 'the first argument of route()');
   const branches = new Map(labels.map((label, index) => [label, index]));
 
   function branchFor(key: unknown): number {

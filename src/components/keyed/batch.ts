@@ -6,12 +6,12 @@ import { option } from '../../core/options.ts';
 import type { Origin } from '../../core/origin.ts';
 import type { KeyReader } from '../key-order.ts';
 import { type Key, keyOption } from '../key-rule.ts';
+import { checkStorable } from '../user-code.ts';
 import type { Upstream } from './aggregate-by.ts';
 import { keyedOperator, type Pattern, type Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
 import { openKeys } from './keys.ts';
 import { bytesOf, type Pile, pushMerged, spill, takePiles } from './pile.ts';
-import { checkStorable } from './user-code.ts';
 
 export interface BatchOptions<T> {
   name?: string;

@@ -6,12 +6,12 @@ import type { Origin } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
 import type { KeyReader } from '../key-order.ts';
+import { answerOf, checkStorable } from '../user-code.ts';
 import type { Pattern, Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
 import { bytesOf, type Pile, pushMerged, spill, takePiles } from './pile.ts';
 import { checkRoom, include, includes, type Ranges, sequenceNumber } from './ranges.ts';
 import { checkReduced, type Reduced, type Reducer } from './reducer.ts';
-import { answerOf, checkStorable } from './user-code.ts';
 import { prefixOf, startOf, timeOf, type WindowRule } from './windows.ts';
 
 export type ReleaseReason = 'size' | 'until' | 'idle' | 'deadline' | 'window' | 'end' | 'late';

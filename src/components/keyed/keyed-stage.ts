@@ -8,9 +8,9 @@ import { StageOutput } from '../../core/stage-output.ts';
 import { storeKeyOf } from '../../core/key-encoding.ts';
 import type { KeyReader } from '../key-order.ts';
 import { Failed } from '../outcome.ts';
+import { failMessage } from '../user-code.ts';
 import { ALL_KEYS, KeyedState, type Slot } from './keyed-state.ts';
 import { Timetable } from './timetable.ts';
-import { failMessage } from './user-code.ts';
 
 /** A pattern over keyed state. `V` is what it keeps for a key, and `R` what it releases. */
 export interface Pattern<In, V, R = never> {

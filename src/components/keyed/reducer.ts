@@ -3,7 +3,7 @@ import { FatalError, RefusedError } from '../../core/errors.ts';
 import { option } from '../../core/options.ts';
 import { changesNothing } from '../changes-nothing.ts';
 import { deepCopy } from '../copy-message.ts';
-import { answerOf } from './user-code.ts';
+import { answerOf } from '../user-code.ts';
 
 export interface ReduceOptions<T, Value> {
   /** Returns the group's value with one more message in it. It may change the value that it is given. */

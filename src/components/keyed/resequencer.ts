@@ -5,10 +5,10 @@ import type { Origin } from '../../core/origin.ts';
 import { show } from '../../core/show.ts';
 import type { StageOutput } from '../../core/stage-output.ts';
 import type { KeyReader } from '../key-order.ts';
+import { answerOf, checkStorable } from '../user-code.ts';
 import type { Pattern, Turn } from './keyed-stage.ts';
 import type { Slot } from './keyed-state.ts';
 import { checkRoom, include, includes, type Ranges, sequenceNumber } from './ranges.ts';
-import { answerOf, checkStorable } from './user-code.ts';
 
 export interface SequenceRules {
   sequence: (message: unknown) => unknown;

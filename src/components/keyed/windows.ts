@@ -4,7 +4,7 @@ import { sortable } from '../../core/keyspace.ts';
 import { type Option, option } from '../../core/options.ts';
 import { show } from '../../core/show.ts';
 import { parseIsoTime } from '../../core/iso-time.ts';
-import { answerOf } from './user-code.ts';
+import { answerOf } from '../user-code.ts';
 
 /** Windows by the time that each message states. */
 export interface TimeWindow<T> {

@@ -6,7 +6,7 @@ import type { SourceKey } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import { columnsOf, type Declared, type KeyColumns } from '../key-columns.ts';
 import type { KeyTypes } from '../key-order.ts';
-import { rethrowUnlessRecord } from '../keyed/user-code.ts';
+import { rethrowUnlessRecord } from '../user-code.ts';
 import type { InputLink } from './input-link.ts';
 import { type Layouts, LinePacker } from './line-format.ts';
 import { type Run, RunWriter, WAITING } from './run.ts';

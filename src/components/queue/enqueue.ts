@@ -8,6 +8,7 @@ import { inOrder } from '../../core/in-order.ts';
 import { countMessages, isNote } from '../../core/origin.ts';
 import { StageOutput } from '../../core/stage-output.ts';
 import { storable } from '../storable.ts';
+import { failMessage } from '../user-code.ts';
 import { withArrival } from './arrivals.ts';
 import { levelOf, LEVELS, type Priority } from './priority.ts';
 import type { QueueEnds } from './queue-ends.ts';
@@ -116,7 +117,7 @@ class Adder {
         const level = this.#priority && !isNote(origin) ? levelOf(this.#priority, value) : 0;
         at((this.#shardOf?.(value, origin) ?? 0) * LEVELS + level).pushStorable(value, origin, handled);
       } catch (error) {
-        failed.fail(value, origin, error, handled);
+        failMessage(this.#context, failed, { message: value, origin, handled }, error);
       }
       if (!isNote(origin)) handled++;
     }

@@ -1,9 +1,9 @@
-import { whyUnstorable } from '../../core/codec.ts';
-import type { StageContext } from '../../core/component.ts';
-import { FatalError, kindOf, messageOf } from '../../core/errors.ts';
-import type { Origin } from '../../core/origin.ts';
-import type { StageOutput } from '../../core/stage-output.ts';
-import { isRecordError } from '../outcome.ts';
+import { whyUnstorable } from '../core/codec.ts';
+import type { StageContext } from '../core/component.ts';
+import { FatalError, kindOf, messageOf } from '../core/errors.ts';
+import type { Origin } from '../core/origin.ts';
+import type { StageOutput } from '../core/stage-output.ts';
+import { isRecordError } from './outcome.ts';
 
 /** Makes the message a bad record, unless the error is classed otherwise. `handled` counts the messages before it. */
 export function failMessage(
