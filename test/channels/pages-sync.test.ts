@@ -1,6 +1,6 @@
 import { setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
-import { poll, systemClock } from 'millrace';
+import { FatalError, poll, systemClock } from 'millrace';
 import { expect, test, vi } from 'vitest';
 import { MergedReader } from '../../channels/http/pages/merged-reader.ts';
 import { advance } from '../../channels/http/pages/watermark.ts';
@@ -113,6 +113,24 @@ test('a record with no time is one dead letter', async () => {
   await sync();
   await sync();
   expect([ids(rows), (await deadLetters(store)).length]).toEqual([[1, 3], 1]);
+});
+
+test('a FatalError from the function for the time fails the sync, and the next run has every record', async () => {
+  const { client } = await pagedApi(() => ({ data: [record(1), record(2), record(3)] }));
+  let isBroken = true;
+  const by = ({ id, updated }) => {
+    if (isBroken && id === 2) throw new FatalError('no calendar');
+    return updated;
+  };
+  const { rows, sync } = await syncing(client, { incremental: { by } });
+  expect(await sync()).toMatchObject({
+    status: 'failed',
+    deadLetters: 0,
+    error: { message: expect.stringContaining('no calendar') },
+  });
+  isBroken = false;
+  await sync();
+  expect(ids(rows)).toEqual([1, 2, 3]);
 });
 
 test('200,000 records with one time come once each, and no checkpoint grows with them', async () => {

@@ -1,5 +1,5 @@
 import { type BadRecord, RecordError } from 'millrace';
-import { show } from 'millrace/kit';
+import { kindOf, show } from 'millrace/kit';
 import { digestOf } from './digest.ts';
 import type { Endpoint } from './endpoint.ts';
 import type { Incremental } from './options.ts';
@@ -37,11 +37,16 @@ export function newVersions(
   const { key = idOf } = endpoint.settings;
   const { name } = endpoint;
 
-  function versionOf(record: unknown): { version: string; time: number } {
-    const changed = incremental.by(record);
-    const time = timeOf(changed);
-    if (time === undefined) throw new RecordError(`incremental.by must give a time, but it gave ${show(changed)}`);
-    return { version: `${keyText(key(record), name)}@${typeof changed === 'string' ? changed : time}`, time };
+  function versionOf(record: unknown): { version: string; time: number } | { error: unknown } {
+    try {
+      const changed = incremental.by(record);
+      const time = timeOf(changed);
+      if (time === undefined) throw new RecordError(`incremental.by must give a time, but it gave ${show(changed)}`);
+      return { version: `${keyText(key(record), name)}@${typeof changed === 'string' ? changed : time}`, time };
+    } catch (error) {
+      if ((kindOf(error) ?? 'record') !== 'record') throw error;
+      return { error };
+    }
   }
 
   /** The message's key, if it is new. A fresh version is known by its content, and has its mark negated. */
@@ -58,11 +63,11 @@ export function newVersions(
     return wasFresh ? exact : version;
   }
 
-  for (const record of records) {
-    let found: ReturnType<typeof versionOf>;
-    try {
-      found = versionOf(record);
-    } catch (error) {
+  // All that may throw comes first, since a record that is noted as seen must be delivered.
+  for (const [at, found] of records.map(versionOf).entries()) {
+    const record = records[at];
+    if ('error' in found) {
+      const { error } = found;
       const digest = digestOf(record);
       if (seen.has(markOf(digest))) continue;
       seen.add(markOf(digest), providerTime);
