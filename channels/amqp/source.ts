@@ -20,6 +20,9 @@ type Label = Omit<Envelope, 'body'>;
 /** How long a service's read waits for a message, so that one which comes is not left until the next poll. */
 const PATIENCE = 10_000;
 
+/** Each unacknowledged message burdens the broker. With chunks of 10,000, a quorum queue takes half as much CPU again. */
+const LARGEST_CHUNK = 1000;
+
 /** A quorum queue drops a message after 20 deliveries, by default. */
 const MANY_DELIVERIES = 10;
 
@@ -28,6 +31,7 @@ export function queueSource<T>(address: BrokerAddress, settings: ReadSettings): 
   let hasConsumed = false;
   return {
     identity: `${address.name} queue ${queue}`,
+    largestChunk: LARGEST_CHUNK,
     place: (key) => `queue ${queue} message ${String(key).replace(/\n[\w-]{16}$/, '')}`,
     reparse(raw, hint) {
       const body = typeof raw === 'string' || raw instanceof Uint8Array ? parseBody(raw, format) : raw;

@@ -64,6 +64,8 @@ export interface Source<T, Position = unknown> {
   readonly keyPrefix?: string;
   /** Set if it reads a shared queue, whose depth the live view then shows. */
   readonly sharedQueue?: SharedQueueSettings;
+  /** For a source that is faster if its records commit soon: the most that `read` puts in a chunk by default. */
+  readonly largestChunk?: number;
   /** Starts after `position`, the last committed page's. Called again after an outage. */
   openReader(context: SourceContext, position: Position | undefined): Promise<Reader<T, Position>>;
   /** Words for a message's key, such as `payments.csv line 7`. */

@@ -39,7 +39,7 @@ export class Intake {
   constructor(run: RunContext, lane: LanePlan, stopping: AbortSignal) {
     const { input } = lane;
     const first = lane.stages.some((stage) => stage.component.calls) ? FIRST_SIZE.withCalls : FIRST_SIZE.without;
-    this.#size = new ChunkSize(first, input?.polling?.pageSize ?? MAX_CHUNK_MESSAGES);
+    this.#size = new ChunkSize(first, input?.polling?.pageSize ?? input?.source.largestChunk ?? MAX_CHUNK_MESSAGES);
     this.#stages = lane.stages.map(({ id }) => id);
     this.#fixedSize = input?.chunk;
     this.#clock = run.clock;
