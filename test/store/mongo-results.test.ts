@@ -63,17 +63,38 @@ describeWith(
       expect(await resultsAt(url)).toEqual(values);
     });
 
-    test('an index that refuses a result stops the job until it is dropped, and nothing is lost', async () => {
-      const url = await server.database();
-      await run(copy([]), { results: url });
-      const index = await inDatabase(url, (db) => db.collection('kept').createIndex({ at: '2dsphere' }));
-      const store = await testStore('memory:', { results: url });
-      const values = [{ at: [1, 2] }, { at: [999, 999] }, { at: [3, 4] }];
-      expect((await run(copy(values), { store })).error?.message).toMatch(/has an index that refuses.*Drop/);
-      await inDatabase(url, (db) => db.collection('kept').dropIndex(index));
-      expect((await run(copy(values), { store })).status).toBe('completed');
-      expect(await resultsAt(url)).toEqual(values);
-    });
+    test.each([0, 1, 2])(
+      'an index that refuses result %i of a chunk stops the job and its readers until it is dropped, and nothing is lost',
+      async (bad) => {
+        const url = await server.database();
+        await run(copy([]), { results: url });
+        const index = await inDatabase(url, (db) => db.collection('kept').createIndex({ at: '2dsphere' }));
+        const store = await testStore('memory:', { results: url });
+        const values = range(4).map((n, at) => ({ at: [at === bad ? 999 : n, n] }));
+        const build = copy(values, { chunk: 3 });
+        expect((await run(build, { store })).error?.message).toMatch(/has an index that refuses.*Drop/);
+        const readMeanwhile = await resultsAt(url);
+        await inDatabase(url, (db) => db.collection('kept').dropIndex(index));
+        expect((await run(build, { store })).status).toBe('completed');
+        expect([await resultsAt(url), readMeanwhile]).toEqual([values, values.slice(0, bad)]);
+      },
+    );
+
+    test.each([{ max: 3 }, { maxBytes: 4096 }])(
+      'a refused result is added without those of its chunk that a cap of %o has removed',
+      async (cap) => {
+        const url = await server.database();
+        const copyOf = (values) => () => read(listSource(values), { chunk: 6 }).write(results('kept', cap));
+        await run(copyOf([]), { results: url });
+        const index = await inDatabase(url, (db) => db.collection('kept').createIndex({ at: '2dsphere' }));
+        const store = await testStore('memory:', { results: url });
+        const build = copyOf(range(6).map((n) => ({ at: [n === 5 ? 999 : n, n], text: 'x'.repeat(1200) })));
+        expect((await run(build, { store })).status).toBe('failed');
+        await inDatabase(url, (db) => db.collection('kept').dropIndex(index));
+        await run(build, { store });
+        expect((await documents(url)).map(({ _id }) => _id)).toEqual([4, 6, 5]);
+      },
+    );
 
     test('a chunk may be larger than a document, but a result that is, is a bad record', async () => {
       const url = await server.database();

@@ -69,6 +69,18 @@ export class CappedCollection {
     return (await this.#documents.findOne({ _id: { $lte: last } }, options))?._id ?? 0;
   }
 
+  /** The numbers of the results in this range that can't be rolled back. */
+  numbers(first: number, last: number): Promise<number[]> {
+    return this.#documents.distinct('_id', { _id: { $gte: first, $lte: last } }, { readConcern: 'majority' });
+  }
+
+  /** How many of the last documents with these sizes the cap can hold together. */
+  roomFor(sizes: readonly number[]): number {
+    let bytes = 0;
+    const lastLeftOut = sizes.findLastIndex((size) => (bytes += size) > this.#limits.size);
+    return Math.min(sizes.length - 1 - lastLeftOut, this.#limits.max);
+  }
+
   async #resize(): Promise<void> {
     const { max, size } = this.#limits;
     try {

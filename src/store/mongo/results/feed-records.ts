@@ -24,6 +24,8 @@ export interface Head {
   mark?: Mark;
   /** Set while the newest results are in `batch`, and perhaps not yet in the capped collection. */
   turn?: Turn;
+  /** Set with `turn`. The cap has room for the batch from this number on, so one of those that is absent was never added. */
+  keptFrom?: number;
 }
 
 /** A collection's head, under its name, or what it was when a lane last wrote, under both names. */

@@ -7,6 +7,7 @@ import { CODES, isDocumentFault, serverCodeOf } from '../../../mongo/errors.ts';
 import { killSessions } from '../../../mongo/transaction.ts';
 import type { CappedCollection } from './capped-collection.ts';
 import { type FeedDocument, type FeedRecords, type Head, type Mark, type Turn } from './feed-records.ts';
+import type { ResultDocument } from './result-document.ts';
 
 /** Another job's batch is left to it for this long. Then its process has probably died or stalled. */
 const PATIENCE = 5000;
@@ -57,22 +58,24 @@ export class Feed {
   }
 
   /** Adds documents after the mark that was last returned, unless another process gets in first. `mark` tells which. */
-  async append(documents: Document[], mark: Mark): Promise<void> {
+  async append(results: readonly ResultDocument[], mark: Mark): Promise<void> {
+    const documents = results.map(({ document }) => document);
     const head = this.#head!;
     this.#head = undefined;
     if (head.mark?.lane !== this.#lane) await this.#records.keepMark(head);
     for (const [index, document] of documents.entries()) document._id = head.last + index + 1;
     const next = { last: head.last + documents.length, mark };
+    const keptFrom = next.last + 1 - this.#capped.roomFor(results.map(({ bytes }) => bytes));
     await this.#withTurn(async (turn, session) => {
       const [{ matchedCount }] = await Promise.all([
         this.#heads.updateOne(
           { _id: this.#capped.name, last: head.last },
-          { $set: { ...next, turn, batch: documents } },
+          { $set: { ...next, turn, keptFrom, batch: documents } },
           UNSYNCED,
         ),
         this.#capped.ensure(),
       ]);
-      if (matchedCount > 0 && (await this.#copy(turn, head.last, session))) this.#head = next;
+      if (matchedCount > 0 && (await this.#copy(turn, {}, session))) this.#head = next;
     });
   }
 
@@ -85,30 +88,32 @@ export class Feed {
       if (!turn) return head;
       if (watched?.id !== turn.id) watched = { id: turn.id, since: performance.now() };
       if (mark?.lane === this.#lane || performance.now() - watched.since > PATIENCE)
-        await this.#finish(turn, head.last);
+        await this.#finish(turn, head);
       else await setTimeout(LOOK_EVERY);
       this.#signal.throwIfAborted();
     }
   }
 
-  async #finish(left: Turn, last: number): Promise<void> {
+  async #finish(left: Turn, { last, keptFrom = last + 1 }: Head): Promise<void> {
     await this.#withTurn(async (turn, session) => {
       const { matchedCount } = await this.#heads.updateOne(this.#during(left), { $set: { turn } });
       if (matchedCount === 0) return;
       // A copy that is still running could add again what this one has added, once the cap has removed it.
       await killSessions(this.#connection.db, [left.session]);
       await this.#capped.ensure();
-      await this.#copy(turn, await this.#capped.newest(last), session);
+      // `$merge` goes on past a result that an index refuses, so some below the newest may be missing too.
+      const copied = Math.min(await this.#capped.newest(last), keptFrom - 1);
+      await this.#copy(turn, { _id: { $gt: copied, $nin: await this.#capped.numbers(keptFrom, last) } }, session);
     });
   }
 
-  /** Copies the results above `copied`, and empties the head. False if another has taken the turn. */
-  async #copy(turn: Turn, copied: number, session: ClientSession): Promise<boolean> {
+  /** Copies the results that match, and empties the head. False if another has taken the turn. */
+  async #copy(turn: Turn, filter: Document, session: ClientSession): Promise<boolean> {
     const pipeline = [
       { $match: this.#during(turn) },
       { $unwind: '$batch' },
       { $replaceWith: '$batch' },
-      { $match: { _id: { $gt: copied } } },
+      { $match: filter },
       // Any other mode upserts, which would read a name with a dot as a path.
       { $merge: { into: this.#capped.name, whenMatched: 'fail' } },
     ];
@@ -126,7 +131,7 @@ export class Feed {
     }
     const { matchedCount } = await this.#heads.updateOne(
       this.#during(turn),
-      { $unset: { turn: true, batch: true } },
+      { $unset: { turn: true, keptFrom: true, batch: true } },
       UNSYNCED,
     );
     return matchedCount > 0;

@@ -1,9 +1,9 @@
 import type { Sink } from '../../../core/channel.ts';
 import type { Results, ResultsCollection } from '../../../core/store.ts';
 import type { MongoConnection } from '../../../mongo/connection.ts';
-import { EXACT } from '../../../mongo/from-bson.ts';
 import { CappedCollection, placeOf } from './capped-collection.ts';
 import { FeedRecords, feedsOf } from './feed-records.ts';
+import { readUnbroken } from './read-unbroken.ts';
 import { fromDocument } from './result-document.ts';
 import { type Outbox, ResultsWriter } from './results-writer.ts';
 
@@ -19,15 +19,10 @@ export function mongoResults(connection: MongoConnection): Results {
       yield* heads.toSorted();
     },
     async read(name, after, limit) {
-      const page = { sort: { _id: 1 }, limit, batchSize: limit + 1, singleBatch: true } as const;
-      const documents = await connection.guard(() =>
-        db
-          .collection<{ _id: number }>(name)
-          .find({ _id: { $gt: after } }, { ...page, ...EXACT, readConcern: 'majority' })
-          .toArray(),
-      );
+      const records = new FeedRecords(db, name, placeOf(name, location));
+      const documents = await connection.guard(() => readUnbroken(db.collection(name), records, after, limit));
       if (documents.length > 0 && !readable.has(name)) {
-        await connection.guard(() => new FeedRecords(db, name, placeOf(name, location)).head());
+        await connection.guard(() => records.head());
         readable.add(name);
       }
       return documents.map((document) => ({ sequence: Number(document._id), value: fromDocument(document) }));

@@ -82,8 +82,7 @@ export class ResultsWriter implements Writer<unknown, Outbox> {
         if (commits === sequence) return;
         const end = endOfBatch(documents, start);
         const reached = end === documents.length ? { commits: sequence, extra: 0 } : { commits, extra: end };
-        const batch = documents.slice(start, end).map(({ document }) => document);
-        await this.#feed.append(batch, { lane: this.#lane, author, ...reached });
+        await this.#feed.append(documents.slice(start, end), { lane: this.#lane, author, ...reached });
       }
     }, this.#target.capped.place);
   }
