@@ -27,7 +27,8 @@ interface Stream {
 
 /** Changes a child logger, so that its lines and its own children's are masked, and go on only if `passes` says so. */
 export function masked(child: Logger, passes: (text: string, level: number) => boolean = () => true): Logger {
-  const stream = Reflect.get(child, symbols.streamSym) as Stream;
+  const streamKey = keyIn(child, symbols.streamSym);
+  const stream = Reflect.get(child, streamKey) as Stream;
   const own: Stream = {
     [WANTS_METADATA]: true,
     flush: (done) => (stream.flush ? stream.flush(done) : done?.()),
@@ -39,8 +40,17 @@ export function masked(child: Logger, passes: (text: string, level: number) => b
       stream.write(text);
     },
   };
-  Reflect.set(child, symbols.streamSym, own);
+  Reflect.set(child, streamKey, own);
   return child;
+}
+
+/** Each installed copy of pino has symbols of its own, and the caller's logger may come from another than ours. */
+export function keyIn(logger: Logger, ours: symbol): symbol {
+  for (let owner: object | null = logger; owner; owner = Reflect.getPrototypeOf(owner)) {
+    const theirs = Object.getOwnPropertySymbols(owner).find(({ description }) => description === ours.description);
+    if (theirs) return theirs;
+  }
+  return ours;
 }
 
 /** Only text is masked, so that a secret which looks like a number leaves the line valid JSON. */

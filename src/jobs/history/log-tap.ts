@@ -1,5 +1,5 @@
 import { type Logger, symbols } from 'pino';
-import { masked } from '../log.ts';
+import { keyIn, masked } from '../log.ts';
 import type { StoredLine } from './log-book.ts';
 
 const INFO = 30;
@@ -11,7 +11,7 @@ const INFO = 30;
 export function tapped(parent: Logger, job: string, keep: (line: StoredLine) => void): Logger {
   const least = parent.levelVal;
   const child = parent.child({ job }, least > INFO ? { level: 'info' } : {});
-  const messageKey = Reflect.get(parent, symbols.messageKeySym) as string;
+  const messageKey = Reflect.get(parent, keyIn(parent, symbols.messageKeySym)) as string;
   return masked(child, (text, level) => {
     const line = parse(text, messageKey, parent.levels.labels[level] ?? 'info');
     if (line) keep(line);

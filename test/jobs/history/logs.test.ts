@@ -1,5 +1,6 @@
+import { createRequire } from 'node:module';
 import { env, followLogs, job, parallel, read, readLogs, serve, step } from 'millrace';
-import { pino } from 'pino';
+import { pino, symbols } from 'pino';
 import { expect, test, vi } from 'vitest';
 import { LogBook } from '../../../src/jobs/history/log-book.ts';
 import { LogPost } from '../../../src/jobs/history/log-post.ts';
@@ -83,6 +84,21 @@ test("a logger of one's own keeps its level and its redaction, and secrets stay 
     { message: 'sent ***', fields: { card: '[Redacted]', url: 'https://me:***@host/' } },
     { message: `${'x'.repeat(2000)}…` },
   ]);
+});
+
+test("a logger from the caller's own copy of pino is masked, keeps its level, and feeds the history", async () => {
+  const require = createRequire(import.meta.url);
+  for (const path of Object.keys(require.cache))
+    if (/node_modules[\\/]pino[\\/]/.test(path)) delete require.cache[path];
+  const other = require('pino');
+  expect(other.symbols.streamSym).not.toBe(symbols.streamSym);
+  vi.stubEnv('PARTNER_TOKEN', 'hunter2hunter2');
+  const store = await testStore();
+  const own: string[] = [];
+  const log = other({ level: 'warn', messageKey: 'text' }, { write: (line) => own.push(JSON.parse(line).text) });
+  const say = (_n, stageLog) => stageLog.warn(`sent ${env('PARTNER_TOKEN')}`);
+  const { execution } = await run(() => logging([1], say), { store, log });
+  expect([own, (await messages(store, execution)).slice(1, -1)]).toEqual([['sent ***'], ['sent ***']]);
 });
 
 test("a logger of one's own gets no secret either", async () => {
