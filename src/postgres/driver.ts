@@ -22,9 +22,13 @@ const LOST = /^Connection terminated|is not queryable$|^timeout (?:expired|excee
 const POOLER_OUTAGE =
   /server conn crashed|cannot connect to server|server login has been failing|(?:query_wait|client_login|query)_timeout|no more connections allowed|server shutting down|does not allow connections/;
 
+/** The server has the code of a value that is too large also for running out of transaction ids, until a vacuum frees some. */
+const OUT_OF_IDS = /wraparound|multixact/i;
+
 export function classify(error: Error): 'row' | 'conflict' | 'outage' | 'fatal' {
   if (!(error instanceof pg.DatabaseError)) return LOST.test(error.message) ? 'outage' : 'fatal';
   if (error.code === '08P01' && POOLER_OUTAGE.test(error.message)) return 'outage';
+  if (error.code === '54000' && OUT_OF_IDS.test(error.message)) return 'outage';
   return CLASSES.find(([, codes]) => codes.test(error.code ?? ''))?.[0] ?? 'fatal';
 }
 
