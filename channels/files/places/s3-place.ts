@@ -1,3 +1,4 @@
+import { getFips, hash } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import type { ChannelContext } from 'millrace';
@@ -84,13 +85,13 @@ export class S3Place implements Place {
       const whole = size <= PART_SIZE && (await bytes(0, size));
       const sent = whole
         ? bucket.send(path, context, (s3, object, options) =>
-            s3.putObject({ ...object, ...condition, Body: whole }, options),
+            s3.putObject({ ...object, ...condition, ...this.#bodyOf(whole) }, options),
           )
         : this.#inParts(path, context, { size, condition }, async (part, start, end) => {
-            const Body = await bytes(start, end);
+            const body = this.#bodyOf(await bytes(start, end));
             return (
               await bucket.send(path, context, (s3, object, options) =>
-                s3.uploadPart({ ...object, ...part, Body }, options),
+                s3.uploadPart({ ...object, ...part, ...body }, options),
               )
             ).ETag;
           });
@@ -98,6 +99,13 @@ export class S3Place implements Place {
     } finally {
       await file.close();
     }
+  }
+
+  /** A bucket with Object Lock refuses a body that has no MD5. A directory bucket takes none, and FIPS mode makes none. */
+  #bodyOf(Body: Buffer): { Body: Buffer; ContentMD5?: string } {
+    return this.#bucket.name.endsWith('--x-s3') || getFips()
+      ? { Body }
+      : { Body, ContentMD5: hash('md5', Body, 'base64') };
   }
 
   /** S3 has no rename. A crash may leave both objects, and moving again then writes the same copy. */

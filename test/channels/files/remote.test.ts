@@ -1,5 +1,5 @@
 import { execFile, execFileSync } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
+import { hash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync, mkdirSync, readFileSync, rmSync } from 'node:fs';
 import { createRequire } from 'node:module';
@@ -208,6 +208,28 @@ describeWith('SFTP', ['sftp'], (server) => {
     expect((await readAll(jsonl(at('a', { privateKey: 'no key' })))).error).toContain("can't log in");
     expect(() => at('a', { hostKey: undefined })).toThrow("hostKey must be the server's public key");
   });
+});
+
+test.each([
+  ['an object', 10, 1],
+  ['each part', 9 * 1024 ** 2, 2],
+])('%s goes to S3 with its MD5, which a bucket with Object Lock requires', async (_what, length, count) => {
+  const started = '<InitiateMultipartUploadResult><UploadId>1</UploadId></InitiateMultipartUploadResult>';
+  const { url: endpoint, seen } = await serveJson(({ method }) => [
+    200,
+    Buffer.from(method === 'POST' ? started : ''),
+    { etag: '"1"' },
+  ]);
+  const sink = jsonl(s3('s3://locked/a.jsonl', { endpoint, credentials: S3_CREDENTIALS }), {
+    staging: folder().path('staging'),
+    overwrite: true,
+  });
+  expect((await run(() => read(listSource(['x'.repeat(length)])).write(sink))).status).toBe('completed');
+  const puts = seen.filter(({ method }) => method === 'PUT');
+  expect(puts).toHaveLength(count);
+  expect(puts.map(({ headers }) => headers['content-md5'])).toEqual(
+    puts.map(({ body }) => hash('md5', body, 'base64')),
+  );
 });
 
 describeWith('S3', ['s3'], (server) => {

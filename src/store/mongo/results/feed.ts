@@ -87,8 +87,7 @@ export class Feed {
       const { turn, mark } = head;
       if (!turn) return head;
       if (watched?.id !== turn.id) watched = { id: turn.id, since: performance.now() };
-      if (mark?.lane === this.#lane || performance.now() - watched.since > PATIENCE)
-        await this.#finish(turn, head);
+      if (mark?.lane === this.#lane || performance.now() - watched.since > PATIENCE) await this.#finish(turn, head);
       else await setTimeout(LOOK_EVERY);
       this.#signal.throwIfAborted();
     }
