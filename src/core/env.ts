@@ -42,7 +42,8 @@ export function env(name: string, fallback?: string): string {
       `the environment variable ${name} is not set. Set it, or set ${name}_FILE to a file that holds its value`,
     );
   }
-  const url = /^[a-z][\w+.-]*:/i.test(value) ? URL.parse(value) : null;
+  // Text such as `user:password` would also parse as a URL.
+  const url = /^(?:[a-z][\w+.:-]*:\/\/|sqlite:|memory:|file:)/i.test(value) ? URL.parse(value) : null;
   if (url?.password) keepSecret(unescape(url.password));
   if (isSecretName(name) || (!url && (file || looksRandom(value)))) keepSecret(value);
   return value;

@@ -21,7 +21,12 @@ export function keepSecret(value: string): void {
   forms = undefined;
 }
 
-/** The same for a value that is replaced now and then, such as a token. Say it at each use: only the latest are kept. */
+/** For a thread that stores errors by itself, and so must know them too. */
+export function keptSecrets(): string[] {
+  return [...lasting, ...inUse];
+}
+
+/** As `keepSecret`, for a value that is replaced now and then, such as a token. Say it at each use: only the latest are kept. */
 export function keepSecretInUse(value: string): void {
   if (value.length < SHORTEST) return;
   if (!inUse.delete(value)) forms = undefined;
@@ -45,6 +50,12 @@ export function isSecretName(name: string): boolean {
   return /secret|token(?!s)|passw|pwd|credential|authorization|cookie|signature|webhook|api[-_]?key|(?:^|[-_])(?:key|pass|auth|sig)$/i.test(
     words,
   );
+}
+
+/** Keeps those of the fields whose names say that they are secrets. */
+export function keepSecretsIn(fields: object): void {
+  for (const [name, value] of Object.entries(fields))
+    if (typeof value === 'string' && isSecretName(name)) keepSecret(value);
 }
 
 /** The password of a URL, or its user if it has no password, because then that is a token. */

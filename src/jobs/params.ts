@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import type { StandardSchemaV1 } from '@standard-schema/spec';
 import { encode, isPlainObject } from '../core/codec.ts';
 import { messageOf, RefusedError } from '../core/errors.ts';
-import { isSecretName, keepSecret, redact } from '../core/secrets.ts';
+import { isSecretName, keepSecretsIn, redact } from '../core/secrets.ts';
 import { show } from '../core/show.ts';
 import type { Job } from './job.ts';
 
@@ -15,8 +15,7 @@ export function withScheduled({ schedule }: Job, given: GivenParams = {}, schedu
 
 /** Returns what the job's schema makes of the parameters, or refuses them. */
 export async function validateParams({ params: schema, nonIdentifying }: Job, given: GivenParams): Promise<unknown> {
-  for (const [name, value] of Object.entries(given))
-    if (typeof value === 'string' && isSecretName(name)) keepSecret(value);
+  keepSecretsIn(given);
   // Most schemas drop an unknown name in silence, and no standard lists the known ones: they are those that it looks up.
   const known = new Set<string | symbol>();
   const watched = new Proxy(

@@ -6,6 +6,7 @@ import { decode, encode, isPlainObject, whyUnstorable } from '../core/codec.ts';
 import { messageOf, RefusedError } from '../core/errors.ts';
 import type { ErrorClass } from '../core/packed-error.ts';
 import type { FlowPlan } from '../core/plan.ts';
+import { keepSecretsIn } from '../core/secrets.ts';
 import type { FlowAddress, StageWork } from '../core/stage-work.ts';
 
 export const MOVE_THE_JOB =
@@ -68,7 +69,10 @@ export function addressStages(plan: FlowPlan, home: Home | undefined, addressOfF
 }
 
 export function paramsAt({ params, urls }: Pick<FlowAddress, 'params' | 'urls'>): unknown {
-  return mapFields(decode(params), urls, (text) => new URL(text as string));
+  const decoded = decode(params);
+  // A remote worker has not validated them, and has a log of its own.
+  if (isPlainObject(decoded)) keepSecretsIn(decoded);
+  return mapFields(decoded, urls, (text) => new URL(text as string));
 }
 
 /** The module whose top level is calling `fn`, directly or through named functions. */

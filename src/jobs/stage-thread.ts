@@ -3,7 +3,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import type { Logger } from 'pino';
 import { trackCalls } from '../core/call-scope.ts';
 import { FatalError, InterruptedError, messageOf, RefusedError } from '../core/errors.ts';
-import { type PackedError, packError } from '../core/packed-error.ts';
+import { maskError, type PackedError, packError } from '../core/packed-error.ts';
 import type { FromThread, PackedCall, StageWork, ThreadData, ToThread } from '../core/stage-work.ts';
 import { takeSamples } from '../telemetry/user-metrics.ts';
 import { AwayCall } from './away-call.ts';
@@ -48,7 +48,8 @@ function serve(work: StageWork): void {
     const results: (string | PackedError)[] = [];
     for (const call of batch) {
       running = new ThreadCall(address.stage, call);
-      results.push(await running.answer(work));
+      const result = await running.answer(work);
+      results.push(typeof result === 'string' ? result : maskError(result));
     }
     send({ results, took: performance.now() - startedAt, metrics: takeSamples() });
   }
@@ -64,5 +65,7 @@ function serve(work: StageWork): void {
 trackCalls();
 findWork(address).then(serve, (error: unknown) => {
   const Failure = error instanceof FatalError ? FatalError : RefusedError;
-  send({ cannotStart: packError(new Failure(`${address.stage} can't run on threads: ${messageOf(error)}`)) });
+  send({
+    cannotStart: maskError(packError(new Failure(`${address.stage} can't run on threads: ${messageOf(error)}`))),
+  });
 });

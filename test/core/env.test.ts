@@ -35,3 +35,10 @@ test("a secret is known by its name's words, and a URL's lone user is one", () =
   ]);
   expect(redact('https://abc123@localhost/a@b')).toBe('https://***@localhost/a@b');
 });
+
+test('a value from a file is a secret although it has a colon, but the place that a URL names is not', () => {
+  const { write } = folder();
+  const values = { LOGIN: 'alice:opensesame', LEDGER: 'sqlite:ledger.db', SHOP: 'https://shop.test/v1' };
+  for (const [name, value] of Object.entries(values)) vi.stubEnv(`${name}_FILE`, write(name, value));
+  expect(Object.keys(values).map((name) => redact(env(name)))).toEqual(['***', values.LEDGER, values.SHOP]);
+});

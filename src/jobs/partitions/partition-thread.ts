@@ -3,6 +3,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { clockOfStore } from '../../core/clock.ts';
 import { maskError, packError } from '../../core/packed-error.ts';
 import type { FlowPlan } from '../../core/plan.ts';
+import { keepSecret } from '../../core/secrets.ts';
 import { sharedOn } from '../../core/shared.ts';
 import { Outages } from '../../engine/outages.ts';
 import { relayTelemetry } from '../../telemetry/threads.ts';
@@ -13,7 +14,16 @@ import { runPartition } from './run-partition.ts';
 import { storeClient } from './store-calls.ts';
 import type { FromPartitionThread, PartitionThreadData, ToPartitionThread } from './thread-messages.ts';
 
-const { stageAddress, step, settings, store: facts, outageLimit, logLevel } = workerData as PartitionThreadData;
+const {
+  stageAddress,
+  step,
+  settings,
+  store: facts,
+  outageLimit,
+  logLevel,
+  secrets,
+} = workerData as PartitionThreadData;
+secrets.forEach(keepSecret);
 const send = (message: FromPartitionThread): void => parentPort!.postMessage(message);
 const log = threadLogger(logLevel, (line) => send({ log: line }));
 const { store, hear } = storeClient(facts, (call) => send({ call }));

@@ -1,6 +1,7 @@
 import type { Worker } from 'node:worker_threads';
 import { FatalError, RefusedError, RunningElsewhereError } from '../../core/errors.ts';
 import { unpackError } from '../../core/packed-error.ts';
+import { keptSecrets } from '../../core/secrets.ts';
 import type { FlowAddress } from '../../core/stage-work.ts';
 import { startThread } from '../../core/start-thread.ts';
 import { BadRecordError } from '../../engine/failure-policy.ts';
@@ -36,6 +37,7 @@ export class ThreadHandle {
       store: { location: store.location, durable: store.durable },
       outageLimit: outages.limit,
       logLevel: log.level,
+      secrets: keptSecrets(),
     };
     this.#host = host;
     this.#server = new StoreServer(store);

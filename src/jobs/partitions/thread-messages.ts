@@ -15,6 +15,7 @@ export interface PartitionThreadData {
   store: StoreFacts;
   outageLimit: number;
   logLevel: string;
+  secrets: string[];
 }
 
 /** It is given one partition at a time. */

@@ -6,7 +6,7 @@ import { setTimeout } from 'node:timers/promises';
 import { encode } from '../../core/codec.ts';
 import { FatalError, messageOf } from '../../core/errors.ts';
 import { getValue, keys } from '../../core/keyspace.ts';
-import { isSecretName, keepSecret, redact } from '../../core/secrets.ts';
+import { keepSecretsIn, redact } from '../../core/secrets.ts';
 import { type Holder, isAlive, processOf } from '../../engine/holder.ts';
 import type { CommandResult, CommandSettings } from './command-work.ts';
 import type { StepContext } from './step-work.ts';
@@ -77,7 +77,7 @@ async function start(
 ): Promise<ChildProcess> {
   if (cwd !== undefined && !statSync(cwd, { throwIfNoEntry: false })?.isDirectory())
     throw new FatalError(`${program} can't be started, because there is no folder ${cwd}`);
-  for (const [name, value] of Object.entries(env)) if (isSecretName(name)) keepSecret(value);
+  keepSecretsIn(env);
   const options = {
     cwd,
     env: { ...process.env, MILLRACE_IDEMPOTENCY_KEY: idempotencyKey, MILLRACE_ATTEMPT: String(attempt), ...env },
