@@ -19,6 +19,7 @@ import { expect, test } from 'vitest';
 import { cli, jsonLines } from '../support/cli.ts';
 import { describeInChromium, visit } from '../support/dashboard.ts';
 import { listSink, range, storedResults, testStore } from '../support/flows.ts';
+import { query } from '../support/folder.ts';
 import { describeWith } from '../support/servers.ts';
 import { fleet } from '../support/service.ts';
 import { lanesByHost, workerProject } from '../support/workers.ts';
@@ -195,6 +196,22 @@ test('partitions go only to workers with the label and the module, and status te
   const rows = (await storedResults(store, 'out')) as { part; n; host }[];
   expect(rows.map(({ part, n }) => part * 20 + n).toSorted((one, two) => one - two)).toEqual(range(80));
   expect(new Set(rows.map(({ host }) => host))).toEqual(new Set(['a', 'b']));
+});
+
+test('of the upserts that several workers make, the last of the source wins', async () => {
+  const { home, store, a } = await twoWorkers(`import { sql } from 'millrace/channels';
+    export default job({
+      name: 'work',
+      build: () => read(numbers([20, 10]), { partitions: { threads: 1 } })
+        .write(sql('sqlite:out.db').table('latest', { mode: 'upsert', key: ['n'], create: true })),
+    });`);
+  await a.launch('work');
+  await expect.poll(() => lanesByHost(store, 'partition')).toEqual({ a: 1, b: 1 });
+  home.open(20);
+  await expect.poll(() => statusesOf(store, 'work')).toEqual(['completed']);
+  expect(query(home.path('out.db'), 'SELECT part FROM latest ORDER BY n').flat()).toEqual(
+    range(20).map((n) => Number(n <= 10)),
+  );
 });
 
 test('a partition that fails on one worker is finished by the one that has the execution', async () => {

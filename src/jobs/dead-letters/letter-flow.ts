@@ -12,7 +12,6 @@ import { CONSOLIDATION, loadDivision, unitOfPartition } from '../partitions/stor
 import { JobPlan, WHOLE_JOB } from '../plan/job-plan.ts';
 import { loadPartStates, outcomeOf, unitOfStep } from '../plan/part-state.ts';
 import type { Unit } from '../plan/run-flow.ts';
-import { routeResults } from '../route-results.ts';
 
 /** The flow that made a letter, as its module has it now. */
 export interface LetterFlow {
@@ -68,7 +67,7 @@ export async function letterFlowOf(
   const division =
     instance === unitOfPartition(unit, CONSOLIDATION).instance && (await loadDivision(store.state, unit));
   return {
-    flow: division ? consolidatingFlow(routeResults(flow, store.results), unit, division, []) : flow,
+    flow: division ? consolidatingFlow(flow, unit, division, []) : flow,
     unit: { subject, instance, markerName: subject + unit.markerName.slice(unit.subject.length) },
     job,
     locks: [

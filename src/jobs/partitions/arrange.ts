@@ -1,9 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Sink } from '../../core/channel.ts';
 import { keepsShape } from '../../core/component.ts';
 import { RefusedError } from '../../core/errors.ts';
 import type { Partitioning } from '../../core/partition.ts';
 import { type FlowPlan, type Input, inputsOf, isPolling, type LanePlan, type Stage } from '../../core/plan.ts';
 import { type KeyField, nameOfKey, type PartitionKey } from '../../core/partition-key.ts';
+import { isEachOf } from './each-of.ts';
 
 /** How a flow's records are shared out, such that each keyed stage sees all of a key in one partition. */
 export interface Arrangement extends Omit<Partitioning, 'key'> {
@@ -44,14 +46,21 @@ export function arrange(flow: FlowPlan): Arrangement {
 
 /** What only the real channels tell, and not those that a trial puts in their place. */
 export function refuseUnpartitionable(flow: FlowPlan): void {
-  const { keys } = arrange(flow);
+  const arrangement = arrange(flow);
   for (const { source } of inputsOf(flow)) {
     if (source.keyPrefix !== undefined) throw takenOnce(source.identity);
-    if (!keys && !source.partition)
+    if (!arrangement.keys && !source.partition)
       throw new RefusedError(
         `${source.identity} can't be cut into partitions. Give each its own source with eachOf(), or have each read all and keep its share with partitions: { hash }`,
       );
   }
+  const ordered = flow.lanes.find(
+    ({ input, output }) => input?.together && output?.sink.inParallel && needsOrder(output.sink, flow, arrangement),
+  );
+  if (ordered)
+    throw new RefusedError(
+      `the chunk of '${ordered.name}' keeps related records in one commit, but the rows for ${ordered.destination!.identity} would be consolidated in chunks of their own. Use partitions: { hash } with a key that they share`,
+    );
   const isSorted = (lane: LanePlan): boolean =>
     ['sort', 'merge'].includes(lane.stages[0]?.component.kind ?? '') && !lane.input
       ? true
@@ -61,6 +70,16 @@ export function refuseUnpartitionable(flow: FlowPlan): void {
     throw new RefusedError(
       `each partition sorts only its own records, so ${sorted.destination!.identity} would not be in order. Put {partition} in its name, or sort in a later step`,
     );
+}
+
+/** Whether rows with one key may lie in several stretches of a source, whose order then says which of them wins. */
+export function needsOrder(
+  { lastWinsBy }: Sink<unknown>,
+  flow: FlowPlan,
+  { keys, range, ordered }: Arrangement,
+): boolean {
+  if (!lastWinsBy || keys || ordered === false || isEachOf(inputsOf(flow)[0]!.source)) return false;
+  return range === undefined || !lastWinsBy.includes(range);
 }
 
 export function takenOnce(source: string): RefusedError {

@@ -13,7 +13,6 @@ import type { Change } from '../../engine/delivery.ts';
 import { locate, placeOf } from '../../engine/places.ts';
 import { rulesAfter } from '../../engine/skip-limits.ts';
 import type { Unit } from '../plan/run-flow.ts';
-import { outputOf } from './markers.ts';
 import { type PackedRows, packRows, unpackRows } from './packed-rows.ts';
 import { type Division, unitOfPartition } from './stored-plan.ts';
 
@@ -107,13 +106,16 @@ export function consolidatingFlow(
   const lanes = flow.lanes
     .filter(({ destination }) => division.consolidated.includes(destination?.id ?? ''))
     .map((lane, index): LanePlan => {
-      const { destination } = lane;
+      const { destination, output } = lane;
       const name = `gathered-${index + 1}`;
       const source = gatheredRows(flow, division.count, (partition) =>
         gatheredPrefix(step, partition, destination!.id),
       );
-      const input = { ...first, id: name, source, skipRules, chunk: undefined, partitions: undefined, isPart: true };
-      return { name, input, after: [], stages: [], destination, output: outputOf(lane, step) };
+      // The size of a commit matters only where each is seen.
+      const chunk = output?.sink.inParallel ? first.chunk : undefined;
+      const input = { id: name, source, skipLimit: first.skipLimit, skipRules, chunk, isPart: true };
+      // Results that have yet to be routed are written by their last stage.
+      return { name, input, after: [], stages: output ? [] : lane.stages.slice(-1), destination, output };
     });
   return { kind: 'flow', lanes, discards: [] };
 }

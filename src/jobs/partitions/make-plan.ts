@@ -1,12 +1,12 @@
 import { hash } from 'node:crypto';
 import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
-import type { ChannelContext, Sink } from '../../core/channel.ts';
+import type { ChannelContext } from '../../core/channel.ts';
 import { encode } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
 import { type FlowPlan, inputsOf } from '../../core/plan.ts';
 import { show } from '../../core/show.ts';
-import type { Arrangement } from './arrange.ts';
+import { type Arrangement, needsOrder } from './arrange.ts';
 import { checkPartitions } from './check-parts.ts';
 import { isEachOf } from './each-of.ts';
 import { nameOfKey, textOfValue } from '../../core/partition-key.ts';
@@ -32,24 +32,15 @@ export async function makePlan(
   context: ChannelContext,
 ): Promise<StoredPlan> {
   const rule = ruleOf(flow, arrangement);
-  const consolidated = flow.lanes.flatMap(({ output, destination }) => {
-    if (!output) return [];
-    if (!output.sink.inParallel) return destination!.id;
-    if (!needsOrder(output.sink, flow, arrangement)) return [];
-    context.log.info(
-      `the rows for ${destination!.identity} wait until all partitions have completed, so that the last with a key wins. If no key repeats, set ordered: false in partitions`,
-    );
-    return destination!.id;
-  });
-  if (stored && (stored.rule !== rule || !isDeepStrictEqual(stored.consolidated, consolidated)))
-    throw new RefusedError(
-      `its partitions were planned for ${stored.rule === rule ? 'another kind of sink' : 'another source or another key'}. Change that back to resume, or pass --new-instance to start over`,
-    );
+  if (stored && stored.rule !== rule) throw plannedFor('another source or another key');
+  const consolidated = consolidatedSinks(flow, arrangement, stored, context.log);
+  if (stored && !isDeepStrictEqual(stored.consolidated, consolidated)) throw plannedFor('another kind of sink');
   if (stored && arrangement.keys) return stored;
 
   const { source } = inputsOf(flow)[0]!;
   const { partitions, listed } = await divide(flow, arrangement, stored, context);
   checkPartitions(partitions, source.identity);
+  refuseCutGroups(flow, arrangement, partitions);
   if (stored?.partitions.some(({ id }, index) => id !== partitions[index]?.id))
     throw new RefusedError(
       `${source.identity} no longer has the partitions that were planned. Pass --new-instance to start over`,
@@ -57,10 +48,42 @@ export async function makePlan(
   return { count: partitions.length, rule, listed, consolidated, partitions };
 }
 
-/** Whether rows with one key may lie in several stretches of a source, whose order then says which of them wins. */
-function needsOrder({ lastWinsBy }: Sink<unknown>, flow: FlowPlan, { keys, range, ordered }: Arrangement): boolean {
-  if (!lastWinsBy || keys || ordered === false || isEachOf(inputsOf(flow)[0]!.source)) return false;
-  return range === undefined || !lastWinsBy.includes(range);
+function plannedFor(what: string): RefusedError {
+  return new RefusedError(
+    `its partitions were planned for ${what}. Change that back to resume, or pass --new-instance to start over`,
+  );
+}
+
+function consolidatedSinks(
+  flow: FlowPlan,
+  arrangement: Arrangement,
+  stored: StoredPlan | undefined,
+  log: ChannelContext['log'],
+): string[] {
+  return flow.lanes.flatMap(({ output, destination }) => {
+    if (!output) return [];
+    const { id, identity } = destination!;
+    // Rows that have begun to wait go on doing so, also if their order no longer matters.
+    if (!output.sink.inParallel || (output.sink.lastWinsBy && stored?.consolidated.includes(id))) return id;
+    if (!needsOrder(output.sink, flow, arrangement)) return [];
+    if (stored)
+      throw new RefusedError(
+        `its partitions were planned to write to ${identity} side by side. Set ordered: false in partitions to resume, or pass --new-instance to start over`,
+      );
+    log.info(
+      `the rows for ${identity} wait until all partitions have completed, so that the last with a key wins. If no key repeats, set ordered: false in partitions`,
+    );
+    return id;
+  });
+}
+
+/** Cuts that only even out sizes know nothing of a chunk's groups. */
+function refuseCutGroups(flow: FlowPlan, { range }: Arrangement, partitions: readonly PlannedPartition[]): void {
+  const { source, together } = inputsOf(flow)[0]!;
+  if (together && range === undefined && !isEachOf(source) && partitions.some(({ part }) => part?.span))
+    throw new RefusedError(
+      `a cut of ${source.identity} could fall between records that are to commit together. Use partitions: { hash } with a key that they share`,
+    );
 }
 
 async function divide(

@@ -24,6 +24,7 @@ import {
   refuseUnevenShares,
 } from './input-checks.ts';
 import { makePlan, threadsOf } from './make-plan.ts';
+import { outputOf } from './markers.ts';
 import { type Listed, PartitionHistory } from './partition-history.ts';
 import { type PartitionEnd, withLease } from './run-partition.ts';
 import { meterOfAll, Standing } from './standing.ts';
@@ -291,12 +292,9 @@ class PartitionedRun {
   async #consolidate(plan: StoredPlan, standing: Standing): Promise<void> {
     const { unit } = this.#context;
     const { store, shownAs, outages, signal } = this.#host;
-    const flow = consolidatingFlow(
-      this.#flow,
-      unit,
-      plan,
-      this.#standings.flatMap(({ checkpoints }) => checkpoints),
-    );
+    const checkpoints = this.#standings.flatMap((each) => each.checkpoints);
+    const gathered = consolidatingFlow(this.#flow, unit, plan, checkpoints);
+    const flow = { ...gathered, lanes: gathered.lanes.map((lane) => ({ ...lane, output: outputOf(lane, unit) })) };
     const description = flow.lanes.map(({ destination }) => destination!.identity).join(', ');
     const log = this.#host.log.child({ partition: CONSOLIDATING });
     const host = { ...this.#host, log, ...(shownAs && { shownAs: { ...shownAs, partition: CONSOLIDATING } }) };

@@ -49,6 +49,15 @@ describeWith('the pods of printed manifests, as processes', ['postgres'], (serve
     expect(await counts()).toEqual([ROWS, ROWS]);
   });
 
+  test('the pod that finishes last writes the upserts of all, in the order of the file', async () => {
+    const { pod, url } =
+      await cluster(`build: () => read(csv('in.csv', { columns: { id: 'integer' } }), { partitions: 2 })
+      .transform(({ id }) => ({ digit: id % 2, id }))
+      .write(sql(env('DATABASE_URL')).table('out', { mode: 'upsert', key: ['digit'], create: true }))`);
+    for (const index of ['1', '0']) expect(await pod({ index }).ended).toMatchObject({ code: 0 });
+    expect(await runSql(url, 'SELECT id FROM out ORDER BY id')).toEqual([[1598], [1599]]);
+  });
+
   test('an Indexed Job is exact when its pods are killed and evicted', async () => {
     const { pod, go, counts, url } = await cluster(`build: () => ${gated()}`, ['--grace=1s']);
     const ended = ['SIGKILL', 'SIGTERM', 'SIGKILL'].map(async (signal, index) => {
