@@ -17,6 +17,11 @@ export function resultsElsewhere({ location, results }: Store): string | undefin
   return results.location === location ? undefined : results.location;
 }
 
+/** Where an execution's results went, unless the store has them open: its URL may hold what a location leaves out. */
+export function resultsToOpen({ results }: Store, recorded: string | undefined): string | undefined {
+  return recorded === results.location ? undefined : recorded;
+}
+
 /** The lane, which must end in a sink, with another in its place. */
 export function withSink(lane: LanePlan, sink: Sink<unknown>): LanePlan {
   return {

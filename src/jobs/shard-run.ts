@@ -19,7 +19,7 @@ import { LogPost } from './history/log-post.ts';
 import { type Instance, latestInstance, unitOf } from './instance.ts';
 import type { Job } from './job.ts';
 import { loggerOf } from './log.ts';
-import { type GivenParams, subjectOf, validateParams } from './params.ts';
+import { type GivenParams, subjectOf, validateParams, withScheduled } from './params.ts';
 import { JobPlan } from './plan/job-plan.ts';
 import { runFlow } from './plan/run-flow.ts';
 import { routeResults } from './route-results.ts';
@@ -147,7 +147,7 @@ export class ShardRun {
 }
 
 async function findShard(job: Job, name: string, given: GivenParams = {}): Promise<Wanted> {
-  const { onlyFlow: flow, params } = new JobPlan(job, await validateParams(job, given));
+  const { onlyFlow: flow, params } = new JobPlan(job, await validateParams(job, withScheduled(job, given)));
   if (!flow || !shardsOf(flow).includes(name)) throw new RefusedError(`the job has no shard '${name}'`);
   return { flow, subject: subjectOf(job, params) };
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { systemClock } from '../core/clock.ts';
 import { InterruptedError } from '../core/errors.ts';
 import { follow } from '../core/follow.ts';
@@ -12,6 +13,8 @@ export class Stopper {
 
   /** One with a parent also follows that. */
   constructor(parent?: Pick<Stopper, 'stopping' | 'signal'>) {
+    // Any number of tasks, threads and partitions may wait on them.
+    setMaxListeners(Infinity, this.stopping, this.signal);
     this.#unfollow = parent ? [follow(parent.stopping, this.#stop), follow(parent.signal, this.#abort)] : [];
   }
 

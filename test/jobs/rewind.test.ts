@@ -118,3 +118,20 @@ test('an incremental API is synced again from a time on', async () => {
     expect.stringContaining("'soon'"),
   ]);
 });
+
+test.each([
+  ['that were not given as text', {}, { least: 2 }, undefined],
+  ['of which its schedule supplies some', { schedule: { params: { least: 2 } } }, { tag: 'a' }, { tag: 'a' }],
+])('a job is found again by parameters %s', async (_, definition, params, named) => {
+  const { store, sink, table } = await service();
+  const ids = job({
+    name: 'ids',
+    params: z.object({ least: z.number().default(0), tag: z.string().optional() }),
+    ...definition,
+    build: () => poll(table()).write(sink),
+  });
+  await runJob(ids, { store, params, drain: true });
+  await rewindJob(store, ids, { to: '4', params: named });
+  await runJob(ids, { store, params, drain: true });
+  expect(sink.rows.map(({ id }) => id)).toEqual([1, 2, 3, 4, 4]);
+});

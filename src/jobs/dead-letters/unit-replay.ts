@@ -14,7 +14,6 @@ import type { Change } from '../../engine/delivery.ts';
 import { Lease } from '../../engine/lease.ts';
 import { Outages } from '../../engine/outages.ts';
 import { requestChanges } from '../../engine/replay/request.ts';
-import { withResultsAt } from '../../store/open-store.ts';
 import type { ExecutionRecord } from '../execution-record.ts';
 import { lastRecordOf } from '../history/executions.ts';
 import { InterventionEntry } from '../history/interventions.ts';
@@ -22,7 +21,9 @@ import type { GivenAgain } from '../history/launch.ts';
 import { latestInstance } from '../instance.ts';
 import { withLocks } from '../plan/locks.ts';
 import { type Host, runFlow } from '../plan/run-flow.ts';
+import { resultsToOpen } from '../route-results.ts';
 import { Stopper } from '../stopper.ts';
+import { storeFor } from '../store-for.ts';
 import { changeLetters } from './change.ts';
 import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
@@ -226,10 +227,10 @@ export class UnitReplay {
     nextWave: Host['nextWave'],
   ): Promise<void> {
     const { job, step, partition } = this.#source;
-    const { clock, results = record.results } = this.#settings;
+    const { clock, results = resultsToOpen(this.#store, record.results) } = this.#settings;
     const { stopping, signal } = this.#stopper;
     const log = this.#settings.log.child({ job, step, partition, replay: true });
-    const store = await withResultsAt({ ...this.#store, close: async () => {} }, results);
+    const store = await storeFor(this.#store, { results });
     const shared = sharedOn(store, { clock, outageLimit });
     const outages = new Outages(outageLimit, clock, log);
     const shownAs = { execution: record.id, step, partition };

@@ -3,6 +3,7 @@ import type { Store } from '../../core/store.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
 import { subjectOf, validateParams } from '../params.ts';
+import { resultsToOpen } from '../route-results.ts';
 import { type RunOptions, startJob } from '../run-job.ts';
 import { requireRecord } from './executions.ts';
 import { type GivenAgain, launchOf } from './launch.ts';
@@ -30,7 +31,7 @@ export async function resumption(
         : `${job.name} no longer makes the same of its parameters as it did for the execution ${record.id}`,
     );
   }
-  const results = settings.results ?? (record.results === store.results.location ? undefined : record.results);
+  const results = settings.results ?? resultsToOpen(store, record.results);
   return { job, options: { ...settings, store, params, results, drain, scheduledAt, resumes: instance.id } };
 }
 

@@ -11,7 +11,7 @@ import { staysRunning } from '../inspect.ts';
 import { type Instance, latestInstance } from '../instance.ts';
 import { isJob, type Job } from '../job.ts';
 import { loadJob } from '../load-job.ts';
-import { displayParams, type GivenParams, subjectOf, validateParams } from '../params.ts';
+import { displayParams, type GivenParams, subjectOf, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 
 /** A job with one set of identifying parameters. */
@@ -51,7 +51,10 @@ export async function* findSubjects(
     const shown = params ? displayParams(params) : (last?.params ?? {});
     async function plan(): Promise<JobPlan> {
       const loaded = await load(last ?? newest);
-      const validated = await validateParams(loaded, params ?? shown);
+      const validated = await validateParams(
+        loaded,
+        params ? asLaunched(loaded, params) : { ...shown, ...last?.values },
+      );
       if (subjectOf(loaded, validated, last?.scheduledAt) !== key)
         throw new RefusedError(`history doesn't have the exact parameters of ${name}. Give them as name=value`);
       return new JobPlan(loaded, validated, last?.scheduledAt);
@@ -66,7 +69,7 @@ export async function* findSubjects(
   }
 
   const loaded = await load(newest);
-  const validated = await validateParams(loaded, params);
+  const validated = await validateParams(loaded, asLaunched(loaded, params));
   const unscheduled = subjectOf(loaded, validated);
   const own = await latestInstance(state, unscheduled);
   // Each time that a schedule has launched it for is a subject of its own.
@@ -79,6 +82,11 @@ export async function* findSubjects(
     yield subject(instance.subject, last);
   }
   if (!isKnown) yield subject(unscheduled, undefined);
+}
+
+/** Parameters that differ from time to time must be named, since they say which times are meant. */
+function asLaunched(job: Job, params: GivenParams): GivenParams {
+  return job.schedule?.hasOwnParams ? params : withScheduled(job, params);
 }
 
 /** Takes no more than `most`. */

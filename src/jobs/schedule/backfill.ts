@@ -1,4 +1,5 @@
 import { RefusedError } from '../../core/errors.ts';
+import { onAbort } from '../../core/on-abort.ts';
 import { option } from '../../core/options.ts';
 import type { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
@@ -110,11 +111,10 @@ export async function backfill(job: Job, options: BackfillOptions): Promise<Back
     for (const scheduledAt of left) {
       if (signal?.aborted || (unfinished.length > 0 && !keepGoing)) return;
       const execution = startJob(job, { params, store, newInstance, grace, log, scheduledAt });
-      const stop = (): void => execution.stop();
-      signal?.addEventListener('abort', stop);
+      const forget = signal && onAbort(signal, () => execution.stop());
       options.onStart?.(execution);
       const run = { ...(await execution.finished), scheduledAt };
-      signal?.removeEventListener('abort', stop);
+      forget?.();
       if (run.status === 'completed') done.completed++;
       else unfinished.push(run);
       if (run.completedBefore) done.completedBefore++;
