@@ -1,8 +1,9 @@
-import type { Records } from './store.ts';
+import { NEVER, type Records } from './store.ts';
 
 /**
  * Replaces a record with what `change` makes of it, and resolves with that. If another process has changed it meanwhile,
  * `change` is called again. A record that stays as it is isn't written, and so keeps its old expiry.
+ * `keptFor` may be infinite.
  */
 export async function changeRecord<Text extends string | undefined>(
   records: Records,
@@ -13,6 +14,7 @@ export async function changeRecord<Text extends string | undefined>(
   for (;;) {
     const before = await records.get(key);
     const after = await change(before);
-    if (after === before || (await records.compareAndSet(key, before, after, records.now() + keptFor))) return after;
+    const expiresAt = Math.min(NEVER, records.now() + keptFor);
+    if (after === before || (await records.compareAndSet(key, before, after, expiresAt))) return after;
   }
 }

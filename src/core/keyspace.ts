@@ -1,6 +1,8 @@
 import { decode } from './codec.ts';
 import type { StageState, StateEntry } from './component.ts';
-import type { KeyRange, State } from './store.ts';
+import type { Entry, KeyRange, State } from './store.ts';
+
+const PAGE = 1000;
 
 /** A whole number as a key that sorts by value. */
 export function sortable(number: number): string {
@@ -34,14 +36,38 @@ export async function* keysIn(state: State, { ...range }: KeyRange, size: number
   }
 }
 
+export async function* pagesUnder(state: State, prefix: string): AsyncGenerator<Entry[]> {
+  const range = withPrefix(prefix);
+  for (let page; (page = await state.scan(range, PAGE)).length > 0; range.from = after(page.at(-1)!.key)) yield page;
+}
+
+type Removal = [key: string, value: undefined];
+
+/** Deletes the keys with this prefix, in commits of a bounded size. It reads no value. */
+export async function removeUnder(
+  state: State,
+  prefix: string,
+  commit: (removals: Removal[]) => unknown,
+  atOnce: number = PAGE,
+): Promise<void> {
+  for await (const page of keysIn(state, withPrefix(prefix), atOnce)) await commit(page.map((key) => [key, undefined]));
+}
+
+/** The same as changes, for one commit. */
+export async function removalsUnder(state: State, prefix: string): Promise<Removal[]> {
+  const all: Removal[] = [];
+  await removeUnder(state, prefix, (removals) => all.push(...removals));
+  return all;
+}
+
 export function entriesIn<V>(state: StageState, prefix: string, atOnce: number = 200): AsyncGenerator<StateEntry<V>> {
   return scanAll(withPrefix(prefix), ({ from, to }) => state.scan<V>(from, to, atOnce));
 }
 
-export async function* scanAll<Entry extends { key: string }>(
+export async function* scanAll<Found extends { key: string }>(
   { ...range }: KeyRange,
-  scan: (range: KeyRange) => Promise<Entry[]>,
-): AsyncGenerator<Entry> {
+  scan: (range: KeyRange) => Promise<Found[]>,
+): AsyncGenerator<Found> {
   for (;;) {
     const entries = await scan(range);
     if (entries.length === 0) return;

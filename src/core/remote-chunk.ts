@@ -1,10 +1,11 @@
 import { hash } from 'node:crypto';
 import { statSync } from 'node:fs';
+import { changeRecord } from './change-record.ts';
 import { FatalError } from './errors.ts';
 import { textsOfModules } from './own-modules.ts';
 import type { PackedError } from './packed-error.ts';
 import type { Answers, FlowAddress, PackedCall, StageAddress } from './stage-work.ts';
-import { NEVER, type Records } from './store.ts';
+import type { Records } from './store.ts';
 
 /** Changes with the form of chunks and replies. */
 const PROTOCOL = 1;
@@ -35,10 +36,6 @@ export function topicOf({ job, module, modifiedAt }: Pick<FlowAddress, 'job' | '
   return `${job}.${digestOfCode(textsOfModules(module).join('\0'))}`;
 }
 
-export async function storeIdOf(records: Records): Promise<string> {
-  for (;;) {
-    const id = await records.get(STORE_ID);
-    if (id !== undefined) return id;
-    await records.compareAndSet(STORE_ID, undefined, crypto.randomUUID(), NEVER);
-  }
+export function storeIdOf(records: Records): Promise<string> {
+  return changeRecord(records, STORE_ID, Infinity, (id) => id ?? crypto.randomUUID());
 }

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { changeRecord } from '../core/change-record.ts';
 import { RefusedError, RunningElsewhereError } from '../core/errors.ts';
 import { keys } from '../core/keyspace.ts';
 import type { LanePlan } from '../core/plan.ts';
-import { NEVER } from '../core/store.ts';
 import { Lease } from './lease.ts';
 import type { RunContext } from './run-context.ts';
 
@@ -24,11 +24,10 @@ export async function becomeSoleReader(run: RunContext, { input, destination }: 
   const key = `${input.source.keyPrefix}reader`;
   const prepared = destination && keys.prepared(instance, destination.id);
   const claim: Claim = { job, instance, lease: lease.name, prepared, nonce: randomUUID() };
-  for (;;) {
-    const found = await store.records.get(key);
+  await changeRecord(store.records, key, Infinity, async (found) => {
     if (found !== undefined) await takeFrom(run, JSON.parse(found) as Claim, claim, input.source.identity);
-    if (await store.records.compareAndSet(key, found, JSON.stringify(claim), NEVER)) return;
-  }
+    return JSON.stringify(claim);
+  });
 }
 
 async function takeFrom({ store, stopping, log }: RunContext, last: Claim, claim: Claim, what: string): Promise<void> {

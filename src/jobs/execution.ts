@@ -5,8 +5,6 @@ import type { Duration } from '../core/duration.ts';
 import { kindOf, LockedError, RefusedError, RunningElsewhereError } from '../core/errors.ts';
 import { extend } from '../core/extend.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
-import { getValue, keys } from '../core/keyspace.ts';
-import { option } from '../core/options.ts';
 import { shardsOf } from '../core/shards.ts';
 import { sharedOn } from '../core/shared.ts';
 import type { Store } from '../core/store.ts';
@@ -17,7 +15,7 @@ import { observeJob } from '../telemetry/observe.ts';
 import { chooseInstance, type InstanceOptions, refuseUnknowableContent } from './choose-instance.ts';
 import { Recorder } from './history/recorder.ts';
 import { InstanceRun } from './instance-run.ts';
-import type { Instance } from './instance.ts';
+import { type Instance, latestInstance } from './instance.ts';
 import type { Job } from './job.ts';
 import { createLogger } from './log.ts';
 import { type GivenParams, subjectOf, validateParams, withScheduled } from './params.ts';
@@ -25,8 +23,17 @@ import { DEEPEST, refuseAsStep, treeOf } from './plan/children.ts';
 import { JobPlan } from './plan/job-plan.ts';
 import type { Host } from './plan/run-flow.ts';
 import type { Progress } from './plan/step-work.ts';
-import { Stopper } from './stopper.ts';
-import { noTally, type Outcome, type StepSummary, type Summary, type Tally } from './summary.ts';
+import { graceOption, Stopper } from './stopper.ts';
+import { storeFor } from './store-for.ts';
+import {
+  noProgress,
+  noTally,
+  type Outcome,
+  outcomeOfFailure,
+  type StepSummary,
+  type Summary,
+  type Tally,
+} from './summary.ts';
 
 export type { Progress };
 
@@ -58,8 +65,6 @@ export interface Parent extends Pick<Stopper, 'stopping' | 'signal'> {
 
 /** The execution closes the store that it gets. */
 export type OpenStore = () => Promise<Store>;
-
-const graceOption = option.withDefault(option.duration, '20s');
 
 /** One launch of a job. */
 export class Execution {
@@ -103,7 +108,7 @@ export class Execution {
   }
 
   progress(): Progress {
-    const progress = this.#run?.progress() ?? { ...noTally(), fraction: undefined, fractionAtStart: 0, queues: [] };
+    const progress = this.#run?.progress() ?? noProgress();
     return { ...progress, waitingFor: this.#outages?.reason ?? progress.waitingFor };
   }
 
@@ -198,7 +203,7 @@ export class Execution {
 
     const channelContext = { polling: plan.isPolling, log, shared, signal };
     const launch = extend(this.#options, { plan, subject: owner.name, store, channelContext });
-    const latest = await outages.outlast(() => getValue<Instance>(store.state, keys.instance(owner.name)), stopping);
+    const latest = await outages.outlast(() => latestInstance(store.state, owner.name), stopping);
     const chosen = await outages.outlast(() => abortable(chooseInstance(launch, latest), stopping), stopping);
     this.#instance = chosen;
     if (chosen.completed) {
@@ -213,7 +218,7 @@ export class Execution {
       latest,
       options: extend(this.#options, { params }),
       recorder: this.#recorder,
-      launch: (child, options) => new Execution(child, options, async () => ({ ...store, close: async () => {} })),
+      launch: (child, options) => new Execution(child, options, () => storeFor(store)),
       onLost: (error) => this.#fail(error),
       onRecorded: () => {
         this.#recorder.attend(store, owner, () => this.stop());
@@ -241,7 +246,7 @@ export class Execution {
     if (kind === 'interrupted') return;
     this.#stopper.stop(kind === 'elsewhere' ? 0 : this.#grace);
     if (this.#error && kind !== 'elsewhere') return;
-    this.#outcome = kind === 'refused' ? 'refused' : kind === 'elsewhere' ? 'running-elsewhere' : 'failed';
+    this.#outcome = outcomeOfFailure(kind);
     const stack = error instanceof BadRecordError ? error.fault.error.stack : undefined;
     const report = reportOf(error);
     this.#error = { ...report, ...(step && { message: `${step}: ${report.message}` }), ...(stack && { stack }) };

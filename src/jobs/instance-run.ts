@@ -28,7 +28,7 @@ import { type PartFailure, PlanRun } from './plan/plan-run.ts';
 import type { Host } from './plan/run-flow.ts';
 import type { Progress } from './plan/step-work.ts';
 import { isTracelessAtFirst } from './plan/traceless.ts';
-import { noTally, type Outcome, type StepSummary, sumTallies, type Tally } from './summary.ts';
+import { noProgress, noTally, type Outcome, type StepSummary, sumTallies, type Tally } from './summary.ts';
 
 export interface InstanceRunSettings {
   host: Host;
@@ -83,7 +83,7 @@ export class InstanceRun {
   }
 
   progress(): Progress {
-    const progress = this.#plan?.progress() ?? { ...noTally(), fraction: undefined, fractionAtStart: 0, queues: [] };
+    const progress = this.#plan?.progress() ?? noProgress();
     return { ...progress, waitingFor: this.#waitingFor ?? progress.waitingFor };
   }
 

@@ -8,7 +8,7 @@ import { keys } from '../core/keyspace.ts';
 import { option } from '../core/options.ts';
 import { QueueInlet, type SharedQueueSettings } from '../core/queue-inlet.ts';
 import type { Commit, Fence, Store } from '../core/store.ts';
-import { openStore } from '../store/open-store.ts';
+import { storeFor } from './store-for.ts';
 
 export interface SenderOptions {
   /** An open store, which stays open, or the URL of one. Default: see `openStore`. */
@@ -52,7 +52,7 @@ export async function openSender<T>(
 ): Promise<Sender<T>> {
   queueOption(queue, 'the first argument of openSender()');
   const { store } = senderOptions(options, 'openSender()');
-  return new Sender(queue, typeof store === 'object' ? { ...store, close: async () => {} } : await openStore(store));
+  return new Sender(queue, await storeFor(store));
 }
 
 /** Sends to a shared queue, in the order of the calls. Those that are made while a commit runs share the next. */

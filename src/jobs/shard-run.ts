@@ -5,7 +5,6 @@ import type { Duration } from '../core/duration.ts';
 import { kindOf, LockedError, RefusedError } from '../core/errors.ts';
 import { type ErrorReport, reportOf } from '../core/fault.ts';
 import { getValue, keys } from '../core/keyspace.ts';
-import { option } from '../core/options.ts';
 import type { FlowPlan } from '../core/plan.ts';
 import { shardsOf } from '../core/shards.ts';
 import { sharedOn } from '../core/shared.ts';
@@ -23,7 +22,7 @@ import { type GivenParams, subjectOf, validateParams, withScheduled } from './pa
 import { JobPlan } from './plan/job-plan.ts';
 import { runFlow } from './plan/run-flow.ts';
 import { routeResults } from './route-results.ts';
-import { Stopper } from './stopper.ts';
+import { graceOption, Stopper } from './stopper.ts';
 import { outcomeOfFailure } from './summary.ts';
 
 export interface ShardOptions {
@@ -48,8 +47,6 @@ interface Wanted {
 }
 
 const LOOK_EVERY = 1000;
-
-const graceOption = option.withDefault(option.duration, '20s');
 
 /** All shards of an instance in one process share a look at whether it goes on. */
 const running = new Rounds<State, { instance: Instance; stop: () => void }>(LOOK_EVERY, async (state, shards) => {

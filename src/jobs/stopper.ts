@@ -2,6 +2,11 @@ import { setMaxListeners } from 'node:events';
 import { systemClock } from '../core/clock.ts';
 import { InterruptedError } from '../core/errors.ts';
 import { follow } from '../core/follow.ts';
+import { option } from '../core/options.ts';
+
+export const DEFAULT_GRACE = 20_000;
+
+export const graceOption = option.withDefault(option.duration, DEFAULT_GRACE);
 
 /** A stop in two steps: reading ends at once, and what is in flight is given up when the grace period is over. */
 export class Stopper {
@@ -26,7 +31,7 @@ export class Stopper {
     return this.#abort.signal;
   }
 
-  /** A later call can only shorten the grace period. */
+  /** A later call can only end the grace period at once. */
   stop(grace: number): void {
     if (this.#isOver) return;
     const reason = new InterruptedError('the job was stopped');

@@ -2,6 +2,7 @@ import { addCounts } from '../core/counts.ts';
 import type { ErrorKind } from '../core/errors.ts';
 import type { ErrorReport } from '../core/fault.ts';
 import type { Tally } from '../engine/tally.ts';
+import type { Progress } from './plan/step-work.ts';
 
 export { type Tally, tallyOf } from '../engine/tally.ts';
 
@@ -51,6 +52,10 @@ export interface StepSummary extends Tally {
 
 export function noTally(): Tally {
   return { read: 0, written: 0, filtered: 0, deadLetters: 0, stages: {} };
+}
+
+export function noProgress(): Progress {
+  return { ...noTally(), fraction: undefined, fractionAtStart: 0, queues: [] };
 }
 
 /** The sum of several tallies. The stages of one with a name are listed as `NAME/STAGE`. */

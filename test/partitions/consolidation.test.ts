@@ -91,6 +91,6 @@ describeWith('mongodb', ['mongodb'], (server) => {
     await runHere(job.build, { store, results: url });
     await correctDeadLetter(store, (await letters())[0]!.id, { message: '5' });
     expect(await replayDeadLetters(store, {}, { job })).toMatchObject({ replayed: 1, problems: [] });
-    expect(await storedResults(await testStore('memory:', { results: url }), 'out')).toEqual([...'123465']);
+    expect(await storedResults(await testStore('memory:', { results: url }), 'out')).toEqual('123465'.split(''));
   });
 });

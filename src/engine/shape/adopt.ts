@@ -1,5 +1,5 @@
 import { encode } from '../../core/codec.ts';
-import { keys, withPrefix } from '../../core/keyspace.ts';
+import { keys, removeUnder } from '../../core/keyspace.ts';
 import { homeOf, instanceOfShard } from '../../core/shards.ts';
 import { loadCheckpoints, refuseOtherDestination, refuseOtherSource } from '../checkpoint.ts';
 import { type Change, Delivery } from '../delivery.ts';
@@ -26,11 +26,12 @@ export async function changeShape(
     // A flow that is refused must leave the shape as it was, so that the earlier one can go on.
     refuseOtherSource(checkpoints, run.plan);
     refuseOtherDestination(checkpoints, run.plan);
+    const commit = (removals: Change[]): Promise<void> => run.store.lanes.commit(lease, { changes: removals });
     for (const node of stored.nodes.filter(({ id }) => run.plan.discards.includes(id))) {
       const { id } = node;
       for (let shard = 0; shard < shardCountOf(node); shard++) {
         const home = instanceOfShard(run.instance, shard);
-        await deleteAll(run, lease, keys.stage(home, id));
+        await removeUnder(run.store.state, keys.stage(home, id), commit, DELETE_AT_ONCE);
         changes.push([keys.prepared(home, id), undefined]);
       }
       const { source, hasEnded: _, ...rest } = checkpoints.find(({ lane }) => lane === id) ?? {};
@@ -57,9 +58,4 @@ async function settleDoubts(run: RunContext, leases: ReadonlyMap<string, Lease>,
     if (output) await (await Delivery.recover(home, lease, destination.id, output, { signal })).close(false);
     else await store.lanes.commit(lease, { changes: [[key, undefined]] });
   }
-}
-
-async function deleteAll({ store }: RunContext, lease: Lease, prefix: string): Promise<void> {
-  for (let entries; (entries = await store.state.scan(withPrefix(prefix), DELETE_AT_ONCE)).length > 0;)
-    await store.lanes.commit(lease, { changes: entries.map(({ key }) => [key, undefined]) });
 }

@@ -1,9 +1,8 @@
 import { decode, encode } from '../../core/codec.ts';
-import { getValue } from '../../core/keyspace.ts';
+import { getValue, pagesUnder, removeUnder } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import { letterKeys, type LetterTally } from '../../engine/dead-letter.ts';
 import type { Change } from '../../engine/delivery.ts';
-import { pagesUnder, removeUnder } from '../repair/removal.ts';
 import { inTurn } from './turn.ts';
 
 /** Removes all that is kept of the letters of these instances, and of their steps and partitions. None may be running. */

@@ -1,8 +1,7 @@
 import { decode } from '../../core/codec.ts';
-import { getValue } from '../../core/keyspace.ts';
+import { getValue, pagesUnder } from '../../core/keyspace.ts';
 import type { State, Store } from '../../core/store.ts';
 import { letterKeys, type LetterKind, type LetterSource, type LetterTally } from '../../engine/dead-letter.ts';
-import { pagesUnder } from '../repair/removal.ts';
 import { type DeadLetterFilter, filterOption, fitsKind, jobInstanceOf } from './filter.ts';
 
 export type KindFilter = Pick<DeadLetterFilter, 'job' | 'instance' | 'step' | 'partition' | 'stage' | 'error'>;

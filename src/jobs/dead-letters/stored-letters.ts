@@ -1,9 +1,8 @@
-import { after, keys, withPrefix } from '../../core/keyspace.ts';
+import { after, keys, pagesUnder, withPrefix } from '../../core/keyspace.ts';
 import { slices } from '../../core/slices.ts';
 import type { KeyRange, State } from '../../core/store.ts';
 import { type DeadLetter, letterKeys } from '../../engine/dead-letter.ts';
 import { idPrefixAt, lastIdUnder, lettersIn, packNameOf } from '../../engine/letter-pack.ts';
-import { pagesUnder } from '../repair/removal.ts';
 import { type DeadLetterFilter, fitsKind } from './filter.ts';
 import { binsOf } from './kinds.ts';
 

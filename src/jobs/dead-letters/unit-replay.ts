@@ -22,7 +22,7 @@ import { latestInstance } from '../instance.ts';
 import { withLocks } from '../plan/locks.ts';
 import { type Host, runFlow } from '../plan/run-flow.ts';
 import { resultsToOpen } from '../route-results.ts';
-import { Stopper } from '../stopper.ts';
+import { DEFAULT_GRACE, Stopper } from '../stopper.ts';
 import { storeFor } from '../store-for.ts';
 import { changeLetters } from './change.ts';
 import { jobInstanceOf } from './filter.ts';
@@ -34,7 +34,6 @@ import { WAVE, Waves } from './waves.ts';
 import { withdrawRequests } from './withdraw.ts';
 
 const LOOK_EVERY = 100;
-const GRACE = 20_000;
 
 export interface ReplaySettings extends GivenAgain {
   force: boolean;
@@ -78,7 +77,7 @@ export class UnitReplay {
     const { instance, isPolling, job } = this.#source;
     const record = await lastRecordOf(this.#store.state, jobInstanceOf(instance));
     if (!record) throw new RefusedError(`the store has no execution of the instance of ${job} that made the letter`);
-    const forget = onAbort(this.#settings.signal, () => this.#stopper.stop(GRACE));
+    const forget = onAbort(this.#settings.signal, () => this.#stopper.stop(DEFAULT_GRACE));
     const owner = new Lease(this.#store.lanes, record.subject, () => this.#stopper.stop(0));
     try {
       await (isPolling ? this.#intoService(record, owner) : this.#intoCompleted(record, owner));
@@ -119,7 +118,7 @@ export class UnitReplay {
 
   async #stopWhenTaken(): Promise<void> {
     while (!(await this.#waves.areTaken())) await sleep(systemClock, LOOK_EVERY, this.#stopper.stopping);
-    this.#stopper.stop(GRACE);
+    this.#stopper.stop(DEFAULT_GRACE);
   }
 
   /**
@@ -245,7 +244,7 @@ export class UnitReplay {
       clock,
       drain: true,
       ...(nextWave && { nextWave }),
-      grace: GRACE,
+      grace: DEFAULT_GRACE,
       stopping,
       signal,
     };

@@ -1,8 +1,7 @@
 import type { Logger } from 'pino';
-import { encode } from '../../core/codec.ts';
-import { keys } from '../../core/keyspace.ts';
 import type { Store } from '../../core/store.ts';
 import { closingChanges } from '../execution-record.ts';
+import { instanceChange } from '../instance.ts';
 import { loggerOf } from '../log.ts';
 import { asOwner } from '../repair/ownership.ts';
 import { type ExecutionStatus, requireExecution, requireRecord } from './executions.ts';
@@ -25,7 +24,7 @@ export async function abandonExecution(
     const last = await requireRecord(store, instance.lastExecution ?? id);
     await commit([
       ...(await closingChanges(store.state, last, 'abandoned')),
-      [keys.instance(record.subject), encode({ ...instance, abandoned: { at: new Date() } })],
+      instanceChange({ ...instance, abandoned: { at: new Date() } }),
     ]);
     return last.id;
   });

@@ -3,7 +3,7 @@ import type { Logger } from 'pino';
 import { decode } from '../../core/codec.ts';
 import type { Duration } from '../../core/duration.ts';
 import { kindOf, messageOf, RunningElsewhereError } from '../../core/errors.ts';
-import { after, getValue, keys, keysIn, withPrefix } from '../../core/keyspace.ts';
+import { after, keys, keysIn, withPrefix } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { Fence, KeyRange, Store } from '../../core/store.ts';
 import type { Change } from '../../engine/delivery.ts';
@@ -12,7 +12,7 @@ import { forgetDeadLetters } from '../dead-letters/forget.ts';
 import { binsOf, instancesWithDeadLetters } from '../dead-letters/kinds.ts';
 import { type ExecutionRecord, idPrefixAt } from '../execution-record.ts';
 import { hasCommitInDoubt, isStillRunning } from '../inspect.ts';
-import type { Instance } from '../instance.ts';
+import { latestInstance } from '../instance.ts';
 import { lastRecordOf } from './executions.ts';
 import { indexKeysOf } from './indexes.ts';
 import { interventionsAround } from './interventions.ts';
@@ -127,7 +127,7 @@ class Pruning {
   /** The record goes last, so that a pruning which is cut off finds its place again. */
   async #prune(record: ExecutionRecord): Promise<void> {
     const { state } = this.#store;
-    const latest = await getValue<Instance>(state, keys.instance(record.subject));
+    const latest = await latestInstance(state, record.subject);
     // Ids follow the clocks of their hosts, which may disagree about which execution came last.
     const isLast =
       latest?.lastExecution === record.id || (await lastRecordOf(state, record.instance))?.id === record.id;
@@ -155,7 +155,7 @@ class Pruning {
     if (status !== 'completed') {
       // A new instance that is refused gives its place back, so one that it has replaced is safe only after its run.
       const isRunning = await isStillRunning(this.#store, subject);
-      const latest = await getValue<Instance>(this.#store.state, keys.instance(subject));
+      const latest = await latestInstance(this.#store.state, subject);
       if (latest?.id === instance ? !latest.completed && !latest.abandoned : isRunning) return true;
       // Only a commit that is in doubt tells the next reader of a shared queue that messages may be repeated.
       if (await hasCommitInDoubt(this.#store.state, instance)) return true;

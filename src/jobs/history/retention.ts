@@ -1,7 +1,8 @@
+import { changeRecord } from '../../core/change-record.ts';
 import { type Duration, parseDuration } from '../../core/duration.ts';
 import { keys } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
-import { NEVER, type Records, type Store } from '../../core/store.ts';
+import type { Records, Store } from '../../core/store.ts';
 import { idPrefixAt } from '../execution-record.ts';
 
 const DEFAULT_RETENTION = '30d';
@@ -25,7 +26,8 @@ export async function getRetention({ records }: Store): Promise<Duration> {
 
 /** Takes a duration, or `forever`. */
 export async function setRetention({ records }: Store, keep: Duration): Promise<void> {
-  await put(records, keys.retention, JSON.stringify(retentionOption(keep, 'the time to keep history')));
+  const text = JSON.stringify(retentionOption(keep, 'the time to keep history'));
+  await changeRecord(records, keys.retention, Infinity, () => text);
 }
 
 /** The time before which history is no longer kept. */
@@ -46,10 +48,6 @@ export async function isPruningDue(store: Store): Promise<boolean> {
   return false;
 }
 
-export function notePruned({ records }: Store): Promise<void> {
-  return put(records, keys.prunedAt, String(records.now()));
-}
-
-async function put(records: Records, key: string, value: string): Promise<void> {
-  while (!(await records.compareAndSet(key, await records.get(key), value, NEVER)));
+export async function notePruned({ records }: Store): Promise<void> {
+  await changeRecord(records, keys.prunedAt, Infinity, () => String(records.now()));
 }

@@ -1,5 +1,6 @@
+import { changeRecord } from '../../core/change-record.ts';
 import { keys } from '../../core/keyspace.ts';
-import { NEVER, type Records, type Store } from '../../core/store.ts';
+import type { Records, Store } from '../../core/store.ts';
 import { Rounds } from '../../engine/rounds.ts';
 import { index } from './indexes.ts';
 
@@ -34,11 +35,10 @@ export function listenForStop(records: Records, execution: string, onStop: () =>
 
 /** Also drops the requests of executions that have ended. */
 export async function requestStop({ records, state }: Store, execution: string): Promise<void> {
-  for (;;) {
-    const found = await records.get(KEY);
+  await changeRecord(records, KEY, Infinity, async (found) => {
     const others = idsIn(found).filter((id) => id !== execution);
     const running = await state.get(others.map((id) => index.status(undefined, 'running') + id));
-    const ids = [...others.filter((_, at) => running[at] !== undefined), execution];
-    if (await records.compareAndSet(KEY, found, ids.join(' '), NEVER)) return listeners.runNow(records);
-  }
+    return [...others.filter((_, at) => running[at] !== undefined), execution].join(' ');
+  });
+  await listeners.runNow(records);
 }

@@ -3,7 +3,7 @@ import type { Reader, Source } from '../../core/channel.ts';
 import { decode, Encoded } from '../../core/codec.ts';
 import { type Component, HELD } from '../../core/component.ts';
 import type { Counts } from '../../core/counts.ts';
-import { after, keys, sortable, withPrefix } from '../../core/keyspace.ts';
+import { after, keys, removeUnder, sortable, withPrefix } from '../../core/keyspace.ts';
 import { flatten, type SourceKey } from '../../core/origin.ts';
 import { type FlowPlan, inputsOf, type LanePlan, type Stage } from '../../core/plan.ts';
 import { StageOutput } from '../../core/stage-output.ts';
@@ -82,11 +82,8 @@ export async function removeGathered(
   commit: (changes: Change[]) => Promise<void>,
 ): Promise<void> {
   for (let partition = 0; partition < count; partition++) {
-    for (const sink of consolidated) {
-      const range = withPrefix(gatheredPrefix(step, partition, sink));
-      for (let page; (page = await state.scanKeys(range, REMOVED_AT_ONCE)).length > 0;)
-        await commit(page.map((key) => [key, undefined]));
-    }
+    for (const sink of consolidated)
+      await removeUnder(state, gatheredPrefix(step, partition, sink), commit, REMOVED_AT_ONCE);
   }
 }
 

@@ -16,7 +16,7 @@ import { subjectOf, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import type { Offer, Placement } from '../plan/placement.ts';
 import { type RunOptions, startJob } from '../run-job.ts';
-import { Stopper } from '../stopper.ts';
+import { graceOption, Stopper } from '../stopper.ts';
 import { storeFor } from '../store-for.ts';
 import { noTally, outcomeOfFailure, type Summary, sumTallies, type Tally, tallyOf } from '../summary.ts';
 import { type Share, withShare } from './share.ts';
@@ -53,7 +53,7 @@ const podOptions = option.object({
   index: option.wholeNumber(0),
   count: option.wholeNumber(1),
   launch: option.text,
-  grace: option.withDefault(option.duration, '20s'),
+  grace: graceOption,
 });
 
 /** Does a fixed share of a job's first partitioned step. The first to come plans it, and the last to finish completes the job. */

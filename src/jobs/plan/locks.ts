@@ -1,8 +1,8 @@
 import { sleep, systemClock } from '../../core/clock.ts';
 import { formatDuration } from '../../core/duration.ts';
 import { FatalError, RunningElsewhereError } from '../../core/errors.ts';
-import { type Holder, isAlive } from '../../engine/holder.ts';
-import { Lease, LEASE_TIME } from '../../engine/lease.ts';
+import { describeProcess, type Holder, isAlive } from '../../engine/holder.ts';
+import { holderOf, Lease, LEASE_TIME } from '../../engine/lease.ts';
 import type { Host } from './run-flow.ts';
 
 const LOOK_EVERY = 100;
@@ -57,7 +57,7 @@ async function take(host: Host, lease: Lease, name: string, settings: LockSettin
   for (let tries = 0; ; tries++) {
     const holder = await outages.outlast(() => takeUnlessHeld(host, lease, patience, () => log.info(reason)), stopping);
     if (!holder) return tries > 0 ? settings.onWait(undefined) : undefined;
-    const who = `process ${holder.pid} on ${holder.host}`;
+    const who = describeProcess(holder);
     if (Date.now() - since >= settings.wait)
       throw new FatalError(
         `${who} still has the lock '${name}' after ${formatDuration(settings.wait)}, which is the job's lockWait. Run again to resume`,
@@ -82,7 +82,7 @@ async function takeUnlessHeld(
 ): Promise<Holder | undefined> {
   for (;;) {
     const holding = await store.lanes.holding(lease.name);
-    const holder = holding && (JSON.parse(holding.holder) as Holder);
+    const holder = holding && holderOf(holding);
     // A lease of this process that stays expired while the event loop turns is one that an outage kept from being released.
     patience.looks = holding?.expired && holder!.pid === process.pid ? patience.looks + 1 : 0;
     if (holder && isAlive(holder) && patience.looks * LOOK_EVERY < LEASE_TIME / 2) return holder;

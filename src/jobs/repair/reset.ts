@@ -1,9 +1,8 @@
 import type { Logger } from 'pino';
 import type { Sink } from '../../core/channel.ts';
-import { encode } from '../../core/codec.ts';
 import { totalOf } from '../../core/counts.ts';
 import { FatalError, messageOf, RefusedError } from '../../core/errors.ts';
-import { keys } from '../../core/keyspace.ts';
+import { keys, removalsUnder, removeUnder } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { Store } from '../../core/store.ts';
 import { type Checkpoint, loadCheckpoints } from '../../engine/checkpoint.ts';
@@ -12,14 +11,13 @@ import { forgetDeadLetters } from '../dead-letters/forget.ts';
 import { interruptionChanges } from '../execution-record.ts';
 import { jobInstanceOf } from '../dead-letters/filter.ts';
 import { binsOf } from '../dead-letters/kinds.ts';
-import { createInstance, type Instance, latestInstance, unitOf } from '../instance.ts';
+import { createInstance, type Instance, instanceChange, latestInstance, unitOf } from '../instance.ts';
 import type { Job } from '../job.ts';
 import { loggerOf } from '../log.ts';
 import { storedFlows } from '../plan/stored-flows.ts';
 import { sumTallies, tallyOf } from '../summary.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
-import { removalsUnder, removeUnder } from './removal.ts';
 import { findSubjects, firstSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
 import { loadUnits } from './units.ts';
 
@@ -150,7 +148,7 @@ function forget(store: Store, subject: Subject, { job, log }: { job: string; log
     await commit([
       ...(await interruptionChanges(state, latest?.lastExecution)),
       ...(await removalsUnder(state, keys.completed(subject.name, ''))),
-      [keys.instance(subject.name), encode(fresh)],
+      instanceChange(fresh),
     ]);
 
     const instances = new Set([...subject.instances, ...(latest ? [latest.id] : [])]);

@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import type { Page, Source } from '../../core/channel.ts';
 import { decode, encode } from '../../core/codec.ts';
 import { RefusedError } from '../../core/errors.ts';
-import { getValue, keys, scanValues } from '../../core/keyspace.ts';
+import { getValue, keys, removalsUnder, scanValues } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import { type FlowPlan, type Input, inputsOf } from '../../core/plan.ts';
 import type { State, Store } from '../../core/store.ts';
@@ -21,7 +21,6 @@ import { pathOf } from '../plan/child-run.ts';
 import { type StoredFlow, storedFlows } from '../plan/stored-flows.ts';
 import { sinksOf } from '../trial/replace-channels.ts';
 import { asOwner, withChannelContext } from './ownership.ts';
-import { removalsUnder } from './removal.ts';
 import { type RepairOptions, repairOptions } from './repair-options.ts';
 import { findSubjects, firstSubjects, nameOf, refuseRunning, type Subject } from './subjects.ts';
 
@@ -156,7 +155,7 @@ async function changesFor(
   sought: Sought,
 ): Promise<Change[]> {
   const [checkpointKey, statePrefix] = [keys.checkpoints(instance) + id, keys.stage(instance, id)];
-  const changes = new Map(await removalsUnder(state, statePrefix));
+  const changes = new Map<string, string | undefined>(await removalsUnder(state, statePrefix));
   for (const [key, value] of sought.state ?? [])
     changes.set(statePrefix + key, value === undefined ? undefined : encode(value));
   const checkpoint = (await getValue<Checkpoint>(state, checkpointKey)) ?? firstCheckpoint(id);

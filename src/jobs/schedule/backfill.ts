@@ -7,6 +7,7 @@ import { loggerOf } from '../log.ts';
 import { type GivenParams, validateParams, withScheduled } from '../params.ts';
 import { JobPlan } from '../plan/job-plan.ts';
 import { jobOption, paramsOption, type RunOptions, startJob } from '../run-job.ts';
+import { graceOption } from '../stopper.ts';
 import { storeFor } from '../store-for.ts';
 import type { Summary } from '../summary.ts';
 import { timesBetween } from './recurrence.ts';
@@ -54,7 +55,7 @@ const backfillOptions = option.object({
   results: option.optional(option.text),
   near: option.withDefault(option.text, '.'),
   newInstance: option.withDefault(option.boolean, false),
-  grace: option.withDefault(option.duration, '20s'),
+  grace: graceOption,
   log: option.anything,
   concurrency: option.withDefault(option.wholeNumber(1), 1),
   keepGoing: option.withDefault(option.boolean, false),

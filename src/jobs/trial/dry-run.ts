@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { pagesUnder } from '../../core/keyspace.ts';
 import { option } from '../../core/options.ts';
 import type { FlowPlan } from '../../core/plan.ts';
 import { redact } from '../../core/secrets.ts';
@@ -7,7 +8,6 @@ import type { DeadLetter } from '../../engine/dead-letter.ts';
 import { openStore } from '../../store/open-store.ts';
 import { Execution } from '../execution.ts';
 import type { Job } from '../job.ts';
-import { pagesUnder } from '../repair/removal.ts';
 import { jobOption, paramsOption, type RunOptions } from '../run-job.ts';
 import { dryTrial } from './dry-trial.ts';
 import { onlyLooking } from './only-looking.ts';
