@@ -93,6 +93,9 @@ export class Modifications implements Writes {
   }
 
   #changes(row: Row, message: unknown): Statement[] {
+    const times = new Map(
+      Object.values(row).flatMap((value) => (value instanceof Date ? [[value, value.getTime()]] : [])),
+    );
     const changes = call(() => this.#rules.change({ ...row }, message));
     if (changes === undefined) return [];
     if (changes instanceof Promise)
@@ -100,9 +103,12 @@ export class Modifications implements Writes {
     if (!isRow(changes)) throw new RecordError(`change must give an object or undefined, but it gave ${show(changes)}`);
     return Object.entries(changes).flatMap(([field, value]) => {
       const column = this.#table.columns.get(field, 'the field');
-      // An object may have been changed in place.
-      const isSame =
-        value === row[column.name] && (typeof value !== 'object' || value === null || value instanceof Date);
+      // An object may have been changed in place. A date that wasn't is left, as its column may hold microseconds.
+      const isIntact =
+        value instanceof Date
+          ? Object.is(times.get(value), value.getTime())
+          : typeof value !== 'object' || value === null;
+      const isSame = value === row[column.name] && isIntact;
       const isLeft = value === undefined || isSame || column === this.#version || column.filledBy === 'formula';
       return isLeft ? [] : [q`${column.sql} = ${this.#dialect.bind(value, column)}`];
     });

@@ -1,7 +1,7 @@
 import { read } from 'millrace';
 import { expect, test } from 'vitest';
 import { listSource, range, run } from '../../support/flows.ts';
-import { describeSql } from '../../support/sql.ts';
+import { describeSql, describeSqlServers } from '../../support/sql.ts';
 
 const ACCOUNTS = `CREATE TABLE t (id INT PRIMARY KEY, balance INT CHECK (balance >= 0), version INT);
   INSERT INTO t VALUES (1, 0, NULL), (2, 0, 0), (3, 0, 0)`;
@@ -46,5 +46,23 @@ describeSql((open) => {
     expect(await query('SELECT balance FROM t WHERE id = 1')).toEqual([[11]]);
     expect((await letters()).map((letter) => letter.slice(0, 13))).toEqual([2, 5, 6].map((n) => `list record ${n}`));
     expect(seen).toEqual([0, 5, 5, 5]);
+  });
+});
+
+describeSqlServers((open) => {
+  test('a date that is changed in place is written', async () => {
+    const { db, load, table, readAll } = await open(
+      "CREATE TABLE t (id INT PRIMARY KEY, due TIMESTAMP NULL); INSERT INTO t VALUES (1, '2026-01-15 12:00:00')",
+    );
+    const [{ due }] = (await readAll(table())) as [{ due: Date }];
+    const sink = db.modify<{ id: number; due: Date }, number>('t', {
+      key: (id) => ({ id }),
+      change(row) {
+        row.due.setUTCDate(row.due.getUTCDate() + 1);
+        return row;
+      },
+    });
+    await load([1], sink);
+    expect(await readAll(table())).toEqual([{ id: 1, due: new Date(due.getTime() + 86_400_000) }]);
   });
 });
