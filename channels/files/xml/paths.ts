@@ -18,7 +18,11 @@ export interface Path {
   attribute: string | undefined;
 }
 
-const NAME = String.raw`[\p{L}_][\p{L}\p{N}\p{M}_.:\u00b7-]*`;
+/** By XML 1.0, section 2.3, except that no name starts with a colon. */
+const NAME_START =
+  String.raw`A-Z_a-z\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0370-\u037d\u037f-\u1fff\u200c-\u200d\u2070-\u218f` +
+  String.raw`\u2c00-\u2fef\u3001-\ud7ff\uf900-\ufdcf\ufdf0-\ufffd\u{10000}-\u{effff}`;
+const NAME = String.raw`[${NAME_START}][\u0300-\u036f${NAME_START}\d.:\xb7\u203f\u2040-]*`;
 
 export const XML_NAME = new RegExp(`^${NAME}$`, 'u');
 

@@ -196,3 +196,15 @@ test('a long document keeps its lines, and what stands around its records', asyn
     'file line 12002: it is not well-formed XML: unexpected close tag',
   );
 });
+
+test('a letter or digit that XML bars from names is never written in one', async () => {
+  const rows = [{ 'm²': 1 }, { Nº: 2 }, { '@µg': 3 }, { Größe: '4', '名前·1': '5' }];
+  const { text, bad } = await save(xml, rows, { element: 'row' });
+  expect(bad).toEqual(
+    ['m²', 'Nº', '@µg'].map((name, at) => `list record ${at + 1}: the field '${name}' has no name that XML allows`),
+  );
+  expect((await load(xml, text, { element: 'row' })).rows).toEqual([rows[3]]);
+  expect((await save(xml, [rows[0]], { element: 'row', columns: { 'm²': 'integer' } })).error).toContain(
+    "can't write the column 'm²': no element can have that name",
+  );
+});
