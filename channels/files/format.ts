@@ -1,11 +1,14 @@
 import {
   type BadRecord,
+  FatalError,
+  RecordError,
   type RefusedRow,
   RowsRefusedError,
   type SinkContext,
   type SourceContext,
   type SourceKey,
 } from 'millrace';
+import { messageOf } from 'millrace/kit';
 import type { TextStream } from './text-stream.ts';
 
 /** How records are laid out in a text. It knows nothing of where the file is, or of its compression and encoding. */
@@ -54,18 +57,38 @@ export interface Records<T> {
  */
 export interface RecordWriter<T, State> {
   /** With the header, if they are the file's first. To refuse some, it throws `RowsRefusedError`. */
-  rows(rows: readonly T[], state: State | undefined, context: SinkContext): { bytes: Buffer; state: State };
+  rows(rows: readonly T[], state: State | undefined, context: SinkContext): Printed<State>;
   /** What closes the file, or all of a file that got no rows. */
   end?(state: State | undefined, context: SinkContext): Buffer;
 }
 
+export interface Printed<State> {
+  bytes: Buffer;
+  state: State;
+  /** Where in the bytes the header ends, and where each row does. */
+  headerEnd: number;
+  rowEnds: number[];
+}
+
+/** A fault in the header or trailer is no fault of a row. */
+export function atEnd<T>(name: string, write: () => T): T {
+  try {
+    return write();
+  } catch (error) {
+    throw error instanceof RecordError ? new FatalError(`the ${name} can't be written: ${messageOf(error)}`) : error;
+  }
+}
+
 /** Formats each row, or refuses those that can't be. */
-export function formatEach<T, Formatted>(rows: readonly T[], format: (row: T) => Formatted): Formatted[] {
+export function formatEach<T, Formatted>(
+  rows: readonly T[],
+  format: (row: T, index: number) => Formatted,
+): Formatted[] {
   const formatted: Formatted[] = [];
   const refused: RefusedRow[] = [];
   for (let index = 0; index < rows.length; index++) {
     try {
-      formatted.push(format(rows[index]!));
+      formatted.push(format(rows[index]!, index));
     } catch (error) {
       refused.push({ index, error });
     }

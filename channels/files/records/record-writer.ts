@@ -1,7 +1,7 @@
-import { FatalError, RecordError, RefusedError, type SinkContext } from 'millrace';
-import { messageOf, show } from 'millrace/kit';
+import { RecordError, RefusedError, type SinkContext } from 'millrace';
+import { show } from 'millrace/kit';
 import { ByteWriter } from '../../byte-writer.ts';
-import { formatEach, type RecordWriter } from '../format.ts';
+import { atEnd, formatEach, type RecordWriter } from '../format.ts';
 import { groupsOf } from './groups.ts';
 import { RunningTotals } from './running-totals.ts';
 import { type Kind, type Schema, titleOf } from './schema.ts';
@@ -98,8 +98,14 @@ export function recordWriter<T, State>(
         for (const totals of running) if (totals !== own) totals.add(kind, row);
       }
 
-      formatEach(rows, group ? (message) => linesOf(message).forEach(write) : write);
-      return { bytes: out.take(), state: { printer: printer.state, totals: running.map((totals) => totals.state) } };
+      const headerEnd = out.length;
+      const rowEnds = formatEach(rows, (message) => {
+        if (group) linesOf(message).forEach(write);
+        else write(message);
+        return out.length;
+      });
+      const after = { printer: printer.state, totals: running.map((totals) => totals.state) };
+      return { bytes: out.take(), state: after, headerEnd, rowEnds };
     },
 
     end(state, context) {
@@ -114,13 +120,4 @@ export function recordWriter<T, State>(
 function rehearseTrailer(printer: Printer<unknown>, running: RunningTotals[], trailer: Kind): void {
   const totals = running.find(({ kind }) => kind === trailer);
   atEnd('trailer', () => printer.close(totals?.fill(trailer.values) ?? trailer.values));
-}
-
-/** A fault in the header or trailer is no fault of a row. */
-function atEnd(name: string, write: () => void): void {
-  try {
-    write();
-  } catch (error) {
-    throw error instanceof RecordError ? new FatalError(`the ${name} can't be written: ${messageOf(error)}`) : error;
-  }
 }

@@ -1,6 +1,6 @@
 import { RecordError, RowsRefusedError, type SinkContext } from 'millrace';
 import { show } from 'millrace/kit';
-import { formatEach } from '../format.ts';
+import { atEnd, formatEach } from '../format.ts';
 import type { Output } from './output.ts';
 
 const BYTE_ORDER_MARK = Buffer.from('\uFEFF');
@@ -29,15 +29,19 @@ export async function openEncoder<T>({ writer, settings }: Output<T>, context: S
     transcode(bom && state === undefined ? Buffer.concat([BYTE_ORDER_MARK, bytes]) : bytes);
   return {
     rows(rows, before) {
-      const { bytes, state } = writer.rows(rows, before, context);
+      const { bytes, state, headerEnd, rowEnds } = writer.rows(rows, before, context);
       try {
         return { bytes: encode(bytes, before), state };
       } catch (error) {
-        formatEach(rows, (row) => transcode(writer.rows([row], before, context).bytes));
+        atEnd('header', () => transcode(bytes.subarray(0, headerEnd)));
+        formatEach(rowEnds, (end, index) => transcode(bytes.subarray(rowEnds[index - 1] ?? headerEnd, end)));
         throw new RowsRefusedError([{ index: 0, error }]);
       }
     },
-    end: (state) => encode(writer.end?.(state, context) ?? Buffer.alloc(0), state),
+    end(state) {
+      const bytes = writer.end?.(state, context) ?? Buffer.alloc(0);
+      return atEnd(state === undefined ? 'header or trailer' : 'trailer', () => encode(bytes, state));
+    },
   };
 }
 

@@ -289,3 +289,40 @@ test('rows, types of record and totals are typed with no annotation', () => {
   );
   expect(typeErrors(project)).toBe('');
 });
+
+test('a header that the encoding lacks a character for fails the job, and no row is blamed', async () => {
+  const columns = { price: { type: 'integer', from: 'Price (€)' } };
+  const { bad, error } = await save(csv, [{ price: 1 }, { price: 2 }], { columns, encoding: 'latin1' });
+  expect(bad).toEqual([]);
+  expect(error).toContain("the header can't be written: '€' can't be written in the encoding iso-8859-1");
+});
+
+test('nor is a row blamed for a header made of its fields, or for a trailer', async () => {
+  const named = await save(csv, [{ '€': 1 }], { encoding: 'latin1' });
+  const trailer = { prefix: 'T', columns: { unit: 'text' }, values: { unit: '€' } };
+  const ended = await save(csv, [{ a: 1 }], { columns: { a: 'integer' }, trailer, encoding: 'latin1' });
+  expect([named, ended]).toEqual([
+    { bad: [], error: expect.stringContaining("the header can't be written: '€'") },
+    { bad: [], error: expect.stringContaining("the trailer can't be written: '€'") },
+  ]);
+});
+
+test('a row that the encoding refuses takes no right control record with it', async () => {
+  const file = folder().path('out');
+  const options = {
+    encoding: 'latin1',
+    records: {
+      note: { prefix: 'N', columns: { text: 'text' } },
+      item: { prefix: 'I', columns: { amount: 'integer' } },
+      end: { prefix: 'E', columns: { sum: 'integer' } },
+    },
+    totals: { end: { sum: { sum: 'amount' } } },
+  } as const;
+  const rows = [
+    { type: 'item', amount: 5 },
+    { type: 'note', text: '€' },
+    { type: 'end', sum: 5 },
+  ] as const;
+  await run(() => read(listSource([...rows]), { chunk: 3, skip: { limit: 9 } }).write(csv(file, options)));
+  expect(readFileSync(file, 'utf8')).toBe('I,5\nE,5\n');
+});
