@@ -37,6 +37,7 @@ export function recordMaker(kind: JsonKind, cells: FileCells): (text: string) =>
     return [column.name, `helpers[${index}].read(${value}, record)`] as const;
   });
   const build = objectMaker<[unknown]>([...tagFields(kind), ...code], fields, 'record');
+  const takesItems = columns.some((column) => /^\d+$/.test(stepsOf(column)[0]!));
   let byShape: ShapedMaker | undefined;
   let [parses, shapeAt] = [0, FIRST_SHAPE];
   return (text) => {
@@ -44,6 +45,11 @@ export function recordMaker(kind: JsonKind, cells: FileCells): (text: string) =>
     if (row) return row;
     const record = parsed(text, JSON.parse);
     if (!isContainer(record)) throw new RecordError(`the record is ${show(text)}, which is not an object`);
+    if (!takesItems && Array.isArray(record)) {
+      throw new RecordError(
+        "the record is a list, not an object. Take its items with from, such as '0', or if the file is one array of records, use json()",
+      );
+    }
     if (++parses === shapeAt) {
       shapeAt *= 2;
       byShape = shapedMaker(kind, fields, record, text) ?? byShape;

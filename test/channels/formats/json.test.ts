@@ -191,3 +191,16 @@ test('a completed file is known again, with all that follows its last record', a
   const again = () => run(() => read(json(path, { path: 'rows' })).write(sink), { store });
   expect([(await again()).error, (await again()).error, sink.rows]).toEqual([undefined, undefined, [1, 2]]);
 });
+
+test.each([{}, { columns: { a: 'text' } }])('half of a surrogate pair is escaped (%#)', async (options) => {
+  expect((await save(jsonl, [{ a: '😀'.slice(0, 1) }], options)).text).toBe('{"a":"\\ud83d"}\n');
+});
+
+test('a list is a record only if a column takes one of its items', async () => {
+  expect(await load(jsonl, '[{"a":1},{"a":2}]', { columns: { a: 'integer?' } })).toEqual({
+    rows: [],
+    bad: [expect.stringMatching(/^line 1: the record is a list, not an object.*use json\(\)$/)],
+  });
+  const columns = { a: { type: 'integer', from: '1' } };
+  expect((await load(json, '[[1,2],[3,4]]', { columns })).rows).toEqual([{ a: 2 }, { a: 4 }]);
+});
