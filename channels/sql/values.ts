@@ -1,5 +1,6 @@
 import { RecordError } from 'millrace';
 import { show, toJson } from 'millrace/kit';
+import { refuseHalfPairs } from '../half-pairs.ts';
 import type { Column } from './table.ts';
 import { withOffset, withoutOffset } from './timestamps.ts';
 
@@ -36,7 +37,7 @@ export function textOf(value: unknown, { name }: Column): string {
 
 /** Text for a server's column, or the instant that it names. Throws if the server would change it without a word. */
 export function checkedText(text: string, column: Column): string | Date {
-  refuseHalfPairs(text, column);
+  refuseHalfPairs(text, column.name);
   if (text === '' && column.kind !== 'text' && column.kind !== 'other')
     throw new RecordError(
       `${column.name} is empty text, but its column is of the type ${column.type}. Make it null, as a CSV column such as 'decimal?' does`,
@@ -44,10 +45,6 @@ export function checkedText(text: string, column: Column): string | Date {
   if (column.scale !== undefined) refuseRounding(text, column.scale, column);
   if (column.kind === 'instant') return withOffset(text);
   return column.kind === 'timestamp' ? withoutOffset(text) : text;
-}
-
-export function refuseHalfPairs(text: string, { name }: Column): void {
-  if (!text.isWellFormed()) throw new RecordError(`${name} has half of a surrogate pair, which UTF-8 can't hold`);
 }
 
 export function checkedBytes(bytes: Uint8Array, { name, kind, type }: Column): Uint8Array {

@@ -1,4 +1,5 @@
 import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
+import { refuseHalfPairs } from '../../half-pairs.ts';
 import { lazy } from '../../lazy.ts';
 import { anyText, cellText } from '../columns/cell-text.ts';
 import { type Column, type FromColumn, isNumeric, textColumn } from '../columns/columns.ts';
@@ -108,18 +109,19 @@ class RowWriter {
     const { decimalMark, escapeFormulas } = this.#writing;
     if (column === undefined || column.type === 'text') {
       if (typeof value !== 'number')
-        this.#writeText(typeof value === 'string' ? value : anyText(value), escapeFormulas);
+        this.#writeText(typeof value === 'string' ? value : anyText(value), escapeFormulas, column);
       else if (!this.#out.digits(value)) this.#writeText(String(value).replace('.', decimalMark ?? '.'), false);
     } else if (typeof value !== 'number' || !isNumeric(column) || column.scale || !this.#out.digits(value)) {
       this.#writeText(cellText(value, column, decimalMark), false);
     }
   }
 
-  #writeText(cell: string, escapesFormula: boolean): void {
+  #writeText(cell: string, escapesFormula: boolean, column?: Column): void {
     const out = this.#out;
     if (cell === '') return;
     const isSafe = isOrdinary(cell.charCodeAt(0)) && isOrdinary(cell.charCodeAt(cell.length - 1));
     if (isSafe && out.plain(cell, this.#stops)) return;
+    refuseHalfPairs(cell, column?.name ?? 'a cell');
     const text = escapesFormula && FORMULA.test(cell) ? `'${cell}` : cell;
     const { delimiter } = this.#writing;
     // A cell that ends with part of a longer delimiter would run into it.

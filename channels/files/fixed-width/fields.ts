@@ -56,7 +56,8 @@ export function layoutOf(kind: FixedKind, length: number | undefined, label: str
 
   let [reached, before] = [lengthOf(prefix), 'the prefix'];
   for (const { column, start, end } of fields.toSorted((a, b) => a.start - b.start)) {
-    if (start < reached) throw new RefusedError(`${label}: the column ${show(column.name)} overlaps ${before}`);
+    if (start < reached || reached === Infinity)
+      throw new RefusedError(`${label}: the column ${show(column.name)} overlaps ${before}`);
     [reached, before] = [end, `the column ${show(column.name)}`];
   }
   const open = fields.find(({ end }) => end === Infinity);

@@ -1,6 +1,7 @@
 import { RecordError } from 'millrace';
 import { show } from 'millrace/kit';
 import { type ByteWriter, stopsAt } from '../../byte-writer.ts';
+import { refuseHalfPairs } from '../../half-pairs.ts';
 import { cellText } from '../columns/cell-text.ts';
 import { isNumeric } from '../columns/columns.ts';
 import type { DecimalMark } from '../columns/numbers.ts';
@@ -71,6 +72,7 @@ function writeField(out: ByteWriter, text: string, { column, start, end, isRight
     out.length = mark;
   }
 
+  refuseHalfPairs(text, column.name);
   const length = lengthOf(text);
   if (/[\r\n]/.test(text))
     throw new RecordError(`${column.name} is ${show(text)}, but a field can't hold a line break`);

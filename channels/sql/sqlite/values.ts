@@ -1,7 +1,8 @@
 import { RecordError } from 'millrace';
 import { show } from 'millrace/kit';
+import { refuseHalfPairs } from '../../half-pairs.ts';
 import type { Column } from '../table.ts';
-import { refuseHalfPairs, textOf } from '../values.ts';
+import { textOf } from '../values.ts';
 
 /** The type of a numeric column that may be a guess from the first rows, which later ones must not suffer from. */
 export const GUESSED = 'guessed';
@@ -14,7 +15,7 @@ export function bind(value: unknown, column: Column): unknown {
   if (value === null) return null;
   const { kind } = column;
   if (typeof value === 'string') {
-    refuseHalfPairs(value, column);
+    refuseHalfPairs(value, column.name);
     if (kind !== 'text' && kind !== 'other') refuseChange(value, column);
     return value;
   }

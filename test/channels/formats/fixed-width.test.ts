@@ -1,4 +1,4 @@
-import { fixedWidth } from 'millrace/channels';
+import { csv, fixedWidth } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { load, readInPieces, save } from './support.ts';
 
@@ -102,6 +102,10 @@ test.each([
     { columns: { a: { type: 'text', at: [1, 3] }, b: { type: 'text', at: [3, 4] } } },
     "the column 'b' overlaps the column 'a'",
   ],
+  [
+    { columns: { a: { type: 'text', at: [1] }, b: { type: 'text', width: 2 } } },
+    "the column 'b' overlaps the column 'a'",
+  ],
   [{ columns: { a: { type: 'text', at: [0, 3] } } }, 'columns.a.at must be [first, last], counted from 1'],
   [{ columns: { a: { type: 'integer', width: 3, pad: '0', align: 'left' } } }, 'zeros would change the value'],
   [{ columns: { a: { type: 'text', width: 3 } }, length: 2 }, 'the record takes 3 characters, but a line has 2'],
@@ -118,3 +122,11 @@ test.each([3, Infinity])(
     expect(found.map(([, row]) => row)).toEqual(['a😀', '😀😀', 'bc', '😀d'].map((a) => ({ a })));
   },
 );
+
+test.each([csv, fixedWidth])('text that was cut within a character is a bad record (%#)', async (format) => {
+  const options = format === csv ? { header: false } : { columns: { a: { type: 'text', width: 2 } } };
+  expect(await save(format, [{ a: 'x😀'.slice(0, 2) }, { a: 'x😀' }], options)).toEqual({
+    text: 'x😀\n',
+    bad: [expect.stringMatching(/^list record 1: .* has half of a surrogate pair/)],
+  });
+});
