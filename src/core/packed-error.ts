@@ -1,4 +1,4 @@
-import { decode, encode, whyUnstorable } from './codec.ts';
+import { decode, encode, isPlainObject, whyUnstorable } from './codec.ts';
 import { FatalError, InterruptedError, OutageError, RecordError, RefusedError } from './errors.ts';
 import { keepable } from './fault.ts';
 import { redact } from './secrets.ts';
@@ -46,11 +46,19 @@ export function packError(error: unknown, depth: number = 0): PackedError {
 
 /** For an error that leaves this thread, since its receiver may not know the secrets that were read here. */
 export function maskError({ classes, content, cause }: PackedError): PackedError {
-  // Text by text, since a secret may look like a number.
-  const text = content.replaceAll(/"[^"\\]*(?:\\.[^"\\]*)*"/g, (quoted) =>
-    JSON.stringify(redact(JSON.parse(quoted) as string)),
-  );
+  // A secret may be a word such as `name` or `date`, so the error's own field names and the codec's tags are spared.
+  const thrown = decode(content);
+  const fields = classes.length > 0 && Object.entries(thrown as object).map(([name, field]) => [name, masked(field)]);
+  const text = encode(fields ? Object.fromEntries(fields) : masked(thrown));
   return { classes, content: text, ...(cause && { cause: maskError(cause) }) };
+}
+
+function masked<T>(value: T): T {
+  if (typeof value === 'string') return redact(value) as T;
+  if (Array.isArray(value)) return value.map(masked) as T;
+  if (value instanceof Map) return new Map(masked([...value])) as T;
+  if (value instanceof Set) return new Set(masked([...value])) as T;
+  return isPlainObject(value) ? (Object.fromEntries(masked(Object.entries(value))) as T) : value;
 }
 
 /** The error gets the nearest of its classes that is built in, Millrace's, or among `classes`. No constructor is run. */

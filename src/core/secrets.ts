@@ -1,3 +1,5 @@
+import { inspect } from 'node:util';
+
 const MASK = '***';
 
 /** Shorter values would mask ordinary words and numbers. */
@@ -14,7 +16,7 @@ const inUse = new Set<string>();
 /** All forms of all secrets, longest first, so that one which contains another is masked whole. Made when needed. */
 let forms: string[] | undefined;
 
-/** From now on the value is masked in logs, errors and stored history, also where it is escaped for JSON or a URL. */
+/** From now on the value is masked in logs, errors and stored history, also where it is escaped for JSON, a URL or `inspect`. */
 export function keepSecret(value: string): void {
   if (value.length < SHORTEST || lasting.has(value)) return;
   lasting.add(value);
@@ -39,6 +41,7 @@ function formsOf(value: string): string[] {
   return [
     value,
     JSON.stringify(value).slice(1, -1),
+    inspect(value, { compact: true, maxStringLength: null }).slice(1, -1),
     encodeURIComponent(value.toWellFormed()),
     new URLSearchParams({ value }).toString().slice('value='.length),
   ];

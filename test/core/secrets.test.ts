@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { holdsSecret } from '../../src/core/holds-secret.ts';
 import { maskError, packError, unpackError } from '../../src/core/packed-error.ts';
 import { keepSecret } from '../../src/core/secrets.ts';
+import { show } from '../../src/core/show.ts';
 
 keepSecret('sword"fish');
 keepSecret('90210555');
@@ -29,4 +30,22 @@ test('a packed error is masked in its texts and causes, also where a secret is e
     message: 'pin ***',
     cause: { message: '{"word":"***"}', count: 90210555 },
   });
+});
+
+test('masking leaves an error whole where a secret is also the name of a field or a type, or part of a number', () => {
+  for (const word of ['stack', 'bytes']) keepSecret(word);
+  const fields = { body: new Uint8Array([1]), id: 190210555n };
+  const error = Object.assign(new Error('no bytes'), fields, { stack: 'here', seen: new Map([['stack', ['bytes']]]) });
+  expect(unpackError(maskError(packError(error)), [])).toMatchObject({
+    ...fields,
+    message: 'no ***',
+    stack: 'here',
+    seen: new Map([['***', ['***']]]),
+  });
+  expect(unpackError(maskError(packError({ bytes: new Set(['stack']) })), [])).toEqual({ '***': new Set(['***']) });
+});
+
+test.each(['{\n  "private_key": "abc"\n}', 'a"b\\c', 'a\'b"c`d', 'a\x1bcd'])('a quoted value masks %j', (secret) => {
+  keepSecret(secret);
+  expect(show({ given: secret })).toMatch(/^\{ given: .\*\*\*. \}$/);
 });
