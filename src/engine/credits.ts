@@ -17,6 +17,10 @@ export class Credits implements IntakeState {
   readonly #inFlight = new Set<Ledger>();
   readonly #limits: { room: () => number; stage: StageGauge }[] = [];
 
+  get hasChunkInFlight(): boolean {
+    return this.#inFlight.size > 0;
+  }
+
   /** Lets a stage hold chunks back. */
   limitBy(room: () => number, stage: StageGauge): void {
     this.#limits.push({ room, stage });

@@ -22,6 +22,8 @@ export class Intake {
   readonly credits = new Credits();
   /** Notified whenever a chunk may have become possible. */
   readonly news = new Pulse();
+  /** For how many milliseconds the lane has had nothing to do: no chunk in flight, and no read under way. */
+  idleFor = 0;
   readonly #size: ChunkSize;
   readonly #fixedSize: number | undefined;
   readonly #clock: Clock;
@@ -101,7 +103,10 @@ export class Intake {
 
       const next = this.#next(new Ledger(this.#fixedSize ?? Math.min(room, this.#size.current)), feed, replays);
       if (typeof next === 'number') {
+        const isIdle = !this.credits.hasChunkInFlight && !feed?.isReading && replays.isSettled;
+        const since = this.#clock.now();
         await this.#waitUntil(next);
+        if (isIdle) this.idleFor += this.#clock.now() - since;
         if (performance.now() - turnStartedAt < LONGEST_TURN) continue;
       } else {
         last = { ledger: next.ledger, startedAt: performance.now(), hasWaited: false };

@@ -35,6 +35,9 @@ import { stageOperator } from './stage-operator.ts';
 /** If no chunk comes for this long, an empty one lets the store catch up with the sink. */
 const LONGEST_PUT_OFF = 100;
 
+/** A lane that has had nothing to do for this long is well. A source may say that it is idle before it has connected. */
+const REST = 1000;
+
 /** One run of a lane under one token: `intake.pipe(...stages, commit)`, from its checkpoint until it ends or fails. */
 export class LaneAttempt {
   readonly #run: RunContext;
@@ -57,6 +60,14 @@ export class LaneAttempt {
     // Every call in flight may listen.
     setMaxListeners(Infinity, this.#signals.stopping, this.#signals.signal);
     this.#intake = new Intake(run, lane, this.#signals.stopping);
+  }
+
+  get hasRested(): boolean {
+    return this.#intake.idleFor >= REST;
+  }
+
+  get hasChunkInFlight(): boolean {
+    return this.#intake.credits.hasChunkInFlight;
   }
 
   /** Resolves with how the input ended. Rejects with `InterruptedError` if it was stopped before that. */

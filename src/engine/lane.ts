@@ -14,17 +14,25 @@ const UNHEALTHY_PAUSE = 60_000;
 export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Promise<Ending> {
   const { clock, outages, stopping } = run;
   const gauge = run.gauge.laneOf(lane);
-  let outage: { since: number; tries: number; committed: string } | undefined;
+  let outage: { since: number; tries: number; progress: string } | undefined;
+  let rests = 0;
+  let owesChunk = false;
   const retries = new Retries(run, lane);
   function failUnlessReplayed(error: unknown): void {
     if (!run.suspects.blame(lane.name, error)) throw error;
   }
   for (;;) {
     stopping.throwIfAborted();
+    let attempt: LaneAttempt | undefined;
     try {
       if (!run.blankLanes.has(lane.name)) await lease.retake();
-      return await new LaneAttempt(run, lane).run({ name: lease.name, token: lease.token });
+      attempt = new LaneAttempt(run, lane);
+      return await attempt.run({ name: lease.name, token: lease.token });
     } catch (error) {
+      // It is the same trouble until the lane commits, or finds nothing to do. A chunk that failed has to commit.
+      if (attempt?.hasRested && !owesChunk) rests++;
+      owesChunk = attempt?.hasChunkInFlight ?? owesChunk;
+      const progress = JSON.stringify([run.checkpoints.get(lane.name)?.counts ?? {}, rests]);
       if (error instanceof UnhealthyError && !run.drain) {
         run.log.error({ unhealthy: true }, messageOf(error));
         await outages.pause(
@@ -35,11 +43,9 @@ export async function runLane(run: RunContext, lane: LanePlan, lease: Lease): Pr
           { kind: 'unhealthy' },
         );
       } else if (error instanceof RetriedError) {
-        await retries.waitAfter(error).catch(failUnlessReplayed);
+        await retries.waitAfter(error, progress).catch(failUnlessReplayed);
       } else if (kindOf(error) === 'outage') {
-        // It is the same outage for as long as nothing commits.
-        const committed = JSON.stringify(run.checkpoints.get(lane.name)?.counts ?? {});
-        if (outage?.committed !== committed) outage = { since: clock.now(), tries: 0, committed };
+        if (outage?.progress !== progress) outage = { since: clock.now(), tries: 0, progress };
         await outages.waitOut(error, outage.since, ++outage.tries, stopping, gauge.trouble);
       } else {
         failUnlessReplayed(error);

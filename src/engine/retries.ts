@@ -23,7 +23,7 @@ export class RetriedError extends FatalError {
 export class Retries {
   readonly #run: RunContext;
   readonly #lane: LanePlan;
-  #committed: string | undefined;
+  #progress: string | undefined;
   #attempt = 0;
 
   constructor(run: RunContext, lane: LanePlan) {
@@ -31,12 +31,11 @@ export class Retries {
     this.#lane = lane;
   }
 
-  /** Waits before the next attempt, or throws the cause if there is to be none. */
-  async waitAfter({ cause, retry, message }: RetriedError): Promise<void> {
-    const { checkpoints, gauge, log, outages, stopping } = this.#run;
-    const committed = JSON.stringify(checkpoints.get(this.#lane.name)?.counts);
-    const attempt = (this.#attempt = committed === this.#committed ? this.#attempt + 1 : 1);
-    this.#committed = committed;
+  /** Waits before the next attempt, or throws the cause if there is to be none. Another `progress` starts the count anew. */
+  async waitAfter({ cause, retry, message }: RetriedError, progress: string): Promise<void> {
+    const { gauge, log, outages, stopping } = this.#run;
+    const attempt = (this.#attempt = progress === this.#progress ? this.#attempt + 1 : 1);
+    this.#progress = progress;
     const wait = retryDelay(retry, attempt, cause);
     if (wait === undefined) throw cause;
     log.warn({ attempt, wait }, `will retry: ${message}`);

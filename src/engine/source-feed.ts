@@ -68,6 +68,10 @@ export class SourceFeed {
     return this.#wholePages === 0 ? this.#ending : undefined;
   }
 
+  get isReading(): boolean {
+    return this.#isReading;
+  }
+
   /**
    * Works towards a chunk of `size` records. Returns `ready`, or else the time at which to ask again if there has been
    * no news by then. A failed read is thrown once the pages before it have been taken.

@@ -1,8 +1,8 @@
 import { setTimeout } from 'node:timers/promises';
-import { FatalError, poll, type Source } from 'millrace';
+import { FatalError, OutageError, poll, type Source } from 'millrace';
 import { expect, test } from 'vitest';
 import { VirtualClock } from '../../src/testing/virtual-clock.ts';
-import { deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
+import { capturedLog, deadLetters, listSink, listSource, range, run, start, testStore } from '../support/flows.ts';
 
 const failWhen = (isBad) => (n) => {
   if (isBad(n)) throw new Error('typo');
@@ -140,4 +140,56 @@ test('a page is acknowledged only once it has been handled, so a failure loses n
   await drainWith(failWhen((n) => n === 1));
   expect([acknowledged, sink.rows]).toEqual([[3], [2, 3]]);
   expect(await deadLetters(store)).toMatchObject([{ message: 1 }]);
+});
+
+/** A source with nothing new, whose reads throw the errors that it is given. */
+function quietSource() {
+  const errors: Error[] = [];
+  const read = async () => (errors.length > 0 ? Promise.reject(errors.shift()) : ('idle' as const));
+  return { errors, identity: 'quiet', openReader: async () => ({ read, close() {} }) };
+}
+
+test('failed polls with good ones between them are not attempts at one read, although nothing commits', async () => {
+  const clock = new VirtualClock();
+  const source = quietSource();
+  const { lines, log } = capturedLog();
+  const execution = start(() => poll(source, { every: '5s', retry: { maxAttempts: 2 } }).write(listSink()), {
+    clock,
+    log,
+  });
+  for (const message of ['first', 'second', 'third']) {
+    source.errors.push(new Error(message));
+    await clock.advance(60_000);
+  }
+  expect(lines.flatMap(({ attempt }) => attempt ?? [])).toEqual([1, 1, 1]);
+  source.errors.push(new Error('once'), new Error('twice'));
+  await clock.advance(60_000);
+  expect(await execution.finished).toMatchObject({ status: 'failed', error: { message: 'twice' } });
+});
+
+test('an outage ends with a good poll, although nothing commits', async () => {
+  const clock = new VirtualClock();
+  const source = quietSource();
+  const { lines, log } = capturedLog();
+  start(() => poll(source, { every: '5s' }).write(listSink()), { clock, log });
+  for (const message of ['first', 'second']) {
+    source.errors.push(new OutageError(message));
+    await clock.advance(60_000);
+  }
+  expect(lines.flatMap(({ downFor }) => downFor ?? [])).toEqual([0, 0]);
+});
+
+test('a chunk that keeps failing runs out of attempts, although its source is idle before each', async () => {
+  const clock = new VirtualClock();
+  const source: Source<number, number> = {
+    identity: 'late',
+    async openReader() {
+      const reads = ['idle' as const, { values: [1], position: 1 }];
+      return { read: async () => reads.shift() ?? 'idle', close() {} };
+    },
+  };
+  const sink = listSink<number>({ beforeCommit: () => Promise.reject(new Error('broken')) });
+  const execution = start(() => poll(source, { every: '5s' }).write(sink, { retry: { maxAttempts: 3 } }), { clock });
+  await clock.advance(60_000);
+  expect(await execution.finished).toMatchObject({ status: 'failed', error: { message: 'broken' } });
 });
