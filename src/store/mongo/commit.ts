@@ -1,10 +1,11 @@
 import type { AnyBulkWriteOperation, ClientSession, Collection } from 'mongodb';
 import { takenOver } from '../../core/errors.ts';
+import { slices } from '../../core/slices.ts';
 import type { Commit, Fence } from '../../core/store.ts';
 import { CODES, serverCodeOf } from '../../mongo/errors.ts';
 import { transact } from '../../mongo/transaction.ts';
 import { passing } from './fences.ts';
-import { allOf, documentsOf, slices, type StateDocument } from './state-documents.ts';
+import { allOf, documentsOf, KEYS_AT_ONCE, type StateDocument } from './state-documents.ts';
 
 /** Above this many, one delete and one insert take the server less time than an upsert for each. */
 const FEW = 32;
@@ -50,7 +51,7 @@ async function write(
     await transact(session, async () => {
       const { upsertedIds } = await state.bulkWrite(updates, { session });
       if (0 in upsertedIds) throw takenOver();
-      for (const keys of slices(removals)) await state.deleteMany(allOf(keys), { session });
+      for (const keys of slices(removals, KEYS_AT_ONCE)) await state.deleteMany(allOf(keys), { session });
       if (inserts.length > 0) await state.insertMany(inserts, { session });
     });
     return true;

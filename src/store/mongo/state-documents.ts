@@ -15,7 +15,7 @@ export const STATE = 'millrace_state';
 const LONGEST = 4 * 1024 * 1024;
 
 /** A command may take 16 MB too. */
-const KEYS_AT_ONCE = 5000;
+export const KEYS_AT_ONCE = 5000;
 
 export function stateOf(db: Db): Collection<StateDocument> {
   return db.collection(STATE);
@@ -43,8 +43,4 @@ export function valueOf(documents: readonly StateDocument[]): string | undefined
 /** Matches all documents of these keys. */
 export function allOf(keys: string[]): Filter<StateDocument> {
   return { $or: [{ _id: { $in: keys } }, { pieceOf: { $in: keys } }] };
-}
-
-export function* slices(keys: readonly string[]): Generator<string[]> {
-  for (let start = 0; start < keys.length; start += KEYS_AT_ONCE) yield keys.slice(start, start + KEYS_AT_ONCE);
 }

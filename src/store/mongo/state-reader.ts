@@ -1,9 +1,10 @@
 import type { ClientSession, Collection } from 'mongodb';
 import { after } from '../../core/keyspace.ts';
+import { slices } from '../../core/slices.ts';
 import type { Entry, KeyRange } from '../../core/store.ts';
 import { boundedRows } from '../bounded-rows.ts';
 import type { CausalSessions } from './causal-sessions.ts';
-import { allOf, slices, type StateDocument, valueOf } from './state-documents.ts';
+import { allOf, KEYS_AT_ONCE, type StateDocument, valueOf } from './state-documents.ts';
 
 export class StateReader {
   readonly #state: Collection<StateDocument>;
@@ -18,7 +19,7 @@ export class StateReader {
     if (keys.length === 0) return [];
     return this.#sessions.run(async (session) => {
       const values = new Map<unknown, string | undefined>();
-      for (const some of slices(keys)) {
+      for (const some of slices(keys, KEYS_AT_ONCE)) {
         // One more than can be found, so that the server knows when it is done.
         const options = { session, readConcern: 'majority', batchSize: some.length + 1 } as const;
         for (const { _id, value } of await this.#state.find({ _id: { $in: some } }, options).toArray())
