@@ -1,7 +1,7 @@
 import { type Page, type Reader, RefusedError, type SourceContext } from 'millrace';
 import { toJson } from 'millrace/kit';
 import { LookBack, type LookBackLimits } from './look-back.ts';
-import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
+import { lastMarkOf, type Mark, type MarkedRows, type OrderedRows } from './ordered-rows.ts';
 import { ReadAhead } from './read-ahead.ts';
 import { RecentKeys } from './recent-keys.ts';
 
@@ -64,10 +64,11 @@ class FiniteReader<T> implements Reader<T, Cursor> {
 
   async read(max: number): Promise<Page<T, Cursor> | 'end'> {
     const { order, total } = this.#source;
-    const { values, marks, keys, bytes } = await this.#pages.next(max);
+    const page = await this.#pages.next(max);
+    const { values, keys, bytes } = page;
     if (values.length === 0) return 'end';
     const count = (this.#count += values.length);
-    const position = { columns: order, values: marks.at(-1)!, count };
+    const position = { columns: order, values: lastMarkOf(page)!, count };
     return { values, keys, bytes, position, fraction: total ? Math.min(1, count / total) : undefined };
   }
 
@@ -108,7 +109,7 @@ class PollingReader<T> implements Reader<T, Cursor> {
 
   async #ahead(max: number): Promise<MarkedRows<T> | undefined> {
     const rows = await this.#source.rows({ after: this.#last }, max);
-    this.#last = rows.marks.at(-1) ?? this.#last;
+    this.#last = lastMarkOf(rows) ?? this.#last;
     return rows.values.length > 0 ? rows : undefined;
   }
 

@@ -1,6 +1,6 @@
 import type { Duration, SourceChange, SourceKey } from 'millrace';
 import { option } from 'millrace/kit';
-import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
+import { lastMarkOf, type Mark, type MarkedRows, type OrderedRows } from './ordered-rows.ts';
 import type { RecentKeys } from './recent-keys.ts';
 
 export interface LookBackOptions {
@@ -68,7 +68,7 @@ export class LookBack<T> {
       sweep.after = (firstLate === -1 ? marks.at(-1) : marks[firstLate - 1]) ?? sweep.after;
       if (firstLate !== -1) {
         const found = await this.#source.rows(sweep, max);
-        sweep.after = found.marks.at(-1) ?? sweep.upTo;
+        sweep.after = lastMarkOf(found) ?? sweep.upTo;
         const late = this.#unseen(found);
         if (late.keys.length > 0) return late;
       } else if (marks.length < MARKS_AT_ONCE) {

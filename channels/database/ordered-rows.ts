@@ -1,4 +1,5 @@
 import type { SourceKey } from 'millrace';
+import { decode, encode } from 'millrace/kit';
 
 /** A row's values in the columns that order the rows: the cursor column, and then what tells rows apart. Plain data. */
 export type Mark = unknown[];
@@ -19,6 +20,12 @@ export interface MarkedRows<T> extends Marked {
   values: T[];
   /** About how large they are. */
   bytes: number;
+}
+
+/** A copy of a page's last mark. The mark itself may share a date or bytes with its row, which the flow may change. */
+export function lastMarkOf({ marks }: Marked): Mark | undefined {
+  const last = marks.at(-1);
+  return last && (decode(encode(last)) as Mark);
 }
 
 /** A table, a query or a collection, as keyset paging sees it. Each call sees all that has committed before it. */

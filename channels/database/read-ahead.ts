@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import type { Mark, MarkedRows, OrderedRows } from './ordered-rows.ts';
+import { lastMarkOf, type Mark, type MarkedRows, type OrderedRows } from './ordered-rows.ts';
 
 /** Gives rows in their order, and has a server fetch the next page while the flow works on this one. */
 export class ReadAhead<T> {
@@ -20,7 +20,7 @@ export class ReadAhead<T> {
       this.#ahead = Promise.resolve(part(fetched, max, length));
       return part(fetched, 0, max);
     }
-    this.#after = fetched.marks.at(-1) ?? this.#after;
+    this.#after = lastMarkOf(fetched) ?? this.#after;
     this.#ahead = undefined;
     if (length === 0 || this.#source.isLocal) return fetched;
     this.#ahead = this.#source.rows({ after: this.#after }, max);

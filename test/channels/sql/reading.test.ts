@@ -4,7 +4,7 @@ import { poll, PreciseDate, read } from 'millrace';
 import { expect, test } from 'vitest';
 import { atEveryStep, runThroughCrashes } from '../../support/crashes.ts';
 import { gate, listSink, range, run, start, testStore } from '../../support/flows.ts';
-import { describeSql } from '../../support/sql.ts';
+import { describeSql, describeSqlServers } from '../../support/sql.ts';
 
 const insert = (tuples) => `INSERT INTO t VALUES ${tuples.map((tuple) => `(${tuple})`).join()}`;
 const idsOf = (rows) => rows.map(({ id }) => id);
@@ -210,5 +210,55 @@ describeSql((open, kind) => {
     await setTimeout(600);
     wake();
     expect([(await slow.finished).status, sink.rows]).toEqual(['drained', []]);
+  });
+});
+
+describeSqlServers((open) => {
+  const days = range(6).map((n) => [n, `'2026-01-0${n} 12:00:00'`]);
+  const DAYS = `CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP NOT NULL); ${insert(days)}`;
+
+  test('a read resumes at its row, even if the flow has changed that in place', async () => {
+    const { table, store } = await open(DAYS);
+    const sink = listSink();
+    let fails = true;
+    function postpone({ id, at }) {
+      if (id === 3 && fails) throw new Error('once');
+      at.setUTCFullYear(2027);
+      return id;
+    }
+    const source = () => read(table({ incremental: { by: 'at' } }), { chunk: 2 });
+    const copy = () =>
+      run(
+        () =>
+          source()
+            .transform(postpone as never)
+            .write(sink),
+        { store },
+      );
+    await copy();
+    fails = false;
+    await copy();
+    expect(sink.rows).toEqual(range(6));
+  });
+
+  test('a poll keeps its cursor, even if the flow changes the last row in place', async () => {
+    const { table, store } = await open(DAYS);
+    const sink = listSink();
+    function backdate({ id, at }) {
+      if (sink.rows.length < 6) at.setUTCFullYear(2025);
+      return id;
+    }
+    const source = () => poll(table({ incremental: { by: 'at' } }));
+    const copy = () =>
+      run(
+        () =>
+          source()
+            .transform(backdate as never)
+            .write(sink),
+        { store, drain: true },
+      );
+    await copy();
+    await copy();
+    expect(sink.rows).toEqual(range(6));
   });
 });
