@@ -93,9 +93,8 @@ export class Modifications implements Writes {
   }
 
   #changes(row: Row, message: unknown): Statement[] {
-    const times = new Map(
-      Object.values(row).flatMap((value) => (value instanceof Date ? [[value, value.getTime()]] : [])),
-    );
+    // An object may be changed in place. One that isn't must be left, as writing it back may respell or round it.
+    const before = new Map(Object.values(row).map((value) => [value, contentOf(value)]));
     const changes = call(() => this.#rules.change({ ...row }, message));
     if (changes === undefined) return [];
     if (changes instanceof Promise)
@@ -103,16 +102,15 @@ export class Modifications implements Writes {
     if (!isRow(changes)) throw new RecordError(`change must give an object or undefined, but it gave ${show(changes)}`);
     return Object.entries(changes).flatMap(([field, value]) => {
       const column = this.#table.columns.get(field, 'the field');
-      // An object may have been changed in place. A date that wasn't is left, as its column may hold microseconds.
-      const isIntact =
-        value instanceof Date
-          ? Object.is(times.get(value), value.getTime())
-          : typeof value !== 'object' || value === null;
-      const isSame = value === row[column.name] && isIntact;
+      const isSame = value === row[column.name] && Object.is(before.get(value), contentOf(value));
       const isLeft = value === undefined || isSame || column === this.#version || column.filledBy === 'formula';
       return isLeft ? [] : [q`${column.sql} = ${this.#dialect.bind(value, column)}`];
     });
   }
+}
+
+function contentOf(value: unknown): unknown {
+  return typeof value === 'object' ? toJson(value) : value;
 }
 
 /** What a user's function throws makes its message a bad record. */

@@ -50,6 +50,24 @@ describeSql((open) => {
 });
 
 describeSqlServers((open) => {
+  test('a JSON column is written only if it was changed', async () => {
+    const { db, load, query } = await open(
+      `CREATE TABLE t (id INT PRIMARY KEY, n INT, doc JSON); INSERT INTO t VALUES (1, 0, '[1.0]'), (2, 0, '[1]')`,
+    );
+    const sink = db.modify<{ id: number; n: number; doc: number[] }, number>('t', {
+      key: (id) => ({ id }),
+      change(row) {
+        if (row.id === 2) row.doc[0] = 5;
+        return { ...row, n: 1 };
+      },
+    });
+    await load([1, 2], sink);
+    expect(await query("SELECT n, concat(doc, '') FROM t ORDER BY id")).toEqual([
+      [1, '[1.0]'],
+      [1, '[5]'],
+    ]);
+  });
+
   test('a date that is changed in place is written', async () => {
     const { db, load, table, readAll } = await open(
       "CREATE TABLE t (id INT PRIMARY KEY, due TIMESTAMP NULL); INSERT INTO t VALUES (1, '2026-01-15 12:00:00')",
