@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { RecordError, type RefusedRow, RowsRefusedError, type Sink } from 'millrace';
 import { kindOf, show } from 'millrace/kit';
+import { refuseHalfPairs } from '../half-pairs.ts';
 import { idText, printBody } from './body.ts';
 import type { Link } from './link.ts';
 import { isShortText, type PublishSettings } from './options.ts';
@@ -36,10 +37,12 @@ export function amqpSink<T>({ identity, exchange, open }: Target, settings: Publ
 
 function pack(rows: unknown[], { format, routingKey, id, headers }: PublishSettings): Outbox {
   const refused = new Map<number, RefusedRow>();
-  const each = <Field>(fieldOf: (row: unknown) => Field): Field[] =>
+  const each = <Field>(name: string, fieldOf: (row: unknown) => Field): Field[] =>
     rows.map((row, index) => {
       try {
-        return fieldOf(row);
+        const field = fieldOf(row);
+        if (typeof field === 'string') refuseHalfPairs(field, name);
+        return field;
       } catch (error) {
         if ((kindOf(error) ?? 'record') !== 'record') throw error;
         refused.set(index, { index, error });
@@ -48,10 +51,11 @@ function pack(rows: unknown[], { format, routingKey, id, headers }: PublishSetti
     });
   const outbox: Outbox = {
     id: randomUUID(),
-    bodies: each((row) => printBody(row, format)),
-    routingKeys: typeof routingKey === 'string' ? routingKey : each((row) => checkedKey(routingKey(row))),
-    ...(id && { ids: each((row) => idText(id(row))) }),
-    ...(headers && { headers: each((row) => checkedHeaders(headers(row))) }),
+    bodies: each('its body', (row) => printBody(row, format)),
+    routingKeys:
+      typeof routingKey === 'string' ? routingKey : each('its routing key', (row) => checkedKey(routingKey(row))),
+    ...(id && { ids: each('its id', (row) => idText(id(row))) }),
+    ...(headers && { headers: each('its headers', (row) => checkedHeaders(headers(row))) }),
   };
   if (refused.size > 0) throw new RowsRefusedError([...refused.values()].toSorted((a, b) => a.index - b.index));
   return outbox;
@@ -73,7 +77,9 @@ function checkedHeaders(headers: unknown): object {
       throw new RecordError(
         `its header ${show(name)} must be text, a number or a boolean, with a name that AMQP allows`,
       );
-    bytes += Buffer.byteLength(name + String(value)) + 16;
+    const text = name + String(value);
+    refuseHalfPairs(text, `its header '${name}'`);
+    bytes += Buffer.byteLength(text) + 16;
   }
   if (bytes > MAX_HEADER_BYTES) throw new RecordError(`its headers have more than ${MAX_HEADER_BYTES} bytes`);
   return headers;

@@ -267,6 +267,20 @@ describeWith('RabbitMQ', ['rabbitmq'], (server) => {
     );
   });
 
+  test('half of a surrogate pair is a bad record, wherever in a message it stands', async () => {
+    const [queue, store, half] = [await queueOf(), await testStore(), '😀'.slice(0, 1)];
+    const sink = broker().queue<string>(queue.name, {
+      format: 'text',
+      id: (text) => (text === 'id' ? half : text.length),
+      headers: (text) => ({ note: text === 'header' ? half : '' }),
+    });
+    await run(() => read(from([half, 'id', 'header', '😀']), { skip: { limit: 3 } }).write(sink), { store });
+    expect((await deadLetters(store)).map(({ error }) => error.message).toSorted()).toEqual(
+      ['body', "header 'note'", 'id'].map((part) => `its ${part} has half of a surrogate pair, which UTF-8 can't hold`),
+    );
+    expect((await queue.take()).map(({ text }) => text)).toEqual(['😀']);
+  });
+
   test('a full queue is an outage, and loses nothing', async () => {
     const queue = await queueOf('classic', { 'x-max-length': 2, 'x-overflow': 'reject-publish' });
     const { log, lines } = capturedLog();
