@@ -69,7 +69,7 @@ export async function describe(session: Session, name: TableName): Promise<Table
     ) AS base
     WHERE attrelid = ${id} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`);
   const columns = (described as ColumnRow[]).map(([column, type, full, notNull, filledBy, typeId]): Column => {
-    const scale = /^numeric\(\d+,(-?\d+)\)$/.exec(full)?.[1];
+    const scale = /^numeric\(\d+,(-?\d+)\)(?:\[\])?$/.exec(full)?.[1];
     return {
       name: column,
       sql: raw(doubleQuote(column)),

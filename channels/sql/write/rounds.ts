@@ -19,7 +19,13 @@ export function roundsOf(batch: Batch, keyAt: readonly number[], keepsAll: boole
   if (byKey.size === count) return [batch];
   const rounds: number[][] = [];
   for (const rows of byKey.values()) for (const [round, row] of rows.entries()) (rounds[round] ??= []).push(row);
-  return rounds.map((rows) => pick(batch, rows));
+  // The database may take keys that differ here for one, such as 2 and '2'.
+  return rounds.map((rows) =>
+    pick(
+      batch,
+      rows.toSorted((a, b) => a - b),
+    ),
+  );
 }
 
 export function pick({ columns, values }: Batch, rows: readonly number[]): Batch {

@@ -22,6 +22,25 @@ describeSql((open, kind) => {
     expect(await readAll(table({}, name))).toEqual(reversed);
   });
 
+  test('the last row with a key wins, however the key is spelled', async () => {
+    const { table, load, query } = await open(
+      'CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT NOT NULL); INSERT INTO t VALUES (2, 0, 0)',
+    );
+    await load(
+      ['2', 2, '2'].map((id, a) => ({ id, a })),
+      table({ mode: 'upsert', key: ['id'] }),
+    );
+    expect(await query('SELECT a FROM t')).toEqual([[2]]);
+  });
+
+  test.runIf(kind === 'postgres')('a decimal that an array would round is a bad record', async () => {
+    const { table, load, readAll, letters } = await open('CREATE TABLE t (id INT PRIMARY KEY, a numeric(5, 2)[])');
+    const rows = [['-1.25', '3.00'], ['1.234']].map((a, id) => ({ id, a }));
+    await load(rows, table(), { skip: { limit: 1 } });
+    expect(await readAll(table())).toEqual([rows[0]]);
+    expect(await letters()).toEqual(containing("a is '1.234', which its column would round to 2 decimal places"));
+  });
+
   test('6,554 rows of 10 columns are stored in one transaction', async () => {
     const columns = range(10).map((n) => `c${n}`);
     const { table, load, query } = await open(`CREATE TABLE t (${columns.join(' INT, ')} INT, UNIQUE (c1))`);
