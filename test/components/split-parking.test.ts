@@ -190,6 +190,18 @@ test.each([1, 4])(
   },
 );
 
+test('the last pages of a slow tenant commit before a revoked one fails the run', async () => {
+  const { rows, build } = await provider((path, page, response) => {
+    if (path.startsWith('/acme')) return response.writeHead(401).end();
+    if (path !== '/other/2' || page < 3) return false;
+    const last = JSON.stringify({ items: ['other/2:3'], next: null });
+    return setTimeout(() => response.writeHead(200, { 'content-type': 'application/json' }).end(last), 1500);
+  });
+  const { error } = await run(build(1), { definition: { outageLimit: '50ms' } });
+  expect(error?.message).toMatch(/the key 'acme' has made no progress/);
+  expect(rows).toEqual(pagesOf('other'));
+});
+
 test('a tenant that is told to wait an hour holds up no other', async () => {
   const { rows, build } = await provider(
     (path, page, response) =>

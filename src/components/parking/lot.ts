@@ -136,7 +136,7 @@ export class Lot<In, Result> {
     ledger.handled.set(context.id, outcomes.count);
     const overdue = (ledger.ending !== undefined || this.#isFull) && this.#overdue();
     // A chunk that has done work commits first.
-    if (overdue && counts.in + released === 0) throw overdue;
+    if (overdue && released === 0 && Object.values(counts).every((count) => count === 0)) throw overdue;
     if (this.#count > 0) ledger.ending = undefined;
     this.#hasAskedForChunk = this.#leaving.size > 0 || Boolean(overdue);
     context.wakeAt(this.#hasAskedForChunk ? 0 : undefined);
