@@ -64,14 +64,19 @@ describeStores((newStore, kind) => {
 
   test('a backup of a running job has its queue, its cursor and its history, and goes on from them', async () => {
     const url = await newStore();
-    const [reached, held] = [gate(), gate()];
+    const [stored, reached, held] = [gate(), gate(), gate()];
     const hold = (n) => (n === 6 ? (reached.open(), held.opened.then(() => n)) : n);
     const build = () =>
       read(listSource(range(10)), { chunk: 1 })
+        .transform((n) => (n === 6 ? stored.opened.then(() => n) : n))
         .queue('waiting')
         .transform(hold)
         .write(results('kept'));
     const execution = start(build, { store: url });
+    // The copy has no snapshot of a capped collection, so the results must be at rest.
+    const live = await testStore(url);
+    await expect.poll(() => storedResults(live, 'kept')).toEqual(range(5));
+    stored.open();
     await reached.opened;
     const backup = await backUp(url);
     execution.stop();

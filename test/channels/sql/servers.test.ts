@@ -292,24 +292,6 @@ describeSqlServers((open, kind) => {
     });
   });
 
-  test
-    .runIf(isPostgres)
-    .each([
-      'database is not accepting commands to avoid wraparound data loss in database "shop"',
-      'multixact "members" limit exceeded',
-    ])('a server that says %s is waited for, and no row is blamed', async (message) => {
-    const { table, query, load } = await open(
-      `CREATE TABLE t (id INT); CREATE SEQUENCE tries;
-       CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
-         IF nextval('tries') <= 2 THEN RAISE program_limit_exceeded USING MESSAGE = '${message}'; END IF;
-         RETURN NEW;
-       END$$;
-       CREATE TRIGGER fail BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fail()`,
-    );
-    expect(await load(ids(1), table(), { skip: { limit: 9 } })).toMatchObject({ status: 'completed', deadLetters: 0 });
-    expect(await query('SELECT id FROM t')).toEqual([[1]]);
-  });
-
   test('a table in another schema, and a view, can be written', async () => {
     const { url, table, query } = await open(
       'CREATE TABLE t (id INT, n INT DEFAULT 7); CREATE VIEW v AS SELECT id FROM t',
@@ -406,3 +388,27 @@ test.each([
 ])('options that make no sense together are refused (%#)', (options, message) => {
   expect(() => sql('sqlite:none.db').table('t', options as never)).toThrow(message);
 });
+
+describeSqlServers(
+  (open) => {
+    test.each([
+      'database is not accepting commands to avoid wraparound data loss in database "shop"',
+      'multixact "members" limit exceeded',
+    ])('a server that says %s is waited for, and no row is blamed', async (message) => {
+      const { table, query, load } = await open(
+        `CREATE TABLE t (id INT); CREATE SEQUENCE tries;
+       CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+         IF nextval('tries') <= 2 THEN RAISE program_limit_exceeded USING MESSAGE = '${message}'; END IF;
+         RETURN NEW;
+       END$$;
+       CREATE TRIGGER fail BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fail()`,
+      );
+      expect(await load(ids(1), table(), { skip: { limit: 9 } })).toMatchObject({
+        status: 'completed',
+        deadLetters: 0,
+      });
+      expect(await query('SELECT id FROM t')).toEqual([[1]]);
+    });
+  },
+  ['postgres'],
+);

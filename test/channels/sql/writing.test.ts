@@ -4,7 +4,7 @@ import { csv } from 'millrace/channels';
 import { expect, test } from 'vitest';
 import { listSource, range, run } from '../../support/flows.ts';
 import { folder } from '../../support/folder.ts';
-import { describeSql, sinkContext } from '../../support/sql.ts';
+import { describeSql, describeSqlServers, sinkContext } from '../../support/sql.ts';
 
 const containing = (...texts) => texts.map((text) => expect.stringContaining(text));
 
@@ -31,14 +31,6 @@ describeSql((open, kind) => {
       table({ mode: 'upsert', key: ['id'] }),
     );
     expect(await query('SELECT a FROM t')).toEqual([[2]]);
-  });
-
-  test.runIf(kind === 'postgres')('a decimal that an array would round is a bad record', async () => {
-    const { table, load, readAll, letters } = await open('CREATE TABLE t (id INT PRIMARY KEY, a numeric(5, 2)[])');
-    const rows = [['-1.25', '3.00'], ['1.234']].map((a, id) => ({ id, a }));
-    await load(rows, table(), { skip: { limit: 1 } });
-    expect(await readAll(table())).toEqual([rows[0]]);
-    expect(await letters()).toEqual(containing("a is '1.234', which its column would round to 2 decimal places"));
   });
 
   test('6,554 rows of 10 columns are stored in one transaction', async () => {
@@ -269,3 +261,16 @@ describeSql((open, kind) => {
     expect((await load(rows.with(1, { id: 2 }), table({ create: true }))).error?.message).toContain('counts 0 commits');
   });
 });
+
+describeSqlServers(
+  (open) => {
+    test('a decimal that an array would round is a bad record', async () => {
+      const { table, load, readAll, letters } = await open('CREATE TABLE t (id INT PRIMARY KEY, a numeric(5, 2)[])');
+      const rows = [['-1.25', '3.00'], ['1.234']].map((a, id) => ({ id, a }));
+      await load(rows, table(), { skip: { limit: 1 } });
+      expect(await readAll(table())).toEqual([rows[0]]);
+      expect(await letters()).toEqual(containing("a is '1.234', which its column would round to 2 decimal places"));
+    });
+  },
+  ['postgres'],
+);
