@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import PQueue from 'p-queue';
 import { type Format, LAYOUTS, writeExpected } from './formats/layouts.ts';
 import { payment, Sums } from './formats/payments.js';
-import { compete, type Contender, isChosen, type Target } from './support/contest.ts';
+import { compete, type Contender, isChosen, isChosenCase, type Target } from './support/contest.ts';
 import { type Database, withDatabase } from './support/databases.ts';
 import { type Finished, projectFile, timeFlow, timeNode } from './support/programs.ts';
 import { timeSpringBatch } from './support/spring-batch.ts';
@@ -60,8 +60,9 @@ async function timeFormat(base: string, repository: Database, format: Format, co
 
 /** What is written is checked by reading it. Only memory is measured, so two formats run at a time, the slowest first. */
 async function measureMemory(base: string, count: number): Promise<void> {
-  if (!isChosen('Millrace')) return;
-  console.log(`\npeak memory at ${count.toLocaleString('en')} rows`);
+  const title = `peak memory at ${count.toLocaleString('en')} rows`;
+  if (!isChosen('Millrace') || !isChosenCase(title)) return;
+  console.log(`\n${title}`);
   const sums = sumsOf(count);
   const measure = async (format: Format): Promise<void> => {
     const folder = join(base, format);

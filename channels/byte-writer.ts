@@ -72,14 +72,25 @@ export class ByteWriter {
 
   /** Writes a small natural number. For any other it writes nothing, and returns false. */
   digits(number: number): boolean {
-    if (number !== (number & 0x3fffffff)) return false;
-    this.#makeRoom(10);
+    return isSmallNatural(number) && this.paddedDigits(number, digitsIn(number), ZERO);
+  }
+
+  /** The same, at the right of a field that it must fit. */
+  paddedDigits(number: number, width: number, padding: number): boolean {
+    if (!isSmallNatural(number)) return false;
+    this.#makeRoom(width);
     const bytes = this.#bytes;
     const start = this.length;
-    let end = start + 1;
-    for (let rest = number; rest >= 10; rest = (rest / 10) | 0) end++;
-    for (let at = end - 1, rest = number; at >= start; at--, rest = (rest / 10) | 0) bytes[at] = ZERO + (rest % 10);
-    this.length = end;
+    let at = start + width;
+    let rest = number;
+    do {
+      if (at === start) return false;
+      const tens = (rest / 10) | 0;
+      bytes[--at] = ZERO + rest - tens * 10;
+      rest = tens;
+    } while (rest > 0);
+    while (at > start) bytes[--at] = padding;
+    this.length = start + width;
     return true;
   }
 
@@ -120,6 +131,16 @@ export class ByteWriter {
     this.#bytes = Buffer.concat([this.#bytes], Math.max(room, this.#bytes.length * 2));
     this.#view = viewOf(this.#bytes);
   }
+}
+
+function isSmallNatural(number: number): boolean {
+  return number === (number & 0x3fffffff);
+}
+
+function digitsIn(number: number): number {
+  let count = 1;
+  for (let power = 10; power <= number; power *= 10) count++;
+  return count;
 }
 
 function viewOf({ buffer, byteOffset, length }: Buffer): DataView {

@@ -22,10 +22,11 @@ export type Target = [contender: string, times: number, peer: string];
 
 /**
  * Runs the contenders in turn, round after round, so that a noisy moment hits them alike. `BENCH_ONLY` is a pattern for
- * the names of those to run, and `BENCH_ROUNDS` replaces the number of rounds.
+ * the names of those to run, `BENCH_CASE` one for the titles of contests, and `BENCH_ROUNDS` replaces the number of rounds.
  */
 export async function compete(base: string, contest: Contest): Promise<void> {
   const { title, count, targets = [] } = contest;
+  if (!isChosenCase(title)) return;
   const rounds = Number(process.env.BENCH_ROUNDS || contest.rounds);
   ok(Number.isInteger(rounds) && rounds > 0, 'BENCH_ROUNDS must be a whole number above 0');
   const contenders = Object.entries(contest.contenders).filter(([name]) => isChosen(name));
@@ -49,6 +50,10 @@ export async function compete(base: string, contest: Contest): Promise<void> {
 
 export function isChosen(name: string): boolean {
   return new RegExp(process.env.BENCH_ONLY ?? '', 'i').test(name);
+}
+
+export function isChosenCase(title: string): boolean {
+  return new RegExp(process.env.BENCH_CASE ?? '', 'i').test(title);
 }
 
 function printRuns(runs: Map<string, Finished[]>, count: number): void {

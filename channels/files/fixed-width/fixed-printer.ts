@@ -31,28 +31,44 @@ export function fixedPrinter(schema: Schema, writing: FixedWriting): OpenPrinter
       ...layout,
       start: lengthOf(layout.prefix),
       values: new RowValues(columns!, isTagged),
-      order: layout.fields.map((_, at) => at).toSorted((a, b) => layout.fields[a]!.start - layout.fields[b]!.start),
+      order: layout.fields
+        .map((field, at) => ({ at, field, takesDigits: canTakeDigits(field) }))
+        .toSorted((a, b) => a.field.start - b.field.start),
     };
   });
 
   return (out) =>
     linePrinter(out, schema, writing, (kind, row) => {
-      const { prefix, fields, least, start, values, order } = lines[kind.index]!;
+      const { prefix, least, start, values, order } = lines[kind.index]!;
       const cells = values.of(row);
       let isBlank = prefix === '';
       let position = start;
       if (!isBlank) out.text(prefix);
-      for (const at of order) {
-        const field = fields[at]!;
-        const text = textOf(cells[at], field, writing.decimalMark);
+      for (let next = 0; next < order.length; next++) {
+        const { at, field, takesDigits } = order[next]!;
+        const value = cells[at];
         if (field.start > position) out.repeat(SPACE, field.start - position);
-        writeField(out, text, field);
         position = field.end;
+        if (takesDigits && typeof value === 'number' && writeDigits(out, value, field)) {
+          isBlank = false;
+          continue;
+        }
+        const text = textOf(value, field, writing.decimalMark);
+        writeField(out, text, field);
         isBlank &&= text.trim() === '';
       }
       if (least > position) out.repeat(SPACE, least - position);
       if (isBlank) throw new RecordError('all its fields are empty, so it would be read as an empty line');
     });
+}
+
+/** Whether a whole number stands in the field as its digits alone, so that it need not be made into text. */
+function canTakeDigits({ column, end, isRight }: Field): boolean {
+  return isNumeric(column) && !column.scale && isRight && end !== Infinity;
+}
+
+function writeDigits(out: ByteWriter, number: number, { start, end, isZeroPadded }: Field): boolean {
+  return out.paddedDigits(number, end - start, isZeroPadded ? ZERO : SPACE);
 }
 
 function textOf(value: unknown, { column, start, end }: Field, mark: DecimalMark | undefined): string {

@@ -130,3 +130,15 @@ test.each([csv, fixedWidth])('text that was cut within a character is a bad reco
     bad: [expect.stringMatching(/^list record 1: .* has half of a surrogate pair/)],
   });
 });
+
+test('a whole number is written the same as its text, up to the width of its field', async () => {
+  const columns = {
+    spaced: { type: 'integer', width: 11 },
+    zeroed: { type: 'decimal', width: 11, pad: '0' },
+    left: { type: 'integer', width: 11, align: 'left' },
+  };
+  const numbers = [0, 9, 10, 99, 100, 2 ** 30 - 1, 2 ** 30, 10 ** 11 - 1];
+  const rows = numbers.map((number) => ({ spaced: number, zeroed: number, left: number }));
+  const lines = numbers.map(String).map((text) => `${text.padStart(11)}${text.padStart(11, '0')}${text.padEnd(11)}\n`);
+  expect(await save(fixedWidth, rows, { columns })).toEqual({ text: lines.join(''), bad: [] });
+});
