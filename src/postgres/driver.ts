@@ -18,18 +18,31 @@ const CLASSES = [
 /** The driver's own errors have no codes. */
 const LOST = /^Connection terminated|is not queryable$|^timeout (?:expired|exceeded)/;
 
-/** PgBouncer gives all its errors the code 08P01. These say that it has no server for now, or no room. */
-const POOLER_OUTAGE =
-  /server conn crashed|cannot connect to server|server login has been failing|(?:query_wait|client_login|query)_timeout|no more connections allowed|server shutting down|does not allow connections/;
+/** PgBouncer gives all its errors the code 08P01. */
+const POOLER_OUTAGES = [
+  /server conn crashed|server connection closed|cannot connect to server|server login has been failing/,
+  /(?:query|query_wait|transaction|client_login|client_idle|suspend)[_ ]timeout/,
+  /no more connections allowed|client connections exceeded/,
+  // Its operator has stopped it, or used DISABLE, KILL or KILL_CLIENT.
+  /shutting down|does not allow connections|is disabled|database removed|admin forced disconnect/,
+];
+
+/** The sources of the types that give a bad value the code of a syntax error in SQL. */
+const VALUE_PARSERS = /^(?:tsvector|tsquery|jsonpath_|ltree_io|ltxtquery_io|hstore_io)/;
+
+/** PL/pgSQL's ASSERT, and its RAISE, which may give any code. Those of rights, the schema and the server keep their meaning. */
+const RAISED = { by: /^exec_stmt_(?:raise|assert)$/, unless: /^(?:28|42|5[3-8]|XX)/ };
 
 /** The server has the code of a value that is too large also for running out of transaction ids, until a vacuum frees some. */
 const OUT_OF_IDS = /wraparound|multixact/i;
 
 export function classify(error: Error): 'row' | 'conflict' | 'outage' | 'fatal' {
   if (!(error instanceof pg.DatabaseError)) return LOST.test(error.message) ? 'outage' : 'fatal';
-  if (error.code === '08P01' && POOLER_OUTAGE.test(error.message)) return 'outage';
+  if (error.code === '08P01' && POOLER_OUTAGES.some((words) => words.test(error.message))) return 'outage';
   if (error.code === '54000' && OUT_OF_IDS.test(error.message)) return 'outage';
-  return CLASSES.find(([, codes]) => codes.test(error.code ?? ''))?.[0] ?? 'fatal';
+  if (error.code === '42601' && VALUE_PARSERS.test(error.file ?? '')) return 'row';
+  const byCode = CLASSES.find(([, codes]) => codes.test(error.code ?? ''))?.[0];
+  return byCode ?? (RAISED.by.test(error.routine ?? '') && !RAISED.unless.test(error.code!) ? 'row' : 'fatal');
 }
 
 /** Users' types reach this, and they may not have the driver's, so the caller brings its class. */

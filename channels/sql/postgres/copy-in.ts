@@ -61,6 +61,8 @@ export class CopyIn {
   /** The transaction's error. If the table has been altered, it is one after which the rows are sent again, as text. */
   explain(error: unknown): unknown {
     if (!this.#binary || !(error instanceof pg.DatabaseError) || !OTHER_TYPE.has(error.code ?? '')) return error;
+    // A pooler ends a connection with one of these codes too, and the transaction may then have committed.
+    if (error.severity === 'FATAL') return error;
     altered.add(this.#binary.table);
     return new RecordError(error.message);
   }

@@ -10,7 +10,7 @@ const PIECE = 16;
 /** A slice of an array costs as much as all of the array, so pieces are cut from a window of this many rows. */
 const WINDOW = 256;
 
-/** The conditions for the SQLSTATEs that the dialect blames on a row. */
+/** The conditions for the SQLSTATEs that the dialect always blames on a row. Other faults are found by halving. */
 const ROW_FAULTS =
   'data_exception OR integrity_constraint_violation OR cardinality_violation OR with_check_option_violation OR program_limit_exceeded OR raise_exception';
 

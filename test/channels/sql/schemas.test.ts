@@ -99,6 +99,48 @@ describeSqlServers(
       },
     );
 
+    test.each(['insert', 'upsert', 'update'])(
+      'a value that its type calls a syntax error is a bad record in an %s',
+      async (mode) => {
+        const { table, load, letters } = await open(
+          `CREATE EXTENSION ltree;
+           CREATE TABLE t (id INT PRIMARY KEY, words tsvector, search tsquery, path jsonpath, tree ltree);
+           ${mode === 'update' ? 'INSERT INTO t SELECT generate_series(0, 5)' : ''}`,
+        );
+        const good = { words: 'a:1', search: 'a & b', path: '$.a', tree: 'a.b' };
+        const bad = { words: 'a:0', search: 'a b', path: '$.(', tree: 'a..b' };
+        const rows = [...Object.entries(bad), ['words', 'b']].map(([name, text], id) => ({
+          id,
+          ...good,
+          [name!]: text,
+        }));
+        const { error, written } = await load(rows, table({ mode, key: ['id'] }), { skip: { limit: 4 } });
+        expect([error, written]).toEqual([undefined, 1]);
+        expect(await letters()).toHaveLength(4);
+      },
+    );
+
+    test('a syntax error in a statement is blamed on no row', async () => {
+      const { db, load, letters } = await open('CREATE TABLE t (id INT)');
+      for (const text of ['UPDATE t SETT id = :id', 'UPDATE t SET id = :id, id = 2'])
+        expect((await load([{ id: 1 }], db.statement(text), { skip: { limit: 1 } })).status).not.toBe('completed');
+      expect(await letters()).toEqual([]);
+    });
+
+    test.each(["RAISE 'too low' USING ERRCODE = 'MY001'", "ASSERT false, 'too low'"])(
+      'a row for which a trigger runs %s is a bad record',
+      async (raise) => {
+        const { table, load, letters, query } = await open(
+          `CREATE TABLE t (id INT);
+           CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN IF NEW.id = 2 THEN ${raise}; END IF; RETURN NEW; END $$;
+           CREATE TRIGGER f BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`,
+        );
+        await load([{ id: 1 }, { id: 2 }, { id: 3 }], table(), { skip: { limit: 1 } });
+        expect(await query('SELECT id FROM t ORDER BY id')).toEqual([[1], [3]]);
+        expect(await letters()).toEqual([expect.stringContaining('record 2: too low')]);
+      },
+    );
+
     test('a row whose update a trigger passes over is not taken for missing', async () => {
       const { table, load, letters } = await open(
         `CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1);
