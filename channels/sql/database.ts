@@ -123,7 +123,13 @@ export class Database {
     const facts = await this.use((session) => this.dialect.describe(session, tableName, mayBeCreated));
     const label = `the table ${name} of ${this.location}`;
     return (
-      facts && Object.assign({}, facts, { name, label, sql: tableName.sql, columns: new Columns(label, facts.columns) })
+      facts &&
+      Object.assign({}, facts, {
+        name,
+        label,
+        sql: tableName.sql,
+        columns: new Columns(label, facts.columns, this.dialect),
+      })
     );
   }
 

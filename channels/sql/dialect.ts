@@ -18,6 +18,8 @@ export const CONNECT_TIMEOUT = 10_000;
 /** All that differs between databases. */
 export interface Dialect {
   readonly quote: (identifier: string) => string;
+  /** What it keeps of a name, if it cuts long ones short instead of refusing them. */
+  readonly keptOf?: (identifier: string) => string;
   /** Matches the quotes and line comments of its SQL, in which a colon is only text. */
   readonly quoted: RegExp;
   /** Whether a dot in a table's name parts it from its schema. */

@@ -33,13 +33,15 @@ export function looseColumn(name: string, { quote }: Pick<Dialect, 'quote'>, kin
   return { name, sql: raw(quote(name)), type: '', kind, scale: undefined, notNull: false, filledBy: 'default' };
 }
 
-/** Columns, which fields find by name, or else by name in another case. */
+/** Columns, which fields find by name, as far as the database keeps it, or else by name in another case. */
 export class Columns {
   readonly all: Column[];
   readonly #label: string;
   readonly #byName: Map<string, Column>;
+  readonly #keptOf: Dialect['keptOf'];
 
-  constructor(label: string, all: Column[]) {
+  constructor(label: string, all: Column[], { keptOf }: Dialect) {
+    this.#keptOf = keptOf;
     this.all = all;
     this.#label = label;
     this.#byName = new Map(all.map((column) => [column.name, column]));
@@ -48,6 +50,8 @@ export class Columns {
   find(name: string): Column | undefined {
     const exact = this.#byName.get(name);
     if (exact) return exact;
+    const kept = this.#keptOf?.(name) ?? name;
+    if (kept !== name) return this.find(kept);
     const lower = name.toLowerCase();
     const alike = this.all.filter((column) => column.name.toLowerCase() === lower);
     return alike.length === 1 ? alike[0] : undefined;

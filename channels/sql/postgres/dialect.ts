@@ -9,8 +9,13 @@ import { bind } from './values.ts';
 
 const { classify, openPool } = await loadPostgres();
 
+/** The server cuts a name to 63 bytes, between two characters. */
+const nameBytes = new Uint8Array(63);
+const encoder = new TextEncoder();
+
 export const dialect: Dialect = {
   quote: doubleQuote,
+  keptOf: (name) => name.slice(0, encoder.encodeInto(name, nameBytes).read),
   quoted: /(?<!\w)[eE]'(?:[^'\\]|\\[^]|'')*'|'[^']*'|"[^"]*"|(?<!\w)\$(?<tag>\w*)\$[^]*?\$\k<tag>\$|--.*/,
   hasSchemas: true,
   types: {

@@ -72,7 +72,7 @@ export async function readableQuery(
   { by, key }: Ordering,
 ): Promise<Readable> {
   const from = queryFrom(database, text, params);
-  const columns = new Columns(name, await columnsOf(database, from));
+  const columns = new Columns(name, await columnsOf(database, from), database.dialect);
   const twice = columns.all.find((column) => columns.find(column.name) !== column);
   if (twice) throw new FatalError(`${name} has two columns named ${twice.name}. Rename one with AS`);
   const cursor = by === undefined ? [] : [columns.get(by, 'the cursor')];

@@ -27,7 +27,7 @@ export function rowsIn<T>(database: Database, readable: Readable, { polling, par
   const counted = { ...relation, total: range.rows };
   if (!range.nulls && range.columns.join() === relation.order.map(({ name }) => name).join())
     return guard(new KeysetRows<T>(database, counted, polling).within(range));
-  const ordered = orderedBy(relation, range.columns);
+  const ordered = orderedBy(database, relation, range.columns);
   const inRange = new KeysetRows(database, ordered, false).conditionOf(range);
   const isNull = q`${ordered.order[0]!.sql} IS NULL`;
   const only = range.nulls === 'only' ? isNull : range.nulls ? q`(${inRange} OR ${isNull})` : inRange;
@@ -52,7 +52,7 @@ export async function cutRelation(
   }
 
   await whole.refuseUnreachable();
-  const ordered = range === undefined ? relation : orderedBy(relation, [range]);
+  const ordered = range === undefined ? relation : orderedBy(database, relation, [range]);
   if (
     ordered.order.length === relation.order.length &&
     ordered.order.every((each, at) => each === relation.order[at])
@@ -79,8 +79,8 @@ function having(
   return q`${column.sql} IN (${list(isInteger ? values.map((value) => raw(String(value))) : values.map((value) => dialect.bind(value, column)))})`;
 }
 
-function orderedBy(relation: Relation, names: readonly string[]): Relation {
-  const columns = new Columns(relation.name, [...new Set([...relation.columns, ...relation.order])]);
+function orderedBy({ dialect }: Database, relation: Relation, names: readonly string[]): Relation {
+  const columns = new Columns(relation.name, [...new Set([...relation.columns, ...relation.order])], dialect);
   const order = names.map((name) => columns.get(name, 'the range'));
   return { ...relation, order, nullable: order };
 }

@@ -141,6 +141,17 @@ describeSqlServers(
       },
     );
 
+    test.each(['fail', 'ignore'])(
+      'a field whose name the server cuts to 63 bytes finds its column, with unknownFields %s',
+      async (unknownFields) => {
+        const { table, load, query, db, readAll } = await open();
+        const name = 'é'.repeat(40);
+        const { error } = await load([{ id: 1, [name]: 'yes' }], table({ create: true, unknownFields }));
+        expect([error, await query('SELECT * FROM t')]).toEqual([undefined, [[1, 'yes']]]);
+        expect(await readAll(db.table('t', { key: [name] }))).toEqual([{ id: 1, ['é'.repeat(31)]: 'yes' }]);
+      },
+    );
+
     test('a row whose update a trigger passes over is not taken for missing', async () => {
       const { table, load, letters } = await open(
         `CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t VALUES (1, 1);
