@@ -21,6 +21,9 @@ const FIXED: MongoClientOptions = {
   bsonRegExp: true,
 };
 
+/** These choose among secondaries, and the driver or the server refuses them for the primary. */
+const SECONDARY_OPTIONS = /(?<=[?&])(?:readPreferenceTags|maxStalenessSeconds)=[^&]*&?/gi;
+
 /** A pool of connections to one database, whose writes are durable. It connects on first use. */
 export class MongoConnection {
   readonly client: MongoClient;
@@ -33,7 +36,8 @@ export class MongoConnection {
     const defaults = Object.entries(DEFAULTS).filter(([name]) => !inUrl.has(name.toLowerCase()));
     this.location = location;
     try {
-      this.client = new MongoClient(url, { ...Object.fromEntries(defaults), ...options, ...FIXED });
+      const forPrimary = url.replaceAll(SECONDARY_OPTIONS, '');
+      this.client = new MongoClient(forPrimary, { ...Object.fromEntries(defaults), ...options, ...FIXED });
       // In the client's, `journal=false` from the URL would win.
       this.db = this.client.db(database, { writeConcern: DURABLE });
     } catch (error) {

@@ -28,6 +28,15 @@ describeWith(
       await expect(openStore(url)).rejects.toThrow(/Authentication failed\. Check the user .*authSource=admin/);
     });
 
+    test.each(['readPreferenceTags=use:reports&readPreferenceTags=', 'maxStalenessSeconds=120'])(
+      'a URL that asks for a secondary with %s reads from the primary',
+      async (option) => {
+        const url = await server.database();
+        const store = await testStore(`${url}${url.includes('?') ? '&' : '?'}readPreference=secondary&${option}`);
+        expect(await store.state.get(['key'])).toEqual([undefined]);
+      },
+    );
+
     test('a wrong name for the replica set is pointed out', async () => {
       const url = `${server.process.url}?replicaSet=other&${SOON}`;
       await expect(openStore(url)).rejects.toThrow("No server there is in the replica set 'other'");
