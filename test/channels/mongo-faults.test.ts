@@ -242,6 +242,29 @@ describeWith(
       expect(error?.message).toMatch(/exceeded time limit/);
     });
 
+    test('a change stream whose cursor loses its place in the oplog is opened again', async () => {
+      const { channel, db, items } = await mongoDatabase(server, []);
+      const options = { store: await testStore(), drain: true };
+      const drain = () => run(() => poll(channel.changes('items')).write(listSink()), options);
+      await drain();
+      await items.insertOne({ _id: 1 });
+      const struck = await failPoint(db, { times: 1 }, { failCommands: ['getMore'], errorCode: 136 });
+      expect([await drain(), await struck()]).toMatchObject([{ written: 1 }, 1]);
+    });
+
+    test.each([
+      [{ at: '2d' }, { at: [500, 0] }, 'point not in interval'],
+      [{ at: '2d' }, { at: [1] }, 'only has 1 element'],
+      [{ at: '2d' }, { at: ['x', 'y'] }, 'location object expected'],
+      [{ 'list.0.n': 1 }, { list: [{ 0: { n: 1 } }] }, 'Ambiguous field name'],
+      [{ shop: 1, name: 'text' }, { shop: [1, 2], name: 'a' }, 'contains an array'],
+    ] as const)('a document that the index %j has no key for is a bad record: %j', async (index, document, why) => {
+      const { channel, items, stored } = await mongoDatabase(server, []);
+      await items.createIndex(index);
+      const { bad } = await writeAll(channel.collection('items'), [{ _id: 1 }, document]);
+      expect([bad, await stored()]).toEqual([{ 2: expect.stringContaining(why) }, [{ _id: 1 }]]);
+    });
+
     test('changes that the oplog has lost are refused, with the way forward', async () => {
       const { channel, db } = await mongoDatabase(server, []);
       const options = { store: await testStore(), drain: true };
