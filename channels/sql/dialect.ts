@@ -142,6 +142,8 @@ export interface Session {
   sift?(table: Table, batch: Batch, onConflict?: Statement): Promise<Sifted[] | undefined>;
   /** Has the database start on all that is not sent yet. With it, a transaction may begin while `commit` waits. */
   push?(): void;
+  /** A pooler takes the server away when a commit is answered, so no transaction may begin before that. */
+  readonly isPooled?: boolean;
   /** Resolves with how many rows each statement matched or gave. */
   run(statements: readonly Statement[]): Promise<number[]>;
   read(statement: Statement, paging?: Paging): Promise<Result>;

@@ -40,7 +40,7 @@ export const dialect: Dialect = {
   openPool(url, size) {
     const pool = openPool(pg.Pool, url, { max: size });
     return {
-      acquire: async (settings) => new PostgresSession(await pool.connect(), settings),
+      acquire: async (settings) => PostgresSession.open(await pool.connect(), settings),
       close: () => pool.end(),
     };
   },

@@ -25,6 +25,9 @@ const ROLLBACK = raw('ROLLBACK');
 /** A connection that fails between statements reports that with the next one. */
 const ignore = (): void => {};
 
+/** For each connection, whether it leads to a pooler. */
+const pooled = new WeakMap<PoolClient, boolean>();
+
 export class PostgresSession implements Session {
   readonly #client: PoolClient;
   readonly #settings: SessionSettings;
@@ -32,9 +35,27 @@ export class PostgresSession implements Session {
   #isInTransaction = false;
   #copies = new CopyIn(undefined);
 
-  constructor(client: PoolClient, settings: SessionSettings) {
+  private constructor(client: PoolClient, settings: SessionSettings) {
     this.#client = client.on('error', ignore);
     this.#settings = settings;
+  }
+
+  static async open(client: PoolClient, settings: SessionSettings): Promise<PostgresSession> {
+    const session = new PostgresSession(client, settings);
+    if (pooled.has(client)) return session;
+    try {
+      // A pooler greets its client with a process id that it has made up.
+      const { rows } = await session.read(raw('SELECT pg_backend_pid()'));
+      pooled.set(client, rows[0]![0] !== (client as PoolClient & { processID: number }).processID);
+      return session;
+    } catch (error) {
+      session.release(true);
+      throw error;
+    }
+  }
+
+  get isPooled(): boolean {
+    return pooled.get(this.#client)!;
   }
 
   begin(isolation: Isolation | undefined, bulkRows?: number): void {

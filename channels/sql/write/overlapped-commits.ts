@@ -38,7 +38,7 @@ export class OverlappedCommits {
   /** Sends the next chunk, if there is one and a COMMIT for it to follow. */
   beginNext(): void {
     const [rows] = this.#expected;
-    if (!rows || !this.#committing || this.#next) return;
+    if (!rows || !this.#committing || this.#next || this.#committing.session.isPooled) return;
     const { session, sequence } = this.#committing;
     this.#next = this.#begin(session, rows, sequence + 1);
     session.push?.();

@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { read } from 'millrace';
 import { sql } from 'millrace/channels';
 import pg from 'pg';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { dialect } from '../../../channels/sql/postgres/dialect.ts';
 import { classify } from '../../../src/postgres/driver.ts';
 import { listSink, listSource, range, run } from '../../support/flows.ts';
 import { cuttingProxy } from '../../support/proxy.ts';
@@ -40,6 +41,21 @@ describeWith(
       address.port = String(pooler.process.port);
       return sql(address.href);
     }
+
+    test('a direct connection is not taken for a pooler', async () => {
+      const pool = dialect.openPool(await server.database(), 1);
+      onTestFinished(() => pool.close());
+      const session = await pool.acquire({ lockTimeout: 1000, statementTimeout: undefined, create: false });
+      session.release(false);
+      expect(session.isPooled).toBe(false);
+    });
+
+    test('every row of chunks that follow each other closely is stored', async () => {
+      const { url, query } = await sqlDatabase(server, 'CREATE TABLE t (id INT PRIMARY KEY)');
+      const table = (await pooled(url)).table('t');
+      const summary = await run(() => read(listSource(range(200).map((id) => ({ id }))), { chunk: 2 }).write(table));
+      expect([summary.error, await query('SELECT count(*)::int FROM t')]).toEqual([undefined, [[200]]]);
+    });
 
     test.each(['before', 'after'] as const)(
       'a server that the pooler loses just %s a COMMIT is an outage, which the marker settles',
