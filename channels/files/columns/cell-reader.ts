@@ -34,7 +34,7 @@ export const EXPECTED = {
   bigint: 'a whole number',
   number: 'a number',
   decimal: 'a decimal number',
-  date: 'a date with a four-digit year, such as 2026-04-03',
+  date: 'a real date with a four-digit year, such as 2026-04-03',
   boolean: 'true or false',
 };
 

@@ -23,6 +23,8 @@ interface Spelling {
 
 const DIGITS = /^-?[1-9]\d*$/;
 
+const DOTTED = /\d\. ?\d\d?\. ?\d{4}/;
+
 function readWhole(text: string, mark: DecimalMark): string | undefined {
   return readDecimal(text, mark)?.replace(/\.0+$/, '');
 }
@@ -63,14 +65,11 @@ export class ColumnSpelling {
     // Once the column is sure, the other convention only matters for the error.
     const sure = this.settled?.isSure && this.#kind !== 'date' && this.#spelling.read(text, this.settled.convention);
     if (sure) return sure;
-    // Dots mean the day first, except in a column that is known to have the month first.
-    const readings = this.#readingsOf(
-      this.settled?.convention === 'mdy' ? text.replace(/^(\d\d?)\. ?(\d\d?)\. ?/, '$1/$2/') : text,
-    );
+    const readings = this.#readingsOf(text);
     const [first, second] = readings;
     if (first === second) return first;
     const isAmbiguous = first !== undefined && second !== undefined;
-    if (!isAmbiguous) this.#learn(readings);
+    if (!isAmbiguous) this.#learn(text, readings);
     else if (!this.settled?.isSure) this.#settleAmbiguous(text, first, second);
     if (!this.settled) return first ?? second;
 
@@ -84,7 +83,7 @@ export class ColumnSpelling {
 
   /** Learns from a cell that lies ahead. */
   observe(text: string): void {
-    if (!this.settled?.isSure && !this.#hasLookedAhead) this.#learn(this.#readingsOf(text));
+    if (!this.settled?.isSure && !this.#hasLookedAhead) this.#learn(text, this.#readingsOf(text));
   }
 
   /** A column that has had no doubt yet may look ahead when it meets its first. */
@@ -96,7 +95,7 @@ export class ColumnSpelling {
     return this.#spelling.conventions.map((convention) => this.#spelling.read(text, convention));
   }
 
-  #learn([first, second]: (string | undefined)[]): void {
+  #learn(text: string, [first, second]: (string | undefined)[]): void {
     if (first === second) return;
     if (first !== undefined && second !== undefined) {
       this.#doubts++;
@@ -106,7 +105,9 @@ export class ColumnSpelling {
     if (this.#kind === 'whole' && (first ?? second)!.includes('.')) return;
     const convention = this.#spelling.conventions[first === undefined ? 1 : 0];
     // One mistyped 3,5 must not turn every 1.250 into 1250, so a decimal comma has to outnumber such cells.
-    this.settled ??= { convention, isSure: convention !== ',' };
+    // So has a date with dots that has its month first.
+    const isUnusual = convention === ',' || (convention === 'mdy' && DOTTED.test(text));
+    this.settled ??= { convention, isSure: !isUnusual };
     if (this.settled.convention === convention) this.#evidence++;
   }
 
@@ -116,12 +117,15 @@ export class ColumnSpelling {
       throw new NeedsEvidence();
     }
     const isPlain = first === text;
-    if (this.settled && (this.#evidence > this.#doubts || !isPlain)) {
-      if (this.#evidence > this.#doubts) this.settled = { ...this.settled, isSure: true };
+    if (this.settled && this.#evidence > this.#doubts) {
+      this.settled = { ...this.settled, isSure: true };
+    } else if (this.#kind === 'date' && DOTTED.test(text) && this.settled?.convention !== 'mdy') {
+      // With no sign to the contrary, dots mean the day first. That says nothing of a date with slashes.
+      this.settled = { convention: 'dmy', isSure: false };
     } else if (!this.settled && isPlain && this.#kind === 'fraction' && !this.#suspectsComma) {
       // With no sign of a decimal comma anywhere, 1.234 is what it looks like.
       this.settled = { convention: '.', isSure: true };
-    } else {
+    } else if (!this.settled || isPlain || this.#kind === 'date') {
       const { option, conventions } = this.#spelling;
       throw new RecordError(
         `${this.#name} is ${show(text)}, which may mean ${first} or ${second}. Settle it with ${option}: '${conventions[0]}' or '${conventions[1]}'`,

@@ -85,7 +85,10 @@ export class RowMaker {
     if (this.#isHeader(cells))
       return new RecordError(`the row repeats the header, as in files that have been joined: ${show(raw)}`);
     const at = this.#unnamed.find((index) => cells[index] !== '')!;
-    return new RecordError(`field ${at + 1} is ${show(cells[at])}, but that column has no name`);
+    const [first, ...others] = this.#names ?? [];
+    const mayBeTitle = first && others.every((name) => name === '');
+    const advice = mayBeTitle ? `. If ${show(first)} is a title, declare the columns or set skipLines` : '';
+    return new RecordError(`field ${at + 1} is ${show(cells[at])}, but that column has no name${advice}`);
   }
 
   /** Its first cell may have a byte-order mark, which also hides its quotes. One name alone may well be a value. */

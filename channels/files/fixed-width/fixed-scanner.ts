@@ -74,9 +74,9 @@ export class FixedScanner extends LineScanner<Newline | number> {
 
 function adviceOn(line: string, { least }: LineLayout, isOnlySpace: boolean): string {
   if (lengthOf(line.normalize()) === least) return '. Its accents are saved as characters of their own (NFD)';
-  if (Buffer.byteLength(line) === least)
-    return '. It seems to be padded by bytes of UTF-8, but widths count characters';
-  return isOnlySpace ? '. If only spaces at its end differ, set ragged: true' : '';
+  const onBytes =
+    Buffer.byteLength(line) === least ? '. It may be padded by bytes of UTF-8, but widths count characters' : '';
+  return onBytes + (isOnlySpace ? '. If only spaces at its end differ, set ragged: true' : '');
 }
 
 /** A value at the right of its field has no spaces after it, so a line that ends within one has lost part of it. */

@@ -78,11 +78,11 @@ test.each([
     '03/04/2026',
     "v is '03/04/2026', which may mean 2026-04-03 or 2026-03-04. Settle it with dateOrder: 'dmy' or 'mdy'",
   ],
-  ['date', '2026-02-29', "v is '2026-02-29', which is not a date with a four-digit year, such as 2026-04-03"],
+  ['date', '2026-02-29', "v is '2026-02-29', which is not a real date with a four-digit year, such as 2026-04-03"],
   [
     'date',
     '03/04/26',
-    "v is '03/04/26', which is not a date with a four-digit year, such as 2026-04-03. Declare its spelling with the column's format, such as 'DD/MM/YY'",
+    "v is '03/04/26', which is not a real date with a four-digit year, such as 2026-04-03. Declare its spelling with the column's format, such as 'DD/MM/YY'",
   ],
   ['boolean', 'maybe', "v is 'maybe', which is not true or false"],
 ])('the %s %s is a bad record', async (type, cell, message) => {
@@ -169,6 +169,33 @@ test('dots in a date mean the day first, unless the column has the month first',
   const options = { columns: { d: 'date' } };
   expect((await load('d\n03.04.2026\n', options)).rows).toEqual([{ d: '2026-04-03' }]);
   expect((await load('d\n03.04.2026\n', { ...options, dateOrder: 'mdy' })).rows).toEqual([{ d: '2026-03-04' }]);
+
+  const dates = async (...cells) => {
+    const loaded = await load(`d\n${cells.join('\n')}\n`, options);
+    return [...loaded.rows.map(({ d }) => d), ...loaded.bad.map((text) => text.replace(/.*?: d is /, ''))];
+  };
+  expect(await dates('01.02.2026', '04.25.2026', '05.26.2026')).toEqual(['2026-01-02', '2026-04-25', '2026-05-26']);
+  expect(await dates('01.02.2026', '04.25.2026')).toEqual([
+    '2026-04-25',
+    "'01.02.2026', which may mean 2026-02-01 or 2026-01-02. Settle it with dateOrder: 'dmy' or 'mdy'",
+  ]);
+  expect(await dates('01.02.2026', '25.04.2026', '04.13.2026')).toEqual([
+    '2026-02-01',
+    '2026-04-25',
+    "'04.13.2026', which doesn't fit the dateOrder 'dmy' that the column has",
+  ]);
+  expect(await dates('01.02.2026', '03/04/2026')).toEqual([
+    '2026-02-01',
+    "'03/04/2026', which may mean 2026-04-03 or 2026-03-04. Settle it with dateOrder: 'dmy' or 'mdy'",
+  ]);
+});
+
+test('a title that may as well be the header of two columns is named as the possible cause', async () => {
+  const { rows: loaded, bad } = await load('Sales report;\nid;name\n1;a\n');
+  expect(loaded).toEqual([]);
+  expect(bad[0]).toContain(
+    "that column has no name. If 'Sales report' is a title, declare the columns or set skipLines",
+  );
 });
 
 test("deleting a bad line gives no record another's idempotency key", async () => {
@@ -281,7 +308,7 @@ test("a value that its column's type can't read back is a bad record", async () 
     text: 'n,d\n2,1970-01-01\n',
     bad: [
       'list record 1: n is 1.5, which is not a whole number',
-      "list record 2: d is '=1+1', which is not a date with a four-digit year, such as 2026-04-03",
+      "list record 2: d is '=1+1', which is not a real date with a four-digit year, such as 2026-04-03",
       "list record 3: n is empty. Declare it as 'integer?' if it may be",
     ],
   });
