@@ -58,7 +58,9 @@ export function deploymentOf(workload: Workload, jobs: readonly SurveyedJob[]): 
       // Each apply would otherwise undo the scaling.
       replicas: prometheus ? undefined : pods,
       selector: { matchLabels: labels },
-      strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge: '25%', maxUnavailable: 0 } },
+      strategy: workload.isAlone
+        ? { type: 'Recreate' }
+        : { type: 'RollingUpdate', rollingUpdate: { maxSurge: '25%', maxUnavailable: 0 } },
       template,
     }),
     objectOf('v1', 'Service', workload, {

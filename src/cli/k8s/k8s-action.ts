@@ -5,8 +5,8 @@ import { keepStdoutClear, print, printable } from '../output.ts';
 import { parseParams } from '../params.ts';
 import { batchName, cronJobOf, jobOf } from './batch.ts';
 import { deploymentOf, lanesOf } from './deployment.ts';
+import { LocalPlaces } from './local-places.ts';
 import { objectName } from './names.ts';
-import { refuseVanishingOutput } from './outputs.ts';
 import type { Manifest, Workload } from './pod-template.ts';
 import { type K8sFlags, type Kind, type Settings, settingsOf } from './settings.ts';
 import { type Survey, survey } from './survey.ts';
@@ -29,7 +29,10 @@ export function printManifests(module: string, pairs: string[], flags: K8sFlags)
     const kind = kindOf(surveyed, flags);
     if (kind === 'deployment' && pairs.length > 0)
       throw new RefusedError('the service takes no parameters. Give them in the module, as schedule: { params }');
-    refuseVanishingOutput(surveyed, settings.volume !== undefined);
+    const places = new LocalPlaces(surveyed, settings.volume !== undefined);
+    places.refuseVanishingOutput();
+    places.refuseSealedInput();
+    const alone = aloneWith(places.database, settings);
 
     const { path, jobs, variables, isFolder } = surveyed;
     const named = (isNeeded: boolean): string[] =>
@@ -41,7 +44,7 @@ export function printManifests(module: string, pairs: string[], flags: K8sFlags)
     if (odd !== undefined) throw new RefusedError(`the variable '${odd}' has a name that no Secret's key can have`);
 
     const first = jobs[0]!;
-    const workload = (name: string): Workload => ({ ...settings, name: settings.name ?? name, path, needed });
+    const workload = (name: string): Workload => ({ ...settings, ...alone, name: settings.name ?? name, path, needed });
     const manifests: Manifest[] =
       kind === 'deployment'
         ? deploymentOf(workload(objectName(isFolder ? basename(resolve(module)) : first.plan.job.name)), jobs)
@@ -60,6 +63,14 @@ export function printManifests(module: string, pairs: string[], flags: K8sFlags)
     for (const note of [...(flags.json ? keys : []), ...notesOn(surveyed, kind, settings)])
       process.stderr.write(`note: ${printable(note)}\n`);
   });
+}
+
+function aloneWith(database: string | undefined, { pods = 1, prometheus }: Settings): Partial<Workload> {
+  if (database === undefined) return {};
+  if (pods === 1 && !prometheus) return { pods, isAlone: true };
+  throw new RefusedError(
+    `several pods would share the SQLite database ${database}, which is unsafe between machines. Use one pod, or a database server`,
+  );
 }
 
 function kindOf({ isFolder, jobs }: Survey, flags: K8sFlags): Kind {

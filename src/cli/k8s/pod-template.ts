@@ -10,6 +10,8 @@ export interface Workload extends Settings {
   path: string;
   /** The keys that the Secret must have. */
   needed: string[];
+  /** Set if no two pods may run at once. */
+  isAlone?: true;
 }
 
 export interface PodParts {

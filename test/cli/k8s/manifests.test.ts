@@ -22,6 +22,8 @@ const PLAIN = "build: () => read(from([1])).write(table('out'))";
 const WITH_FILE =
   "params: z.object({ file: z.string() }), build: ({ params }) => read(csv(params.file)).write(table('out'))";
 const CUT = "build: () => read(csv('in.csv'), { partitions: 12 }).write(table('out'))";
+const INTO_SQLITE = "build: () => read(csv('in.csv'), { partitions: 4 }).write(sql('sqlite:a.db').table('out'))";
+const INBOX = "build: () => poll(csv('inbox/*.csv')).write(results('out'))";
 const SERVED = `build: () => poll(sql(env('DATABASE_URL')).table('in', { incremental: { by: 'id' } }), { every: '1s' })
   .queue('work', { shards: 9, capacity: 4000 }).write(results('out'))`;
 
@@ -91,7 +93,7 @@ test('a Deployment outwaits the drain, and KEDA asks for all lanes before the qu
 });
 
 test('a folder is served as one Deployment', async () => {
-  const { stdout } = await cli(['k8s', 'flows', '--image=flows:1', '--store=mongodb://', '--json']);
+  const { stdout } = await cli(['k8s', 'flows', '--image=flows:1', '--store=mongodb://', '--volume=files', '--json']);
   const [{ metadata, spec }] = JSON.parse(stdout).items;
   expect([metadata.name, spec.template.spec.containers[0].args.at(-1)]).toEqual(['flows', '/app/flows']);
 });
@@ -120,6 +122,8 @@ test.each([
     'Write it under /data',
   ],
   ["build: () => read(from([1])).write(jsonl(s3('s3://bucket/a.jsonl')))", [], 'wait on the disk'],
+  [INBOX, [], "/inbox/*.csv in the pod's image. Give it a volume"],
+  [INTO_SQLITE, ['--volume=files', '--pods=4'], 'several pods would share the SQLite database'],
   [WITH_FILE, [], "the parameter 'file' is missing"],
   [WITH_FILE, ['file=https://me:hush@files.invalid/a.csv'], "the parameter 'file' has a secret"],
   [WITH_FILE, ['file=a', '--kind=deployment'], 'the service takes no parameters'],
@@ -143,6 +147,15 @@ test('output is allowed on the volume, and where the Secret decides', async () =
   ]);
   expect(spec.template.spec.containers[0].workingDir).toBe('/data');
   expect(await project(PLAIN).k8s([], { DATABASE_URL: 'sqlite:laptop.db' })).toMatchObject({ code: 0 });
+});
+
+test('a SQLite database on the volume is never open in two pods', async () => {
+  const { manifests } = project(INTO_SQLITE);
+  const [{ spec }] = await manifests(['--volume=files']);
+  expect(spec).not.toHaveProperty('parallelism');
+  const [deployment] = await manifests(['--volume=files', '--kind=deployment']);
+  expect(deployment.spec).toMatchObject({ replicas: 1, strategy: { type: 'Recreate' } });
+  expect((await project(INBOX).manifests(['--volume=files']))[0].spec.replicas).toBe(2);
 });
 
 test('any text reaches the container as it was given', () => {
