@@ -213,7 +213,7 @@ test('a published file stays as it is, and each replay that reaches it writes on
   await job.replay();
   for (const mended of [[1, 4], [3]]) {
     for (const n of mended) broken.delete(n);
-    await job.replay();
+    expect((await job.replay()).supplements).toEqual([expect.stringMatching(/^replay-\w{6}-[12]$/)]);
   }
   expect(outputs(path())).toEqual({
     'out.csv': 'n\n2\n',

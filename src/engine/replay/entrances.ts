@@ -66,7 +66,7 @@ function unfitMessage(
 ): string | undefined {
   if (isText) return `the message of ${place} could only be kept as text. Correct it first`;
   if (as === 'unparsable' || (as === 'record' && !lane.input?.source.reparse))
-    return `the source of ${place} can't read one record again. Correct it first, with the message that it should have become`;
+    return `the source of ${place} can't read one record again. Correct it first, with the message that it should have become, or mend it at the source and discard the letter`;
   if (partsGiven && !force)
     return `${partsGiven} of its parts had gone on before the split failed, and would be given again. Pass --force if that does no harm`;
   return undefined;

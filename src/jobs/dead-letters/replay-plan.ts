@@ -35,6 +35,11 @@ export function supplementOf(
   return { ...flow, lanes, supplement: label };
 }
 
+/** Whether a sink of `plan`, which is a supplement, writes to a place that is named for it. A table takes the rows itself. */
+export function showsLabel({ lanes, supplement }: FlowPlan): boolean {
+  return lanes.some(({ output }) => output?.sink.identity.includes(supplement!));
+}
+
 /** A sink that gave receipts shows its rows when it is complete. Unless it says how to add to them, that would replace them. */
 export async function refuseClosedSinks(store: Store, { instance }: LetterSource, { lanes }: FlowPlan): Promise<void> {
   for (const { output, destination } of lanes) {

@@ -29,7 +29,7 @@ import { jobInstanceOf } from './filter.ts';
 import { type LetterFlow, letterFlowOf } from './letter-flow.ts';
 import { LetterIds } from './letter-ids.ts';
 import { listDeadLetters } from './list.ts';
-import { hasUsedLabel, refuseClosedSinks, supplementOf, withoutPolling } from './replay-plan.ts';
+import { hasUsedLabel, refuseClosedSinks, showsLabel, supplementOf, withoutPolling } from './replay-plan.ts';
 import { WAVE, Waves } from './waves.ts';
 import { withdrawRequests } from './withdraw.ts';
 
@@ -148,7 +148,7 @@ export class UnitReplay {
           [counter, encode(round)],
         ],
       });
-      if (!this.supplements.includes(label)) this.supplements.push(label);
+      if (showsLabel(plan) && !this.supplements.includes(label)) this.supplements.push(label);
     };
 
     if (await getValue(state, open)) {

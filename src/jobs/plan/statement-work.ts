@@ -10,7 +10,7 @@ import { type FromEarlier, fromEarlier } from './step.ts';
 export function statementWork(sink: Sink<unknown>, values: FromEarlier<GivenParams>): StepWork<undefined> {
   return {
     kind: 'statement',
-    description: sink.identity,
+    description: sink.identity.replace(/^a statement /, ''),
     flow: (earlier) => flowOfOne(() => fromEarlier(values, earlier), sink),
     async run(context) {
       await runFlow(context.host, context.unit, context.flow());

@@ -27,14 +27,14 @@ async function seenTo(url: string) {
 describeStores((newStore) => {
   test("an execution shows what has been done to its instance's dead letters", async () => {
     const { store, id, named } = await seenTo(await newStore());
-    const [common, supplements] = [{ at: expect.any(Date), step: 'load' }, [expect.stringMatching(/^replay-\w+-1$/)]];
+    const common = { at: expect.any(Date), step: 'load' };
     expect((await getExecution(store, id))!.interventions).toEqual([
       {
         ...common,
         action: 'replay',
         count: 2,
         letters: named.slice(0, 2),
-        outcome: { replayed: 1, failed: 1, refused: 0, pending: 0, supplements },
+        outcome: { replayed: 1, failed: 1, refused: 0, pending: 0, supplements: [] },
       },
       { ...common, action: 'discard', count: 1, letters: [named[2]] },
       { ...common, action: 'correct', count: 1, letters: [named[0]], before: '2', after: '20' },
@@ -69,7 +69,7 @@ test('status prints them in their order', async () => {
     .split('\n\n')
     .find((text) => text.startsWith('Done to'))!
     .split('\n');
-  expect(lines.map((line) => line.replace(/^ {2}\d.*? {2}/, '').replace(/-\w{6}-/, '-'))).toEqual([
+  expect(lines.map((line) => line.replace(/^ {2}\d.*? {2}/, ''))).toEqual([
     'Done to its dead letters:',
     'correct  1 letter of load',
     first,
@@ -77,7 +77,7 @@ test('status prints them in their order', async () => {
     '    to:   20',
     'discard  1 letter of load',
     third,
-    'replay  2 letters of load (1 replayed, 1 failed) as replay-1',
+    'replay  2 letters of load (1 replayed, 1 failed)',
     first,
     second,
   ]);
