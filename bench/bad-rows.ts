@@ -5,7 +5,7 @@ import SqliteDatabase from 'better-sqlite3';
 import { compete, type Contender, type Target } from './support/contest.ts';
 import { withDatabase } from './support/databases.ts';
 import { checkQuery, writePayments } from './support/payments.ts';
-import { timeFlow } from './support/programs.ts';
+import { type Finished, program, timeFlow, timeProcess } from './support/programs.ts';
 import { timeSpringBatch } from './support/spring-batch.ts';
 
 /** A database with an empty table `payments`, which has a primary key and a check. */
@@ -13,6 +13,8 @@ interface Place {
   name: string;
   url: string;
   jdbcUrl: string;
+  /** The database's own load of a file with no bad rows, which is the limit. */
+  copyFrom(file: string): Promise<Finished>;
   /** Gives what `checkQuery` does, and empties the table and Millrace's markers. */
   takeSums(hasMarkers: boolean): Promise<number[]>;
 }
@@ -40,19 +42,19 @@ const FAULTS: Fault[] = [
 
 const CHECK = 'CHECK (quantity >= 0)';
 
-/** Adds a bad line after one good line in a hundred, at random. */
-function writeInput(path: string, { spoil, count }: Fault): { sums: number[]; bad: number } {
-  const sums = writePayments(path, count);
-  const [header, ...good] = readFileSync(path, 'utf8').trimEnd().split('\n');
+/** Adds a bad line after one good line in a hundred, at random, and counts them. */
+function addBadLines(clean: string, path: string, { spoil }: Fault): number {
+  const [header, ...good] = readFileSync(clean, 'utf8').trimEnd().split('\n');
   const lines = good.flatMap((line) => (Math.random() < 0.01 ? [line, spoil(line.split(',')).join(',')] : line));
   writeFileSync(path, `${header!}\n${lines.join('\n')}\n`);
-  return { sums, bad: lines.length - good.length };
+  return lines.length - good.length;
 }
 
 async function contest(base: string, place: Place): Promise<void> {
   for (const fault of FAULTS) {
-    const file = join(base, 'payments.csv');
-    const { sums, bad } = writeInput(file, fault);
+    const [clean, file] = [join(base, 'clean.csv'), join(base, 'payments.csv')];
+    const sums = writePayments(clean, fault.count);
+    const bad = addBadLines(clean, file, fault);
     const contenders: Record<string, Contender> = {};
     for (const chunk of fault.chunks) {
       contenders[`Spring Batch, ${chunk.toLocaleString('en')} a commit`] = async () => {
@@ -64,6 +66,11 @@ async function contest(base: string, place: Place): Promise<void> {
       };
     }
     const targets = Object.keys(contenders).map((peer): Target => ['Millrace', 3, peer]);
+    contenders[`${place.name}, only the good rows`] = async () => {
+      const finished = await place.copyFrom(clean);
+      deepStrictEqual(await place.takeSums(false), sums);
+      return finished;
+    };
     contenders.Millrace = async (folder) => {
       const finished = await timeFlow('bench/flows/bad-rows.js', folder, { INPUT: file, DATABASE_URL: place.url });
       strictEqual((JSON.parse(finished.stdout) as { deadLetters: number }).deadLetters, bad);
@@ -87,6 +94,7 @@ function sqlite(path: string): Place {
     name: 'SQLite',
     url: `sqlite:${path}`,
     jdbcUrl: `jdbc:sqlite:${path}?synchronous=FULL&busy_timeout=30000&jdbc.get_generated_keys=false`,
+    copyFrom: (file) => timeProcess(program('sqlite3'), [path, `.import --csv --skip 1 "${file}" payments`]),
     async takeSums(hasMarkers) {
       const db = new SqliteDatabase(path);
       const sums = db.prepare(checkQuery('length')).raw().get() as number[];
