@@ -62,3 +62,8 @@ export function openPool<Pool extends EventEmitter>(
   // The pool drops an idle connection that fails, and opens another when one is needed.
   return pool.on('error', () => {});
 }
+
+/** A pooler greets its client with a process id that it has made up. `ask` gives the one value of a query on that client. */
+export async function isDirect(client: object, ask: (query: string) => Promise<unknown>): Promise<boolean> {
+  return Number(await ask('SELECT pg_backend_pid()::text')) === (client as { processID: number }).processID;
+}

@@ -1,3 +1,4 @@
+import { loadPostgres } from 'millrace/kit';
 import type { PoolClient } from 'pg';
 import {
   type Batch,
@@ -18,6 +19,8 @@ import { insertArrays } from './insert-arrays.ts';
 import { Pipeline } from './pipeline.ts';
 import { SIFTED, siftedOf, siftStatements } from './sift.ts';
 import { heldBy, PARSERS } from './values.ts';
+
+const { isDirect } = await loadPostgres();
 
 const COMMIT = raw('COMMIT');
 const ROLLBACK = raw('ROLLBACK');
@@ -44,9 +47,8 @@ export class PostgresSession implements Session {
     const session = new PostgresSession(client, settings);
     if (pooled.has(client)) return session;
     try {
-      // A pooler greets its client with a process id that it has made up.
-      const { rows } = await session.read(raw('SELECT pg_backend_pid()'));
-      pooled.set(client, rows[0]![0] !== (client as PoolClient & { processID: number }).processID);
+      const valueOf = async (query: string): Promise<unknown> => (await session.read(raw(query))).rows[0]![0];
+      pooled.set(client, !(await isDirect(client, valueOf)));
       return session;
     } catch (error) {
       session.release(true);

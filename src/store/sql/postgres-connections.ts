@@ -3,7 +3,7 @@ import pg, { type Pool, type PoolClient } from 'pg';
 import { backoffDelay } from '../../core/backoff.ts';
 import { codeOf, InterruptedError } from '../../core/errors.ts';
 import type { SqlServer } from '../../core/sql-server.ts';
-import { classify, openPool } from '../../postgres/driver.ts';
+import { classify, isDirect, openPool } from '../../postgres/driver.ts';
 import { queryOf, TABLES } from './postgres-dialect.ts';
 import { type Call, Exchange, type Prepared } from './postgres-exchange.ts';
 import type { Outcome } from './sql-database.ts';
@@ -64,8 +64,6 @@ const EVICT: Call = [
       AND pid IN (SELECT pid FROM pg_locks WHERE relation IN (${TABLES.map((table) => `to_regclass('${table}')`).join()}))`),
 ];
 
-const SERVER_PROCESS: Call = [queryOf('SELECT pg_backend_pid()::text')];
-
 /** A connection that fails between transactions reports that with the next one. */
 const ignore = (): void => {};
 
@@ -114,7 +112,8 @@ export class PostgresConnections {
 
   #exchange(exchange: Exchange): Promise<Outcome[]> {
     return this.#use(async (client) => {
-      if (!this.#prepared.has(client)) this.#prepared.set(client, (await isDirect(client)) ? new Map() : undefined);
+      if (!this.#prepared.has(client))
+        this.#prepared.set(client, (await isDirect(client, (query) => valueOf(query, client))) ? new Map() : undefined);
       return answerTo(exchange, client, this.#prepared.get(client));
     });
   }
@@ -147,8 +146,7 @@ function answerTo(exchange: Exchange, client: PoolClient, prepared?: Prepared): 
   return answered.finally(() => clearTimeout(timer));
 }
 
-/** A pooler greets its client with a process id that it has made up. */
-async function isDirect(client: PoolClient): Promise<boolean> {
-  const [answer] = await answerTo(new Exchange([], [SERVER_PROCESS]), client);
-  return Number(answer!.rows[0]![0]) === (client as PoolClient & { processID: number }).processID;
+async function valueOf(query: string, client: PoolClient): Promise<unknown> {
+  const [answer] = await answerTo(new Exchange([], [[queryOf(query)]]), client);
+  return answer!.rows[0]![0];
 }
