@@ -116,20 +116,30 @@ export class ColumnSpelling {
       this.#hasAsked = true;
       throw new NeedsEvidence();
     }
-    const isPlain = first === text;
     if (this.settled && this.#evidence > this.#doubts) {
       this.settled = { ...this.settled, isSure: true };
-    } else if (this.#kind === 'date' && DOTTED.test(text) && this.settled?.convention !== 'mdy') {
-      // With no sign to the contrary, dots mean the day first. That says nothing of a date with slashes.
-      this.settled = { convention: 'dmy', isSure: false };
-    } else if (!this.settled && isPlain && this.#kind === 'fraction' && !this.#suspectsComma) {
-      // With no sign of a decimal comma anywhere, 1.234 is what it looks like.
-      this.settled = { convention: '.', isSure: true };
-    } else if (!this.settled || isPlain || this.#kind === 'date') {
-      const { option, conventions } = this.#spelling;
-      throw new RecordError(
-        `${this.#name} is ${show(text)}, which may mean ${first} or ${second}. Settle it with ${option}: '${conventions[0]}' or '${conventions[1]}'`,
-      );
+      return;
     }
+    const isSettled = this.#kind === 'date' ? this.#presumeDayFirst(text) : this.#presumeMark(first === text);
+    if (isSettled) return;
+    const { option, conventions } = this.#spelling;
+    throw new RecordError(
+      `${this.#name} is ${show(text)}, which may mean ${first} or ${second}. Settle it with ${option}: '${conventions[0]}' or '${conventions[1]}'`,
+    );
+  }
+
+  /** With no sign to the contrary, dots mean the day first. That says nothing of a date with slashes. */
+  #presumeDayFirst(text: string): boolean {
+    if (!DOTTED.test(text) || this.settled?.convention === 'mdy') return false;
+    this.settled = { convention: 'dmy', isSure: false };
+    return true;
+  }
+
+  /** A mark that is not sure decides any cell but a plain one. With no sign of a decimal comma, 1.234 is what it looks like. */
+  #presumeMark(isPlain: boolean): boolean {
+    if (this.settled) return !isPlain;
+    if (!isPlain || this.#kind !== 'fraction' || this.#suspectsComma) return false;
+    this.settled = { convention: '.', isSure: true };
+    return true;
   }
 }
