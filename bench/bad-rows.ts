@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import SqliteDatabase from 'better-sqlite3';
 import { compete, type Contender, type Target } from './support/contest.ts';
 import { withDatabase } from './support/databases.ts';
-import { checkQuery, writePayments } from './support/payments.ts';
-import { type Finished, program, timeFlow, timeProcess } from './support/programs.ts';
+import { checkQuery, timeSqliteImport, writePayments } from './support/payments.ts';
+import { type Finished, timeFlow } from './support/programs.ts';
 import { timeSpringBatch } from './support/spring-batch.ts';
 
 /** A database with an empty table `payments`, which has a primary key and a check. */
@@ -94,7 +94,7 @@ function sqlite(path: string): Place {
     name: 'SQLite',
     url: `sqlite:${path}`,
     jdbcUrl: `jdbc:sqlite:${path}?synchronous=FULL&busy_timeout=30000&jdbc.get_generated_keys=false`,
-    copyFrom: (file) => timeProcess(program('sqlite3'), [path, `.import --csv --skip 1 "${file}" payments`]),
+    copyFrom: (file) => timeSqliteImport(path, file),
     async takeSums(hasMarkers) {
       const db = new SqliteDatabase(path);
       const sums = db.prepare(checkQuery('length')).raw().get() as number[];

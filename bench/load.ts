@@ -2,8 +2,8 @@ import { deepStrictEqual } from 'node:assert';
 import { join } from 'node:path';
 import Database from 'better-sqlite3';
 import { compete, type Contender } from './support/contest.ts';
-import { checkQuery, writePayments } from './support/payments.ts';
-import { type Finished, program, timeFlow, timeLibraryLoad, timeNode, timeProcess } from './support/programs.ts';
+import { checkQuery, timeSqliteImport, writePayments } from './support/payments.ts';
+import { type Finished, timeFlow, timeLibraryLoad, timeNode } from './support/programs.ts';
 
 /** The table that Millrace creates from the flow's columns. */
 const TABLE =
@@ -26,9 +26,7 @@ function loaders(base: string, count: number): Record<'sqlite3' | 'commandLine' 
   }
 
   return {
-    sqlite3: checked((_folder, database) =>
-      timeProcess(program('sqlite3'), [database, TABLE, `.import --csv --skip 1 '${input}' payments`]),
-    ),
+    sqlite3: checked((_folder, database) => timeSqliteImport(database, input, TABLE)),
     commandLine: checked((folder, database) => timeFlow('bench/flows/load.js', folder, envOf(database))),
     library: checked((folder, database) => timeLibraryLoad(folder, envOf(database))),
   };

@@ -1,4 +1,5 @@
 import { appendFileSync, writeFileSync } from 'node:fs';
+import { type Finished, program, timeProcess } from './programs.ts';
 
 /** Asks for a table's rows, and sums over each of their columns. `length` is the function that counts characters. */
 export function checkQuery(length = 'char_length'): string {
@@ -6,6 +7,11 @@ export function checkQuery(length = 'char_length'): string {
     `CAST(replace(CAST(${column} AS CHAR(20)), '${mark}', '') AS INTEGER)`;
   return `SELECT count(*), sum(id), sum(${digits('booked_on', '-')}), sum(${length}(account)),
     sum(${digits('amount', '.')}), sum(quantity), sum(${length}(memo)) FROM payments`;
+}
+
+/** Times the SQLite shell's own load of the file into the table `payments`, after the statements given. */
+export function timeSqliteImport(database: string, file: string, ...statements: string[]): Promise<Finished> {
+  return timeProcess(program('sqlite3'), [database, ...statements, `.import --csv --skip 1 '${file}' payments`]);
 }
 
 const WORDS = ['rent', 'invoice', 'refund', 'salary', 'fee', 'order', 'transfer', 'Gebühr'];
